@@ -1,0 +1,41 @@
+// A process's membership of the job that its launcher started.
+#pragma once
+
+#include <memory>
+#include <string_view>
+
+#include "tagwire/queue.hpp"
+
+namespace tagwire {
+
+class TAGWIRE_API Job {
+ public:
+  /// Returns once every rank has joined. With no launcher, the process is a job of one. A launched
+  /// process joins once. Throws Error.
+  [[nodiscard]] static Job join(const Options& options = {});
+
+  Job(Job&& other) noexcept;
+  Job& operator=(Job&& other) noexcept;
+  /// Leaves, unless an exception is unwinding the stack: the launcher then ends the job.
+  ~Job();
+
+  [[nodiscard]] Rank rank() const;
+  [[nodiscard]] Rank size() const;
+  /// Reaches every rank; connections are made on first use.
+  [[nodiscard]] Queue& queue();
+
+  /// Closes the queue and waits for all ranks to do so. Does nothing the second time, or in a
+  /// forked child. Throws Error if the launcher is gone.
+  void leave();
+
+  /// Asks the launcher to end every rank and exit with `code`. The caller should then exit.
+  void abort(int code, std::string_view reason) noexcept;
+
+ private:
+  class Impl;
+  explicit Job(std::unique_ptr<Impl> impl);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tagwire

@@ -1,0 +1,133 @@
+// The tagged queue: everything that sends, receives or waits.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tagwire/buffer.hpp"
+#include "tagwire/request.hpp"
+#include "tagwire/types.hpp"
+
+namespace tagwire {
+
+/// Opaque bytes that let another process connect to a queue.
+using Address = std::vector<std::byte>;
+
+struct Options {
+  /// Allows calls from several threads at once, at the price of a lock.
+  bool thread_safe = false;
+};
+
+struct Counter {
+  std::string_view name;  ///< Null-terminated, and valid for the life of the process.
+  std::uint64_t value;
+};
+
+/// Which request of several finished, and how.
+struct Finished {
+  std::size_t index;  ///< The number of requests if none did; `status` then says why.
+  Status status;
+};
+
+using Callback = std::function<void(const Status&)>;
+
+/// A message goes to the earliest posted receive that matches it, and messages of one sender never
+/// overtake each other. A failure to start a request is reported as that request's Status.
+class TAGWIRE_API Queue {
+ public:
+  /// A queue outside any job. It is its own rank 0, and meets others through connect().
+  explicit Queue(const Options& options = {});
+  Queue(const Queue&) = delete;
+  Queue& operator=(const Queue&) = delete;
+  /// Closes the queue, giving its unfinished sends ten seconds.
+  ~Queue();
+
+  [[nodiscard]] Rank rank() const;
+  /// One more than the highest rank known so far.
+  [[nodiscard]] Rank size() const;
+
+  [[nodiscard]] Address address() const;
+  /// Returns the peer's rank in this queue without waiting for it. One side's call is enough: the
+  /// other learns a rank from the first message's Status. Throws Error if the address is malformed
+  /// or no transport reaches it.
+  Rank connect(std::span<const std::byte> address);
+
+  /// Returns once `data` may be reused, which may be before or after the message is received.
+  [[nodiscard]] Status send(Rank to, Label label, const SendBuffer& data);
+  /// Returns once a receive has matched the message.
+  [[nodiscard]] Status ssend(Rank to, Label label, const SendBuffer& data);
+  [[nodiscard]] Status recv(Rank from, const Pattern& pattern, const RecvBuffer& room);
+
+  Request isend(Rank to, Label label, const SendBuffer& data);
+  Request issend(Rank to, Label label, const SendBuffer& data);
+  Request irecv(Rank from, const Pattern& pattern, const RecvBuffer& room);
+
+  /// Sends a small message now if that needs no request. False changes nothing: use send or isend.
+  [[nodiscard]] bool try_send(Rank to, Label label, std::span<const std::byte> data);
+
+  /// Describes the message that a receive would take, and leaves it.
+  [[nodiscard]] Status probe(Rank from, const Pattern& pattern, Timeout timeout = forever);
+  [[nodiscard]] std::optional<Status> iprobe(Rank from, const Pattern& pattern);
+
+  /// Takes the message out of matching, so that no other receive or thread can get it.
+  Message mprobe(Rank from, const Pattern& pattern, Timeout timeout = forever);
+  [[nodiscard]] std::optional<Message> improbe(Rank from, const Pattern& pattern);
+  [[nodiscard]] Status mrecv(Message message, const RecvBuffer& room);
+  Request imrecv(Message message, const RecvBuffer& room);
+
+  /// Withdraws a receive, or a send that is not yet sent or matched. The request must still be
+  /// waited for: it ends as Errc::cancelled, or as usual if it was too late.
+  void cancel(const Request& request);
+
+  /// Each makes progress and empties the handles that it reports. For test and wait an empty handle
+  /// is Errc::bad_argument; wait_any and wait_all pass over those.
+  [[nodiscard]] std::optional<Status> test(Request& request);
+  [[nodiscard]] Status wait(Request& request, Timeout timeout = forever);
+  [[nodiscard]] Finished wait_any(std::span<Request> requests, Timeout timeout = forever);
+  /// Returns the first failure, if any. `statuses` is empty or as long as `requests`. After a
+  /// timeout every handle is as it was.
+  [[nodiscard]] Status wait_all(std::span<Request> requests, std::span<Status> statuses = {},
+                                Timeout timeout = forever);
+
+  /// Makes progress, spinning and then sleeping, until `ready()`; false on timeout. `ready` may
+  /// depend on Request::done() and on what callbacks do, and must not call the queue.
+  template <class Ready>
+  bool wait_until(const Ready& ready, Timeout timeout = forever) {
+    const auto call = [](const void* it) -> bool { return (*static_cast<const Ready*>(it))(); };
+    return ready() || wait_until(call, &ready, timeout);
+  }
+
+  /// Runs `callback` exactly once after the request finishes: from a later progress, test, probe or
+  /// wait, with no lock held. It may call the queue, and must not throw.
+  void on_completion(Request request, Callback callback);
+
+  /// Does whatever can be done without waiting. Returns whether anything happened.
+  bool progress();
+
+  /// Cancels posted receives, tells peers, and waits for unfinished sends. Later requests fail with
+  /// Errc::closed. Returns Errc::timed_out if something had to be abandoned.
+  Status close(Timeout timeout = forever);
+
+  /// A sentence for the user that names the cause of a failure and the peer concerned.
+  [[nodiscard]] std::string explain(const Status& status) const;
+
+  [[nodiscard]] std::vector<Counter> counters() const;
+
+  class Impl;
+
+ private:
+  friend class Job;
+  explicit Queue(std::unique_ptr<Impl> impl);
+  bool wait_until(bool (*ready)(const void*), const void* argument, Timeout timeout);
+
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tagwire

@@ -1,0 +1,5 @@
+// The whole C++ API. docs/api.md is its manual.
+#pragma once
+
+#include "tagwire/job.hpp"
+#include "tagwire/queue.hpp"

@@ -1,0 +1,55 @@
+// Byte spans, and fixed-layout records read from and written to them.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <optional>
+#include <span>
+#include <type_traits>
+
+namespace tagwire {
+
+using Bytes = std::span<const std::byte>;
+using MutableBytes = std::span<std::byte>;
+
+template <class T>
+Bytes bytes_of(const T& record) {
+  static_assert(std::has_unique_object_representations_v<T>, "padding would leak onto the wire");
+  return std::as_bytes(std::span{&record, 1});
+}
+
+/// Takes a record off the front of `bytes`, if there are enough of them.
+template <class T>
+std::optional<T> take(Bytes& bytes) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  if (bytes.size() < sizeof(T)) return std::nullopt;
+  T record;
+  std::memcpy(&record, bytes.data(), sizeof record);
+  bytes = bytes.subspan(sizeof record);
+  return record;
+}
+
+/// memcpy that spares small payloads the call, and allows null pointers with a size of zero.
+[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
+                                              std::size_t size) {
+  const auto both_ends = [&](auto word) {
+    decltype(word) last;
+    std::memcpy(&word, from, sizeof word);
+    std::memcpy(&last, from + size - sizeof last, sizeof last);
+    std::memcpy(to, &word, sizeof word);
+    std::memcpy(to + size - sizeof last, &last, sizeof last);
+  };
+  if (size > 16) {
+    std::memcpy(to, from, size);
+  } else if (size >= 8) {
+    both_ends(0ULL);
+  } else if (size >= 4) {
+    both_ends(0U);
+  } else if (size > 0) {
+    to[0] = from[0];
+    to[size / 2] = from[size / 2];
+    to[size - 1] = from[size - 1];
+  }
+}
+
+}  // namespace tagwire

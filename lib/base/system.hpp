@@ -1,0 +1,63 @@
+// Ownership of descriptors and the handling of system call failures.
+#pragma once
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace tagwire {
+
+class Fd {
+ public:
+  Fd() = default;
+  explicit Fd(int fd) : fd_(fd) {}
+  Fd(Fd&& other) noexcept : fd_(std::exchange(other.fd_, -1)) {}
+  Fd& operator=(Fd&& other) noexcept {
+    reset(std::exchange(other.fd_, -1));
+    return *this;
+  }
+  ~Fd() { reset(); }
+
+  [[nodiscard]] int get() const { return fd_; }
+  explicit operator bool() const { return fd_ >= 0; }
+
+  void reset(int fd = -1) {
+    if (fd_ >= 0) ::close(fd_);
+    fd_ = fd;
+  }
+
+ private:
+  int fd_ = -1;
+};
+
+std::string error_text(int error);
+
+/// Throws Error with Errc::system and the message "cannot <action>: <errno's text>".
+[[noreturn]] void throw_system_error(std::string_view action);
+
+/// Passes on the result of a system call, or throws if it is negative.
+template <class Result>
+Result checked(Result result, std::string_view action) {
+  if (result < 0) throw_system_error(action);
+  return result;
+}
+
+/// Repeats a system call that a signal interrupted.
+template <class Call>
+auto uninterrupted(const Call& call) {
+  auto result = call();
+  while (result < 0 && errno == EINTR) result = call();
+  return result;
+}
+
+/// 64 bits from the kernel's generator.
+std::uint64_t random_word();
+
+/// Writes "tagwire: <text>" to standard error as one line.
+void warn(std::string_view text);
+
+}  // namespace tagwire

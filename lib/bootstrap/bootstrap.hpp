@@ -1,0 +1,54 @@
+// What a rank needs from whoever launched it.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/bytes.hpp"
+#include "tagwire/types.hpp"
+
+namespace tagwire {
+
+struct JobInfo {
+  Rank rank = 0;
+  Rank size = 1;
+  Rank local_rank = 0;    ///< Among the ranks on this node.
+  Rank local_size = 1;    ///< The number of ranks on this node.
+  std::uint64_t key = 0;  ///< Random, and the same on all ranks.
+  bool crowded = false;   ///< Ranks outnumber the cores that they share, so nobody should spin.
+  pid_t launcher = 0;     ///< An ancestor of all ranks on this node, or 0.
+};
+
+/// Any method but abort() throws Error if the launcher is gone. Only abort() may be called while
+/// another thread is in a method.
+class Bootstrap {
+ public:
+  virtual ~Bootstrap() = default;
+
+  [[nodiscard]] virtual const JobInfo& info() const = 0;
+
+  /// Makes `value` available to lookup() on every rank after the next barrier.
+  virtual void publish(std::string_view name, Bytes value) = 0;
+  /// Waits for the launcher only, never for `rank`. Throws Error if there is no such value.
+  virtual std::vector<std::byte> lookup(Rank rank, std::string_view name) = 0;
+
+  /// A barrier in two halves, so that the rank can make progress (and look up) in between.
+  virtual void enter_barrier() = 0;
+  [[nodiscard]] virtual bool barrier_passed() = 0;
+  /// Becomes readable when barrier_passed() is worth asking again; -1 if barriers pass at once.
+  [[nodiscard]] virtual int descriptor() const = 0;
+
+  /// Says that this rank's exit is now orderly.
+  virtual void finalize() = 0;
+  /// Returns once the launcher knows, or is gone.
+  virtual void abort(int code, std::string_view reason) noexcept = 0;
+};
+
+/// Joins the launcher that the environment names, or makes a job of one if there is none.
+std::unique_ptr<Bootstrap> open_bootstrap();
+
+}  // namespace tagwire

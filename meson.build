@@ -1,0 +1,19 @@
+project('tagwire', 'c', 'cpp',
+  version: '0.1.0',
+  meson_version: '>=1.0',
+  default_options: [
+    'buildtype=release', 'c_std=c11', 'cpp_std=c++20', 'warning_level=2', 'b_ndebug=if-release',
+  ],
+)
+
+cpp = meson.get_compiler('cpp')
+add_project_arguments('-Wshadow', '-fno-plt', '-D_GNU_SOURCE', language: ['c', 'cpp'])
+
+fmt = dependency('fmt')
+threads = dependency('threads')
+
+# Internal headers are named from the top: "lib/base/system.hpp".
+public_headers = include_directories('include')
+all_headers = include_directories('.', 'include')
+
+subdir('lib')

@@ -17,3 +17,7 @@ public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
 subdir('lib')
+
+if get_option('tests')
+  subdir('tests')
+endif

@@ -5,7 +5,6 @@
 #ifndef TAGWIRE_TAGWIRE_H
 #define TAGWIRE_TAGWIRE_H
 
-/* NOLINTBEGIN(modernize-*, readability-identifier-naming): this header is C. */
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -223,6 +222,5 @@ TW_API tw_error tw_progress(tw_queue* queue, bool* happened);
 #ifdef __cplusplus
 }
 #endif
-/* NOLINTEND(modernize-*, readability-identifier-naming) */
 
 #endif

@@ -22,7 +22,6 @@ using tagwire::Status;
 using tagwire::Tag;
 using tagwire::Timeout;
 
-// NOLINTBEGIN(readability-identifier-naming): the C header names these types.
 struct tw_queue {
   Queue* queue;
   std::unique_ptr<Queue> owned;  ///< Null in a job's queue.
@@ -51,7 +50,6 @@ struct tw_packer final : tagwire::Packer {
   tw_unpack_fn unpack_fn = nullptr;
   void* user = nullptr;
 };
-// NOLINTEND(readability-identifier-naming)
 
 namespace {
 

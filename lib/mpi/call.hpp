@@ -1,0 +1,134 @@
+// How an MPI function is defined, checks its arguments and reports a failure:
+//
+//   TAGWIRE_MPI(MPI_Comm_rank)(MPI_Comm comm, int* rank) {
+//     Call call{__func__};
+//     if (!call.enter(comm) || !call.check_pointer(rank, "rank")) return call.error();
+//     *rank = call.communicator().rank();
+//     return MPI_SUCCESS;
+//   }
+#pragma once
+
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include <cstdint>
+
+#include "lib/mpi/communicator.hpp"
+#include "lib/mpi/datatype.hpp"
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a declarator.
+/// Begins the definition of P<name>, of which <name> is a weak alias that a profiler may replace.
+/// Works inside a namespace. The library itself never calls a function by its MPI_ name.
+#define TAGWIRE_MPI_RETURNING(Result, name)                                 \
+  extern "C" decltype(::name) name __attribute__((weak, alias("P" #name))); \
+  extern "C" Result P##name
+#define TAGWIRE_MPI(name) TAGWIRE_MPI_RETURNING(int, name)
+// NOLINTEND(bugprone-macro-parentheses)
+
+namespace tagwire::mpi {
+
+/// The error class that stands for a failure of the queue.
+int error_class_of(Errc error);
+
+/// One invocation of an MPI function. A check that fails has run the error handler and returns
+/// false; the function then returns error().
+class Call {
+ public:
+  /// `function` is `__func__` of a PMPI_ function.
+  explicit Call(const char* function) : function_(function) {}
+
+  /// Checks that MPI is running.
+  [[nodiscard]] bool enter() { return runtime.queue != nullptr || reject_state(); }
+
+  /// Also finds the communicator, whose handler gets later errors.
+  [[nodiscard]] bool enter(MPI_Comm handle) {
+    communicator_ = find_communicator(handle);
+    return communicator_ != nullptr || reject_communicator(handle);
+  }
+
+  void set_communicator(Communicator* communicator) { communicator_ = communicator; }
+  [[nodiscard]] Communicator& communicator() const { return *communicator_; }
+  [[nodiscard]] int error() const { return error_; }
+
+  [[nodiscard]] bool check_pointer(const void* pointer, const char* argument) {
+    return pointer != nullptr || reject(MPI_ERR_ARG, "{} is a null pointer", argument);
+  }
+
+  [[nodiscard]] bool check_count(MPI_Count count) {
+    return count >= 0 || reject(MPI_ERR_COUNT, "count {} is negative", count);
+  }
+
+  /// `role` is "destination", "source" or "root".
+  [[nodiscard]] bool check_rank(int rank, const char* role, int error_class = MPI_ERR_RANK) {
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(communicator_->size()) ||
+           reject(error_class, "{} rank {} is not in the communicator, whose size is {}", role,
+                  rank, communicator_->size());
+  }
+
+  [[nodiscard]] bool check_datatype(MPI_Datatype handle, const Datatype*& type) {
+    type = find_datatype(handle);
+    return type != nullptr || reject_handle(MPI_ERR_TYPE, "datatype", bits_of(handle));
+  }
+
+  /// Checks the three arguments that describe a buffer. MPI_IN_PLACE is refused.
+  [[nodiscard]] bool check_elements(const void* buffer, MPI_Count count, MPI_Datatype handle,
+                                    Elements& elements) {
+    const Datatype* type = nullptr;
+    if (!check_datatype(handle, type)) return false;
+    if (static_cast<std::uint64_t>(count) > max_count ||
+        (bits_of(buffer) <= bits_of(MPI_IN_PLACE) && count != 0)) [[unlikely]] {
+      return reject_buffer(buffer, count);
+    }
+    elements = Elements{buffer, static_cast<std::size_t>(count), *type};
+    return true;
+  }
+
+  /// Checks how a request of the queue went.
+  [[nodiscard]] bool check(const Status& status) { return status.ok() || reject_status(status); }
+
+  /// Runs the error handler with the message "<function>: <text>", and returns `error_class`.
+  template <class... Values>
+  [[gnu::cold, gnu::noinline]] int fail(int error_class, fmt::format_string<Values...> text,
+                                        Values... values) {
+    return raise(error_class, text, fmt::make_format_args(values...));
+  }
+
+  /// As fail(), but returns false, for writing checks.
+  template <class... Values>
+  [[gnu::always_inline]] bool reject(int error_class, fmt::format_string<Values...> text,
+                                     Values... values) {
+    fail<Values...>(error_class, text, values...);
+    return false;
+  }
+
+  /// For a handle that is null, freed or invented. `kind` is "datatype", "request" and so on.
+  bool reject_handle(int error_class, const char* kind, std::uintptr_t bits) {
+    fail_handle(error_class, kind, bits);
+    return false;
+  }
+
+ private:
+  /// More than any address space holds, and small enough that lengths cannot overflow.
+  static constexpr std::uint64_t max_count = std::uint64_t{1} << 57;
+
+  // The `false` is inline so that the compiler sees that a failed check never continues.
+  bool reject_state() { return fail_state(), false; }
+  bool reject_communicator(MPI_Comm handle) { return fail_communicator(handle), false; }
+  bool reject_buffer(const void* buffer, MPI_Count count) {
+    return fail_buffer(buffer, count), false;
+  }
+  bool reject_status(const Status& status) { return fail_status(status), false; }
+
+  [[gnu::cold]] void fail_state();
+  [[gnu::cold]] void fail_communicator(MPI_Comm handle);
+  [[gnu::cold]] void fail_handle(int error_class, const char* kind, std::uintptr_t bits);
+  [[gnu::cold]] void fail_buffer(const void* buffer, MPI_Count count);
+  [[gnu::cold]] void fail_status(const Status& status);
+  [[gnu::cold]] int raise(int error_class, fmt::string_view text, fmt::format_args values);
+
+  const char* function_;
+  Communicator* communicator_ = nullptr;
+  int error_ = MPI_SUCCESS;
+};
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,87 @@
+// A communicator: an ordered set of the queue's ranks, and contexts of its own to talk in.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "lib/mpi/handle_table.hpp"
+#include "lib/mpi/runtime.hpp"
+
+namespace tagwire::mpi {
+
+class AttachedBuffer;
+
+/// The same on all members, and never used for another communicator that any of them is in.
+enum class CommunicatorId : std::uint64_t {};
+
+/// A function of the user's, or else one of the predefined handlers.
+struct ErrorHandler {
+  MPI_Errhandler handle = MPI_ERRORS_ARE_FATAL;
+  MPI_Comm_errhandler_function* function = nullptr;
+};
+
+class Communicator {
+ public:
+  /// `members` holds the queue's rank for each of the communicator's.
+  Communicator(CommunicatorId id, std::vector<Rank> members, int rank);
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] Rank queue_rank(int rank) const { return members_[rank]; }
+  [[nodiscard]] const std::vector<Rank>& members() const { return members_; }
+  [[nodiscard]] Queue& queue() const { return *queue_; }
+
+  [[nodiscard]] Context point_to_point_context() const { return Context{id_ * 2}; }
+  /// All 64 bits of the tag are the collectives' own here.
+  [[nodiscard]] Context collective_context() const { return Context{id_ * 2 + 1}; }
+  /// Numbers the collectives, which all members start in the same order.
+  std::uint32_t next_collective() { return collectives_++; }
+
+  /// The handle holds one reference, and each request another. The last release deletes.
+  void retain(const Guard& /*held*/) { ++references_; }
+  void release(const Guard& /*held*/) {
+    if (--references_ == 0) [[unlikely]]
+      destroy();
+  }
+
+  MPI_Comm handle = MPI_COMM_NULL;
+  ErrorHandler error_handler;              ///< Under the Guard.
+  std::shared_ptr<AttachedBuffer> buffer;  ///< Under the Guard.
+
+ private:
+  ~Communicator() = default;
+  void destroy();
+
+  Queue* queue_ = runtime.queue;
+  std::uint64_t id_;
+  std::vector<Rank> members_;
+  int rank_;
+  int size_;
+  std::uint32_t collectives_ = 0;
+  std::uint32_t references_ = 1;
+};
+
+/// Null while MPI is not running.
+inline constinit Communicator* world = nullptr;
+inline constinit Communicator* self = nullptr;
+
+inline constinit HandleTable<MPI_Comm, Communicator*> communicators;
+
+/// Null if the handle is invalid or MPI is not running.
+inline Communicator* find_communicator(MPI_Comm handle) {
+  if (handle == MPI_COMM_WORLD) [[likely]]
+    return world;
+  if (handle == MPI_COMM_SELF) return self;
+  Communicator* const* found = communicators.find(handle);
+  return found != nullptr && world != nullptr ? *found : nullptr;
+}
+
+void create_predefined_communicators(Rank rank, Rank size);
+void free_predefined_communicators();
+
+}  // namespace tagwire::mpi

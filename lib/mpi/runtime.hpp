@@ -1,0 +1,43 @@
+// The little that MPI keeps per process, and the lock that only MPI_THREAD_MULTIPLE pays for.
+#pragma once
+
+#include <mutex>
+#include <string_view>
+
+#include "tagwire/queue.hpp"
+
+namespace tagwire::mpi {
+
+struct Runtime {
+  Queue* queue = nullptr;  ///< Null before MPI_Init and after MPI_Finalize.
+  bool threaded = false;
+  std::mutex mutex;
+};
+
+inline constinit Runtime runtime;
+
+/// Protects the layer's own tables and counts. Never held while waiting or calling the user.
+class Guard {
+ public:
+  Guard() : locked_(runtime.threaded) {
+    if (locked_) [[unlikely]]
+      runtime.mutex.lock();
+  }
+  Guard(const Guard&) = delete;
+  Guard& operator=(const Guard&) = delete;
+  ~Guard() {
+    if (locked_) [[unlikely]]
+      runtime.mutex.unlock();
+  }
+
+ private:
+  bool locked_;
+};
+
+/// Why MPI cannot be used now, given that `runtime.queue` is null.
+std::string_view why_not_running();
+
+/// Ends every rank, this one included, with `code` as the job's exit status.
+[[noreturn]] void abort_job(int code, std::string_view reason);
+
+}  // namespace tagwire::mpi

@@ -17,6 +17,9 @@ public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
 subdir('lib')
+if is_variable('mpi_dep')
+  subdir('benchmarks')
+endif
 
 if get_option('tests')
   subdir('tests')

@@ -1,0 +1,98 @@
+// tagwire-bench: times the kernels and reports from rank 0.
+#include <fmt/core.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdio>
+#include <new>
+#include <string>
+
+#include "benchmark.hpp"
+#include "options.hpp"
+#include "report.hpp"
+
+namespace bench {
+namespace {
+
+/// The seconds that the slowest rank takes, known to all.
+double time_steps(Kernel& kernel, std::int64_t steps) {
+  MPI_Barrier(MPI_COMM_WORLD);
+  const double start = MPI_Wtime();
+  for (std::int64_t i = 0; i < steps; ++i) kernel.step();
+  double seconds = MPI_Wtime() - start;
+  MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+  return seconds;
+}
+
+Measurement measure(const Benchmark& benchmark, const Setup& setup, const Options& options) {
+  const Repeats usual = setup.size <= 8192 ? benchmark.small : benchmark.large;
+  const auto kernel = benchmark.prepare(setup);
+  time_steps(*kernel, options.warmup.value_or(usual.warmup));
+
+  std::int64_t steps = options.seconds ? 1 : options.iterations.value_or(usual.timed);
+  double seconds = time_steps(*kernel, steps);
+  while (options.seconds && seconds < *options.seconds) {
+    const double growth = std::min(1.2 * *options.seconds / seconds, 30.0);
+    steps = static_cast<std::int64_t>(std::ceil(static_cast<double>(steps) * growth));
+    seconds = time_steps(*kernel, steps);
+  }
+
+  std::int64_t damaged = kernel->damaged();
+  MPI_Allreduce(MPI_IN_PLACE, &damaged, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
+  return {setup, steps, seconds / static_cast<double>(steps), damaged};
+}
+
+std::string library_version() {
+  std::string text(MPI_MAX_LIBRARY_VERSION_STRING, '\0');
+  int length = 0;
+  MPI_Get_library_version(text.data(), &length);
+  return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
+}
+
+int run(const Options& options, int rank, int ranks) {
+  std::unique_ptr<Report> report;
+  if (rank == 0) {
+    report = options.json ? json_report(library_version(), ranks) : table_report(options.validate);
+  }
+  std::int64_t damaged = 0;
+  for (const Benchmark* benchmark : options.benchmarks) {
+    if (report) report->begin(*benchmark);
+    for (const int size : benchmark->axis == Axis::bytes ? options.sizes : options.depths) {
+      const Setup setup{rank, ranks, size, options.window, options.validate};
+      const Measurement row = measure(*benchmark, setup, options);
+      if (report) report->add(*benchmark, row);
+      damaged += row.damaged;
+    }
+  }
+  if (!report) return 0;
+  report->finish();
+  if (damaged == 0) return 0;
+  fmt::print(stderr, "tagwire-bench: {} messages arrived damaged\n", damaged);
+  return 1;
+}
+
+}  // namespace
+}  // namespace bench
+
+int main(int argc, char** argv) {
+  MPI_Init(&argc, &argv);
+  int rank = 0;
+  int ranks = 0;
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
+
+  int status = 0;
+  try {
+    const auto parsed = bench::parse_options(argc, argv, ranks, rank == 0);
+    const auto* options = std::get_if<bench::Options>(&parsed);
+    status = options ? bench::run(*options, rank, ranks) : get<bench::ExitStatus>(parsed).value;
+  } catch (const std::bad_alloc&) {
+    fmt::print(stderr, "tagwire-bench: out of memory; lower --sizes or --window\n");
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  }
+  std::fflush(stdout);
+  MPI_Finalize();
+  // A launcher may end the job at the first failure, so only the rank that explains it fails.
+  return rank == 0 ? status : 0;
+}

@@ -1,0 +1,125 @@
+#include "options.hpp"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <sstream>
+#include <string>
+
+namespace bench {
+namespace {
+
+struct Bounds {
+  std::string option;
+  std::int64_t least;
+  std::int64_t most;
+};
+
+int parse_number(std::string_view text, const Bounds& bounds) {
+  std::uint32_t number = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), number);
+  const std::string_view suffix(end, text.end());
+  const int shift = suffix == "K" ? 10 : suffix == "M" ? 20 : suffix == "G" ? 30 : 0;
+  const std::int64_t value = std::int64_t{number} << shift;
+  if (error != std::errc{} || (shift == 0 && !suffix.empty()) || value < bounds.least ||
+      value > bounds.most) {
+    throw CLI::ValidationError(bounds.option, "'" + std::string(text) + "' is not a number from " +
+                                                  std::to_string(bounds.least) + " to " +
+                                                  std::to_string(bounds.most));
+  }
+  return static_cast<int>(value);
+}
+
+/// Expands items of the form N or MIN:MAX; a range doubles at each step.
+std::vector<int> expand(const std::vector<std::string>& items, const Bounds& bounds) {
+  std::vector<int> values;
+  for (const std::string& item : items) {
+    const std::size_t colon = item.find(':');
+    const int first = parse_number(item.substr(0, colon), bounds);
+    const int last =
+        colon == std::string::npos ? first : parse_number(item.substr(colon + 1), bounds);
+    if (last < first) throw CLI::ValidationError(bounds.option, "'" + item + "' is an empty range");
+    for (std::int64_t value = first; value <= last; value = std::max(2 * value, value + 1)) {
+      values.push_back(static_cast<int>(value));
+    }
+  }
+  return values;
+}
+
+const char* unmet_need(Ranks need, int ranks) {
+  switch (need) {
+    case Ranks::two: return ranks == 2 ? nullptr : "exactly 2 ranks";
+    case Ranks::even: return ranks % 2 == 0 ? nullptr : "an even number of ranks";
+    case Ranks::several: return ranks >= 2 ? nullptr : "at least 2 ranks";
+  }
+  return nullptr;
+}
+
+std::vector<const Benchmark*> choose(const std::vector<std::string>& names, int ranks) {
+  std::vector<const Benchmark*> chosen;
+  for (const std::string& name : names) {
+    for (const Benchmark& benchmark : all_benchmarks()) {
+      if (name != benchmark.name && name != "all") continue;
+      if (const char* need = unmet_need(benchmark.ranks, ranks)) {
+        throw CLI::ValidationError(std::string(benchmark.name) + " needs " + need +
+                                   ", but the job has " + std::to_string(ranks));
+      }
+      chosen.push_back(&benchmark);
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
+
+std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks, bool speaks) {
+  std::vector<std::string> known{"all", "empty"};
+  for (const Benchmark& benchmark : all_benchmarks()) known.emplace_back(benchmark.name);
+
+  Options options;
+  std::vector<std::string> names{"all"};
+  std::vector<std::string> sizes{"1:4M"};
+  std::vector<std::string> depths{"1", "16", "256", "1000", "10000"};
+  constexpr int most = std::numeric_limits<int>::max();
+
+  CLI::App app("Measures an MPI library. Example: tagwire-run -n 2 tagwire-bench latency -m 8:64K",
+               "tagwire-bench");
+  app.add_option("benchmarks", names, "What to run (default: all); empty only starts and ends")
+      ->check(CLI::IsMember(known));
+  app.add_option("-m,--sizes", sizes, "Bytes: a comma list of N or MIN:MAX, with K, M or G")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->capture_default_str();
+  app.add_option("-d,--depths", depths, "Queue depths for posted and unexpected, in the same form")
+      ->delimiter(',')
+      ->allow_extra_args(false)
+      ->capture_default_str();
+  app.add_option("-W,--window", options.window, "Messages in flight for bandwidth and rate")
+      ->check(CLI::Range(1, 1 << 20))
+      ->capture_default_str();
+  auto* iterations = app.add_option("-i,--iterations", options.iterations, "Timed steps per row")
+                         ->check(CLI::Range(1, most));
+  app.add_option("-x,--warmup", options.warmup, "Untimed steps before them")
+      ->check(CLI::Range(0, most));
+  app.add_option("-t,--seconds", options.seconds, "Time each row for at least this long instead")
+      ->check(CLI::Range(0.001, 3600.0))
+      ->excludes(iterations);
+  app.add_flag("-c,--validate", options.validate, "Check every byte; the times include the checks");
+  app.add_flag("--json", options.json, "Print one JSON document instead of tables");
+
+  try {
+    app.parse(argc, argv);
+    options.sizes = expand(sizes, {"--sizes", 0, most});
+    options.depths = expand(depths, {"--depths", 1, 1 << 20});
+    options.benchmarks = choose(names, ranks);
+  } catch (const CLI::ParseError& error) {
+    std::ostringstream unheard;
+    const int status = speaks ? app.exit(error) : app.exit(error, unheard, unheard);
+    return ExitStatus{status == 0 ? 0 : 2};
+  }
+  return options;
+}
+
+}  // namespace bench

@@ -1,0 +1,78 @@
+#include "report.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <cstdio>
+#include <utility>
+
+namespace bench {
+namespace {
+
+class TableReport final : public Report {
+ public:
+  explicit TableReport(bool validate) : validate_(validate) {}
+
+  void begin(const Benchmark& benchmark) override {
+    if (std::exchange(started_, true)) fmt::print("\n");
+    fmt::print("# tagwire-bench MPI {} Test\n", benchmark.title);
+    fmt::print("{:<10}", benchmark.axis == Axis::bytes ? "# Size" : "# Depth");
+    for (const Metric& metric : benchmark.metrics) fmt::print("{:>20}", metric.heading);
+    end_line("Validation");
+  }
+
+  void add(const Benchmark& benchmark, const Measurement& row) override {
+    fmt::print("{:<10}", row.setup.size);
+    for (const Metric& metric : benchmark.metrics) {
+      fmt::print("{:>20.2f}", metric.compute(row.setup, row.seconds_per_step));
+    }
+    end_line(row.damaged == 0 ? "Pass" : "Fail");
+  }
+
+ private:
+  void end_line(std::string_view validation) const {
+    if (validate_) fmt::print("{:>20}", validation);
+    fmt::print("\n");
+    std::fflush(stdout);
+  }
+
+  bool validate_;
+  bool started_ = false;
+};
+
+class JsonReport final : public Report {
+ public:
+  using Json = nlohmann::ordered_json;
+
+  JsonReport(const std::string& library, int ranks)
+      : document_{{"library", library}, {"ranks", ranks}, {"results", Json::array()}} {}
+
+  void begin(const Benchmark& /*benchmark*/) override {}
+
+  void add(const Benchmark& benchmark, const Measurement& row) override {
+    Json result{
+        {"benchmark", benchmark.name}, {"size", row.setup.size}, {"iterations", row.iterations}};
+    for (const Metric& metric : benchmark.metrics) {
+      result[std::string(metric.key)] = metric.compute(row.setup, row.seconds_per_step);
+    }
+    if (row.setup.validate) result["valid"] = row.damaged == 0;
+    document_["results"].push_back(std::move(result));
+  }
+
+  void finish() override { fmt::print("{}\n", document_.dump(2)); }
+
+ private:
+  Json document_;
+};
+
+}  // namespace
+
+std::unique_ptr<Report> table_report(bool validate) {
+  return std::make_unique<TableReport>(validate);
+}
+
+std::unique_ptr<Report> json_report(const std::string& library, int ranks) {
+  return std::make_unique<JsonReport>(library, ranks);
+}
+
+}  // namespace bench

@@ -17,6 +17,7 @@ public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
 subdir('lib')
+subdir('tools')
 if is_variable('mpi_dep')
   subdir('benchmarks')
 endif

@@ -5,3 +5,6 @@ base = declare_dependency(
   include_directories: all_headers,
   dependencies: [fmt, threads],
 )
+
+subdir('bootstrap')
+subdir('topology')

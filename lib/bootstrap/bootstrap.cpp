@@ -1,0 +1,90 @@
+#include "lib/bootstrap/bootstrap.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+#include <cstdlib>
+#include <limits>
+#include <map>
+#include <string>
+
+#include "lib/bootstrap/number.hpp"
+#include "lib/bootstrap/runner_client.hpp"
+
+namespace tagwire {
+namespace {
+
+class JobOfOne final : public Bootstrap {
+ public:
+  JobOfOne() { info_.key = random_word(); }
+
+  [[nodiscard]] const JobInfo& info() const override { return info_; }
+
+  void publish(std::string_view name, Bytes value) override {
+    values_[std::string(name)].assign(value.begin(), value.end());
+  }
+
+  std::vector<std::byte> lookup(Rank rank, std::string_view name) override {
+    const auto found = values_.find(std::string(name));
+    if (rank == 0 && found != values_.end()) return found->second;
+    throw Error(Errc::bad_argument, fmt::format("rank {} has not published '{}'", rank, name));
+  }
+
+  void enter_barrier() override {}
+  bool barrier_passed() override { return true; }
+  [[nodiscard]] int descriptor() const override { return -1; }
+  void finalize() override {}
+
+  void abort(int code, std::string_view reason) noexcept override {
+    std::fflush(stdout);
+    warn(fmt::format("rank 0 aborted the job with code {}{}{}", code, reason.empty() ? "" : ": ",
+                     reason));
+  }
+
+ private:
+  JobInfo info_;
+  std::map<std::string, std::vector<std::byte>> values_;
+};
+
+[[noreturn]] void reject(const char* variable, std::string_view problem) {
+  throw Error(Errc::bad_setting, fmt::format("{} {}", variable, problem));
+}
+
+std::optional<Rank> read_number(const char* variable, Rank lowest, Rank highest) {
+  const char* text = std::getenv(variable);
+  if (text == nullptr) return std::nullopt;
+  const auto number = whole_number<Rank>(text);
+  if (number && *number >= lowest && *number <= highest) return number;
+  reject(variable, fmt::format("is '{}', not a number from {} to {}", text, lowest, highest));
+}
+
+}  // namespace
+
+std::unique_ptr<Bootstrap> open_bootstrap() {
+  using control::launcher_variable, control::rank_variable, control::size_variable;
+  constexpr Rank most = std::numeric_limits<Rank>::max();
+  const auto size = read_number(size_variable, 1, most);
+  const auto rank = read_number(rank_variable, 0, size.value_or(most) - 1);
+
+  const char* launcher = std::getenv(launcher_variable);
+  if (launcher == nullptr) {
+    if (size.value_or(1) == 1 && rank.value_or(0) == 0) return std::make_unique<JobOfOne>();
+    reject(launcher_variable,
+           fmt::format("is not set, but {} or {} says that this is one of several ranks; start it "
+                       "with tagwire-run, and let wrappers pass on all three variables",
+                       rank_variable, size_variable));
+  }
+  const auto address = control::DoorAddress::from_text(launcher);
+  if (!address) reject(launcher_variable, "is malformed; only tagwire-run should set it");
+  if (!rank) reject(rank_variable, fmt::format("is not set, although {} is", launcher_variable));
+
+  auto client = join_runner(*address, *rank);
+  if (!client) return std::make_unique<JobOfOne>();
+  if (size && *size != client->info().size) {
+    reject(size_variable,
+           fmt::format("is {}, but the job has {} ranks", *size, client->info().size));
+  }
+  return client;
+}
+
+}  // namespace tagwire

@@ -1,0 +1,49 @@
+#include "lib/bootstrap/control.hpp"
+
+#include <fmt/core.h>
+
+namespace tagwire::control {
+namespace {
+
+struct Header {
+  Kind kind;
+  Rank rank;
+  std::uint32_t length;
+};
+static_assert(sizeof(Header) == 12);
+
+void check_length(std::size_t length, Errc error) {
+  if (length <= max_payload) return;
+  throw Error(error, fmt::format("a control message of {} bytes is over the limit of {}", length,
+                                 max_payload));
+}
+
+}  // namespace
+
+std::string encode(Kind kind, Rank rank, Bytes head, Bytes tail) {
+  const std::size_t length = head.size() + tail.size();
+  check_length(length, Errc::bad_argument);
+  const Header header{kind, rank, static_cast<std::uint32_t>(length)};
+  std::string frame;
+  frame.reserve(sizeof header + length);
+  for (const Bytes part : {bytes_of(header), head, tail}) frame += as_text(part);
+  return frame;
+}
+
+void Decoder::feed(std::string_view bytes) {
+  buffer_.erase(0, consumed_);
+  consumed_ = 0;
+  buffer_ += bytes;
+}
+
+std::optional<Frame> Decoder::next() {
+  Bytes rest = text_bytes(buffer_).subspan(consumed_);
+  const auto header = take<Header>(rest);
+  if (!header) return std::nullopt;
+  check_length(header->length, Errc::peer_failed);
+  if (rest.size() < header->length) return std::nullopt;
+  consumed_ += sizeof(Header) + header->length;
+  return Frame{header->kind, header->rank, rest.first(header->length)};
+}
+
+}  // namespace tagwire::control

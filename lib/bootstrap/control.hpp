@@ -1,0 +1,98 @@
+// The control protocol: frames between a rank, its node's agent and tagwire-run's front end.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "lib/base/bytes.hpp"
+#include "tagwire/types.hpp"
+
+namespace tagwire::control {
+
+/// Changes with any change to what a rank sends or receives.
+inline constexpr std::uint32_t version = 1;
+
+inline constexpr std::size_t max_payload = 16 << 20;
+inline constexpr Rank all_ranks = -1;
+
+/// Payloads are given after the colon. The agent relays the first two groups.
+enum class Kind : std::uint32_t {
+  // From a rank.
+  publish,        ///< : name, NUL, value
+  lookup,         ///< : Rank, name. Answered by `value` or `refused`.
+  enter_barrier,  ///< Answered by `barrier_passed` once all ranks have sent it.
+  finalize,       ///< Answered by an empty `value`.
+  abort,          ///< : int32 code, reason. Answered by hanging up.
+
+  // To a rank.
+  welcome,   ///< : Welcome. This, `stranger` or `refused` answers a knock.
+  stranger,  ///< The caller was started by the process that holds the rank.
+  refused,   ///< : reason
+  value,     ///< : bytes
+  barrier_passed,
+
+  // From the front end to an agent.
+  launch,         ///< : Launch, then each argument and a NUL
+  input,          ///< : bytes for rank 0; none at the end of the input
+  output_credit,  ///< : OutputCredit
+  close_output,   ///< : Stream. Nobody reads it any more.
+  signal,         ///< : int32. An agent that is itself told to end sends this upwards.
+  terminate,      ///< Ends all ranks. The frame's rank has aborted and may exit by itself.
+
+  // From an agent to the front end.
+  joined,
+  disconnected,  ///< The process that joined has closed its connection.
+  exited,        ///< : int32 wait status
+  not_started,   ///< : int32 exit status for the job, reason
+  output,        ///< : Stream, bytes; none at the end of the stream
+  input_credit,  ///< : uint32 bytes that rank 0 has taken
+  done,          ///< No process is left, and all output has been sent.
+};
+
+struct Welcome {
+  std::uint64_t key;
+  Rank size;
+  Rank local_rank;
+  Rank local_size;
+  std::int32_t agent_pid;
+  std::uint64_t crowded;
+};
+
+struct Frame {
+  Kind kind;
+  Rank rank;  ///< Whom it is from, for or about.
+  Bytes payload;
+
+  /// Takes a record off the front of the payload. Throws Error if it is too short.
+  template <class Record>
+  Record take() {
+    if (const auto record = tagwire::take<Record>(payload)) return *record;
+    throw Error(Errc::peer_failed, "a control message is too short");
+  }
+};
+
+inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span{text}); }
+
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
+/// The bytes of a frame whose payload is `head` and then `tail`. Throws Error past max_payload.
+std::string encode(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});
+
+/// Cuts a byte stream into frames.
+class Decoder {
+ public:
+  /// Invalidates the payloads of earlier frames.
+  void feed(std::string_view bytes);
+  /// Throws Error if the stream is malformed.
+  std::optional<Frame> next();
+
+ private:
+  std::string buffer_;
+  std::size_t consumed_ = 0;
+};
+
+}  // namespace tagwire::control

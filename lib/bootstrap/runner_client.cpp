@@ -1,0 +1,200 @@
+#include "lib/bootstrap/runner_client.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <mutex>
+
+#include "lib/bootstrap/control.hpp"
+
+namespace tagwire {
+namespace {
+
+using control::Kind;
+
+/// The runner learns of a wrapped rank's death from this connection, so a forked child must not
+/// keep it open.
+std::atomic<Fd*> closed_on_fork{nullptr};
+
+void close_in_forked_children(Fd& connection) {
+  closed_on_fork = &connection;
+  pthread_atfork(nullptr, nullptr, [] {
+    if (Fd* inherited = closed_on_fork.exchange(nullptr)) inherited->reset();
+  });
+}
+
+/// stdio holds back output to a pipe, and would lose it when another rank's failure ends this one.
+void print_line_by_line() {
+  struct stat target {};
+  if (fstat(STDOUT_FILENO, &target) < 0 || !S_ISFIFO(target.st_mode)) return;
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
+  std::fflush(stdout);
+}
+
+[[noreturn]] void throw_runner_gone() {
+  throw Error(Errc::peer_failed, "the connection to tagwire-run is closed");
+}
+
+class RunnerClient final : public Bootstrap {
+ public:
+  RunnerClient(Fd connection, Rank rank)
+      : connection_(std::move(connection)),
+        passed_event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+        either_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")) {
+    info_.rank = rank;
+    for (const int fd : {connection_.get(), passed_event_.get()}) {
+      epoll_event event{EPOLLIN, {}};
+      checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, fd, &event), "watch the control connection");
+    }
+  }
+
+  ~RunnerClient() override {
+    Fd* ours = &connection_;
+    closed_on_fork.compare_exchange_strong(ours, nullptr);
+  }
+
+  /// Waits for the answer to the knock. False if this process is no rank of the job.
+  bool await_welcome() {
+    while (!answer_) {
+      if (receive(0)) continue;
+      throw Error(Errc::bad_setting,
+                  fmt::format("tagwire-run did not answer: the job is over, or {} was changed",
+                              control::launcher_variable));
+    }
+    const Answer answer = await_answer();
+    if (answer.kind == Kind::stranger) return false;
+    const auto welcome =
+        control::Frame{answer.kind, info_.rank, answer.payload}.take<control::Welcome>();
+    info_.size = welcome.size;
+    info_.local_rank = welcome.local_rank;
+    info_.local_size = welcome.local_size;
+    info_.key = welcome.key;
+    info_.crowded = welcome.crowded != 0;
+    // The agent leads our session. If we cannot see it, its pid is of another namespace.
+    info_.launcher = getsid(0) == 0 ? 0 : welcome.agent_pid;
+    close_in_forked_children(connection_);
+    print_line_by_line();
+    return true;
+  }
+
+  [[nodiscard]] const JobInfo& info() const override { return info_; }
+
+  void publish(std::string_view name, Bytes value) override {
+    send(Kind::publish, control::text_bytes(std::string(name) + '\0'), value);
+  }
+
+  std::vector<std::byte> lookup(Rank rank, std::string_view name) override {
+    send(Kind::lookup, bytes_of(rank), control::text_bytes(name));
+    return await_answer().payload;
+  }
+
+  void enter_barrier() override {
+    clear_passed_event();
+    in_barrier_ = true;
+    send(Kind::enter_barrier);
+  }
+
+  bool barrier_passed() override {
+    if (in_barrier_ && !receive(MSG_DONTWAIT)) throw_runner_gone();
+    if (!in_barrier_) clear_passed_event();
+    return !in_barrier_;
+  }
+
+  [[nodiscard]] int descriptor() const override { return either_.get(); }
+
+  void finalize() override {
+    send(Kind::finalize);
+    await_answer();
+  }
+
+  void abort(int code, std::string_view reason) noexcept override {
+    constexpr std::size_t longest_reason = 4096;
+    std::fflush(stdout);
+    std::fflush(stderr);
+    try {
+      send(Kind::abort, bytes_of(code), control::text_bytes(reason.substr(0, longest_reason)));
+    } catch (const std::exception&) {
+      return;
+    }
+    // Reads nothing, because another thread may be waiting for an answer.
+    pollfd hang_up{connection_.get(), POLLRDHUP, 0};
+    uninterrupted([&] { return poll(&hang_up, 1, -1); });
+  }
+
+ private:
+  struct Answer {
+    Kind kind;
+    std::vector<std::byte> payload;
+  };
+
+  void send(Kind kind, Bytes head = {}, Bytes tail = {}) {
+    if (!connection_) throw_runner_gone();
+    const std::string frame = control::encode(kind, info_.rank, head, tail);
+    const std::lock_guard lock(sending_);
+    for (std::string_view rest = frame; !rest.empty();) {
+      const ssize_t sent = uninterrupted(
+          [&] { return ::send(connection_.get(), rest.data(), rest.size(), MSG_NOSIGNAL); });
+      if (sent < 0) throw_runner_gone();
+      rest.remove_prefix(sent);
+    }
+  }
+
+  /// Reads once. False if the connection is closed.
+  bool receive(int flags) {
+    std::array<char, 4096> chunk;
+    const ssize_t length =
+        uninterrupted([&] { return recv(connection_.get(), chunk.data(), chunk.size(), flags); });
+    if (length <= 0) return length < 0 && errno == EAGAIN;
+    decoder_.feed({chunk.data(), static_cast<std::size_t>(length)});
+    while (const auto frame = decoder_.next()) {
+      if (frame->kind == Kind::barrier_passed) {
+        in_barrier_ = false;
+        eventfd_write(passed_event_.get(), 1);
+      } else {
+        answer_ = {frame->kind, {frame->payload.begin(), frame->payload.end()}};
+      }
+    }
+    return true;
+  }
+
+  Answer await_answer() {
+    while (!answer_) {
+      if (!receive(0)) throw_runner_gone();
+    }
+    Answer answer = *std::exchange(answer_, std::nullopt);
+    if (answer.kind != Kind::refused) return answer;
+    throw Error(Errc::bad_argument, std::string(control::as_text(answer.payload)));
+  }
+
+  void clear_passed_event() {
+    eventfd_t count = 0;
+    eventfd_read(passed_event_.get(), &count);
+  }
+
+  JobInfo info_;
+  Fd connection_;
+  Fd passed_event_;  ///< Keeps descriptor() readable when a lookup has read the barrier's end.
+  Fd either_;
+  std::mutex sending_;
+  control::Decoder decoder_;
+  std::optional<Answer> answer_;
+  bool in_barrier_ = false;
+};
+
+}  // namespace
+
+std::unique_ptr<Bootstrap> join_runner(const control::DoorAddress& address, Rank rank) {
+  auto client = std::make_unique<RunnerClient>(control::knock(address, rank), rank);
+  if (!client->await_welcome()) return nullptr;
+  return client;
+}
+
+}  // namespace tagwire

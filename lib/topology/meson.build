@@ -1,0 +1,8 @@
+# Not a part of libtagwire, which starts without hwloc.
+hwloc = dependency('hwloc', version: '>=2.1')
+
+topology = declare_dependency(
+  link_with: static_library('topology', 'placement.cpp',
+    dependencies: [base, hwloc], gnu_symbol_visibility: 'inlineshidden'),
+  dependencies: [base, hwloc],
+)

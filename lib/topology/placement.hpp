@@ -1,0 +1,40 @@
+// Which cores a node's ranks run on.
+#pragma once
+
+#include <hwloc.h>
+
+#include <memory>
+#include <vector>
+
+#include "lib/base/system.hpp"
+
+namespace tagwire {
+
+/// Gives each rank a core of the caller's cpuset that no other job has claimed. If there are too
+/// few, no rank is bound, since only the kernel can then even out the load.
+///
+/// A claim is an abstract socket name: atomic, seen by all users, and gone when its holder dies.
+class Placement {
+ public:
+  /// Changes the environment for a moment, so no other thread may exist. Throws Error.
+  Placement(std::size_t ranks, bool bind);
+
+  /// Whether the ranks outnumber the cores that they have to themselves.
+  [[nodiscard]] bool crowded() const { return crowded_; }
+
+  /// Binds the calling thread where `local_rank` belongs. On failure errno has the cause.
+  [[nodiscard]] bool bind(std::size_t local_rank) const;
+
+ private:
+  using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
+  using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+
+  static Topology discover_cores();
+
+  Topology topology_;
+  std::vector<Fd> claims_;
+  std::vector<CpuSet> cores_;  ///< By local rank; empty if ranks are not bound.
+  bool crowded_ = false;
+};
+
+}  // namespace tagwire

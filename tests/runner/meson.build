@@ -1,0 +1,1 @@
+executable('scripted-rank', 'scripted_rank.cpp', dependencies: bootstrap)

@@ -1,0 +1,98 @@
+// A rank that takes its steps from the command line and uses nothing but Bootstrap.
+//
+// A step is NAME or NAME=VALUE. With "R:" in front, only rank R takes it.
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <functional>
+#include <map>
+#include <string>
+
+#include "lib/bootstrap/bootstrap.hpp"
+#include "lib/bootstrap/control.hpp"
+
+namespace {
+
+using namespace tagwire;
+using Value = const std::string&;
+
+std::unique_ptr<Bootstrap> launcher;
+
+void await_barrier() {
+  do {
+    pollfd ready{launcher->descriptor(), POLLIN, 0};
+    if (ready.fd >= 0) poll(&ready, 1, -1);
+  } while (!launcher->barrier_passed());
+}
+
+std::string value_of(Rank rank) { return std::to_string(rank) + std::string(rank * 100, '\0'); }
+
+void join() {
+  launcher = open_bootstrap();
+  launcher->publish("value", control::text_bytes(value_of(launcher->info().rank)));
+  launcher->enter_barrier();
+  await_barrier();
+}
+
+void check_value(Rank rank) {
+  if (control::as_text(launcher->lookup(rank, "value")) == value_of(rank)) return;
+  throw std::runtime_error(fmt::format("rank {} has the wrong value", rank));
+}
+
+void print_info() {
+  const JobInfo& info = launcher->info();
+  fmt::print(
+      R"({{"rank": {}, "size": {}, "local_rank": {}, "local_size": {}, "key": {}, "crowded": {}, )"
+      R"("launcher": {}, "parent": {}}})"
+      "\n",
+      info.rank, info.size, info.local_rank, info.local_size, info.key, info.crowded, info.launcher,
+      getppid());
+}
+
+void hang() {
+  for (;;) pause();
+}
+
+const std::map<std::string, std::function<void(Value)>> steps{
+    {"join", [](Value) { join(); }},
+    {"info", [](Value) { print_info(); }},
+    {"lookup", [](Value rank) { check_value(std::stoi(rank)); }},
+    {"next", [](Value) { check_value((launcher->info().rank + 1) % launcher->info().size); }},
+    {"enter", [](Value) { launcher->enter_barrier(); }},
+    {"await", [](Value) { await_barrier(); }},
+    {"finalize", [](Value) { launcher->finalize(); }},
+    {"abort", [](Value code) { launcher->abort(std::stoi(code), "out of {} luck %s"); }},
+    {"exit", [](Value status) { std::exit(std::stoi(status)); }},
+    {"raise", [](Value signal) { std::raise(std::stoi(signal)); }},
+    {"ignore", [](Value signal) { std::signal(std::stoi(signal), SIG_IGN); }},
+    {"print", [](Value text) { std::fputs(text.c_str(), stdout); }},
+    {"sleep", [](Value milliseconds) { usleep(std::stoi(milliseconds) * 1000); }},
+    {"system", [](Value command) { fmt::print("status {}\n", std::system(command.c_str())); }},
+    {"fork", [](Value) { fork() == 0 ? hang() : void(); }},
+    {"hang", [](Value) { hang(); }},
+};
+
+void take_step(std::string step) {
+  const std::size_t colon = step.find_first_not_of("0123456789");
+  if (colon > 0) {
+    const char* rank = std::getenv("TAGWIRE_RANK");
+    if (rank == nullptr || step.substr(0, colon) != rank) return;
+    step.erase(0, colon + 1);
+  }
+  const std::size_t equals = step.find('=');
+  steps.at(step.substr(0, equals))(step.substr(equals + 1));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  try {
+    for (int i = 1; i < argc; ++i) take_step(argv[i]);
+  } catch (const std::exception& error) {
+    fmt::print(stderr, "error: {}\n", error.what());
+    return 9;
+  }
+}

@@ -1,0 +1,9 @@
+executable('tagwire-run',
+  'run/agent.cpp', 'run/channel.cpp', 'run/event_loop.cpp', 'run/front_end.cpp',
+  'run/job_streams.cpp', 'run/line_merger.cpp', 'run/main.cpp', 'run/options.cpp',
+  'run/process_tree.cpp', 'run/pump.cpp', 'run/rank_streams.cpp', 'run/roster.cpp',
+  'run/signals.cpp', 'run/spawner.cpp',
+  cpp_args: '-DTAGWIRE_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: [bootstrap, topology, dependency('CLI11')],
+  install: true,
+)

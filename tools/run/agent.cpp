@@ -1,0 +1,250 @@
+#include "tools/run/agent.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <deque>
+#include <unordered_map>
+
+#include "tools/run/process_tree.hpp"
+#include "tools/run/rank_streams.hpp"
+#include "tools/run/signals.hpp"
+#include "tools/run/spawner.hpp"
+
+namespace tagwire::run {
+namespace {
+
+using namespace std::chrono_literals;
+using control::text_bytes;
+
+/// Between SIGTERM and SIGKILL when a job has failed.
+constexpr auto time_to_die = 300ms;
+/// For what the ranks leave running, such as a `tee` that is still writing their log.
+constexpr auto time_to_linger = 500ms;
+
+struct LocalRank {
+  pid_t pid = 0;     ///< What we started; 0 once it is reaped.
+  pid_t member = 0;  ///< What joined, which differs under a wrapper.
+  std::optional<Channel> connection;
+  std::array<std::optional<RankOutput>, 2> output;
+
+  void signal(int number) const {
+    if (pid != 0 && kill(-pid, number) < 0) kill(pid, number);
+  }
+};
+
+std::vector<std::string> split_arguments(std::string_view text) {
+  std::vector<std::string> arguments;
+  for (auto end = text.find('\0'); end != std::string_view::npos; end = text.find('\0')) {
+    arguments.emplace_back(text.substr(0, end));
+    text.remove_prefix(end + 1);
+  }
+  return arguments;
+}
+
+class Agent {
+ public:
+  explicit Agent(Fd front)
+      : front_(
+            loop_, std::move(front), [this](Frame frame) { obey(frame); }, [] {}),
+        signals_(loop_, [this](int signal) { on_signal(signal); }),
+        door_watch_(loop_,
+                    Fd(checked(fcntl(door_.descriptor(), F_DUPFD_CLOEXEC, 0), "copy a socket")),
+                    EPOLLIN, [this] { answer_door(); }) {}
+
+  void run() {
+    while (front_.is_open() && !over_) {
+      loop_.turn(kill_time_);
+      if (Clock::now() >= kill_time_) over_ = true;
+    }
+    for (const LocalRank& rank : ranks_) rank.signal(SIGKILL);
+    kill_descendants();
+    spawner_.reset();  // Frees the cores now: the reader of the output may take its time.
+    for (LocalRank& rank : ranks_) {
+      for (auto& output : rank.output) output->drain();
+    }
+    running_.clear();
+    for (LocalRank& rank : ranks_) rank.pid = 0;
+    door_watch_.close();
+    front_.send(Kind::done, control::all_ranks);
+    while (front_.is_open() && !front_.flushed()) loop_.turn(never);
+  }
+
+ private:
+  void obey(Frame frame) {
+    switch (frame.kind) {
+      case Kind::launch: return launch(frame);
+      case Kind::terminate: return terminate(frame.rank);
+      case Kind::signal: {
+        const auto signal = frame.take<std::int32_t>();
+        for (const LocalRank& rank : ranks_) rank.signal(signal);
+        return;
+      }
+      case Kind::input:
+        if (input_) input_->add(control::as_text(frame.payload));
+        return;
+      case Kind::output_credit: {
+        const auto credit = frame.take<OutputCredit>();
+        return local(frame.rank).output.at(index_of(credit.stream))->add_credit(credit.bytes);
+      }
+      case Kind::close_output: {
+        const auto stream = frame.take<Stream>();
+        for (LocalRank& rank : ranks_) rank.output.at(index_of(stream))->close();
+        return;
+      }
+      default: return pass_down(frame);
+    }
+  }
+
+  void pass_down(const Frame& frame) {
+    const auto deliver = [&](LocalRank& rank) {
+      if (rank.connection) rank.connection->send(frame.kind, frame.rank, frame.payload);
+    };
+    if (frame.rank != control::all_ranks) return deliver(local(frame.rank));
+    for (LocalRank& rank : ranks_) deliver(rank);
+  }
+
+  void launch(Frame frame) {
+    launch_ = frame.take<Launch>();
+    try {
+      spawner_.emplace(launch_, split_arguments(control::as_text(frame.payload)), door_.address());
+      for (Rank local_rank = 0; local_rank < launch_.local_size; ++local_rank) start(local_rank);
+    } catch (const Error& error) {
+      report(launch_.first_rank, {EXIT_FAILURE, error.what()});
+      over_ = true;
+    }
+  }
+
+  void start(Rank local_rank) {
+    const Rank number = launch_.first_rank + local_rank;
+    Spawned spawned = spawner_->spawn(local_rank);
+    LocalRank& rank = ranks_.emplace_back();
+    rank.pid = spawned.pid;
+    running_[rank.pid] = number;
+    for (const Stream stream : both_streams) {
+      const std::size_t index = index_of(stream);
+      rank.output[index].emplace(loop_, std::move(spawned.output[index]), front_, number, stream);
+    }
+    if (spawned.input) input_.emplace(loop_, std::move(spawned.input), front_);
+  }
+
+  void report(Rank rank, const StartFailure& failure) {
+    front_.send(Kind::not_started, rank, bytes_of(failure.status), text_bytes(failure.reason));
+  }
+
+  void terminate(Rank aborter) {
+    LocalRank* spared = is_local(aborter) ? &local(aborter) : nullptr;
+    for (const LocalRank& rank : ranks_) {
+      if (&rank != spared) rank.signal(SIGTERM);
+    }
+    if (spared != nullptr && spared->connection) spared->connection->close();
+    kill_time_ = std::min(kill_time_, Clock::now() + time_to_die);
+  }
+
+  void on_signal(int signal) {
+    if (is_interrupt(signal)) front_.send(Kind::signal, control::all_ranks, bytes_of(signal));
+    if (signal == SIGCHLD) reap();
+  }
+
+  void reap() {
+    int status = 0;
+    pid_t pid = 0;
+    while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+      const auto found = running_.extract(pid);
+      if (found.empty()) continue;
+      const Rank rank = found.mapped();
+      local(rank).pid = 0;
+      if (const auto failure = spawner_->start_failure(rank - launch_.first_rank)) {
+        report(rank, *failure);
+      }
+      front_.send(Kind::exited, rank, bytes_of(status));
+      if (running_.empty()) kill_time_ = std::min(kill_time_, Clock::now() + time_to_linger);
+    }
+    if (pid < 0 && !ranks_.empty()) over_ = true;  // No child is left.
+  }
+
+  void answer_door() {
+    auto visitor = door_.answer();
+    if (!visitor) return;
+    const Rank number = visitor->rank;
+    const auto turn_away = [&](Kind kind, std::string_view reason) {
+      Backlog answer;
+      answer.add(control::encode(kind, number, text_bytes(reason)));
+      answer.flush(visitor->connection.get());
+    };
+    if (visitor->version != control::version) {
+      turn_away(Kind::refused, "this program and tagwire-run are of different tagwire versions");
+    } else if (!is_local(number)) {
+      turn_away(Kind::refused, fmt::format("{} is {}, but no such rank was started on this node",
+                                           control::rank_variable, number));
+    } else if (!local(number).connection) {
+      admit(std::move(*visitor));
+    } else if (descends_from(visitor->pid, local(number).member)) {
+      turn_away(Kind::stranger, "");
+    } else {
+      turn_away(Kind::refused,
+                fmt::format("process {} has already joined as rank {}, and a rank joins only once",
+                            local(number).member, number));
+    }
+  }
+
+  void admit(control::Visitor visitor) {
+    const Rank number = visitor.rank;
+    LocalRank& rank = local(number);
+    rank.member = visitor.pid;
+    rank.connection.emplace(
+        loop_, std::move(visitor.connection),
+        [this, number](Frame frame) {
+          if (frame.kind <= Kind::abort) front_.send(frame.kind, number, frame.payload);
+        },
+        [this, number] { front_.send(Kind::disconnected, number); });
+    const control::Welcome welcome{.key = launch_.key,
+                                   .size = launch_.size,
+                                   .local_rank = number - launch_.first_rank,
+                                   .local_size = launch_.local_size,
+                                   .agent_pid = getpid(),
+                                   .crowded = spawner_->crowded() ? 1U : 0U};
+    rank.connection->send(Kind::welcome, number, bytes_of(welcome));
+    front_.send(Kind::joined, number);
+  }
+
+  [[nodiscard]] bool is_local(Rank rank) const {
+    return rank >= launch_.first_rank && rank - launch_.first_rank < std::ssize(ranks_);
+  }
+
+  LocalRank& local(Rank rank) { return ranks_.at(rank - launch_.first_rank); }
+
+  EventLoop loop_;
+  Channel front_;
+  SignalWatch signals_;
+  control::Door door_;
+  Watch door_watch_;
+  Launch launch_{};
+  std::optional<Spawner> spawner_;
+  std::deque<LocalRank> ranks_;
+  std::unordered_map<pid_t, Rank> running_;
+  std::optional<RankInput> input_;
+  Time kill_time_ = never;
+  bool over_ = false;
+};
+
+}  // namespace
+
+int run_agent(Fd front) noexcept {
+  try {
+    // A session and a name of its own: what kills the front end by group or by name spares us.
+    setsid();
+    prctl(PR_SET_NAME, "tagwire-agent");
+    adopt_orphans();
+    Agent(std::move(front)).run();
+    return EXIT_SUCCESS;
+  } catch (const std::exception& error) {
+    kill_descendants();
+    warn(error.what());
+    return EXIT_FAILURE;
+  }
+}
+
+}  // namespace tagwire::run

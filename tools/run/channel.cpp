@@ -1,0 +1,58 @@
+#include "tools/run/channel.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace tagwire::run {
+
+std::optional<std::string> read_some(int fd, std::size_t limit) {
+  std::array<char, stream_window> chunk;
+  const ssize_t length = read(fd, chunk.data(), std::min(limit, chunk.size()));
+  if (length > 0) return std::string(chunk.data(), length);
+  if (length < 0 && (errno == EAGAIN || errno == EINTR)) return std::string();
+  return std::nullopt;
+}
+
+bool Backlog::flush(int fd) {
+  if (empty()) return true;
+  const ssize_t length = write(fd, &bytes_[written_], size());
+  if (length < 0 && (errno == EAGAIN || errno == EINTR)) return true;
+  written_ = length < 0 ? bytes_.size() : written_ + length;
+  if (written_ >= size()) bytes_.erase(0, std::exchange(written_, 0));
+  return length >= 0;
+}
+
+Channel::Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame,
+                 std::function<void()> on_closed)
+    : watch_(loop, std::move(socket), EPOLLIN,
+             [this] {
+               flush();
+               receive();
+             }),
+      on_frame_(std::move(on_frame)),
+      on_closed_(std::move(on_closed)) {}
+
+void Channel::send(Kind kind, Rank rank, Bytes head, Bytes tail) {
+  if (!is_open()) return;
+  const bool had_room = backlog_.empty();
+  backlog_.add(control::encode(kind, rank, head, tail));
+  if (had_room) flush();
+}
+
+void Channel::flush() {
+  backlog_.flush(watch_.fd());  // A failure shows as the end of the stream, after its last frames.
+  watch_.wait_for(backlog_.empty() ? EPOLLIN : EPOLLIN | EPOLLOUT);
+}
+
+void Channel::receive() {
+  const auto bytes = read_some(watch_.fd(), stream_window);
+  if (!bytes) {
+    close();
+    on_closed_();
+    return;
+  }
+  decoder_.feed(*bytes);
+  while (const auto frame = decoder_.next()) on_frame_(*frame);
+}
+
+}  // namespace tagwire::run

@@ -1,0 +1,58 @@
+// Non-blocking reading and writing: bytes, and frames on top of them.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "tools/run/event_loop.hpp"
+#include "tools/run/node_protocol.hpp"
+
+namespace tagwire::run {
+
+/// Reads up to `limit` bytes, which is not zero. Gives none if there are none yet, and no string
+/// once the stream has ended.
+std::optional<std::string> read_some(int fd, std::size_t limit);
+
+/// Bytes that wait for room in a descriptor. SIGPIPE must be blocked.
+class Backlog {
+ public:
+  void add(std::string_view bytes) { bytes_ += bytes; }
+  /// Writes what fits. If the reader is gone, drops everything and returns false.
+  bool flush(int fd);
+
+  [[nodiscard]] std::size_t size() const { return bytes_.size() - written_; }
+  [[nodiscard]] bool empty() const { return size() == 0; }
+
+ private:
+  std::string bytes_;
+  std::size_t written_ = 0;
+};
+
+/// Frames in both directions over a stream socket. Handlers are called from the loop only.
+class Channel {
+ public:
+  Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame,
+          std::function<void()> on_closed);
+
+  /// Does nothing once the channel is closed.
+  void send(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});
+  /// Does not call `on_closed`.
+  void close() { watch_.close(); }
+
+  [[nodiscard]] bool is_open() const { return watch_.is_open(); }
+  [[nodiscard]] bool flushed() const { return backlog_.empty(); }
+
+ private:
+  void flush();
+  void receive();
+
+  Watch watch_;
+  Backlog backlog_;
+  control::Decoder decoder_;
+  std::function<void(Frame)> on_frame_;
+  std::function<void()> on_closed_;
+};
+
+}  // namespace tagwire::run

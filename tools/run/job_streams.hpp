@@ -1,0 +1,59 @@
+// The front end's ends of the job's standard streams.
+#pragma once
+
+#include "tools/run/channel.hpp"
+#include "tools/run/line_merger.hpp"
+#include "tools/run/pump.hpp"
+
+namespace tagwire::run {
+
+/// Sends standard input to the agent of rank 0, as far as its credit goes.
+class JobInput {
+ public:
+  JobInput(EventLoop& loop, Channel& agent);
+
+  void add_credit(std::size_t bytes);
+
+ private:
+  void relay();
+
+  Channel& agent_;
+  std::size_t credit_ = stream_window;
+  Watch watch_;
+};
+
+/// One file that output goes to: standard output, standard error, or both if they are the same.
+class JobOutput {
+ public:
+  /// `on_failure` gets the errno of a failed write. Whatever is added after that is dropped.
+  JobOutput(EventLoop& loop, int fd, Channel& agent, std::function<void(int)> on_failure);
+
+  /// No bytes mark the end of that stream.
+  void add(LineMerger::Origin origin, std::string_view bytes);
+  /// Adds a line of the runner's own.
+  void say(std::string_view text);
+  /// No rank will add anything more.
+  void end_ranks() { merger_.end_all(); }
+  /// Nothing more will be added; finished() follows when all is written.
+  void finish() { finishing_ = true; }
+
+  /// Call this before each wait. Returns when to call it again at the latest.
+  Time advance();
+
+  [[nodiscard]] bool holds_rank_output() const { return !finished() && !merger_.empty(); }
+  [[nodiscard]] bool finished() const { return !watch_.is_open(); }
+
+ private:
+  JobOutput(EventLoop& loop, OutputPump pump, Channel& agent, std::function<void(int)> on_failure);
+
+  void check_pump();
+
+  std::function<void(int)> on_failure_;
+  std::shared_ptr<const std::atomic<int>> error_;
+  Backlog backlog_;
+  LineMerger merger_;
+  Watch watch_;
+  bool finishing_ = false;
+};
+
+}  // namespace tagwire::run

@@ -1,0 +1,68 @@
+#include "tools/run/process_tree.hpp"
+
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+#include <filesystem>
+#include <fstream>
+#include <string>
+#include <thread>
+
+#include "lib/bootstrap/number.hpp"
+#include "tools/run/event_loop.hpp"
+
+namespace tagwire::run {
+namespace {
+
+using namespace std::chrono_literals;
+
+bool has_child(idtype_t which, pid_t pid) {
+  siginfo_t info{};
+  return waitid(which, pid, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
+}
+
+/// Only children are signalled, because only their pids cannot be reused behind our back.
+bool kill_children(pid_t spared_session) {
+  bool found = false;
+  std::error_code unreadable;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc", unreadable)) {
+    const auto pid = whole_number<pid_t>(entry.path().filename().native());
+    if (!pid || !has_child(P_PID, *pid) || getsid(*pid) == spared_session) continue;
+    if (getpgid(*pid) == *pid) kill(-*pid, SIGKILL);
+    found |= kill(*pid, SIGKILL) == 0;
+  }
+  return found;
+}
+
+pid_t parent_of(pid_t process) {
+  std::ifstream status(fmt::format("/proc/{}/status", process));
+  constexpr std::string_view label = "PPid:\t";
+  for (std::string line; std::getline(status, line);) {
+    if (line.starts_with(label)) return whole_number<pid_t>(line.substr(label.size())).value_or(0);
+  }
+  return 0;
+}
+
+}  // namespace
+
+void adopt_orphans() { checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper"); }
+
+void kill_descendants(pid_t spared_session) {
+  const Time give_up = Clock::now() + 10s;
+  while (has_child(P_ALL, 0) && kill_children(spared_session) && Clock::now() < give_up) {
+    std::this_thread::sleep_for(1ms);
+    while (waitpid(-1, nullptr, WNOHANG) > 0) {
+    }
+  }
+}
+
+bool descends_from(pid_t process, pid_t ancestor) {
+  for (pid_t pid = parent_of(process); pid > 0; pid = parent_of(pid)) {
+    if (pid == ancestor) return true;
+  }
+  return false;
+}
+
+}  // namespace tagwire::run

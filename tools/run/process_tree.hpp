@@ -1,0 +1,18 @@
+// Keeping track of all that a job has started.
+#pragma once
+
+#include <sys/types.h>
+
+namespace tagwire::run {
+
+/// Makes orphaned descendants children of this process.
+void adopt_orphans();
+
+/// Kills and reaps children, and the children that this leaves us, until there are none. Spares
+/// those in `spared_session`. Gives up, after a while, on any that will not die.
+void kill_descendants(pid_t spared_session = -1);
+
+/// Whether `ancestor` started `process`, directly or not.
+bool descends_from(pid_t process, pid_t ancestor);
+
+}  // namespace tagwire::run

@@ -1,0 +1,47 @@
+// The agent's ends of the ranks' standard streams.
+#pragma once
+
+#include "tools/run/channel.hpp"
+
+namespace tagwire::run {
+
+/// Sends what a rank writes to the front end, as far as its credit goes.
+class RankOutput {
+ public:
+  RankOutput(EventLoop& loop, Fd pipe, Channel& front, Rank rank, Stream stream);
+
+  void add_credit(std::size_t bytes);
+  /// Sends what is left in the pipe, with or without credit, and closes it.
+  void drain();
+  /// Further writes by the rank fail as they do on any pipe without a reader.
+  void close();
+
+ private:
+  /// False if there was nothing to send.
+  bool relay();
+
+  Channel& front_;
+  Rank rank_;
+  Stream stream_;
+  std::size_t credit_ = stream_window;
+  Watch watch_;
+};
+
+/// Writes the job's input to rank 0, and credits the front end for what the pipe has taken.
+class RankInput {
+ public:
+  RankInput(EventLoop& loop, Fd pipe, Channel& front);
+
+  /// No bytes mark the end.
+  void add(std::string_view bytes);
+
+ private:
+  void flush();
+
+  Channel& front_;
+  Backlog backlog_;
+  bool ended_ = false;
+  Watch watch_;
+};
+
+}  // namespace tagwire::run

@@ -1,0 +1,138 @@
+#include "tools/run/spawner.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <pty.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include <cstdlib>
+#include <filesystem>
+
+#include "tools/run/signals.hpp"
+
+namespace tagwire::run {
+namespace {
+
+struct Pipe {
+  Fd read_end;
+  Fd write_end;
+};
+
+Pipe open_pipe() {
+  std::array<int, 2> ends{};
+  checked(pipe2(ends.data(), O_CLOEXEC), "create a pipe");
+  return {Fd(ends[0]), Fd(ends[1])};
+}
+
+/// A terminal that passes bytes unchanged, so that programs buffer as they do without the runner.
+/// The system has only so many; after that, pipes must do.
+Pipe open_terminal() {
+  int master = -1;
+  int slave = -1;
+  if (openpty(&master, &slave, nullptr, nullptr, nullptr) < 0) return open_pipe();
+  for (const int fd : {master, slave}) fcntl(fd, F_SETFD, FD_CLOEXEC);
+  termios modes{};
+  tcgetattr(slave, &modes);
+  cfmakeraw(&modes);
+  tcsetattr(slave, TCSANOW, &modes);
+  return {Fd(master), Fd(slave)};
+}
+
+/// Returns the limit as it was.
+rlimit raise_descriptor_limit(Rank ranks) {
+  rlimit original{};
+  checked(getrlimit(RLIMIT_NOFILE, &original), "read the limit on open files");
+  // Two streams and a connection for each rank, a claim for each core, and a few of our own.
+  const rlim_t needed = 3 * ranks + std::min<rlim_t>(ranks, sysconf(_SC_NPROCESSORS_ONLN)) + 32;
+  if (needed > original.rlim_max) {
+    throw Error(Errc::system,
+                fmt::format("{} ranks need {} open files, but the hard limit (ulimit -Hn) is {}",
+                            ranks, needed, original.rlim_max));
+  }
+  const rlimit raised{original.rlim_max, original.rlim_max};
+  checked(setrlimit(RLIMIT_NOFILE, &raised), "raise the limit on open files");
+  return original;
+}
+
+std::span<int> map_shared_integers(std::size_t count) {
+  void* memory =
+      mmap(nullptr, count * sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw_system_error("map memory");
+  return {static_cast<int*>(memory), count};
+}
+
+}  // namespace
+
+Spawner::Spawner(const Launch& launch, std::vector<std::string> command,
+                 const control::DoorAddress& door)
+    : launch_(launch),
+      command_(std::move(command)),
+      original_limit_(raise_descriptor_limit(launch.local_size)),
+      placement_(launch.local_size, launch.binding == Binding::core),
+      exec_errors_(map_shared_integers(launch.local_size)) {
+  setenv(control::size_variable, std::to_string(launch.size).c_str(), 1);
+  setenv(control::launcher_variable, door.to_text().c_str(), 1);
+}
+
+Spawner::~Spawner() { munmap(exec_errors_.data(), exec_errors_.size_bytes()); }
+
+Spawned Spawner::spawn(Rank local_rank) {
+  const Rank rank = launch_.first_rank + local_rank;
+  Pipe in;
+  if (rank == 0) {
+    in = open_pipe();
+  } else {
+    in.read_end.reset(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
+  }
+  Pipe out = launch_.terminal_output != 0 ? open_terminal() : open_pipe();
+  Pipe err = open_pipe();
+
+  const pid_t pid = fork();
+  if (pid < 0) throw_system_error(fmt::format("start a process for rank {}", rank));
+  if (pid == 0)
+    become_rank(local_rank, {in.read_end.get(), out.write_end.get(), err.write_end.get()});
+  setpgid(pid, pid);  // The child does the same: the group exists whichever runs first.
+  return {pid, std::move(in.write_end), {std::move(out.read_end), std::move(err.read_end)}};
+}
+
+// The agent has one thread, so its child may allocate.
+void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
+  const Rank rank = launch_.first_rank + local_rank;
+  setpgid(0, 0);
+  prctl(PR_SET_PDEATHSIG, SIGKILL);  // For when the agent and the front end die together.
+  if (getppid() != agent_) _exit(EXIT_FAILURE);
+  for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
+  if (!placement_.bind(local_rank)) {
+    warn(fmt::format("rank {} is not bound to its core: {}", rank, error_text(errno)));
+  }
+  setrlimit(RLIMIT_NOFILE, &original_limit_);
+  setenv(control::rank_variable, std::to_string(rank).c_str(), 1);
+  release_signals();
+
+  std::vector<char*> arguments;
+  for (std::string& argument : command_) arguments.push_back(argument.data());
+  arguments.push_back(nullptr);
+  execvp(command_.front().c_str(), arguments.data());
+  // Like mpirun, look in the working directory last.
+  if (errno == ENOENT) execv(command_.front().c_str(), arguments.data());
+  exec_errors_[local_rank] = errno;
+  _exit(EXIT_FAILURE);
+}
+
+std::optional<StartFailure> Spawner::start_failure(Rank local_rank) const {
+  const int error = exec_errors_[local_rank];
+  if (error == 0) return std::nullopt;
+  const std::string& program = command_.front();
+  std::string cause = error_text(error);
+  std::error_code absent;
+  if (std::filesystem::is_directory(program, absent)) {
+    cause = error_text(EISDIR);
+  } else if (error == ENOENT && std::filesystem::exists(program, absent)) {
+    cause = "its interpreter (the #! line or the ELF loader) does not exist";
+  }
+  return StartFailure{error == ENOENT ? 127 : 126,
+                      fmt::format("cannot run '{}': {}", program, cause)};
+}
+
+}  // namespace tagwire::run

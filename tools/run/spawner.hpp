@@ -1,0 +1,57 @@
+// Starting the processes of a node's ranks.
+#pragma once
+
+#include <sys/resource.h>
+
+#include <array>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/bootstrap/door.hpp"
+#include "lib/topology/placement.hpp"
+#include "tools/run/node_protocol.hpp"
+
+namespace tagwire::run {
+
+/// Our ends of a new rank's standard streams.
+struct Spawned {
+  pid_t pid = 0;  ///< Also names its process group.
+  Fd input;       ///< Rank 0 only.
+  std::array<Fd, 2> output;
+};
+
+struct StartFailure {
+  std::int32_t status;  ///< 127 or 126, as in a shell.
+  std::string reason;
+};
+
+class Spawner {
+ public:
+  /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it.
+  Spawner(const Launch& launch, std::vector<std::string> command, const control::DoorAddress& door);
+  Spawner(const Spawner&) = delete;
+  Spawner& operator=(const Spawner&) = delete;
+  ~Spawner();
+
+  [[nodiscard]] bool crowded() const { return placement_.crowded(); }
+
+  /// Does not wait for the program to load. Throws Error.
+  Spawned spawn(Rank local_rank);
+
+  /// For a rank that has exited: why its program never ran, if it did not.
+  [[nodiscard]] std::optional<StartFailure> start_failure(Rank local_rank) const;
+
+ private:
+  [[noreturn]] void become_rank(Rank local_rank, const std::array<int, 3>& streams);
+
+  Launch launch_;
+  std::vector<std::string> command_;
+  rlimit original_limit_;
+  Placement placement_;
+  pid_t agent_ = getpid();
+  std::span<int> exec_errors_;  ///< Shared with each child until it calls exec.
+};
+
+}  // namespace tagwire::run

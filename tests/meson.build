@@ -4,3 +4,7 @@ gtest_main = dependency('gtest', main: true, include_type: 'system')
 rapidcheck = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
 subdir('runner')
+if is_variable('mpi_dep')
+  subdir('benchmarks')
+  subdir('mpi/comparison')
+endif

@@ -1,0 +1,107 @@
+"""tagwire-bench, and the comparison that ./dev bench makes with it."""
+
+import json
+import sys
+
+import pytest
+
+BY_BYTES = ["latency", "bandwidth", "bibandwidth", "rate", "halo"]
+BY_DEPTH = ["posted", "unexpected"]
+BRIEF = ["--iterations=3", "--warmup=1", "--window=4"]
+
+
+@pytest.fixture
+def bench(build_dir):
+    return build_dir / "benchmarks" / "tagwire-bench"
+
+
+@pytest.fixture
+def compare(run, source_dir, build_dir):
+    script = source_dir / "benchmarks" / "compare.py"
+    return lambda *words, **options: run(
+        sys.executable, script, "--build-dir", build_dir, *words, **options
+    )
+
+
+def results(job):
+    return json.loads(job.stdout)["results"]
+
+
+def test_every_benchmark_validates(run_job, bench):
+    rows = results(run_job(2, bench, "-c", "--json", "-m", "0,13,300K", "-d", "1,500", *BRIEF))
+    expected = [(name, size) for name in BY_BYTES for size in (0, 13, 307200)]
+    expected += [(name, depth) for name in BY_DEPTH for depth in (1, 500)]
+    assert sorted((row["benchmark"], row["size"]) for row in rows) == sorted(expected)
+    assert all(row["valid"] and row["iterations"] == 3 for row in rows)
+
+
+@pytest.mark.parametrize("name, ranks", [("halo", 3), ("halo", 5), ("rate", 4)])
+def test_more_than_two_ranks(run_job, bench, name, ranks):
+    (row,) = results(run_job(ranks, bench, name, "-c", "--json", "-m", "5000", *BRIEF))
+    assert row["valid"]
+
+
+@pytest.mark.parametrize("name", BY_BYTES + BY_DEPTH)
+def test_validation_finds_a_wrong_byte(run_job, build_dir, name):
+    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
+    job = run_job(2, bench, name, "-c", "-m", "1,4099", "-d", "1,9", *BRIEF, check=False)
+    assert [line.split()[-1] for line in job.stdout.splitlines()[2:]] == ["Fail", "Fail"]
+    assert job.returncode == 1 and "arrived damaged" in job.stderr
+
+
+def test_table_has_the_osu_layout(run_job, bench):
+    title, heading, *rows = run_job(2, bench, "-m", "0:4,1K", "latency", *BRIEF).stdout.splitlines()
+    assert title == "# tagwire-bench MPI Latency Test"
+    assert heading.split() == ["#", "Size", "Latency", "(us)"]
+    assert [row.split()[0] for row in rows] == ["0", "1", "2", "4", "1024"]
+    assert all(float(row.split()[1]) > 0 for row in rows)
+
+
+def test_figures_add_up_to_the_time_asked_for(run_job, bench):
+    job = run_job(2, bench, "latency", "rate", "--json", "-m", "64", "-W", "8", "--seconds=0.05")
+    latency, rate = results(job)
+    assert 2 * latency["us"] * latency["iterations"] >= 0.0499e6
+    assert 8 * rate["iterations"] / rate["messages_per_s"] >= 0.0499
+    assert rate["mb_per_s"] == pytest.approx(rate["messages_per_s"] * 64 / 1e6)
+
+
+@pytest.mark.parametrize(
+    "ranks, words, message",
+    [
+        (2, ["latnecy"], "latnecy"),
+        (2, ["--sizes=8x"], "'8x' is not a number"),
+        (2, ["--sizes=2G"], "'2G' is not a number from 0 to 2147483647"),
+        (2, ["--sizes=9:8"], "'9:8' is an empty range"),
+        (2, ["--depths=0"], "--depths: '0'"),
+        (2, ["--window=0"], "--window"),
+        (3, ["latency"], "latency needs exactly 2 ranks, but the job has 3"),
+        (3, ["rate"], "rate needs an even number of ranks"),
+    ],
+)
+def test_a_mistake_is_explained_once(run_job, bench, ranks, words, message):
+    job = run_job(ranks, bench, *words, check=False)
+    assert job.returncode == 2 and job.stderr.count(message) == 1 and job.stdout == ""
+
+
+def test_comparison_runs_the_chosen_cases(compare):
+    output = compare("--peers=none", "--rounds=2", "--seconds=0.001", "posted", "empty").stdout
+    rows = [line.split() for line in output.splitlines()[2:]]
+    assert [" ".join(row[:2]) for row in rows] == ["posted 16", "posted 10000", "empty job"]
+    assert all(float(row[3]) > 0 for row in rows)
+
+
+@pytest.mark.parametrize("word", ["nonesuch", "--peers=nonesuch", "--suite=nonesuch"])
+def test_comparison_names_an_unknown_choice(compare, word):
+    refusal = compare(word, check=False)
+    assert refusal.returncode == 2 and "'nonesuch'" in refusal.stderr
+
+
+def test_ratio_is_against_the_best_peer(source_dir, monkeypatch):
+    monkeypatch.syspath_prepend(source_dir / "benchmarks")
+    from compare import verdict
+    from suites import GB_PER_SECOND, MICROSECONDS, Case
+
+    time = Case("latency", "latency", 8, MICROSECONDS, target=1.5)
+    rate = Case("bandwidth", "bandwidth", 8, GB_PER_SECOND, target=1.5)
+    assert verdict(time, 2, [8, 4]).split() == ["2.00x", "1.5x", "met"]
+    assert verdict(rate, 2, [8, 4]).split() == ["0.25x", "1.5x", "MISSED"]

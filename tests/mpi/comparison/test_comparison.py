@@ -1,0 +1,51 @@
+"""The same MPI program must pass its own checks, and print the same, here and on Open MPI."""
+
+import functools
+from collections import defaultdict
+from pathlib import Path
+
+import pytest
+
+SECTIONS = """
+    send_modes late_receives exchanges completion persistent probes matched_probes wildcards tags
+    cancellation truncation error_classes datatypes reductions communicators collectives
+""".split()
+
+
+@pytest.fixture(scope="module")
+def comparison(build_dir):
+    return build_dir / "tests" / "mpi" / "comparison" / "comparison"
+
+
+@pytest.fixture(scope="module")
+def open_mpi_lines(run, tmp_path_factory):
+    """Gives each section's lines for a number of ranks."""
+    program = tmp_path_factory.mktemp("open-mpi") / "comparison"
+    sources = sorted(Path(__file__).parent.glob("*.cpp"))
+    run("mpicxx.openmpi", "-std=c++20", "-DOMPI_SKIP_MPICXX", *sources, "-o", program, timeout=300)
+
+    @functools.cache
+    def lines_at(ranks):
+        launcher = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "-n", ranks]
+        # Open MPI spins unless told that its ranks share cores with each other or anything else.
+        settings = ["--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
+        settings += ["--mca", "btl", "self,vader"]
+        lines = defaultdict(list)
+        for line in run(*launcher, *settings, program, timeout=180).stdout.splitlines():
+            lines[line.split()[0]].append(line)
+        assert list(lines) == SECTIONS
+        return lines
+
+    return lines_at
+
+
+@pytest.mark.parametrize("section", SECTIONS)
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
+def test_same_output_as_open_mpi(run_job, comparison, open_mpi_lines, ranks, section):
+    assert run_job(ranks, comparison, section).stdout.splitlines() == open_mpi_lines(ranks)[section]
+
+
+def test_quick_mode_runs_every_section(run_job, comparison):
+    lines = run_job(4, comparison, "--quick").stdout.splitlines()
+    finished = [line for line in lines if line.endswith(": done")]
+    assert finished == [f"{section} rank {rank}: done" for section in SECTIONS for rank in range(4)]

@@ -19,10 +19,14 @@
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a declarator.
 /// Begins the definition of P<name>, of which <name> is a weak alias that a profiler may replace.
 /// Works inside a namespace. The library itself never calls a function by its MPI_ name.
-#define TAGWIRE_MPI_RETURNING(Result, name)                                 \
-  extern "C" decltype(::name) name __attribute__((weak, alias("P" #name))); \
-  extern "C" Result P##name
+#define TAGWIRE_MPI_RETURNING(Result, name)                                             \
+  extern "C" TAGWIRE_API decltype(::name) name __attribute__((weak, alias("P" #name))); \
+  extern "C" TAGWIRE_API Result P##name
 #define TAGWIRE_MPI(name) TAGWIRE_MPI_RETURNING(int, name)
+/// Expands `define(name, int, ...)` and `define(name_c, MPI_Count, ...)`.
+#define TAGWIRE_BOTH_COUNTS(define, name, ...) \
+  define(name, int __VA_OPT__(, ) __VA_ARGS__) \
+      define(name##_c, MPI_Count __VA_OPT__(, ) __VA_ARGS__)
 // NOLINTEND(bugprone-macro-parentheses)
 
 namespace tagwire::mpi {
@@ -56,6 +60,11 @@ class Call {
 
   [[nodiscard]] bool check_count(MPI_Count count) {
     return count >= 0 || reject(MPI_ERR_COUNT, "count {} is negative", count);
+  }
+
+  /// An empty array may be a null pointer.
+  [[nodiscard]] bool check_array(const void* array, int count, const char* argument) {
+    return check_count(count) && (count == 0 || check_pointer(array, argument));
   }
 
   /// `role` is "destination", "source" or "root".

@@ -44,9 +44,9 @@ class Communicator {
 
   /// The handle holds one reference, and each request another. The last release deletes.
   void retain(const Guard& /*held*/) { ++references_; }
-  void release(const Guard& /*held*/) {
+  void release(const Guard& held) {
     if (--references_ == 0) [[unlikely]]
-      destroy();
+      destroy(held);
   }
 
   MPI_Comm handle = MPI_COMM_NULL;
@@ -55,7 +55,7 @@ class Communicator {
 
  private:
   ~Communicator() = default;
-  void destroy();
+  void destroy(const Guard& held);
 
   Queue* queue_ = runtime.queue;
   std::uint64_t id_;

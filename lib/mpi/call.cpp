@@ -1,0 +1,64 @@
+#include "lib/mpi/call.hpp"
+
+#include "lib/mpi/error_handler.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+const char* null_handle_name(std::uintptr_t bits) {
+  if (bits == bits_of(MPI_COMM_NULL)) return "MPI_COMM_NULL";
+  if (bits == bits_of(MPI_DATATYPE_NULL)) return "MPI_DATATYPE_NULL";
+  if (bits == bits_of(MPI_ERRHANDLER_NULL)) return "MPI_ERRHANDLER_NULL";
+  if (bits == bits_of(MPI_MESSAGE_NULL)) return "MPI_MESSAGE_NULL";
+  if (bits == bits_of(MPI_OP_NULL)) return "MPI_OP_NULL";
+  if (bits == bits_of(MPI_REQUEST_NULL)) return "MPI_REQUEST_NULL";
+  return nullptr;
+}
+
+}  // namespace
+
+void Call::fail_state() { fail(MPI_ERR_OTHER, "{}", why_not_running()); }
+
+void Call::fail_communicator(MPI_Comm handle) {
+  if (runtime.queue == nullptr) return fail_state();
+  fail_handle(MPI_ERR_COMM, "communicator", bits_of(handle));
+}
+
+void Call::fail_handle(int error_class, const char* kind, std::uintptr_t bits) {
+  if (const char* name = null_handle_name(bits)) {
+    fail(error_class, "the {} is {}", kind, name);
+  } else {
+    fail(error_class, "{} handle {:#x} is invalid or has been freed", kind, bits);
+  }
+}
+
+void Call::fail_buffer(const void* buffer, MPI_Count count) {
+  if (!check_count(count)) return;
+  if (static_cast<std::uint64_t>(count) > max_count) {
+    fail(MPI_ERR_COUNT, "count {} is more than memory can hold", count);
+  } else if (buffer == nullptr) {
+    fail(MPI_ERR_BUFFER, "the buffer is a null pointer, but count is {}", count);
+  } else {
+    fail(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
+  }
+}
+
+void Call::fail_status(const Status& status) {
+  if (status.error == Errc::truncated) {
+    fail(MPI_ERR_TRUNCATE,
+         "a message of {} bytes from world rank {} was truncated to the buffer's {} bytes",
+         status.sent_length, status.source, status.length);
+  } else {
+    fail(error_class_of(status.error), "{}", runtime.queue->explain(status));
+  }
+}
+
+int Call::raise(int error_class, fmt::string_view text, fmt::format_args values) {
+  const char* without_p = function_ + 1;
+  error_ = error_class;
+  raise_error(communicator_, error_class,
+              fmt::format("{}: {}", without_p, fmt::vformat(text, values)));
+  return error_class;
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,263 @@
+// The wait, test and get_status families. They differ only in how long they wait (Patience) and in
+// whether they free what has finished, which the constness of the handles decides.
+#include <algorithm>
+#include <span>
+
+#include "lib/mpi/envelope.hpp"
+#include "lib/mpi/pending.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+enum class Patience { wait, test };
+enum class Phase { idle, running, done };
+
+Phase phase_of(MPI_Request handle) {
+  if (handle == finished_send()) return Phase::done;
+  const Pending* pending = pending_requests.find(handle);
+  if (pending == nullptr || !pending->active) return Phase::idle;
+  return pending->done() ? Phase::done : Phase::running;
+}
+
+template <Patience patience, class Ready>
+bool reach(const Ready& ready) {
+  if constexpr (patience == Patience::wait) return runtime.queue->wait_until(ready);
+  if (ready()) return true;
+  runtime.queue->progress();
+  return ready();
+}
+
+[[gnu::always_inline]] inline bool check_handle(Call& call, MPI_Request handle) {
+  return handle == finished_send() || handle == MPI_REQUEST_NULL ||
+         check_request(call, handle) != nullptr;
+}
+
+[[gnu::always_inline]] inline bool check_handles(Call& call, int count,
+                                                 const MPI_Request* handles) {
+  if (!call.enter() || !call.check_array(handles, count, "array_of_requests")) return false;
+  for (int i = 0; i < count; ++i) {
+    if (!check_handle(call, handles[i])) return false;
+  }
+  return true;
+}
+
+int report_empty(MPI_Status* out) {
+  describe_in(out, empty_status);
+  if (out != MPI_STATUS_IGNORE) out->MPI_ERROR = MPI_SUCCESS;
+  return MPI_SUCCESS;
+}
+
+/// Only a call's first failure runs an error handler.
+[[gnu::cold]] int report_failure(Call& call, const Pending& pending, const Status& status,
+                                 MPI_Status* out) {
+  if (call.error() != MPI_SUCCESS) {
+    describe_in(out, status);
+    return error_class_of(status.error);
+  }
+  call.set_communicator(pending.communicator);
+  return report(call, status, out);
+}
+
+[[gnu::always_inline]] inline int report_request(Call& call, const Pending& pending,
+                                                 const Status& status, MPI_Status* out) {
+  if (!status.ok()) return report_failure(call, pending, status, out);
+  describe_in(out, status);
+  return MPI_SUCCESS;
+}
+
+int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* out) {
+  if (!pending.active) return report_empty(out);
+  reach<Patience::wait>([&] { return pending.task->done(); });
+  pending.active = false;
+  const int error = report_request(call, pending, pending.task->status(), out);
+  if (!pending.persistent) remove_request(handle, pending);
+  return error;
+}
+
+/// Waits for a request, reports it, and frees it or makes it inactive.
+[[gnu::always_inline]] inline int collect(Call& call, MPI_Request& handle, MPI_Status* out) {
+  if (handle == finished_send()) {
+    handle = MPI_REQUEST_NULL;
+    return report_empty(out);
+  }
+  Pending* pending = pending_requests.find(handle);
+  if (pending == nullptr) {
+    handle = MPI_REQUEST_NULL;
+    return report_empty(out);
+  }
+  if (pending->task) [[unlikely]]
+    return collect_task(call, handle, *pending, out);
+  const int error = report_request(call, *pending, runtime.queue->wait(pending->request), out);
+  remove_request(handle, *pending);
+  return error;
+}
+
+/// Reports a request that is not running, and leaves it as it is.
+int collect(Call& call, const MPI_Request& handle, MPI_Status* out) {
+  const Pending* pending = pending_requests.find(handle);
+  if (pending == nullptr || !pending->active) return report_empty(out);
+  return report_request(call, *pending, pending->status(), out);
+}
+
+/// As collect(), for the calls that put each request's error in an array of statuses.
+template <class Handle>
+[[gnu::always_inline]] inline void collect_into(Call& call, Handle& handle, MPI_Status* statuses,
+                                                int position) {
+  if (statuses == MPI_STATUSES_IGNORE) {
+    collect(call, handle, MPI_STATUS_IGNORE);
+  } else {
+    statuses[position].MPI_ERROR = collect(call, handle, &statuses[position]);
+  }
+}
+
+int result_of_several(const Call& call) {
+  return call.error() == MPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_IN_STATUS;
+}
+
+template <class Handle>
+int collect_all(Call& call, int count, Handle* handles, MPI_Status* statuses) {
+  for (int i = 0; i < count; ++i) collect_into(call, handles[i], statuses, i);
+  return result_of_several(call);
+}
+
+template <class Handle>
+int test_one(Call call, Handle* handle, int* flag, MPI_Status* status) {
+  if (!call.enter() || !call.check_pointer(handle, "request") || !check_handle(call, *handle) ||
+      !call.check_pointer(flag, "flag")) {
+    return call.error();
+  }
+  *flag = reach<Patience::test>([&] { return phase_of(*handle) != Phase::running; });
+  return *flag ? collect(call, *handle, status) : MPI_SUCCESS;
+}
+
+template <class Handle>
+int test_all(Call call, int count, Handle* handles, int* flag, MPI_Status* statuses) {
+  if (!check_handles(call, count, handles) || !call.check_pointer(flag, "flag")) {
+    return call.error();
+  }
+  const auto running = [](MPI_Request handle) { return phase_of(handle) == Phase::running; };
+  *flag = reach<Patience::test>([&] { return std::none_of(handles, handles + count, running); });
+  return *flag ? collect_all(call, count, handles, statuses) : MPI_SUCCESS;
+}
+
+/// False if the requests that are active are all still running. Otherwise `index` is that of the
+/// first one done, or MPI_UNDEFINED if none is active.
+template <Patience patience>
+bool find_done(int count, const MPI_Request* handles, int& index) {
+  index = MPI_UNDEFINED;
+  return reach<patience>([&] {
+    bool any_running = false;
+    for (int i = 0; i < count; ++i) {
+      const Phase phase = phase_of(handles[i]);
+      any_running |= phase == Phase::running;
+      if (phase == Phase::done) {
+        index = i;
+        return true;
+      }
+    }
+    return !any_running;
+  });
+}
+
+template <Patience patience, class Handle>
+int complete_any(Call call, int count, Handle* handles, int* index, int* flag, MPI_Status* status) {
+  if (!check_handles(call, count, handles) || !call.check_pointer(index, "index") ||
+      !call.check_pointer(flag, "flag")) {
+    return call.error();
+  }
+  *flag = find_done<patience>(count, handles, *index);
+  if (!*flag) return MPI_SUCCESS;
+  return *index == MPI_UNDEFINED ? report_empty(status) : collect(call, handles[*index], status);
+}
+
+template <Patience patience, class Handle>
+int complete_some(Call call, int count, Handle* handles, int* outcount, int* indices,
+                  MPI_Status* statuses) {
+  if (!check_handles(call, count, handles) || !call.check_pointer(outcount, "outcount") ||
+      !call.check_array(indices, count, "array_of_indices")) {
+    return call.error();
+  }
+  // Even if one is done already: a server that restarts that one each time must not starve others.
+  runtime.queue->progress();
+  int first = 0;
+  *outcount = 0;
+  if (!find_done<patience>(count, handles, first)) return MPI_SUCCESS;
+  if (first == MPI_UNDEFINED) {
+    *outcount = MPI_UNDEFINED;
+    return MPI_SUCCESS;
+  }
+  for (int i = first; i < count; ++i) {
+    if (phase_of(handles[i]) != Phase::done) continue;
+    indices[*outcount] = i;
+    collect_into(call, handles[i], statuses, (*outcount)++);
+  }
+  return result_of_several(call);
+}
+
+}  // namespace
+
+TAGWIRE_MPI(MPI_Wait)(MPI_Request* request, MPI_Status* status) {
+  Call call{__func__};
+  if (!call.enter() || !call.check_pointer(request, "request") || !check_handle(call, *request)) {
+    return call.error();
+  }
+  return collect(call, *request, status);
+}
+
+TAGWIRE_MPI(MPI_Test)(MPI_Request* request, int* flag, MPI_Status* status) {
+  return test_one(Call{__func__}, request, flag, status);
+}
+
+TAGWIRE_MPI(MPI_Request_get_status)(MPI_Request request, int* flag, MPI_Status* status) {
+  return test_one(Call{__func__}, &std::as_const(request), flag, status);
+}
+
+TAGWIRE_MPI(MPI_Waitall)(int count, MPI_Request requests[], MPI_Status statuses[]) {
+  Call call{__func__};
+  if (!check_handles(call, count, requests)) return call.error();
+  return collect_all(call, count, requests, statuses);
+}
+
+TAGWIRE_MPI(MPI_Testall)(int count, MPI_Request requests[], int* flag, MPI_Status statuses[]) {
+  return test_all(Call{__func__}, count, requests, flag, statuses);
+}
+
+TAGWIRE_MPI(MPI_Request_get_status_all)
+(int count, const MPI_Request requests[], int* flag, MPI_Status statuses[]) {
+  return test_all(Call{__func__}, count, requests, flag, statuses);
+}
+
+TAGWIRE_MPI(MPI_Waitany)(int count, MPI_Request requests[], int* index, MPI_Status* status) {
+  int flag = 0;
+  return complete_any<Patience::wait>(Call{__func__}, count, requests, index, &flag, status);
+}
+
+TAGWIRE_MPI(MPI_Testany)
+(int count, MPI_Request requests[], int* index, int* flag, MPI_Status* status) {
+  return complete_any<Patience::test>(Call{__func__}, count, requests, index, flag, status);
+}
+
+TAGWIRE_MPI(MPI_Request_get_status_any)
+(int count, const MPI_Request requests[], int* index, int* flag, MPI_Status* status) {
+  return complete_any<Patience::test>(Call{__func__}, count, requests, index, flag, status);
+}
+
+TAGWIRE_MPI(MPI_Waitsome)
+(int count, MPI_Request requests[], int* outcount, int indices[], MPI_Status statuses[]) {
+  return complete_some<Patience::wait>(Call{__func__}, count, requests, outcount, indices,
+                                       statuses);
+}
+
+TAGWIRE_MPI(MPI_Testsome)
+(int count, MPI_Request requests[], int* outcount, int indices[], MPI_Status statuses[]) {
+  return complete_some<Patience::test>(Call{__func__}, count, requests, outcount, indices,
+                                       statuses);
+}
+
+TAGWIRE_MPI(MPI_Request_get_status_some)
+(int count, const MPI_Request requests[], int* outcount, int indices[], MPI_Status statuses[]) {
+  return complete_some<Patience::test>(Call{__func__}, count, requests, outcount, indices,
+                                       statuses);
+}
+
+}  // namespace tagwire::mpi

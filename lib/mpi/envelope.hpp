@@ -1,0 +1,83 @@
+// How MPI's ranks, tags and statuses map to the queue's.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "lib/mpi/call.hpp"
+
+namespace tagwire::mpi {
+
+/// The sender's rank in the communicator travels above the tag, so a status needs no translation.
+constexpr Tag make_tag(int source, int tag) {
+  return Tag{std::uint64_t{static_cast<std::uint32_t>(source)} << 32 |
+             static_cast<std::uint32_t>(tag)};
+}
+
+inline constexpr Status empty_status{.tag = make_tag(MPI_ANY_SOURCE, MPI_ANY_TAG)};
+inline constexpr Status proc_null_status{.tag = make_tag(MPI_PROC_NULL, MPI_ANY_TAG)};
+
+/// Where a send goes, or what a receive accepts.
+struct Envelope {
+  Rank peer = MPI_PROC_NULL;
+  Pattern pattern{Tag{}};
+
+  [[nodiscard]] bool proc_null() const { return peer == MPI_PROC_NULL; }
+  [[nodiscard]] Label label() const { return {pattern.tag, pattern.context}; }
+};
+
+[[nodiscard, gnu::always_inline]] inline bool check_destination(Call& call, int destination,
+                                                                int tag, Envelope& envelope) {
+  const Communicator& communicator = call.communicator();
+  if (tag < 0) return call.reject(MPI_ERR_TAG, "tag {} is negative", tag);
+  if (destination == MPI_PROC_NULL) [[unlikely]]
+    return true;
+  if (!call.check_rank(destination, "destination")) return false;
+  envelope = {communicator.queue_rank(destination),
+              {make_tag(communicator.rank(), tag), communicator.point_to_point_context()}};
+  return true;
+}
+
+[[nodiscard, gnu::always_inline]] inline bool check_source(Call& call, int source, int tag,
+                                                           Envelope& envelope) {
+  const Communicator& communicator = call.communicator();
+  const bool open_source = source == MPI_ANY_SOURCE;
+  const bool open_tag = tag == MPI_ANY_TAG;
+  if (tag < 0 && !open_tag) {
+    return call.reject(MPI_ERR_TAG, "tag {} is negative and not MPI_ANY_TAG", tag);
+  }
+  if (source == MPI_PROC_NULL) [[unlikely]]
+    return true;
+  if (!open_source && !call.check_rank(source, "source")) return false;
+  const auto ignore = static_cast<std::uint64_t>(make_tag(open_source ? -1 : 0, open_tag ? -1 : 0));
+  envelope = {open_source ? any_source : communicator.queue_rank(source),
+              {make_tag(source, tag), communicator.point_to_point_context(), ignore}};
+  return true;
+}
+
+// MPI_Status::MPI_internal holds the length in bytes, then whether the request was cancelled.
+inline constexpr int cancelled_word = 2;
+
+inline std::size_t length_in(const MPI_Status& status) {
+  std::size_t length = 0;
+  std::memcpy(&length, status.MPI_internal, sizeof length);
+  return length;
+}
+
+/// Fills in all but MPI_ERROR, which belongs to the calls that complete several requests.
+inline void describe_in(MPI_Status* out, const Status& status) {
+  if (out == MPI_STATUS_IGNORE) return;
+  const auto tag = static_cast<std::uint64_t>(status.tag);
+  out->MPI_SOURCE = static_cast<int>(tag >> 32);
+  out->MPI_TAG = static_cast<int>(tag);
+  std::memcpy(out->MPI_internal, &status.length, sizeof status.length);
+  out->MPI_internal[cancelled_word] = status.error == Errc::cancelled ? 1 : 0;
+}
+
+/// Ends a call that completes one operation.
+inline int report(Call& call, const Status& status, MPI_Status* out) {
+  describe_in(out, status);
+  return status.error == Errc::cancelled || call.check(status) ? MPI_SUCCESS : call.error();
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,110 @@
+#include "lib/mpi/error_handler.hpp"
+
+#include "lib/mpi/call.hpp"
+#include "lib/mpi/error_class.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+struct UserHandler {
+  explicit UserHandler(MPI_Comm_errhandler_function* its_function) : function(its_function) {}
+
+  MPI_Comm_errhandler_function* function;
+  std::size_t references = 1;  ///< The user's handles, and communicators.
+};
+
+constinit HandleTable<MPI_Errhandler, UserHandler> user_handlers;
+
+/// MPI-4 moved errors that concern no communicator from MPI_COMM_WORLD to MPI_COMM_SELF. Older
+/// programs set only the former's handler, so it serves until the latter is given one.
+constinit bool self_has_handler = false;
+
+void retain(const Guard& /*held*/, MPI_Errhandler handle) {
+  if (UserHandler* handler = user_handlers.find(handle)) ++handler->references;
+}
+
+void release(const Guard& held, MPI_Errhandler handle) {
+  UserHandler* handler = user_handlers.find(handle);
+  if (handler != nullptr && --handler->references == 0) user_handlers.remove(held, handle);
+}
+
+bool check_handler(Call& call, MPI_Errhandler handle) {
+  return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT ||
+         handle == MPI_ERRORS_RETURN || user_handlers.find(handle) != nullptr ||
+         call.reject_handle(MPI_ERR_ERRHANDLER, "error handler", bits_of(handle));
+}
+
+}  // namespace
+
+void assign(const Guard& held, ErrorHandler& place, ErrorHandler handler) {
+  retain(held, handler.handle);
+  release(held, std::exchange(place, handler).handle);
+}
+
+void raise_error(const Communicator* communicator, int error_class, const std::string& message) {
+  ErrorHandler handler;
+  MPI_Comm comm = MPI_COMM_NULL;
+  {
+    const Guard guard;
+    if (communicator == nullptr) communicator = self_has_handler ? self : world;
+    if (communicator != nullptr) {
+      handler = communicator->error_handler;
+      comm = communicator->handle;
+    }
+  }
+  remember_error(error_class, message);
+  if (handler.function != nullptr) {
+    handler.function(&comm, &error_class);
+  } else if (handler.handle != MPI_ERRORS_RETURN) {
+    const std::string_view name = error_class_name(error_class);
+    abort_job(error_class, name.empty() ? message : fmt::format("{} ({})", message, name));
+  }
+}
+
+TAGWIRE_MPI(MPI_Comm_create_errhandler)
+(MPI_Comm_errhandler_function* function, MPI_Errhandler* errhandler) {
+  Call call{__func__};
+  if (!call.enter() || !call.check_pointer(reinterpret_cast<void*>(function), "the function") ||
+      !call.check_pointer(errhandler, "errhandler")) {
+    return call.error();
+  }
+  *errhandler = user_handlers.add(Guard{}, function).handle;
+  return MPI_SUCCESS;
+}
+
+TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
+  Call call{__func__};
+  if (call.check_pointer(errhandler, "errhandler") && check_handler(call, *errhandler)) {
+    release(Guard{}, std::exchange(*errhandler, MPI_ERRHANDLER_NULL));
+  }
+  return call.error();
+}
+
+TAGWIRE_MPI(MPI_Comm_set_errhandler)(MPI_Comm comm, MPI_Errhandler errhandler) {
+  Call call{__func__};
+  if (!call.enter(comm) || !check_handler(call, errhandler)) return call.error();
+  const Guard guard;
+  const UserHandler* user = user_handlers.find(errhandler);
+  assign(guard, call.communicator().error_handler,
+         {errhandler, user != nullptr ? user->function : nullptr});
+  self_has_handler |= comm == MPI_COMM_SELF;
+  return MPI_SUCCESS;
+}
+
+TAGWIRE_MPI(MPI_Comm_get_errhandler)(MPI_Comm comm, MPI_Errhandler* errhandler) {
+  Call call{__func__};
+  if (!call.enter(comm) || !call.check_pointer(errhandler, "errhandler")) return call.error();
+  const Guard guard;
+  *errhandler = call.communicator().error_handler.handle;
+  retain(guard, *errhandler);
+  return MPI_SUCCESS;
+}
+
+TAGWIRE_MPI(MPI_Comm_call_errhandler)(MPI_Comm comm, int errorcode) {
+  Call call{__func__};
+  if (!call.enter(comm)) return call.error();
+  call.fail(errorcode, "the program raised error code {}", errorcode);
+  return MPI_SUCCESS;
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,24 @@
+mpi_headers = include_directories('../../include/mpi')
+# A directory of its own, so that it never shadows another library's mpi.h.
+mpi_header_dir = get_option('includedir') / 'tagwire' / 'mpi'
+install_headers('../../include/mpi/mpi.h', install_dir: mpi_header_dir)
+
+subdir('collectives')
+
+mpi_library = shared_library('mpi_abi',
+  'attached_buffer.cpp', 'call.cpp', 'communicator.cpp', 'completion.cpp', 'datatype.cpp',
+  'environment.cpp', 'error_class.cpp', 'error_handler.cpp', 'exchange.cpp', 'pending.cpp',
+  'point_to_point.cpp', 'predefined_datatypes.cpp', 'probe.cpp', 'status.cpp', 'unsupported.cpp',
+  collective_sources,
+  cpp_args: '-DPROJECT_VERSION="@0@"'.format(meson.project_version()),
+  include_directories: mpi_headers,
+  dependencies: [base, tagwire_dep],
+  gnu_symbol_visibility: 'inlineshidden',
+  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  link_depends: 'exports.map',
+  soversion: 1,
+  install: true,
+  install_rpath: '$ORIGIN',
+)
+
+mpi_dep = declare_dependency(link_with: mpi_library, include_directories: mpi_headers)

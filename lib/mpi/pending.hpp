@@ -1,0 +1,72 @@
+// What an MPI_Request stands for.
+#pragma once
+
+#include <memory>
+#include <utility>
+
+#include "lib/mpi/call.hpp"
+
+namespace tagwire::mpi {
+
+/// Anything more than one request of the queue on the user's own bytes. A task advances through
+/// the queue's requests and callbacks, so any wait drives it.
+class Task {
+ public:
+  Task() = default;
+  Task(const Task&) = delete;
+  Task& operator=(const Task&) = delete;
+  virtual ~Task() = default;
+
+  /// Runs once, or at each MPI_Start if the request is persistent. False as for Call's checks.
+  [[nodiscard]] virtual bool start(Call& call) = 0;
+  /// Must neither call the queue nor take the Guard.
+  [[nodiscard]] virtual bool done() const = 0;
+  /// Valid once done().
+  [[nodiscard]] virtual Status status() const = 0;
+  virtual void cancel() {}
+};
+
+struct Pending {
+  Pending(Communicator* its_communicator, Request its_request)
+      : communicator(its_communicator), request(std::move(its_request)) {}
+
+  [[nodiscard]] bool done() const { return task ? task->done() : request.done(); }
+  [[nodiscard]] Status status() const { return task ? task->status() : request.status(); }
+
+  Communicator* communicator;  ///< Retained, for its error handler.
+  Request request;             ///< Empty if there is a task.
+  std::unique_ptr<Task> task;
+  bool persistent = false;
+  bool active = true;
+};
+
+inline constinit HandleTable<MPI_Request, Pending> pending_requests;
+
+/// The handle of every send that finished as it was posted. No object stands behind it.
+inline MPI_Request finished_send() { return handle_from<MPI_Request>(4096); }
+
+[[gnu::always_inline]] inline MPI_Request add_request(Communicator& communicator, Request request) {
+  const Guard guard;
+  communicator.retain(guard);
+  return pending_requests.add(guard, &communicator, std::move(request)).handle;
+}
+
+[[gnu::always_inline]] inline void remove_request(MPI_Request& handle, Pending& pending) {
+  const Guard guard;
+  Communicator* communicator = pending.communicator;
+  pending_requests.remove(guard, std::exchange(handle, MPI_REQUEST_NULL));
+  communicator->release(guard);
+}
+
+/// Null, after raising MPI_ERR_REQUEST, unless an object stands behind the handle.
+inline Pending* check_request(Call& call, MPI_Request handle) {
+  Pending* pending = pending_requests.find(handle);
+  if (pending == nullptr) call.reject_handle(MPI_ERR_REQUEST, "request", bits_of(handle));
+  return pending;
+}
+
+/// These end a call that makes a request, on the call's communicator.
+int start_task(Call& call, std::unique_ptr<Task> task, MPI_Request* request);
+int add_persistent_task(Call& call, std::unique_ptr<Task> task, MPI_Request* request);
+
+}  // namespace tagwire::mpi

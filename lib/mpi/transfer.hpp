@@ -1,0 +1,77 @@
+// One checked send or receive, and the task that carries it beyond the call.
+#pragma once
+
+#include "lib/mpi/envelope.hpp"
+#include "lib/mpi/pending.hpp"
+
+namespace tagwire::mpi {
+
+/// A ready send is a standard one: knowing that the receive is posted saves nothing here.
+enum class Mode { standard, synchronous, buffered, receive };
+
+/// The arguments of a send or a receive, as the user gave them.
+struct Arguments {
+  const void* buffer;
+  MPI_Count count;
+  MPI_Datatype datatype;
+  int peer;
+  int tag;
+};
+
+struct Transfer {
+  Elements data;
+  Envelope envelope;
+
+  [[nodiscard, gnu::always_inline]] bool check(Call& call, Mode mode, const Arguments& given) {
+    return call.check_elements(given.buffer, given.count, given.datatype, data) &&
+           (mode == Mode::receive ? check_source(call, given.peer, given.tag, envelope)
+                                  : check_destination(call, given.peer, given.tag, envelope));
+  }
+
+  /// Empty for MPI_PROC_NULL. Not for buffered sends.
+  [[gnu::always_inline]] Request post(Mode mode) {
+    Queue& queue = *runtime.queue;
+    if (envelope.proc_null()) return {};
+    switch (mode) {
+      case Mode::receive: return queue.irecv(envelope.peer, envelope.pattern, data.recv_buffer());
+      case Mode::synchronous:
+        return queue.issend(envelope.peer, envelope.label(), data.send_buffer());
+      default: return queue.isend(envelope.peer, envelope.label(), data.send_buffer());
+    }
+  }
+
+  /// Blocks. Not for buffered sends.
+  [[gnu::always_inline]] Status run(Mode mode) {
+    Queue& queue = *runtime.queue;
+    if (envelope.proc_null()) return proc_null_status;
+    switch (mode) {
+      case Mode::receive: return queue.recv(envelope.peer, envelope.pattern, data.recv_buffer());
+      case Mode::synchronous:
+        return queue.ssend(envelope.peer, envelope.label(), data.send_buffer());
+      default: return queue.send(envelope.peer, envelope.label(), data.send_buffer());
+    }
+  }
+};
+
+class TransferTask : public Task {
+ public:
+  TransferTask(Mode mode, Transfer what) : transfer(std::move(what)), mode_(mode) {}
+
+  bool start(Call& call) override;
+  [[nodiscard]] bool done() const override { return !request || request.done(); }
+  [[nodiscard]] Status status() const override {
+    return request ? request.status() : proc_null_status;
+  }
+  void cancel() override {
+    if (request) runtime.queue->cancel(request);
+  }
+
+ protected:
+  Transfer transfer;
+  Request request;
+
+ private:
+  Mode mode_;
+};
+
+}  // namespace tagwire::mpi

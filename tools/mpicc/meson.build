@@ -1,0 +1,18 @@
+# The wrappers to install. Those for the build tree are made from `wrappers` one level up.
+wrapper_template = files('mpicc.sh.in')
+wrappers = {
+  'tagwire-mpicc': {'LANGUAGE': 'C', 'COMPILER': 'cc', 'VARIABLE': 'TAGWIRE_CC'},
+  'tagwire-mpicxx': {'LANGUAGE': 'C++', 'COMPILER': 'c++', 'VARIABLE': 'TAGWIRE_CXX'},
+}
+
+foreach name, language : wrappers
+  configure_file(input: wrapper_template, output: name,
+    configuration: language + {
+      'INCLUDE_DIR': (get_option('prefix') / mpi_header_dir).replace('\'', '\'\\\'\''),
+      'LIBRARY_DIR': (get_option('prefix') / get_option('libdir')).replace('\'', '\'\\\'\''),
+      'SANITIZERS': get_option('b_sanitize'),
+    },
+    install_dir: get_option('bindir'),
+    install_mode: 'rwxr-xr-x',
+  )
+endforeach

@@ -214,7 +214,10 @@ class FrontEnd {
       return 128 + interrupt_;
     }
     // `| head` ends a job as quietly as it ends any program.
-    if (!output_closed_ || failure->signal != SIGPIPE) err.say(failure->text);
+    if (output_closed_ && failure->signal == SIGPIPE) {
+      return status_of_output_ != 0 ? status_of_output_ : failure->status;
+    }
+    err.say(failure->text);
     return failure->status;
   }
 

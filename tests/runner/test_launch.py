@@ -1,0 +1,157 @@
+"""tagwire-run's command line, and the surroundings that it gives to ranks."""
+
+import os
+import resource
+from pathlib import Path
+
+import pytest
+
+CPUS = "grep Cpus_allowed_list /proc/self/status | cut -f2"
+
+
+def test_each_rank_knows_its_place(run_job):
+    result = run_job(5, "sh", "-c", "echo $TAGWIRE_RANK/$TAGWIRE_SIZE")
+    assert sorted(result.stdout.split()) == [f"{rank}/5" for rank in range(5)]
+    assert result.stderr == ""
+
+
+@pytest.mark.parametrize("plugins", [{}, {"HWLOC_PLUGINS_PATH": "/somewhere"}])
+def test_only_three_variables_are_added(run, run_job, plugins):
+    alone = set(run("env", "-0", env=plugins).stdout.split("\0"))
+    launched = set(run_job(1, "env", "-0", env=plugins).stdout.split("\0"))
+    changed = {entry.split("=")[0] for entry in alone ^ launched}
+    assert changed == {"TAGWIRE_RANK", "TAGWIRE_SIZE", "TAGWIRE_LAUNCHER"}
+
+
+def test_arguments_arrive_byte_for_byte(run_job):
+    words = [b"", b"-n", b"--", b"--help", b"++", b":", b"[a,b]", b"a b\n", b"\xff\xfe", b"'$x\"\\"]
+    words += [b"y" * 100_000] * 8
+    result = run_job(1, "printf", r"%s\0", *words, text=False)
+    assert result.stdout.split(b"\0")[:-1] == words
+
+
+@pytest.mark.parametrize("count", ["-n 2", "-n2", "-np 2", "--np=2", "-n 02 --"])
+def test_spellings_of_the_count(run, runner, count):
+    assert run(runner, *count.split(), "echo", "x").stdout == "x\nx\n"
+
+
+@pytest.mark.parametrize(
+    "arguments, complaint",
+    [
+        ("", "no program"),
+        ("-n 2", "no program"),
+        ("true", "-n N"),
+        ("-n", "--np"),
+        ("-n 0 true", "'0'"),
+        ("-n -1 true", "'-1'"),
+        ("-n 2x true", "'2x'"),
+        ("-n true", "'true'"),
+        ("-n 99999999999 true", "from 1 to 65536"),
+        ("-n 2 --frobnicate true", "--frobnicate"),
+        ("-n 2 --bind-to moon true", "moon"),
+        ("-n 2 --kill-after soon true", "--kill-after: 'soon'"),
+    ],
+)
+def test_bad_options_are_named(run, runner, arguments, complaint):
+    result = run(runner, *arguments.split(), check=False)
+    assert result.returncode == 2
+    assert complaint in result.stderr
+
+
+def test_help_and_version(run, runner):
+    assert "PROGRAM [ARG...]" in run(runner, "--help").stdout
+    assert run(runner, "--version").stdout.startswith("tagwire-run ")
+
+
+@pytest.mark.parametrize(
+    "name, status, cause",
+    [
+        ("absent", 127, "No such file"),
+        ("./plain", 126, "Permission denied"),
+        ("./folder", 126, "Is a directory"),
+        ("./orphan", 127, "interpreter"),
+    ],
+)
+def test_a_program_that_cannot_run_is_reported_once(run_job, tmp_path, name, status, cause):
+    (tmp_path / "plain").touch()
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "orphan").write_text("#!/no/such/shell\n")
+    (tmp_path / "orphan").chmod(0o755)
+    result = run_job(4, name, cwd=tmp_path, check=False, env={"PATH": "/usr/bin"})
+    assert result.returncode == status
+    [line] = result.stderr.splitlines()
+    assert f"'{name}'" in line and cause in line
+
+
+def test_the_working_directory_is_searched_last(run_job, tmp_path):
+    for name in ("local", "echo"):
+        (tmp_path / name).write_text("#!/bin/sh\necho here\n")
+        (tmp_path / name).chmod(0o755)
+    assert run_job(1, "local", cwd=tmp_path).stdout == "here\n"
+    assert run_job(1, "echo", "path", cwd=tmp_path).stdout == "path\n"
+
+
+def open_files(soft, hard):
+    return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.mark.parametrize("soft, hard", [(256, 2048), (1024, 1024)])
+def test_256_ranks_see_the_original_descriptor_limit(run_job, build_dir, soft, hard):
+    rank = build_dir / "tests/runner/scripted-rank"
+    script = 'ulimit -n; exec "$0" join next enter await finalize'
+    result = run_job(256, "sh", "-c", script, rank, preexec_fn=open_files(soft, hard))
+    assert result.stdout.split() == [str(soft)] * 256
+
+
+def test_too_low_a_hard_limit_is_refused(run_job):
+    result = run_job(256, "echo", check=False, preexec_fn=open_files(100, 100))
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "ulimit -Hn" in result.stderr
+
+
+@pytest.fixture
+def two_cores():
+    """Two processors on different cores, and the Popen option that confines a job to them."""
+    if "@tagwire-core-" in Path("/proc/net/unix").read_text():
+        pytest.skip("another tagwire job holds cores")
+    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
+    cores = {Path(siblings.format(cpu)).read_text(): cpu for cpu in os.sched_getaffinity(0)}
+    if len(cores) < 2:
+        pytest.skip("needs two cores")
+    cpus = list(cores.values())[:2]
+    return set(map(str, cpus)), {"preexec_fn": lambda: os.sched_setaffinity(0, cpus)}
+
+
+def test_two_ranks_get_a_core_each(run_job, two_cores):
+    cpus, confined = two_cores
+    assert set(run_job(2, "sh", "-c", CPUS, **confined).stdout.split()) == cpus
+
+
+def test_ranks_stay_inside_the_given_cpuset(run_job):
+    last = max(os.sched_getaffinity(0))
+    confined = {"preexec_fn": lambda: os.sched_setaffinity(0, [last])}
+    for ranks in (1, 3):
+        result = run_job(ranks, "sh", "-c", CPUS, **confined)
+        assert result.stdout.split() == [str(last)] * ranks
+
+
+def test_two_jobs_take_different_cores(start, runner, run_job, build_dir, two_cores):
+    cpus, confined = two_cores
+    jobs = [start(runner, "-n", 1, "sh", "-c", f"{CPUS}; sleep 60", **confined) for _ in range(2)]
+    assert {job.stdout.readline().strip() for job in jobs} == cpus
+
+    info = (build_dir / "tests/runner/scripted-rank", "join", "info", "finalize")
+    assert '"crowded": true' in run_job(1, *info, **confined).stdout
+    for job in jobs:
+        job.terminate()
+        job.wait(10)
+    assert run_job(2, *info, **confined).stdout.count('"crowded": false') == 2
+    assert run_job(3, *info, **confined).stdout.count('"crowded": true') == 3
+
+
+@pytest.mark.parametrize("options", ["-n 1 --bind-to none", "-n 3"])
+def test_unbound_ranks_keep_the_whole_cpuset(run, runner, two_cores, options):
+    _, confined = two_cores
+    whole = run("sh", "-c", CPUS, **confined).stdout.split()
+    result = run(runner, *options.split(), "sh", "-c", CPUS, **confined)
+    assert set(result.stdout.split()) == set(whole)

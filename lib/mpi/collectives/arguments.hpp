@@ -1,0 +1,92 @@
+// The arguments of the collectives: checked, and turned into what the algorithms take.
+#pragma once
+
+#include "lib/mpi/call.hpp"
+#include "lib/mpi/collectives/algorithms.hpp"
+
+namespace tagwire::mpi {
+
+/// A buffer as the user described it.
+struct BufferArgument {
+  const void* buffer;
+  MPI_Count count;
+  MPI_Datatype type;
+
+  [[nodiscard]] bool in_place() const { return buffer == MPI_IN_PLACE; }
+
+  [[nodiscard]] bool check(Call& call, Elements& elements) const {
+    // With a count of 0 any other address will do, but not this one.
+    if (in_place()) return call.reject(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed here");
+    return call.check_elements(buffer, count, type, elements);
+  }
+
+  /// As a buffer with `count` elements for each rank.
+  [[nodiscard]] bool check(Call& call, Parts& parts) const {
+    Elements first;
+    if (!check(call, first)) return false;
+    parts = Parts::repeating(first);
+    return true;
+  }
+};
+
+/// The buffer of a "v" call.
+struct ListedArgument {
+  const void* buffer;
+  const int* counts;
+  const int* displacements;
+  MPI_Datatype type;
+
+  [[nodiscard]] bool in_place() const { return buffer == MPI_IN_PLACE; }
+
+  [[nodiscard]] bool check(Call& call, Parts& parts) const {
+    if (!call.check_pointer(counts, "the array of counts") ||
+        !call.check_pointer(displacements, "the array of displacements")) {
+      return false;
+    }
+    const auto [least, most] = std::minmax_element(counts, counts + call.communicator().size());
+    Elements origin;
+    if (!call.check_count(*least) || !BufferArgument{buffer, *most, type}.check(call, origin)) {
+      return false;
+    }
+    parts = Parts::listed(origin, counts, displacements);
+    return true;
+  }
+};
+
+/// This rank's own data, and the buffer that has everyone's: gathers and scatters.
+struct OneAndAll {
+  Elements mine;
+  Parts all;
+
+  /// `all` counts only at a rank that `has_all`, and only there may `mine` be in place.
+  template <class Argument>
+  [[nodiscard]] bool check(Call& call, const BufferArgument& one, const Argument& every,
+                           bool has_all) {
+    if (has_all && !every.check(call, all)) return false;
+    if (!has_all || !one.in_place()) return one.check(call, mine);
+    mine = all[call.communicator().rank()];
+    return true;
+  }
+};
+
+struct Reduction {
+  Elements mine;
+  Elements result;
+  Operation operation = nullptr;
+
+  /// `output` counts only at a rank that `gets_result`, and only there may `input` be in place.
+  [[nodiscard]] bool check(Call& call, BufferArgument input, void* output, MPI_Op op,
+                           bool gets_result) {
+    if (gets_result) {
+      if (!BufferArgument{output, input.count, input.type}.check(call, result)) return false;
+      if (input.in_place()) input.buffer = output;
+    }
+    return input.check(call, mine) && check_operation(call, op, mine.type(), operation);
+  }
+};
+
+[[nodiscard]] inline bool enter_rooted(Call& call, MPI_Comm comm, int root) {
+  return call.enter(comm) && call.check_rank(root, "root", MPI_ERR_ROOT);
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,246 @@
+// The collectives that move data without combining it.
+#include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/tree.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+// Logarithmic algorithms forward data, and so pay only while a message's fixed cost dominates.
+constexpr int min_ranks_to_forward = 5;
+constexpr std::size_t max_forwarded_part = 1024;
+constexpr std::size_t max_forwarded_alltoall_part = 128;
+constexpr std::size_t min_scattered_bcast_part = std::size_t{32} << 10;
+/// Bounds the requests that an all-to-all has in flight.
+constexpr int alltoall_batch = 16;
+
+constexpr int nobody = -1;
+
+bool worth_forwarding(const Schedule& schedule, std::size_t part_bytes, std::size_t limit) {
+  return schedule.size() >= min_ranks_to_forward && part_bytes <= limit;
+}
+
+/// Packed parts of one length, for a run of ranks.
+class Staging {
+ public:
+  Staging(Schedule& schedule, int first, int ranks, std::size_t part_bytes)
+      : memory_(schedule.scratch_bytes(ranks * part_bytes)), first_(first), bytes_(part_bytes) {}
+
+  [[nodiscard]] Elements run(int first, int ranks) const {
+    return memory_.slice((first - first_) * bytes_, ranks * bytes_);
+  }
+  [[nodiscard]] Elements of(const Subtree& tree) const { return run(tree.first, tree.ranks); }
+  [[nodiscard]] Elements operator[](int rank) const { return run(rank, 1); }
+
+ private:
+  Elements memory_;
+  int first_;
+  std::size_t bytes_;
+};
+
+/// Receives this rank's share from its parent, and passes on each child's, the farthest first.
+template <class ShareOf>
+void descend(Schedule& schedule, const Tree& tree, const ShareOf& share_of) {
+  if (!tree.is_root()) {
+    schedule.recv(tree.parent(), share_of(tree.own()));
+    schedule.fence();
+  }
+  const auto children = tree.children();
+  for (auto child = children.rbegin(); child != children.rend(); ++child) {
+    schedule.send(child->leader, share_of(*child));
+  }
+}
+
+/// Passes each part round the ring. The rank `complete`, if any, has all parts and is sent none.
+void ring_allgather(Schedule& schedule, const Elements& mine, const Parts& all, int complete) {
+  const int next = schedule.neighbour(1);
+  for (int step = 0; step < schedule.size() - 1; ++step) {
+    if (next != complete) schedule.send(next, step == 0 ? mine : all[schedule.neighbour(-step)]);
+    if (schedule.rank() == complete) continue;
+    schedule.recv(schedule.neighbour(-1), all[schedule.neighbour(-step - 1)]);
+    if (step == 0) schedule.copy(mine, all[schedule.rank()]);
+    schedule.fence();
+  }
+}
+
+/// Bruck's algorithm: each round doubles the run of parts, from its own upwards, that a rank holds.
+void doubling_allgather(Schedule& schedule, const Elements& mine, const Parts& all,
+                        std::size_t total_bytes) {
+  const int size = schedule.size();
+  const Elements packed = schedule.scratch_bytes(total_bytes);
+  const auto bytes_of_first = [&](int parts) {
+    std::size_t bytes = 0;
+    for (int i = 0; i < parts; ++i) bytes += all[schedule.neighbour(i)].bytes();
+    return bytes;
+  };
+  schedule.copy(mine, packed.slice(0, bytes_of_first(1)));
+  for (int held = 1; held < size; held *= 2) {
+    const int parts = std::min(held, size - held);
+    const std::size_t end = bytes_of_first(held);
+    schedule.send(schedule.neighbour(-held), packed.slice(0, bytes_of_first(parts)));
+    schedule.recv(schedule.neighbour(held), packed.slice(end, bytes_of_first(held + parts) - end));
+    schedule.fence();
+  }
+  std::size_t offset = 0;
+  for (int i = 0; i < size; ++i) {
+    const Elements part = all[schedule.neighbour(i)];
+    schedule.copy(packed.slice(offset, part.bytes()), part);
+    offset += part.bytes();
+  }
+}
+
+/// Cuts at bytes, since ranks may describe the same data with different types.
+void scatter_then_allgather(Schedule& schedule, const Elements& data, int root) {
+  const Elements bytes = data.type().contiguous() ? Elements::of_bytes(data.base(), data.bytes())
+                                                  : schedule.scratch_bytes(data.bytes());
+  const Parts parts = Parts::dividing(bytes, schedule.size());
+  const Elements mine = parts[schedule.rank()];
+  if (schedule.rank() == root) schedule.copy(data, bytes);
+  plan_scatterv(schedule, mine, parts, root);
+  schedule.fence();
+  ring_allgather(schedule, mine, parts, root);
+  if (schedule.rank() != root) schedule.copy(bytes, data);
+}
+
+/// Bruck's algorithm: a part that must go `d` ranks further makes one hop for each bit of `d`.
+void hopping_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
+  const int size = schedule.size();
+  const std::size_t bytes = incoming[0].bytes();
+  const Staging by_distance{schedule, 0, size, bytes};
+  const Staging leaving{schedule, 0, size / 2, bytes};
+  const Staging arriving{schedule, 0, size / 2, bytes};
+  for (int d = 0; d < size; ++d) schedule.copy(outgoing[schedule.neighbour(d)], by_distance[d]);
+  for (int hop = 1; hop < size; hop *= 2) {
+    const auto for_each_hopping_run = [&](const auto& visit) {
+      int packed = 0;
+      for (int d = hop; d < size; d += 2 * hop) {
+        const int parts = std::min(hop, size - d);
+        visit(by_distance.run(d, parts), packed, parts);
+        packed += parts;
+      }
+      return packed;
+    };
+    const int moved = for_each_hopping_run([&](const Elements& run, int at, int parts) {
+      schedule.copy(run, leaving.run(at, parts));
+    });
+    schedule.send(schedule.neighbour(hop), leaving.run(0, moved));
+    schedule.recv(schedule.neighbour(-hop), arriving.run(0, moved));
+    schedule.fence();
+    for_each_hopping_run([&](const Elements& run, int at, int parts) {
+      schedule.copy(arriving.run(at, parts), run);
+    });
+  }
+  for (int d = 0; d < size; ++d) schedule.copy(by_distance[d], incoming[schedule.neighbour(-d)]);
+}
+
+/// In round r, ranks whose sum is r modulo the size swap parts, through room for just one.
+void swapping_alltoall(Schedule& schedule, const Parts& parts) {
+  const int size = schedule.size();
+  std::size_t longest = 0;
+  for (int peer = 0; peer < size; ++peer) longest = std::max(longest, parts[peer].bytes());
+  const Elements room = schedule.scratch_bytes(longest);
+  for (int round = 0; round < size; ++round) {
+    const int peer = (round + size - schedule.rank()) % size;
+    if (peer == schedule.rank()) continue;
+    const Elements saved = room.slice(0, parts[peer].bytes());
+    schedule.copy(parts[peer], saved);
+    schedule.send(peer, saved);
+    schedule.recv(peer, parts[peer]);
+    schedule.fence();
+  }
+}
+
+}  // namespace
+
+// Dissemination: after round k a rank has heard, at some remove, from the 2^k before it.
+void plan_barrier(Schedule& schedule) {
+  const Elements nothing = Elements::of_bytes(nullptr, 0);
+  for (int distance = 1; distance < schedule.size(); distance *= 2) {
+    schedule.send(schedule.neighbour(distance), nothing);
+    schedule.recv(schedule.neighbour(-distance), nothing);
+    schedule.fence();
+  }
+}
+
+void plan_bcast(Schedule& schedule, const Elements& data, int root) {
+  // Up to four ranks the tree has two levels, and so moves the data no more often.
+  if (schedule.size() > 4 && data.bytes() >= min_scattered_bcast_part * schedule.size()) {
+    return scatter_then_allgather(schedule, data, root);
+  }
+  descend(schedule, Tree{schedule.rank(), schedule.size(), root},
+          [&](const Subtree&) { return data; });
+}
+
+void plan_gather(Schedule& schedule, const Elements& mine, const Parts& all, int root) {
+  const std::size_t bytes = schedule.rank() == root ? all[root].bytes() : mine.bytes();
+  if (!worth_forwarding(schedule, bytes, max_forwarded_part)) {
+    return plan_gatherv(schedule, mine, all, root);
+  }
+  const Tree tree{schedule.rank(), schedule.size(), root};
+  const Staging staging{schedule, tree.own().first, tree.own().ranks, bytes};
+  for (const Subtree& child : tree.children()) schedule.recv(child.leader, staging.of(child));
+  schedule.copy(mine, staging[schedule.rank()]);
+  schedule.fence();
+  if (!tree.is_root()) return schedule.send(tree.parent(), staging.of(tree.own()));
+  for (int rank = 0; rank < schedule.size(); ++rank) schedule.copy(staging[rank], all[rank]);
+}
+
+void plan_gatherv(Schedule& schedule, const Elements& mine, const Parts& all, int root) {
+  if (schedule.rank() != root) return schedule.send(root, mine);
+  for (int distance = 1; distance < schedule.size(); ++distance) {
+    schedule.recv(schedule.neighbour(distance), all[schedule.neighbour(distance)]);
+  }
+  schedule.copy(mine, all[root]);
+}
+
+void plan_scatter(Schedule& schedule, const Elements& mine, const Parts& all, int root) {
+  const std::size_t bytes = schedule.rank() == root ? all[root].bytes() : mine.bytes();
+  if (!worth_forwarding(schedule, bytes, max_forwarded_part)) {
+    return plan_scatterv(schedule, mine, all, root);
+  }
+  const Tree tree{schedule.rank(), schedule.size(), root};
+  const Staging staging{schedule, tree.own().first, tree.own().ranks, bytes};
+  if (tree.is_root()) {
+    for (int rank = 0; rank < schedule.size(); ++rank) schedule.copy(all[rank], staging[rank]);
+  }
+  descend(schedule, tree, [&](const Subtree& subtree) { return staging.of(subtree); });
+  schedule.copy(tree.is_root() ? all[root] : staging[schedule.rank()], mine);
+}
+
+void plan_scatterv(Schedule& schedule, const Elements& mine, const Parts& all, int root) {
+  if (schedule.rank() != root) return schedule.recv(root, mine);
+  for (int distance = 1; distance < schedule.size(); ++distance) {
+    schedule.send(schedule.neighbour(distance), all[schedule.neighbour(distance)]);
+  }
+  schedule.copy(all[root], mine);
+}
+
+void plan_allgatherv(Schedule& schedule, const Elements& mine, const Parts& all) {
+  if (schedule.size() == 1) return schedule.copy(mine, all[0]);
+  std::size_t total = 0;
+  for (int rank = 0; rank < schedule.size(); ++rank) total += all[rank].bytes();
+  if (worth_forwarding(schedule, total, max_forwarded_part * schedule.size())) {
+    return doubling_allgather(schedule, mine, all, total);
+  }
+  ring_allgather(schedule, mine, all, nobody);
+}
+
+void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
+  if (worth_forwarding(schedule, incoming[0].bytes(), max_forwarded_alltoall_part)) {
+    return hopping_alltoall(schedule, outgoing, incoming);
+  }
+  plan_alltoallv(schedule, outgoing, incoming);
+}
+
+void plan_alltoallv(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
+  if (&outgoing == &incoming) return swapping_alltoall(schedule, incoming);
+  for (int distance = 1; distance < schedule.size(); ++distance) {
+    const int to = schedule.neighbour(distance);
+    const int from = schedule.neighbour(-distance);
+    schedule.send(to, outgoing[to]);
+    schedule.recv(from, incoming[from]);
+    if (distance % alltoall_batch == 0) schedule.fence();
+  }
+  schedule.copy(outgoing[schedule.rank()], incoming[schedule.rank()]);
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,3 @@
+collective_sources = files(
+  'blocking.cpp', 'data_movement.cpp', 'operations.cpp', 'reductions.cpp', 'schedule.cpp',
+)

@@ -1,0 +1,118 @@
+// One rank's part in a collective, as a list of steps that is written first and run afterwards.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "lib/mpi/collectives/operations.hpp"
+#include "lib/mpi/communicator.hpp"
+#include "lib/mpi/datatype.hpp"
+
+namespace tagwire::mpi {
+
+/// Steps start in order. Copies and reductions finish at once; sends and receives have finished
+/// after the next fence, and the list ends with one. A failure is remembered and the remaining
+/// steps still run, so that other ranks are not left waiting.
+class Schedule {
+  struct Recycle {
+    void operator()(Schedule* schedule) const;
+  };
+
+ public:
+  using Owner = std::unique_ptr<Schedule, Recycle>;
+
+  /// An empty schedule for the communicator's next collective. It reuses the memory of old ones.
+  static Owner open(Communicator& comm);
+
+  [[nodiscard]] int rank() const { return comm_->rank(); }
+  [[nodiscard]] int size() const { return comm_->size(); }
+  /// The rank `distance` further round the ring; `distance` is at least -size().
+  [[nodiscard]] int neighbour(int distance) const {
+    const int sum = rank() + distance;
+    return sum < 0 ? sum + size() : sum >= size() ? sum - size() : sum;
+  }
+
+  void send(int to, const Elements& data) { add(Kind::send, data).peer = to; }
+  void recv(int from, const Elements& room) { add(Kind::recv, room).peer = from; }
+  void fence() { add(Kind::fence, {}); }
+
+  /// Does nothing if both are the same memory, which is how MPI_IN_PLACE is served.
+  void copy(const Elements& from, const Elements& to) {
+    if (from.base() != to.base() || to.base() == nullptr) add(Kind::copy, to).source = from;
+  }
+
+  /// `result` may be either operand. `left` stands for lower ranks than `right`.
+  void reduce(Operation operation, const Elements& left, const Elements& right,
+              const Elements& result) {
+    Step& step = add(Kind::reduce, result);
+    step.operation = operation;
+    step.source = left;
+    step.right = right.base();
+  }
+
+  /// Uninitialised room that lives as long as the schedule.
+  [[nodiscard]] Elements scratch(std::size_t count, const Datatype& type);
+  [[nodiscard]] Elements scratch_like(const Elements& model) {
+    return scratch(model.count(), model.type());
+  }
+  [[nodiscard]] Elements scratch_bytes(std::size_t bytes) {
+    return Elements::of_bytes(allocate(bytes), bytes);
+  }
+
+  /// Goes back to the first step of a schedule that has finished.
+  void rewind();
+  /// Runs the steps that need no waiting, and makes no progress on the queue. True when finished.
+  [[nodiscard]] bool advance();
+  /// Runs to the end and returns the first failure.
+  [[nodiscard]] Status finish();
+
+ private:
+  enum class Kind : std::uint8_t { send, recv, copy, reduce, fence };
+
+  struct Step {
+    Step(Kind its_kind, const Elements& its_data) : kind(its_kind), data(its_data) {}
+
+    Kind kind;
+    int peer = 0;
+    Elements data;    ///< What is sent or written.
+    Elements source;  ///< Of a copy, or the left operand.
+    const std::byte* right = nullptr;
+    Operation operation = nullptr;
+  };
+
+  struct Scratch {
+    std::unique_ptr<std::byte[]> memory;
+    std::size_t capacity = 0;
+  };
+
+  Step& add(Kind kind, const Elements& data) { return steps_.emplace_back(kind, data); }
+  std::byte* allocate(std::size_t bytes);
+  void track(Request request);
+  void run_copy(const Step& step);
+  bool transfers_finished();
+  void note(const Status& status) {
+    if (!status.ok() && outcome_.ok()) outcome_ = status;
+  }
+
+  Communicator* comm_ = nullptr;
+  Tag tag_{};
+  std::vector<Step> steps_;
+  std::size_t next_step_ = 0;
+  std::vector<Request> transfers_;
+  Status outcome_;
+  std::vector<Scratch> scratch_;
+  std::size_t scratch_used_ = 0;
+  Schedule* next_spare_ = nullptr;
+};
+
+/// Runs a collective in its blocking form. `plan` writes the steps.
+template <class Plan>
+Status run_blocking(Communicator& comm, const Plan& plan) {
+  const Schedule::Owner schedule = Schedule::open(comm);
+  plan(*schedule);
+  return schedule->finish();
+}
+
+}  // namespace tagwire::mpi

@@ -43,8 +43,11 @@ template <Mode mode>
     return start_as_task(call, mode, transfer, request);
   }
   Request posted = transfer.post(mode);
-  const bool sent = mode == Mode::standard && posted.done() && posted.status().ok();
-  *request = sent ? finished_send() : add_request(call.communicator(), std::move(posted));
+  if (mode == Mode::standard && posted.done() && posted.status().ok()) [[likely]] {
+    *request = finished_send();
+  } else {
+    *request = add_request(call.communicator(), std::move(posted));
+  }
   return MPI_SUCCESS;
 }
 

@@ -1,8 +1,8 @@
 # The wrappers to install. Those for the build tree are made from `wrappers` one level up.
 wrapper_template = files('mpicc.sh.in')
 wrappers = {
-  'tagwire-mpicc': {'LANGUAGE': 'C', 'COMPILER': 'cc', 'VARIABLE': 'TAGWIRE_CC'},
-  'tagwire-mpicxx': {'LANGUAGE': 'C++', 'COMPILER': 'c++', 'VARIABLE': 'TAGWIRE_CXX'},
+  'tagwire-mpicc': {'LANGUAGE': 'C', 'COMPILER': '${TAGWIRE_CC:-cc}'},
+  'tagwire-mpicxx': {'LANGUAGE': 'C++', 'COMPILER': '${TAGWIRE_CXX:-c++}'},
 }
 
 foreach name, language : wrappers

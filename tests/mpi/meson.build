@@ -1,0 +1,5 @@
+executable('mpi-tests', 'error_test.cpp', 'request_test.cpp',
+  dependencies: [mpi_dep, gtest_main, threads],
+)
+
+subdir('comparison')

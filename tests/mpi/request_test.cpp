@@ -1,0 +1,194 @@
+// What the comparison suite cannot show: calls newer than its Open MPI, lifetimes, and threads.
+#include <array>
+#include <climits>
+#include <numeric>
+#include <thread>
+#include <vector>
+
+#include "fixture.hpp"
+
+namespace {
+
+using Requests = Mpi;
+
+TEST_F(Requests, CarryTheHighestTagAndTheRankWithinTheCommunicator) {
+  int* highest = nullptr;
+  MPI_Comm_get_attr(world, MPI_TAG_UB, &highest, &number);
+  EXPECT_EQ(*highest, INT_MAX);
+  MPI_Comm reversed = MPI_COMM_NULL;
+  MPI_Comm_split(world, 0, -rank, &reversed);
+  MPI_Sendrecv(&rank, 1, MPI_INT, rank, INT_MAX, &number, 1, MPI_INT, MPI_ANY_SOURCE, MPI_ANY_TAG,
+               reversed, &status);
+  EXPECT_EQ(number, peer);
+  EXPECT_EQ(status.MPI_SOURCE, rank);
+  EXPECT_EQ(status.MPI_TAG, INT_MAX);
+}
+
+TEST_F(Requests, GetStatusFreesNothing) {
+  std::array<MPI_Request, 3> requests{MPI_REQUEST_NULL};
+  std::array<MPI_Status, 3> statuses{};
+  std::array<int, 3> indices{};
+  int flag = 0;
+  MPI_Irecv(nullptr, 0, MPI_INT, peer, 1, world, &requests[1]);
+  MPI_Irecv(nullptr, 0, MPI_INT, peer, 2, world, &requests[2]);
+  const auto before = requests;
+  MPI_Send(nullptr, 0, MPI_INT, peer, 2, world);
+  while (flag == 0) MPI_Request_get_status_any(3, requests.data(), &number, &flag, &status);
+  EXPECT_EQ(number, 2);
+  MPI_Request_get_status_some(3, requests.data(), &number, indices.data(), statuses.data());
+  EXPECT_EQ(number, 1);
+  EXPECT_EQ(indices[0], 2);
+  EXPECT_EQ(statuses[0].MPI_TAG, 2);
+  MPI_Request_get_status_all(3, requests.data(), &flag, statuses.data());
+  EXPECT_EQ(flag, 0);
+  MPI_Cancel(&requests[1]);
+  while (flag == 0) MPI_Request_get_status_all(3, requests.data(), &flag, statuses.data());
+  EXPECT_EQ(requests, before);
+  EXPECT_EQ(MPI_Waitall(3, requests.data(), statuses.data()), MPI_SUCCESS);
+  EXPECT_EQ(statuses[0].MPI_TAG, MPI_ANY_TAG);
+  MPI_Test_cancelled(&statuses[1], &flag);
+  EXPECT_EQ(flag, 1);
+}
+
+TEST_F(Requests, IsendrecvReplaceSwapsLargeBuffers) {
+  std::vector<int> data(large, rank);
+  MPI_Isendrecv_replace_c(data.data(), large, MPI_INT, peer, 3, peer, 3, world, &request);
+  EXPECT_EQ(MPI_Wait(&request, &status), MPI_SUCCESS);
+  MPI_Count count = 0;
+  MPI_Get_count_c(&status, MPI_INT, &count);
+  EXPECT_EQ(count, large);
+  EXPECT_TRUE(data == std::vector<int>(large, peer));
+}
+
+TEST_F(Requests, AFlushEndsWhenTheBufferedMessagesHaveLeft) {
+  std::vector<char> data(large, 'a');
+  MPI_Comm_attach_buffer(world, MPI_BUFFER_AUTOMATIC, 0);
+  EXPECT_EQ(MPI_Bsend(data.data(), large, MPI_CHAR, peer, 0, world), MPI_SUCCESS);
+  data.assign(large, 'b');
+  MPI_Comm_iflush_buffer(world, &request);
+  MPI_Test(&request, &number, &status);
+  EXPECT_EQ(number, 0);
+  MPI_Barrier(world);
+  MPI_Recv(data.data(), large, MPI_CHAR, peer, 0, world, &status);
+  EXPECT_EQ(MPI_Wait(&request, &status), MPI_SUCCESS);
+  EXPECT_TRUE(data == std::vector<char>(large, 'a'));
+  void* address = nullptr;
+  MPI_Comm_detach_buffer(world, &address, &number);
+  EXPECT_EQ(address, MPI_BUFFER_AUTOMATIC);
+}
+
+TEST_F(Requests, AFreedSendOfPairsArrivesAndLeavesTheirGapsAlone) {
+  // MPI_SHORT_INT, with the gap named.
+  struct ShortInt {
+    short value, gap;
+    int index;
+    bool operator==(const ShortInt&) const = default;
+  };
+  for (const int count : {3, large / 4}) {
+    std::vector<ShortInt> sent(count);
+    std::vector<ShortInt> expected(count);
+    std::vector<ShortInt> got(count, {0, 9, 0});
+    for (int i = 0; i < count; ++i) {
+      sent[i] = expected[i] = {static_cast<short>(i), 1, -i};
+      expected[i].gap = 9;
+    }
+    MPI_Isend(sent.data(), count, MPI_SHORT_INT, peer, 0, world, &request);
+    MPI_Request_free(&request);
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Mprobe(peer, 0, world, &message, &status);
+    MPI_Get_count(&status, MPI_BYTE, &number);
+    EXPECT_EQ(number, count * 6);
+    MPI_Imrecv(got.data(), count, MPI_SHORT_INT, &message, &request);
+    EXPECT_EQ(message, MPI_MESSAGE_NULL);
+    MPI_Wait(&request, &status);
+    EXPECT_TRUE(got == expected);
+    MPI_Barrier(world);
+  }
+}
+
+TEST_F(Requests, ManyMayBePendingAtOnce) {
+  constexpr int count = 50'000;
+  std::vector<int> sent(count);
+  std::vector<int> got(count);
+  std::vector<MPI_Request> requests(2 * count);
+  std::iota(sent.begin(), sent.end(), 0);
+  for (int i = count; i-- > 0;) MPI_Irecv(&got[i], 1, MPI_INT, peer, i, world, &requests[i]);
+  for (int i = 0; i < count; ++i)
+    MPI_Isend(&sent[i], 1, MPI_INT, peer, i, world, &requests[count + i]);
+  EXPECT_EQ(MPI_Waitall(2 * count, requests.data(), MPI_STATUSES_IGNORE), MPI_SUCCESS);
+  EXPECT_TRUE(got == sent);
+}
+
+TEST_F(Requests, AnIprobeOfAFinalizedRankFindsNothing) {
+  const double end = MPI_Wtime() + 0.2;
+  while (rank == 0 && MPI_Wtime() < end) {
+    ASSERT_EQ(MPI_Iprobe(peer, 0, world, &number, &status), MPI_SUCCESS);
+    ASSERT_EQ(number, 0);
+  }
+}
+
+class Threads : public Mpi {
+ protected:
+  Threads() : Mpi(MPI_THREAD_MULTIPLE) {}
+
+  template <class Work>
+  static void in_four_threads(const Work& work) {
+    std::vector<std::jthread> threads(4);
+    for (int i = 0; i < 4; ++i) threads[i] = std::jthread{work, i};
+  }
+};
+
+TEST_F(Threads, MakeCommunicatorsAndTalkAtOnce) {
+  std::array<MPI_Comm, 4> parents{};
+  for (MPI_Comm& parent : parents) MPI_Comm_dup(world, &parent);
+  MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+  in_four_threads([&](int thread) {
+    int is_main = 1;
+    MPI_Is_thread_main(&is_main);
+    EXPECT_EQ(is_main, 0);
+    for (int round = 0; round < 100; ++round) {
+      MPI_Comm comm = MPI_COMM_NULL;
+      MPI_Comm_dup(parents[thread], &comm);
+      const std::vector<int> sent(round * round * 8, round * 4 + thread);
+      std::vector<int> got(sent.size());
+      const int count = static_cast<int>(sent.size());
+      std::array<MPI_Request, 2> requests{};
+      MPI_Irecv(got.data(), count, MPI_INT, MPI_ANY_SOURCE, 0, comm, &requests[0]);
+      const auto send = std::array{MPI_Isend, MPI_Issend, MPI_Ibsend}[round % 3];
+      send(sent.data(), count, MPI_INT, peer, 0, comm, &requests[1]);
+      MPI_Comm_free(&comm);
+      int index = 0;
+      MPI_Waitany(2, requests.data(), &index, MPI_STATUS_IGNORE);
+      EXPECT_EQ(MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE), MPI_SUCCESS);
+      EXPECT_TRUE(got == sent);
+    }
+  });
+}
+
+TEST_F(Threads, MatchedProbesGiveEachMessageToOneThread) {
+  constexpr int each = 500;
+  std::vector<int> times_seen(4 * each);
+  in_four_threads([&](int thread) {
+    for (int value = thread * each; value < (thread + 1) * each; ++value) {
+      MPI_Send(&value, 1, MPI_INT, peer, 0, world);
+      MPI_Message message = MPI_MESSAGE_NULL;
+      int got = -1;
+      MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, &message, MPI_STATUS_IGNORE);
+      MPI_Mrecv(&got, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
+      ++times_seen.at(got);
+    }
+  });
+  EXPECT_TRUE(times_seen == std::vector<int>(4 * each, 1));
+}
+
+TEST_F(Threads, OneWakesAnotherOfTheSameRank) {
+  std::jthread sender{[&] {
+    std::this_thread::sleep_for(std::chrono::milliseconds{100});
+    MPI_Ssend(&peer, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
+  }};
+  number = -1;
+  MPI_Recv(&number, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &status);
+  EXPECT_EQ(number, peer);
+}
+
+}  // namespace

@@ -1,0 +1,210 @@
+// The collectives' algorithms, on communicators of every size up to the job's and with every root.
+#include <gtest/gtest.h>
+#include <mpi.h>
+
+#include <bit>
+#include <cmath>
+#include <cstdlib>
+#include <random>
+#include <vector>
+
+#include "lib/mpi/collectives/algorithms.hpp"
+
+namespace {
+std::size_t allocations = 0;
+}
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  ++allocations;
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
+
+namespace tagwire::mpi {
+namespace {
+
+struct Team {
+  MPI_Comm comm;
+  int rank;
+  int size;
+};
+
+Team everyone() { return {MPI_COMM_WORLD, world->rank(), world->size()}; }
+
+template <class Check>
+void for_each_team(const Check& check) {
+  for (int size = 1; size <= world->size(); ++size) {
+    // Reversed, so that ranks in the team differ from ranks in the queue.
+    Team team{MPI_COMM_NULL, size - 1 - world->rank(), size};
+    MPI_Comm_split(MPI_COMM_WORLD, team.rank >= 0 ? 0 : MPI_UNDEFINED, team.rank, &team.comm);
+    if (team.comm == MPI_COMM_NULL) continue;
+    SCOPED_TRACE(testing::Message() << "rank " << team.rank << " of " << size);
+    check(team);
+    MPI_Comm_free(&team.comm);
+  }
+}
+
+/// A run of ranks, as an MPI_2INT. Joining runs that are out of order or apart spoils the result.
+struct Span {
+  int first;
+  int end;
+  bool operator==(const Span&) const = default;
+};
+
+void join(const void* left, const void* right, void* result, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    const Span low = static_cast<const Span*>(left)[i];
+    const Span high = static_cast<const Span*>(right)[i];
+    static_cast<Span*>(result)[i] =
+        low.end == high.first ? Span{low.first, high.end} : Span{-1, -2};
+  }
+}
+
+std::vector<Span> spans(int count, int first, int end) {
+  std::vector<Span> all(count);
+  for (int i = 0; i < count; ++i) all[i] = {i + first, i + end};
+  return all;
+}
+
+Elements elements_of(std::vector<Span>& all) {
+  return {all.data(), all.size(), *find_datatype(MPI_2INT)};
+}
+
+TEST(Algorithms, ReductionsKeepRankOrder) {
+  for_each_team([](const Team& team) {
+    for (const int count : {1, 5003}) {
+      // A root of -1 stands for an Allreduce.
+      for (int root = -1; root < team.size; ++root) {
+        for (const bool in_place : {false, true}) {
+          auto mine = spans(count, team.rank, team.rank + 1);
+          std::vector<Span> separate(count);
+          auto& result = in_place ? mine : separate;
+          EXPECT_TRUE(run_blocking(*find_communicator(team.comm), [&](Schedule& it) {
+                        if (root < 0)
+                          plan_allreduce(it, join, elements_of(mine), elements_of(result));
+                        if (root >= 0)
+                          plan_reduce(it, join, elements_of(mine), elements_of(result), root);
+                      }).ok());
+          EXPECT_TRUE((root >= 0 && root != team.rank) || result == spans(count, 0, team.size));
+        }
+      }
+    }
+  });
+}
+
+/// An MPI_SHORT_INT, which has a gap inside.
+struct Gapped {
+  short from;
+  int position;
+  bool operator==(const Gapped&) const = default;
+};
+
+/// What each of `ranks` senders, from `from` on, has at `count` positions from `position` on.
+std::vector<Gapped> gapped(int from, int ranks, int position, int count) {
+  std::vector<Gapped> all;
+  all.reserve(ranks * count);
+  for (int i = 0; i < ranks * count; ++i) {
+    all.push_back({static_cast<short>(from + i / count), position + i % count});
+  }
+  return all;
+}
+
+void check_rooted_moves(const Team& team, int n, int root) {
+  MPI_Datatype type = MPI_SHORT_INT;
+  auto all = gapped(team.rank, 1, 0, n * team.size);
+  std::vector<Gapped> part(n);
+  MPI_Scatter(all.data(), n, type, part.data(), n, type, root, team.comm);
+  EXPECT_TRUE(part == gapped(root, 1, team.rank * n, n));
+  MPI_Bcast(all.data(), n * team.size, type, root, team.comm);
+  EXPECT_TRUE(all == gapped(root, 1, 0, n * team.size));
+  MPI_Gather(gapped(team.rank, 1, 0, n).data(), n, type, all.data(), n, type, root, team.comm);
+  EXPECT_TRUE(team.rank != root || all == gapped(0, team.size, 0, n));
+}
+
+void check_mutual_moves(const Team& team, int n) {
+  MPI_Datatype type = MPI_SHORT_INT;
+  const auto mine = gapped(team.rank, 1, 0, n * team.size);
+  std::vector<Gapped> all(mine.size());
+  MPI_Allgather(mine.data(), n, type, all.data(), n, type, team.comm);
+  EXPECT_TRUE(all == gapped(0, team.size, 0, n));
+  MPI_Alltoall(mine.data(), n, type, all.data(), n, type, team.comm);
+  EXPECT_TRUE(all == gapped(0, team.size, team.rank * n, n));
+  MPI_Alltoall(MPI_IN_PLACE, 0, type, all.data(), n, type, team.comm);
+  EXPECT_TRUE(all == mine);
+}
+
+TEST(Algorithms, DataWithGapsMovesRightly) {
+  for_each_team([](const Team& team) {
+    for (int root = 0; root < team.size; ++root) check_rooted_moves(team, 3, root);
+    check_rooted_moves(team, 6001, team.size / 2);
+    for (const int n : {3, 301}) check_mutual_moves(team, n);
+  });
+}
+
+TEST(Algorithms, AllreduceGivesTheSameBitsEverywhereAndEveryTime) {
+  for_each_team([](const Team& team) {
+    for (const int count : {67, 9001}) {
+      std::mt19937 random(team.rank);
+      std::vector<double> mine(count);
+      for (double& each : mine) each = std::ldexp(random() - 2e9, static_cast<int>(random() % 60));
+      mine[1] = std::bit_cast<double>(0x7ff8'0000'0000'0001ULL + team.rank);
+      mine[2] = team.rank % 2 == 0 ? 0.0 : -0.0;
+      for (MPI_Op op : {MPI_SUM, MPI_MAX}) {
+        std::vector<std::uint64_t> first(count);
+        std::vector<std::uint64_t> second(count);
+        MPI_Allreduce(mine.data(), first.data(), count, MPI_DOUBLE, op, team.comm);
+        MPI_Allreduce(mine.data(), second.data(), count, MPI_DOUBLE, op, team.comm);
+        MPI_Bcast(second.data(), count, MPI_DOUBLE, 0, team.comm);
+        EXPECT_TRUE(first == second);
+      }
+    }
+  });
+}
+
+TEST(Schedules, RunInterleavedWithoutBlockingAndRunAgain) {
+  const Team team = everyone();
+  std::array<std::vector<Span>, 2> data{spans(2, 0, 0), spans(6000, 0, 0)};
+  std::vector<Schedule::Owner> schedules;
+  for (auto& each : data) {
+    schedules.push_back(Schedule::open(*world));
+    plan_allreduce(*schedules.back(), join, elements_of(each), elements_of(each));
+  }
+  if (team.rank % 2 == 1) std::swap(schedules[0], schedules[1]);
+  for (int run = 0; run < 3; ++run) {
+    for (auto& each : data) {
+      std::ranges::copy(spans(each.size(), run + team.rank, run + team.rank + 1), each.begin());
+    }
+    for (bool finished = false; !finished; world->queue().progress()) {
+      finished = true;
+      for (const auto& schedule : schedules) finished = schedule->advance() && finished;
+    }
+    for (const auto& each : data) EXPECT_TRUE(each == spans(each.size(), run, run + team.size));
+    for (const auto& schedule : schedules) schedule->rewind();
+  }
+}
+
+TEST(Schedules, SmallCollectivesDoNotAllocateInSteadyState) {
+  const auto allocations_in = [](int rounds) {
+    const std::size_t before = allocations;
+    for (double sum = 0; rounds > 0; --rounds) {
+      MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+      MPI_Barrier(MPI_COMM_WORLD);
+    }
+    return allocations - before;
+  };
+  allocations_in(500);
+  // The queue's pools may still grow a little when messages come in a new order.
+  EXPECT_LT(allocations_in(500), 50);
+}
+
+}  // namespace
+}  // namespace tagwire::mpi
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  MPI_Init(&argc, &argv);
+  const int result = RUN_ALL_TESTS();
+  MPI_Finalize();
+  return result;
+}

@@ -1,0 +1,100 @@
+#include "harness.hpp"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <optional>
+#include <set>
+#include <string_view>
+
+namespace tagwire::test {
+namespace {
+
+Options options;
+std::size_t divisor = 1;
+std::optional<Job> job;
+
+class ExitOnFailure : public testing::EmptyTestEventListener {
+  void OnTestPartResult(const testing::TestPartResult& result) override {
+    if (!result.failed()) return;
+    std::fflush(nullptr);
+    std::_Exit(1);
+  }
+};
+
+bool take_flag(std::string_view flag) {
+  constexpr std::string_view scale_down = "--scale-down=";
+  if (flag.starts_with(scale_down)) {
+    divisor = std::strtoul(flag.substr(scale_down.size()).data(), nullptr, 10);
+    return divisor > 0;
+  }
+  options.thread_safe = true;
+  return flag == "--thread-safe";
+}
+
+}  // namespace
+
+Queue& queue() {
+  if (!job) job = Job::join(options);
+  return job->queue();
+}
+
+void leave_job() { job.reset(); }
+Rank me() { return queue().rank(); }
+
+Rank ranks() {
+  queue();
+  return job->size();
+}
+
+bool thread_safe() { return options.thread_safe; }
+std::size_t scaled(std::size_t amount) { return std::max<std::size_t>(amount / divisor, 1); }
+
+std::vector<std::size_t> sizes_up_to(std::size_t limit) {
+  std::set<std::size_t> sizes;
+  for (std::size_t power = 1; power <= limit; power *= 2) {
+    sizes.insert({power - 1, power, power + 1});
+  }
+  return {sizes.begin(), sizes.end()};
+}
+
+void notify(Rank to) { EXPECT_OK(queue().send(to, {Tag{}, control}, {})); }
+void await(Rank from) { EXPECT_OK(queue().recv(from, {Tag{}, control}, {})); }
+
+void barrier() {
+  std::vector<Request> requests;
+  for (Rank peer = 0; peer < ranks(); ++peer) {
+    requests.push_back(queue().irecv(peer, {Tag{1}, control}, {}));
+    requests.push_back(queue().isend(peer, {Tag{1}, control}, {}));
+  }
+  EXPECT_OK(queue().wait_all(requests));
+}
+
+std::uint64_t counter(std::string_view name) {
+  for (const Counter& each : queue().counters()) {
+    if (each.name == name) return each.value;
+  }
+  ADD_FAILURE() << "no counter is named " << name;
+  return 0;
+}
+
+void JobTest::TearDown() {
+  barrier();
+  EXPECT_FALSE(queue().iprobe(any_source, any_tag())) << "a message was left behind";
+  barrier();
+}
+
+}  // namespace tagwire::test
+
+int main(int argc, char** argv) {
+  testing::InitGoogleTest(&argc, argv);
+  for (int i = 1; i < argc; ++i) {
+    if (tagwire::test::take_flag(argv[i])) continue;
+    std::fprintf(stderr, "bad flag %s: there are --thread-safe and --scale-down=N\n", argv[i]);
+    return 2;
+  }
+  testing::UnitTest::GetInstance()->listeners().Append(new tagwire::test::ExitOnFailure);
+  const int result = RUN_ALL_TESTS();
+  tagwire::test::leave_job();
+  return result;
+}

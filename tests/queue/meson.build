@@ -1,0 +1,10 @@
+queue_harness = declare_dependency(
+  link_with: static_library('queue-harness', 'harness.cpp', 'payload.cpp',
+    dependencies: [tagwire_dep, gtest]),
+  dependencies: [tagwire_dep, gtest, threads],
+)
+
+executable('conformance', 'transfers.cpp', 'matching.cpp', 'completion.cpp', 'random_programs.cpp',
+  dependencies: queue_harness)
+executable('promises', 'promises.cpp', 'by_address.cpp', dependencies: queue_harness)
+executable('c-api', 'c_api.c', dependencies: tagwire_dep)

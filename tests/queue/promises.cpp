@@ -1,0 +1,234 @@
+// What a job on one node promises beyond correct delivery: bounded memory and CPU, progress, and
+// life in containers. Each case needs a fresh job, of two ranks unless it says otherwise.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include <array>
+#include <csignal>
+#include <ctime>
+#include <deque>
+#include <fstream>
+#include <numeric>
+#include <thread>
+
+#include "child.hpp"
+#include "harness.hpp"
+#include "payload.hpp"
+
+namespace tagwire::test {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void pass_all_sizes_around_ring() {
+  for (const std::size_t size : sizes_up_to(4 * mib)) pass_around_ring(size);
+}
+
+std::size_t peak_resident_bytes() {
+  std::ifstream status{"/proc/self/status"};
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  std::size_t kibibytes = 0;
+  EXPECT_TRUE(status >> kibibytes);
+  return kibibytes * kib;
+}
+
+TEST(Budget, AGigabyteSentToABusyReceiverFitsIn128Megabytes) {
+  std::array<std::uint64_t, kib / 8> message{};
+  if (me() == 1) {
+    for (const auto end = Clock::now() + 3s; Clock::now() < end;) {
+      ASSERT_FALSE(queue().iprobe(0, Tag{2}));
+    }
+  }
+  for (std::uint64_t i = 0; i < mib; ++i) {
+    if (me() == 0) message.back() = i;
+    ASSERT_TRUE((me() == 0 ? queue().send(1, Tag{1}, std::span{message})
+                           : queue().recv(0, Tag{1}, std::span{message}))
+                    .ok());
+    ASSERT_EQ(message.back(), i);
+  }
+  EXPECT_LT(peak_resident_bytes(), 128'000'000);
+}
+
+TEST(Budget, TwoSecondsInAReceiveCostUnderATenthOfASecond) {
+  barrier();
+  if (me() == 0) {
+    std::this_thread::sleep_for(2s);
+    return notify(1);
+  }
+  const std::clock_t start = std::clock();
+  await(0);
+  EXPECT_LT(std::clock() - start, CLOCKS_PER_SEC / 10);
+}
+
+class Backlog : public testing::TestWithParam<std::size_t> {};
+
+TEST_P(Backlog, TheLastOf200000SendsCanBeReceivedFirst) {
+  constexpr std::size_t count = 200'000;
+  const std::size_t words = GetParam() / 8;
+  std::vector<std::uint64_t> numbers(count + words);
+  const auto deadline = Clock::now() + 30s;
+  if (me() == 0) {
+    std::iota(numbers.begin(), numbers.end(), 0);
+    std::vector<Request> sends;
+    for (std::size_t i = 0; i < count; ++i) {
+      sends.push_back(queue().isend(1, Tag{i}, std::span{&numbers[i], words}));
+    }
+    EXPECT_OK(queue().wait_all(sends));
+  } else {
+    for (std::size_t i = count; i-- > 0;) {
+      EXPECT_OK(queue().recv(any_source, Tag{i}, std::span{numbers.data(), words}));
+      ASSERT_EQ(numbers[words - 1], i + words - 1);
+    }
+  }
+  EXPECT_LT(Clock::now(), deadline);
+}
+
+// The second size overruns the default budget for unexpected payload.
+INSTANTIATE_TEST_SUITE_P(Job, Backlog, testing::Values(8, 512), testing::PrintToStringParamName());
+
+bool cross_memory_calls_work() {
+  int ptrace_scope = 0;
+  std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> ptrace_scope;
+  char byte = 0;
+  const iovec one{&byte, 1};
+  return ptrace_scope < 2 && process_vm_readv(getpid(), &one, 1, &one, 1, 0) == 1;
+}
+
+/// The sender stays out of the library until a signal says that the receive has finished.
+void receive_while_the_sender_computes() {
+  Payload payload{16 * mib + 1, static_cast<std::uint64_t>(me())};
+  if (me() == 0) {
+    sigset_t finished;
+    sigemptyset(&finished);
+    sigaddset(&finished, SIGUSR1);
+    sigprocmask(SIG_BLOCK, &finished, nullptr);
+    Request send = queue().isend(1, static_cast<Tag>(getpid()), payload.data());
+    const timespec patience{20, 0};
+    EXPECT_EQ(sigtimedwait(&finished, nullptr, &patience), SIGUSR1);
+    EXPECT_OK(queue().wait(send));
+  } else {
+    const Status status = queue().recv(0, any_tag(), payload.room());
+    ASSERT_TRUE(status.ok() && payload.holds(0));
+    kill(static_cast<pid_t>(status.tag), SIGUSR1);
+  }
+}
+
+TEST(Job, ALargeReceiveFinishesWhileItsSenderComputes) {
+  if (!cross_memory_calls_work()) GTEST_SKIP() << "cross-memory calls are refused here";
+  receive_while_the_sender_computes();  // The first message between these ranks.
+  barrier();
+  receive_while_the_sender_computes();
+}
+
+TEST(Job, GoesOnAfterAFork) {
+  for (int round = 0; round < 3; ++round) {
+    Payload out{4 * mib, 1};
+    Payload in{4 * mib};
+    std::array requests{queue().isend(next(), Tag{1}, out.data()),
+                        queue().irecv(previous(), Tag{1}, in.room())};
+    Child{[&] {
+      requests = {};
+      leave_job();
+    }}.expect_success();
+    const Child lingering{pause};
+    EXPECT_OK(queue().wait_all(requests));
+    EXPECT_TRUE(in.holds(1));
+    pass_around_ring(100);
+  }
+}
+
+TEST(Job, CanBeJoinedByAForkedChild) {
+  Child{[] {
+    pass_all_sizes_around_ring();
+    leave_job();
+  }}.expect_success();
+}
+
+void refuse_system_call(std::uint32_t number, int error) {
+  std::array<sock_filter, 4> code{{
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | error),
+      BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+  }};
+  const sock_fprog program{code.size(), code.data()};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+class Seccomp : public testing::TestWithParam<std::string> {
+ protected:
+  static void refuse(int error) {
+    if (GetParam() != "writev") refuse_system_call(SYS_process_vm_readv, error);
+    if (GetParam() != "readv") refuse_system_call(SYS_process_vm_writev, error);
+  }
+};
+
+TEST_P(Seccomp, RefusedFromTheStart) {
+  refuse(EPERM);
+  pass_all_sizes_around_ring();
+}
+
+TEST_P(Seccomp, RefusedMidwayOnOneRankAndThenOnBoth) {
+  pass_around_ring(8 * mib);
+  for (const Rank rank : {0, 1}) {
+    if (me() == rank) refuse(rank == 0 ? EPERM : ENOSYS);
+    for (const std::size_t size : {16 * mib, large, 16 * mib + 1}) pass_around_ring(size);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Job, Seccomp, testing::Values("readv", "writev", "both"),
+                         [](const auto& named) { return named.param; });
+
+// Run with many ranks.
+TEST(Crowd, EveryRankTalksToEveryOther) {
+  for (const std::size_t size : {8UL, 3000UL, 100'001UL, 8UL}) {
+    Payload out{size, size + me()};
+    std::deque<Payload> ins;
+    std::vector<Request> requests;
+    for (Rank peer = 0; peer < ranks(); ++peer) {
+      requests.push_back(queue().isend(peer, Tag{size}, out.data()));
+      requests.push_back(queue().irecv(peer, Tag{size}, ins.emplace_back(size).room()));
+    }
+    EXPECT_OK(queue().wait_all(requests));
+    for (Rank peer = 0; peer < ranks(); ++peer) EXPECT_TRUE(ins[peer].holds(size + peer));
+  }
+}
+
+TEST(Protocols, CountersShowWhichOneCarriedAMessage) {
+  const char* setting = std::getenv("TAGWIRE_RENDEZVOUS");
+  const bool by_session = setting != nullptr && std::string_view{setting} == "tid";
+  if (!by_session && !cross_memory_calls_work()) GTEST_SKIP() << "cross-memory calls are refused";
+  barrier();
+  const auto growth = [](std::string_view name, std::size_t size) {
+    const std::uint64_t before = counter(name);
+    pass_around_ring(size);
+    return counter(name) - before;
+  };
+  EXPECT_EQ(growth("injected", 8), 1);
+  EXPECT_EQ(growth("rendezvous_sends", 2000), 0);
+  EXPECT_EQ(growth("rendezvous_sends", large), 1);
+  EXPECT_EQ(growth("eager_sends", large), 0);
+  EXPECT_EQ(growth("tid_sessions", large) > 0, by_session);
+  EXPECT_EQ(growth("reads", large) > 0, !by_session);
+}
+
+TEST(Huge, MoreThanFourGibibytesArriveIntact) {
+  constexpr std::size_t size = 4'400'000'001;
+  Payload payload{size, static_cast<std::uint64_t>(me())};
+  if (me() == 0) {
+    EXPECT_OK(queue().send(1, Tag{1}, payload.data()));
+  } else {
+    const Status status = queue().recv(0, Tag{1}, payload.room());
+    EXPECT_OK(status);
+    EXPECT_EQ(status.length, size);
+    EXPECT_TRUE(payload.holds(0));
+  }
+}
+
+}  // namespace
+}  // namespace tagwire::test

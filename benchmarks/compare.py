@@ -26,11 +26,10 @@ class Entrant:
     library: Library
 
     def measure(self, ranks: int, cases: list[Case], seconds: float) -> list[float]:
-        """One job, which runs cases of one benchmark."""
-        sizes = ",".join(str(case.size) for case in cases)
+        """Runs the cases in one job."""
         command = [*self.library.launcher, *self.contender.launch_options, "-n", str(ranks)]
-        command += [str(self.library.bench), cases[0].benchmark, "--json", f"--seconds={seconds}"]
-        command += [f"{cases[0].size_option}={sizes}"]
+        command += [str(self.library.bench), "--json", f"--seconds={seconds}"]
+        command += [f"{case.benchmark}={case.size}" for case in cases]
         start = time.perf_counter()
         job = subprocess.run(
             ["timeout", "--foreground", str(JOB_TIMEOUT_SECONDS), *command],
@@ -68,17 +67,16 @@ def show_progress(text: str) -> None:
 def collect(
     ranks: int, cases: list[Case], entrants: list[Entrant], rounds: int, seconds: float
 ) -> Samples:
-    """Contenders take turns at each benchmark, so a slow spell of the machine hits them all."""
-    jobs: dict[str, list[Case]] = defaultdict(list)
-    for case in cases:
-        jobs[case.benchmark].append(case)
+    """Contenders take turns, so that a slow spell of the machine hits them all."""
+    timed_inside = [case for case in cases if case.unit != JOB_MILLISECONDS]
+    jobs = [timed_inside] + [[case] for case in cases if case not in timed_inside]
     samples: Samples = defaultdict(list)
     for done in range(rounds):
         first = done % len(entrants)
-        for benchmark, its_cases in jobs.items():
-            show_progress(f"round {done + 1} of {rounds}: {benchmark}")
-            for entrant in entrants[first:] + entrants[:first]:
-                for case, value in zip(its_cases, entrant.measure(ranks, its_cases, seconds)):
+        for entrant in entrants[first:] + entrants[:first]:
+            show_progress(f"round {done + 1} of {rounds}: {entrant.contender.name}")
+            for job in filter(None, jobs):
+                for case, value in zip(job, entrant.measure(ranks, job, seconds)):
                     samples[case, entrant.contender.name].append(value)
     show_progress("")
     return samples
@@ -107,8 +105,8 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("filters", nargs="*", metavar="CASE", help="run the cases whose title starts like this")
     add("--suite", choices=SUITES, default="shm")
-    add("--rounds", type=int, default=3, help="runs of each case (default: %(default)s)")
-    add("--seconds", type=float, default=0.05, help="least time of a run (default: %(default)s)")
+    add("--rounds", type=int, default=5, help="runs of each case (default: %(default)s)")
+    add("--seconds", type=float, default=0.03, help="least time of a run (default: %(default)s)")
     add("--peers", metavar="LIST", help="a comma list of peers, or none (default: all)")
     add("--build-dir", type=Path, default=os.environ.get("TW_BUILD_DIR", "build"), metavar="DIR")
     add(

@@ -56,9 +56,9 @@ int run(const Options& options, int rank, int ranks) {
     report = options.json ? json_report(library_version(), ranks) : table_report(options.validate);
   }
   std::int64_t damaged = 0;
-  for (const Benchmark* benchmark : options.benchmarks) {
+  for (const auto& [benchmark, sizes] : options.tables) {
     if (report) report->begin(*benchmark);
-    for (const int size : benchmark->axis == Axis::bytes ? options.sizes : options.depths) {
+    for (const int size : sizes) {
       const Setup setup{rank, ranks, size, options.window, options.validate};
       const Measurement row = measure(*benchmark, setup, options);
       if (report) report->add(*benchmark, row);

@@ -11,6 +11,8 @@
 namespace bench {
 namespace {
 
+constexpr int most = std::numeric_limits<int>::max();
+
 struct Bounds {
   std::string option;
   std::int64_t least;
@@ -32,10 +34,11 @@ int parse_number(std::string_view text, const Bounds& bounds) {
   return static_cast<int>(value);
 }
 
-/// Expands items of the form N or MIN:MAX; a range doubles at each step.
-std::vector<int> expand(const std::vector<std::string>& items, const Bounds& bounds) {
+/// Expands a comma list of N or MIN:MAX; a range doubles at each step.
+std::vector<int> expand(const std::string& list, const Bounds& bounds) {
   std::vector<int> values;
-  for (const std::string& item : items) {
+  std::istringstream items(list + ',');
+  for (std::string item; std::getline(items, item, ',');) {
     const std::size_t colon = item.find(':');
     const int first = parse_number(item.substr(0, colon), bounds);
     const int last =
@@ -57,44 +60,60 @@ const char* unmet_need(Ranks need, int ranks) {
   return nullptr;
 }
 
-std::vector<const Benchmark*> choose(const std::vector<std::string>& names, int ranks) {
-  std::vector<const Benchmark*> chosen;
-  for (const std::string& name : names) {
+std::string known_names() {
+  std::string names;
+  for (const Benchmark& benchmark : all_benchmarks()) names += std::string(benchmark.name) + ", ";
+  return names + "all, empty";
+}
+
+std::vector<int> parse_rows(Axis axis, const std::string& list, const std::string& option) {
+  return expand(list, axis == Axis::bytes ? Bounds{option, 0, most} : Bounds{option, 1, 1 << 20});
+}
+
+struct Choice {
+  std::vector<std::string> words{"all"};  ///< Each is NAME or NAME=LIST.
+  std::string sizes = "1:4M";
+  std::string depths = "1,16,256,1000,10000";
+};
+
+std::vector<Table> choose(const Choice& choice, int ranks) {
+  const std::vector<int> sizes = parse_rows(Axis::bytes, choice.sizes, "--sizes");
+  const std::vector<int> depths = parse_rows(Axis::depth, choice.depths, "--depths");
+  std::vector<Table> tables;
+  for (const std::string& word : choice.words) {
+    const std::string name = word.substr(0, word.find('='));
+    const std::size_t before = tables.size();
     for (const Benchmark& benchmark : all_benchmarks()) {
       if (name != benchmark.name && name != "all") continue;
       if (const char* need = unmet_need(benchmark.ranks, ranks)) {
         throw CLI::ValidationError(std::string(benchmark.name) + " needs " + need +
                                    ", but the job has " + std::to_string(ranks));
       }
-      chosen.push_back(&benchmark);
+      const std::vector<int>& usual = benchmark.axis == Axis::bytes ? sizes : depths;
+      tables.push_back(
+          {&benchmark,
+           word == name ? usual : parse_rows(benchmark.axis, word.substr(name.size() + 1), name)});
+    }
+    if (tables.size() == before && name != "empty") {
+      throw CLI::ValidationError("'" + name + "' is not one of " + known_names());
     }
   }
-  return chosen;
+  return tables;
 }
 
 }  // namespace
 
 std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks, bool speaks) {
-  std::vector<std::string> known{"all", "empty"};
-  for (const Benchmark& benchmark : all_benchmarks()) known.emplace_back(benchmark.name);
-
   Options options;
-  std::vector<std::string> names{"all"};
-  std::vector<std::string> sizes{"1:4M"};
-  std::vector<std::string> depths{"1", "16", "256", "1000", "10000"};
-  constexpr int most = std::numeric_limits<int>::max();
-
+  Choice choice;
   CLI::App app("Measures an MPI library. Example: tagwire-run -n 2 tagwire-bench latency -m 8:64K",
                "tagwire-bench");
-  app.add_option("benchmarks", names, "What to run (default: all); empty only starts and ends")
-      ->check(CLI::IsMember(known));
-  app.add_option("-m,--sizes", sizes, "Bytes: a comma list of N or MIN:MAX, with K, M or G")
-      ->delimiter(',')
-      ->allow_extra_args(false)
+  app.add_option("benchmarks", choice.words,
+                 known_names() + " (only starts and ends). NAME=LIST gives one its own sizes")
       ->capture_default_str();
-  app.add_option("-d,--depths", depths, "Queue depths for posted and unexpected, in the same form")
-      ->delimiter(',')
-      ->allow_extra_args(false)
+  app.add_option("-m,--sizes", choice.sizes, "Bytes: a comma list of N or MIN:MAX, with K, M or G")
+      ->capture_default_str();
+  app.add_option("-d,--depths", choice.depths, "Queue depths for posted and unexpected, likewise")
       ->capture_default_str();
   app.add_option("-W,--window", options.window, "Messages in flight for bandwidth and rate")
       ->check(CLI::Range(1, 1 << 20))
@@ -111,9 +130,7 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
 
   try {
     app.parse(argc, argv);
-    options.sizes = expand(sizes, {"--sizes", 0, most});
-    options.depths = expand(depths, {"--depths", 1, 1 << 20});
-    options.benchmarks = choose(names, ranks);
+    options.tables = choose(choice, ranks);
   } catch (const CLI::ParseError& error) {
     std::ostringstream unheard;
     const int status = speaks ? app.exit(error) : app.exit(error, unheard, unheard);

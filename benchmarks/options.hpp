@@ -10,10 +10,13 @@
 
 namespace bench {
 
-struct Options {
-  std::vector<const Benchmark*> benchmarks;
+struct Table {
+  const Benchmark* benchmark;
   std::vector<int> sizes;
-  std::vector<int> depths;
+};
+
+struct Options {
+  std::vector<Table> tables;
   int window = 64;
   std::optional<std::int64_t> iterations;
   std::optional<std::int64_t> warmup;

@@ -27,7 +27,6 @@ class Case:
     size: int
     unit: Unit
     target: float | None  # The best peer's time over ours.
-    size_option: str = "--sizes"
 
 
 @dataclass(frozen=True)
@@ -57,10 +56,7 @@ def by_bytes(benchmark: str, unit: Unit, targets: dict[int, float | None]) -> li
 
 
 def by_depth(benchmark: str, targets: dict[int, float | None]) -> list[Case]:
-    return [
-        Case(f"{benchmark} {depth}", benchmark, depth, MICROSECONDS, target, "--depths")
-        for depth, target in targets.items()
-    ]
+    return [Case(f"{benchmark} {n}", benchmark, n, MICROSECONDS, t) for n, t in targets.items()]
 
 
 def mca(**settings: str) -> tuple[str, ...]:

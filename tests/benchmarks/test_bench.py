@@ -72,6 +72,7 @@ def test_figures_add_up_to_the_time_asked_for(run_job, bench):
         (2, ["--sizes=8x"], "'8x' is not a number"),
         (2, ["--sizes=2G"], "'2G' is not a number from 0 to 2147483647"),
         (2, ["--sizes=9:8"], "'9:8' is an empty range"),
+        (2, ["posted=1,"], "posted: '' is not a number from 1"),
         (2, ["--depths=0"], "--depths: '0'"),
         (2, ["--window=0"], "--window"),
         (3, ["latency"], "latency needs exactly 2 ranks, but the job has 3"),

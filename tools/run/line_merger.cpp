@@ -23,7 +23,7 @@ LineMerger::LineMerger(std::function<void(std::string_view)> write,
     : write_(std::move(write)), credit_(std::move(credit)) {}
 
 void LineMerger::add(Origin origin, std::string_view bytes, Time now) {
-  Source& source = sources_[origin];
+  Source& source = sources_[{origin.rank, origin.stream}];
   source.origin = origin;
   source.ended = bytes.empty();
   if (source.ended) return;

@@ -1,7 +1,6 @@
 // Many streams of text made into one, without mixing their lines.
 #pragma once
 
-#include <compare>
 #include <deque>
 #include <functional>
 #include <map>
@@ -19,7 +18,6 @@ class LineMerger {
   struct Origin {
     Rank rank;
     Stream stream;
-    auto operator<=>(const Origin&) const = default;
   };
 
   /// `write` takes merged text. `credit` is told how much of a source has been passed on.
@@ -53,7 +51,7 @@ class LineMerger {
 
   std::function<void(std::string_view)> write_;
   std::function<void(Origin, std::size_t)> credit_;
-  std::map<Origin, Source> sources_;
+  std::map<std::pair<Rank, Stream>, Source> sources_;
   std::deque<Source*> waiting_;  ///< Those that hold bytes, in the order of their turns.
   Source* open_line_ = nullptr;  ///< Whose unfinished line the output ends with.
   Time patience_ends_ = never;

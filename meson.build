@@ -16,11 +16,10 @@ threads = dependency('threads')
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
+subdir('transports')
 subdir('lib')
 subdir('tools')
-if is_variable('mpi_dep')
-  subdir('benchmarks')
-endif
+subdir('benchmarks')
 
 if get_option('tests')
   subdir('tests')

@@ -1,5 +1,6 @@
 base = declare_dependency(
-  link_with: static_library('base', 'base/system.cpp',
+  link_with: static_library('base',
+    'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
     gnu_symbol_visibility: 'inlineshidden'),
   include_directories: all_headers,
@@ -8,3 +9,33 @@ base = declare_dependency(
 
 subdir('bootstrap')
 subdir('topology')
+
+# The vectoriser would join loads of fields that were stored one by one just before, which stalls.
+fast_path_args = ['-fno-tree-slp-vectorize']
+
+# Everything below the API, which tests of the inside link directly.
+core = declare_dependency(
+  link_with: static_library('core',
+    'match/index.cpp', 'match/queues.cpp',
+    'protocol/credits.cpp', 'protocol/fetcher.cpp', 'protocol/outbox.cpp', 'protocol/receiver.cpp',
+    'protocol/sender.cpp',
+    'queue/address.cpp', 'queue/engine.cpp', 'queue/engine_arrivals.cpp', 'queue/engine_peers.cpp',
+    'queue/router.cpp', 'queue/waiter.cpp',
+    transport_sources,
+    cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
+  dependencies: base,
+)
+
+tagwire_library = shared_library('tagwire',
+  'api/c_api.cpp', 'api/job.cpp', 'api/queue.cpp', 'api/queue_impl.cpp',
+  cpp_args: fast_path_args + '-fno-semantic-interposition',
+  link_args: '-Wl,-Bsymbolic-functions',
+  dependencies: [core, bootstrap],
+  gnu_symbol_visibility: 'inlineshidden',
+  version: meson.project_version(),
+  install: true,
+)
+tagwire_dep = declare_dependency(link_with: tagwire_library, include_directories: public_headers)
+install_subdir('../include/tagwire', install_dir: get_option('includedir'))
+
+subdir('mpi')

@@ -32,7 +32,7 @@ class TAGWIRE_API Job {
   void abort(int code, std::string_view reason) noexcept;
 
  private:
-  class Impl;
+  class __attribute__((visibility("hidden"))) Impl;
   explicit Job(std::unique_ptr<Impl> impl);
 
   std::unique_ptr<Impl> impl_;

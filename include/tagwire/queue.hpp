@@ -120,7 +120,7 @@ class TAGWIRE_API Queue {
 
   [[nodiscard]] std::vector<Counter> counters() const;
 
-  class Impl;
+  class __attribute__((visibility("hidden"))) Impl;
 
  private:
   friend class Job;

@@ -8,7 +8,7 @@
 #include <map>
 #include <string>
 
-#include "lib/bootstrap/number.hpp"
+#include "lib/base/number.hpp"
 #include "lib/bootstrap/runner_client.hpp"
 
 namespace tagwire {

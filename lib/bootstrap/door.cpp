@@ -5,9 +5,9 @@
 #include <array>
 #include <cstring>
 
+#include "lib/base/local_socket.hpp"
+#include "lib/base/number.hpp"
 #include "lib/bootstrap/control.hpp"
-#include "lib/bootstrap/local_socket.hpp"
-#include "lib/bootstrap/number.hpp"
 
 namespace tagwire::control {
 namespace {

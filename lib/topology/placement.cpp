@@ -6,7 +6,7 @@
 #include <optional>
 #include <string>
 
-#include "lib/bootstrap/local_socket.hpp"
+#include "lib/base/local_socket.hpp"
 
 namespace tagwire {
 namespace {

@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "lib/bootstrap/local_socket.hpp"
+#include "lib/base/local_socket.hpp"
 #include "tools/run/agent.hpp"
 #include "tools/run/front_end.hpp"
 #include "tools/run/process_tree.hpp"

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cstdio>
 
-#include "lib/bootstrap/number.hpp"
+#include "lib/base/number.hpp"
 
 namespace tagwire::run {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <thread>
 
-#include "lib/bootstrap/number.hpp"
+#include "lib/base/number.hpp"
 #include "tools/run/event_loop.hpp"
 
 namespace tagwire::run {

@@ -6,7 +6,7 @@
 #include <chrono>
 #include <thread>
 
-#include "lib/bootstrap/local_socket.hpp"
+#include "lib/base/local_socket.hpp"
 #include "tools/run/node_protocol.hpp"
 
 namespace tagwire::run {

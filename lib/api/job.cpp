@@ -1,0 +1,84 @@
+#include "tagwire/job.hpp"
+
+#include <poll.h>
+
+#include <exception>
+
+#include "lib/api/queue_impl.hpp"
+#include "lib/bootstrap/bootstrap.hpp"
+
+namespace tagwire {
+namespace {
+
+constexpr std::string_view address_name = "address";
+
+}  // namespace
+
+class Job::Impl {
+ public:
+  explicit Impl(const Options& options)
+      : bootstrap(open_bootstrap()),
+        queue(std::make_unique<Queue::Impl>(options, bootstrap->info(), [this](Rank rank) {
+          return bootstrap->lookup(rank, address_name);
+        })) {
+    bootstrap->publish(address_name, queue.address());
+    bootstrap->enter_barrier();
+    while (!bootstrap->barrier_passed()) {
+      pollfd launcher{bootstrap->descriptor(), POLLIN, 0};
+      poll(&launcher, 1, -1);
+    }
+  }
+  Impl(const Impl&) = delete;
+  Impl& operator=(const Impl&) = delete;
+
+  ~Impl() {
+    try {
+      if (std::uncaught_exceptions() <= exceptions_at_join_) leave();
+    } catch (const Error& error) {
+      warn(error.what());
+    }
+    // If we have not left, peers get no goodbye and see a failure, which is what this is.
+    if (queue.impl_->owned_by_this_process()) queue.impl_->engine.shut_down();
+  }
+
+  void leave() {
+    Queue::Impl& impl = *queue.impl_;
+    if (std::exchange(left_, true) || !impl.owned_by_this_process()) return;
+    {
+      const Waiter::Turn turn{impl.waiter};
+      impl.wind_down(forever);
+      // Slower ranks may still send, connect or need acknowledgements, so the queue stays up.
+      bootstrap->enter_barrier();
+      impl.waiter.wait([&] { return bootstrap->barrier_passed(); }, forever,
+                       bootstrap->descriptor());
+      impl.engine.shut_down();
+    }
+    queue.close();
+    bootstrap->finalize();
+  }
+
+  std::unique_ptr<Bootstrap> bootstrap;
+  Queue queue;
+
+ private:
+  int exceptions_at_join_ = std::uncaught_exceptions();
+  bool left_ = false;
+};
+
+Job Job::join(const Options& options) { return Job{std::make_unique<Impl>(options)}; }
+
+Job::Job(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+Job::Job(Job&& other) noexcept = default;
+Job& Job::operator=(Job&& other) noexcept = default;
+Job::~Job() = default;
+
+Rank Job::rank() const { return impl_->bootstrap->info().rank; }
+Rank Job::size() const { return impl_->bootstrap->info().size; }
+Queue& Job::queue() { return impl_->queue; }
+void Job::leave() { impl_->leave(); }
+
+void Job::abort(int code, std::string_view reason) noexcept {
+  impl_->bootstrap->abort(code, reason);
+}
+
+}  // namespace tagwire

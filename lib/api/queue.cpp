@@ -1,0 +1,270 @@
+#include "tagwire/queue.hpp"
+
+#include <algorithm>
+
+#include "lib/api/queue_impl.hpp"
+
+namespace tagwire {
+namespace {
+
+using Turn = Waiter::Turn;
+using protocol::Operation;
+
+constexpr Timeout linger = std::chrono::seconds{10};
+
+JobInfo job_of_one() {
+  JobInfo job;
+  job.key = random_word();
+  return job;
+}
+
+Bytes bytes_in(const SendBuffer& data) {
+  return {static_cast<const std::byte*>(data.base), data.size};
+}
+
+[[gnu::always_inline]] inline bool inject(Engine& engine, Rank to, Label label,
+                                          const SendBuffer& data) {
+  return data.layout == Layout::contiguous && engine.inject(to, label, bytes_in(data));
+}
+
+bool await(Queue::Impl& impl, Operation& operation, Timeout timeout) {
+  const auto done = [&] { return operation.done.load(std::memory_order_relaxed); };
+  if (done()) return true;
+  impl.engine.hurry(operation);
+  return impl.waiter.wait(done, timeout);
+}
+
+/// The second half of a blocking call.
+Status finish(Queue::Impl& impl, Operation& operation) {
+  await(impl, operation, forever);
+  const Status status = operation.status;
+  impl.engine.operations().release(operation);
+  return status;
+}
+
+Status collect(Request& request) {
+  const Status status = request.status();
+  request = {};
+  return status;
+}
+
+}  // namespace
+
+detail::Outcome detail::sent_at_once{{}, true};
+
+void detail::release(Outcome* outcome) noexcept {
+  auto& operation = static_cast<Operation&>(*outcome);
+  auto& impl = *static_cast<Queue::Impl*>(operation.owner);
+  const Turn turn{impl.waiter};
+  impl.engine.operations().release(operation);
+}
+
+Queue::Queue(const Options& options)
+    : impl_(std::make_unique<Impl>(options, job_of_one(), nullptr)) {}
+
+Queue::Queue(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
+
+Queue::~Queue() {
+  if (impl_->owned_by_this_process()) {
+    close(linger);
+  } else {
+    [[maybe_unused]] static Impl* volatile parents = nullptr;  // Keeps leak checkers content.
+    parents = impl_.release();
+  }
+}
+
+Status Queue::close(Timeout timeout) {
+  if (!impl_->owned_by_this_process()) return {};
+  const Turn turn{impl_->waiter};
+  const bool delivered = impl_->wind_down(timeout);
+  impl_->engine.shut_down();
+  impl_->waiter.wait([&] { return !impl_->engine.operations().callbacks_due(); }, timeout);
+  return {delivered ? Errc::ok : Errc::timed_out};
+}
+
+Rank Queue::rank() const { return impl_->engine.rank(); }
+
+Rank Queue::size() const {
+  const Turn turn{impl_->waiter};
+  return impl_->engine.size();
+}
+
+Address Queue::address() const {
+  const Turn turn{impl_->waiter};
+  return impl_->engine.router().address().serialize();
+}
+
+Rank Queue::connect(std::span<const std::byte> address) {
+  const Turn turn{impl_->waiter};
+  return impl_->engine.connect(address);
+}
+
+bool Queue::try_send(Rank to, Label label, std::span<const std::byte> data) {
+  const Turn turn{impl_->waiter};
+  return impl_->engine.inject(to, label, data);
+}
+
+Status Queue::send(Rank to, Label label, const SendBuffer& data) {
+  const Turn turn{impl_->waiter};
+  if (inject(impl_->engine, to, label, data)) return {};
+  return finish(*impl_, impl_->engine.send(to, label, data, false));
+}
+
+Request Queue::isend(Rank to, Label label, const SendBuffer& data) {
+  const Turn turn{impl_->waiter};
+  if (inject(impl_->engine, to, label, data)) return Request{&detail::sent_at_once};
+  return Request{&impl_->engine.send(to, label, data, false)};
+}
+
+Status Queue::ssend(Rank to, Label label, const SendBuffer& data) {
+  const Turn turn{impl_->waiter};
+  return finish(*impl_, impl_->engine.send(to, label, data, true));
+}
+
+Request Queue::issend(Rank to, Label label, const SendBuffer& data) {
+  const Turn turn{impl_->waiter};
+  return Request{&impl_->engine.send(to, label, data, true)};
+}
+
+Status Queue::recv(Rank from, const Pattern& pattern, const RecvBuffer& room) {
+  const Turn turn{impl_->waiter};
+  return finish(*impl_, impl_->engine.receive({from, pattern}, room));
+}
+
+Request Queue::irecv(Rank from, const Pattern& pattern, const RecvBuffer& room) {
+  const Turn turn{impl_->waiter};
+  return Request{&impl_->engine.receive({from, pattern}, room)};
+}
+
+namespace {
+
+/// All four probes. No timeout means a single poll.
+std::optional<Status> look_for(Queue::Impl& impl, const match::Selector& selector,
+                               std::optional<Timeout> timeout, protocol::Held** claimed) {
+  const Turn turn{impl.waiter};
+  std::optional<Status> found;
+  const auto look = [&] { return (found = impl.engine.probe(selector, claimed)).has_value(); };
+  if (timeout) return impl.waiter.wait(look, *timeout) ? found : Status{Errc::timed_out};
+  // Polls even if the message is there, or a loop of successful probes would make no progress.
+  impl.waiter.poll();
+  look();
+  return found;
+}
+
+}  // namespace
+
+Status Queue::probe(Rank from, const Pattern& pattern, Timeout timeout) {
+  return *look_for(*impl_, {from, pattern}, timeout, nullptr);
+}
+
+std::optional<Status> Queue::iprobe(Rank from, const Pattern& pattern) {
+  return look_for(*impl_, {from, pattern}, std::nullopt, nullptr);
+}
+
+Message Queue::mprobe(Rank from, const Pattern& pattern, Timeout timeout) {
+  protocol::Held* held = nullptr;
+  const Status status = *look_for(*impl_, {from, pattern}, timeout, &held);
+  return {held, status};
+}
+
+std::optional<Message> Queue::improbe(Rank from, const Pattern& pattern) {
+  protocol::Held* held = nullptr;
+  const std::optional<Status> status = look_for(*impl_, {from, pattern}, std::nullopt, &held);
+  if (!status) return std::nullopt;
+  return Message{held, *status};
+}
+
+Status Queue::mrecv(Message message, const RecvBuffer& room) {
+  const Turn turn{impl_->waiter};
+  return finish(*impl_, impl_->engine.receive_claimed(message.held_, room));
+}
+
+Request Queue::imrecv(Message message, const RecvBuffer& room) {
+  const Turn turn{impl_->waiter};
+  return Request{&impl_->engine.receive_claimed(message.held_, room)};
+}
+
+void Queue::cancel(const Request& request) {
+  const Turn turn{impl_->waiter};
+  if (request && !request.done()) impl_->engine.cancel(static_cast<Operation&>(*request.outcome_));
+}
+
+std::optional<Status> Queue::test(Request& request) {
+  if (!request) return Status{Errc::bad_argument};
+  if (!request.done()) progress();
+  if (!request.done()) return std::nullopt;
+  return collect(request);
+}
+
+Status Queue::wait(Request& request, Timeout timeout) {
+  if (!request) return {Errc::bad_argument};
+  if (!request.done()) {
+    const Turn turn{impl_->waiter};
+    if (!await(*impl_, static_cast<Operation&>(*request.outcome_), timeout)) {
+      return {Errc::timed_out};
+    }
+  }
+  return collect(request);
+}
+
+Finished Queue::wait_any(std::span<Request> requests, Timeout timeout) {
+  const auto active = [](const Request& request) { return static_cast<bool>(request); };
+  if (std::none_of(requests.begin(), requests.end(), active)) {
+    return {requests.size(), {Errc::bad_argument}};
+  }
+  std::size_t index = 0;
+  const auto one_done = [&] {
+    for (index = 0; index < requests.size(); ++index) {
+      if (requests[index] && requests[index].done()) return true;
+    }
+    return false;
+  };
+  if (!wait_until(one_done, timeout)) return {requests.size(), {Errc::timed_out}};
+  return {index, collect(requests[index])};
+}
+
+Status Queue::wait_all(std::span<Request> requests, std::span<Status> statuses, Timeout timeout) {
+  if (!statuses.empty() && statuses.size() != requests.size()) return {Errc::bad_argument};
+  std::size_t next = 0;
+  const auto all_done = [&] {
+    while (next < requests.size() && (!requests[next] || requests[next].done())) ++next;
+    return next == requests.size();
+  };
+  if (!wait_until(all_done, timeout)) return {Errc::timed_out};
+  Status first_failure;
+  for (std::size_t i = 0; i < requests.size(); ++i) {
+    const Status status = requests[i] ? collect(requests[i]) : Status{};
+    if (!statuses.empty()) statuses[i] = status;
+    if (first_failure.ok() && !status.ok()) first_failure = status;
+  }
+  return first_failure;
+}
+
+bool Queue::wait_until(bool (*ready)(const void*), const void* argument, Timeout timeout) {
+  const Turn turn{impl_->waiter};
+  return impl_->waiter.wait([&] { return ready(argument); }, timeout);
+}
+
+void Queue::on_completion(Request request, Callback callback) {
+  if (!callback) return;
+  const Turn turn{impl_->waiter};
+  auto& operations = impl_->engine.operations();
+  if (!request) return operations.call_soon(std::move(callback), {Errc::bad_argument});
+  if (request.done()) return operations.call_soon(std::move(callback), request.status());
+  operations.call_after(static_cast<Operation&>(*std::move(request).into_raw()),
+                        std::move(callback));
+}
+
+bool Queue::progress() {
+  const Turn turn{impl_->waiter};
+  return impl_->waiter.poll();
+}
+
+std::string Queue::explain(const Status& status) const {
+  const Turn turn{impl_->waiter};
+  return impl_->engine.explain(status);
+}
+
+std::vector<Counter> Queue::counters() const { return impl_->engine.counters().list(); }
+
+}  // namespace tagwire

@@ -1,0 +1,33 @@
+// What stands behind a Queue.
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+
+#include "lib/bootstrap/bootstrap.hpp"
+#include "lib/queue/engine.hpp"
+#include "lib/queue/waiter.hpp"
+#include "tagwire/queue.hpp"
+
+namespace tagwire {
+
+class Queue::Impl {
+ public:
+  /// Reads the settings and opens the transports. `directory` gives the addresses of other ranks.
+  Impl(const Options& options, const JobInfo& job, std::function<Address(Rank)> directory);
+
+  /// False in a forked child, which shares the transports' state and must leave it alone.
+  [[nodiscard]] bool owned_by_this_process() const;
+
+  /// Says goodbye and waits until all of ours is delivered; false on timeout. Needs a turn.
+  bool wind_down(Timeout timeout);
+
+  Engine engine;
+  Waiter waiter;
+
+ private:
+  pid_t creator_;
+};
+
+}  // namespace tagwire

@@ -1,0 +1,63 @@
+// A queue's statistics.
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "tagwire/queue.hpp"
+
+// docs/settings.md says what each one counts.
+#define TAGWIRE_COUNTERS(X) \
+  X(injected)               \
+  X(eager_sends)            \
+  X(rendezvous_sends)       \
+  X(unexpected)             \
+  X(budget_full)            \
+  X(posts_deferred)         \
+  X(reads)                  \
+  X(reads_refused)          \
+  X(tid_sessions)           \
+  X(tid_bytes_copied)       \
+  X(stale_generations)      \
+  X(sequence_errors)        \
+  X(sleeps)                 \
+  X(shm_rings)              \
+  X(shm_chunks_pushed)
+
+namespace tagwire {
+
+#define TAGWIRE_ENUMERATOR(name) name,
+enum class Count : std::uint8_t { TAGWIRE_COUNTERS(TAGWIRE_ENUMERATOR) };
+#undef TAGWIRE_ENUMERATOR
+
+/// Each counter has one writer at a time; anyone may read.
+class Counters {
+ public:
+  void add(Count which, std::uint64_t amount = 1) {
+    values_[static_cast<std::size_t>(which)].store((*this)[which] + amount,
+                                                   std::memory_order_relaxed);
+  }
+
+  std::uint64_t operator[](Count which) const {
+    return values_[static_cast<std::size_t>(which)].load(std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] std::vector<Counter> list() const {
+    std::vector<Counter> all;
+    all.reserve(names.size());
+    for (const char* name : names) all.push_back({name, (*this)[static_cast<Count>(all.size())]});
+    return all;
+  }
+
+ private:
+#define TAGWIRE_NAME(name) #name,
+  static constexpr std::array names{TAGWIRE_COUNTERS(TAGWIRE_NAME)};
+#undef TAGWIRE_NAME
+
+  std::array<std::atomic<std::uint64_t>, names.size()> values_{};
+};
+
+}  // namespace tagwire

@@ -1,0 +1,110 @@
+#include "lib/base/settings.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <mutex>
+#include <stdexcept>
+
+#include "lib/base/parse.hpp"
+#include "lib/base/system.hpp"
+#include "tagwire/types.hpp"
+
+namespace tagwire {
+namespace {
+
+using namespace std::string_view_literals;
+using Text = std::string_view;
+
+constexpr std::size_t mebi = std::size_t{1} << 20;
+constexpr Text prefix = "TAGWIRE_";
+constexpr std::array launcher_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE_LAUNCHER"sv};
+
+void parse_transports(Settings& settings, Text value) {
+  static constexpr std::array names{"self"sv, "shm"sv};
+  settings.transports.clear();
+  if (value == "auto") return;
+  for (const std::string& item : parse_list(value)) {
+    settings.transports.emplace_back(names.at(parse_choice(item, names)));
+  }
+}
+
+template <auto field, std::size_t least, std::size_t most>
+void size(Settings& settings, Text value) {
+  settings.*field = parse_size(value, least, most);
+}
+
+constexpr std::array table{
+    Setting{"TAGWIRE_TRANSPORTS", "auto", "The transports that may be used, best first.",
+            parse_transports},
+    Setting{"TAGWIRE_RENDEZVOUS", "auto", "How large messages are fetched: auto, read or tid.",
+            [](Settings& settings, Text value) {
+              static constexpr std::array names{"auto"sv, "read"sv, "tid"sv};
+              settings.rendezvous = static_cast<Rendezvous>(parse_choice(value, names));
+            }},
+    Setting{"TAGWIRE_EAGER_LIMIT", "auto", "The largest message sent before it is matched.",
+            [](Settings& settings, Text value) {
+              settings.eager_limit.reset();
+              if (value != "auto") settings.eager_limit = parse_size(value, 0, 16 * mebi);
+            }},
+    Setting{"TAGWIRE_UNEXPECTED_BUDGET", "64M",
+            "Memory for payload that arrives before its receive is posted.",
+            size<&Settings::unexpected_budget, 0, mebi * mebi>},
+    Setting{"TAGWIRE_MAX_UNEXPECTED", "8M", "The most messages that may await a receive.",
+            size<&Settings::max_unexpected, 1, 1024 * mebi>},
+    Setting{"TAGWIRE_TID_WINDOW", "1M", "The size of a TID session's window.",
+            size<&Settings::tid_window, 1024, 4 * mebi>},
+    Setting{"TAGWIRE_TID_SLOTS", "64", "The most windows granted at once.",
+            size<&Settings::tid_slots, 1, 4096>},
+    Setting{"TAGWIRE_SHM_RINGS", "16", "How many busy senders on the node get a ring of their own.",
+            size<&Settings::shm_rings, 0, 64>},
+};
+
+Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }
+
+void warn_of_unknown(std::span<const Text> variables) {
+  std::vector<Text> known(launcher_variables.begin(), launcher_variables.end());
+  for (const Setting& setting : table) known.push_back(setting.name);
+  for (const Text variable : variables) {
+    const Text name = name_of(variable);
+    if (std::find(known.begin(), known.end(), name) != known.end()) continue;
+    warn(fmt::format("warning: {} is not a setting and is ignored; did you mean {}?", name,
+                     nearest(name, known)));
+  }
+}
+
+}  // namespace
+
+std::span<const Setting> all_settings() { return table; }
+
+Settings Settings::from(std::span<const Text> variables) {
+  Settings settings;
+  for (const Setting& setting : table) {
+    Text value;
+    for (const Text variable : variables) {
+      if (name_of(variable) != setting.name || variable == setting.name) continue;
+      value = trimmed(variable.substr(setting.name.size() + 1));
+    }
+    try {
+      setting.parse(settings, value.empty() ? setting.default_value : value);
+    } catch (const std::invalid_argument& expected) {
+      throw Error(Errc::bad_setting,
+                  fmt::format("{}={}: expected {}", setting.name, value, expected.what()));
+    }
+  }
+  return settings;
+}
+
+Settings Settings::from_environment() {
+  std::vector<Text> variables;
+  for (char** variable = environ; variable != nullptr && *variable != nullptr; ++variable) {
+    if (Text{*variable}.starts_with(prefix)) variables.emplace_back(*variable);
+  }
+  static std::once_flag warned;
+  std::call_once(warned, warn_of_unknown, variables);
+  return from(variables);
+}
+
+}  // namespace tagwire

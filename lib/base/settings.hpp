@@ -1,0 +1,42 @@
+// The TAGWIRE_ variables. settings.cpp holds their defaults and meanings.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace tagwire {
+
+enum class Rendezvous : std::uint8_t { automatic, read, tid };
+
+struct Settings {
+  /// The defaults, overridden by `variables` ("NAME=value"). Throws Error with Errc::bad_setting.
+  static Settings from(std::span<const std::string_view> variables = {});
+  /// The same for this process's environment; also warns, once, of unknown TAGWIRE_ names.
+  static Settings from_environment();
+
+  std::vector<std::string> transports;  ///< Empty leaves the choice to the library.
+  Rendezvous rendezvous{};
+  std::optional<std::size_t> eager_limit;  ///< Unset leaves it to the transport.
+  std::size_t unexpected_budget{};
+  std::size_t max_unexpected{};
+  std::size_t tid_window{};
+  std::size_t tid_slots{};
+  std::size_t shm_rings{};
+};
+
+struct Setting {
+  std::string_view name;
+  std::string_view default_value;
+  std::string_view meaning;
+  /// Throws std::invalid_argument that says what was expected.
+  void (*parse)(Settings& settings, std::string_view value);
+};
+
+std::span<const Setting> all_settings();
+
+}  // namespace tagwire

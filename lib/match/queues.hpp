@@ -1,0 +1,118 @@
+// The two match queues. Each is a plain list, which gets an index only once a search walks far, so
+// traffic that matches in order never pays for hashing.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <vector>
+
+#include "lib/match/index.hpp"
+
+namespace tagwire::match {
+
+/// A walk of this many entries costs about as much as filing one and looking it up.
+inline constexpr std::size_t longest_walk = 24;
+
+struct Posted : Entry {
+  explicit Posted(const Selector& its_selector) : selector(its_selector) {}
+  Selector selector;
+};
+
+struct Unexpected : Entry {
+  explicit Unexpected(const Envelope& its_envelope) : envelope(its_envelope) {}
+  Envelope envelope;
+};
+
+/// Receives that await a message.
+class PostedQueue {
+ public:
+  [[nodiscard]] bool empty() const { return all_.empty(); }
+
+  void push(Posted& receive) {
+    receive.number = ++last_number_;
+    all_.push_back(receive);
+  }
+
+  /// Removes and returns the earliest receive that accepts `envelope`, or null.
+  Posted* take(const Envelope& envelope) {
+    Posted* found = all_.front();
+    if (found != nullptr && !found->selector.accepts(envelope)) found = search(envelope);
+    if (found != nullptr) remove(*found);
+    return found;
+  }
+
+  void remove(Posted& receive) {
+    if (receive.nodes != nullptr) [[unlikely]]
+      unindex(receive);
+    receive.unlink();
+  }
+
+  /// `visit` may remove the receive that it is given.
+  template <class Visit>
+  void for_each(const Visit& visit) {
+    all_.for_each(visit);
+  }
+
+ private:
+  struct MaskInUse {
+    Mask mask;
+    std::size_t receives;
+  };
+
+  Posted* search(const Envelope& envelope);
+  void index_newcomers();
+  void unindex(Posted& receive);
+  MaskInUse& usage_of(const Mask& mask);
+
+  List<Posted, Entry> all_;
+  std::uint64_t last_number_ = 0;
+  Index index_;  ///< Holds a prefix of `all_`, each receive under its own selector.
+  std::vector<MaskInUse> masks_;
+};
+
+/// Messages that await a receive.
+class UnexpectedQueue {
+ public:
+  [[nodiscard]] std::size_t size() const { return size_; }
+
+  void push(Unexpected& message) {
+    message.number = ++last_number_;
+    all_.push_back(message);
+    ++size_;
+  }
+
+  /// The earliest message that `selector` accepts, or null.
+  Unexpected* find(const Selector& selector) {
+    Unexpected* first = all_.front();
+    return first == nullptr || selector.accepts(first->envelope) ? first : search(selector);
+  }
+
+  /// The message after `message` in order of arrival, or null.
+  [[nodiscard]] Unexpected* after(const Unexpected& message) const { return all_.after(message); }
+
+  void remove(Unexpected& message) {
+    if (message.nodes != nullptr) index_.erase(message);
+    message.unlink();
+    if (--size_ == 0) masks_.clear();
+  }
+
+ private:
+  /// Each mask costs a node per message, so searches with further ones walk the list.
+  static constexpr std::size_t max_masks = 16;
+
+  struct IndexedMask {
+    Mask mask;
+    std::uint64_t through;  ///< Messages up to this number are filed under it.
+  };
+
+  Unexpected* search(const Selector& selector);
+  void catch_up(IndexedMask& indexed);
+
+  List<Unexpected, Entry> all_;
+  std::size_t size_ = 0;
+  std::uint64_t last_number_ = 0;
+  Index index_;
+  std::vector<IndexedMask> masks_;
+};
+
+}  // namespace tagwire::match

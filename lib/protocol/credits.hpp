@@ -1,0 +1,56 @@
+// Flow control for eager messages.
+//
+// A sender may send eagerly while its credit is positive. The receiver follows that balance as
+// messages arrive, and when it runs low always answers: with more credit, or, if unexpected payload
+// has filled the budget, with `full`. A sender without credit therefore waits for the answer, and
+// turns to rendezvous only after `full`.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "lib/protocol/outbox.hpp"
+
+namespace tagwire::protocol {
+
+class Credits {
+ public:
+  Credits(std::size_t budget, Outbox& outbox, Counters& counters)
+      : budget_(static_cast<std::int64_t>(budget)), outbox_(outbox), counters_(counters) {}
+
+  /// What a message is charged: its payload and the record that would hold it.
+  static std::int64_t cost(std::size_t length) { return static_cast<std::int64_t>(length) + 192; }
+
+  /// Both sides must pass the same `sharers`: how many peers may come to share the budget.
+  void open(Peer& peer, Rank sharers) const;
+  void close(Peer& peer) { starved_.remove(peer); }
+
+  /// An eager message is arriving. Call after hold(), if it is held.
+  void charge(Peer& peer, std::size_t length) {
+    peer.allowance -= cost(length);
+    if (peer.allowance <= peer.refill_to / 2) [[unlikely]]
+      answer(peer);
+  }
+
+  void hold(std::size_t length) { held_ += cost(length); }
+  void release(std::size_t length) {
+    held_ -= cost(length);
+    if (!starved_.empty() && held_ <= budget_ - budget_ / 4) [[unlikely]]
+      feed_starved();
+  }
+
+  static void on_credit(Peer& peer, std::uint64_t bytes);
+
+ private:
+  void answer(Peer& peer);
+  void refill(Peer& peer);
+  void feed_starved();
+
+  std::int64_t budget_;
+  std::int64_t held_ = 0;
+  Outbox& outbox_;
+  Counters& counters_;
+  List<Peer, Starved> starved_;
+};
+
+}  // namespace tagwire::protocol

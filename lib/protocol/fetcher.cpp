@@ -1,0 +1,156 @@
+#include "lib/protocol/fetcher.hpp"
+
+#include <algorithm>
+
+namespace tagwire::protocol {
+namespace {
+
+/// Generations start just short of wrapping, so that every run tests the wrap.
+constexpr SessionId first_generation = (SessionId{1} << (32 - session_slot_bits)) - 4;
+
+}  // namespace
+
+Fetcher::Fetcher(const Settings& settings, Operations& operations, Outbox& outbox,
+                 Counters& counters)
+    : settings_(settings),
+      operations_(operations),
+      outbox_(outbox),
+      counters_(counters),
+      sessions_(first_generation),
+      slots_per_peer_(std::max<std::size_t>(1, settings.tid_slots / 4)) {}
+
+void Fetcher::start(Peer& peer, Receive& receive, const Offer& offer, Bytes enclosed) {
+  const std::size_t length = receive.status.length;
+  if (length <= enclosed.size()) {
+    Cursor{receive.room}.write(0, enclosed.first(length));
+    return outbox_.notify(peer, header_of(Kind::finished, 0, offer.token), {}, &receive);
+  }
+  if (peer.failed()) return operations_.fail(receive, peer.failure, peer.rank);
+
+  Fetch& fetch = fetches_.make(peer, receive, offer.token);
+  ++fetch_count_;
+  receive.fetch = &fetch;
+  if (offer.address != 0 && fetch.room.contiguous() && settings_.rendezvous != Rendezvous::tid) {
+    fetch.local = {fetch.room.data(), length};
+    fetch.remote_address = offer.address;
+    if (peer.link->get(fetch)) {
+      fetch.granted = length;
+      return peer.under_way.push_back(fetch);
+    }
+  }
+  await_windows(fetch);
+}
+
+void Fetcher::on_transferred(Transfer& transfer, bool copied) {
+  auto& fetch = static_cast<Fetch&>(transfer);
+  counters_.add(copied ? Count::reads : Count::reads_refused);
+  if (copied) return finish(fetch);
+  List<Fetch>::remove(fetch);
+  fetch.granted = 0;
+  await_windows(fetch);
+}
+
+void Fetcher::await_windows(Fetch& fetch) {
+  fetch.peer->ungranted.push_back(fetch);
+  get_in_line(*fetch.peer);
+  grant_windows();
+}
+
+void Fetcher::hurry(Fetch& fetch) {
+  if (fetch.granted == fetch.length()) return;
+  Peer& peer = *fetch.peer;
+  peer.ungranted.remove(fetch);
+  peer.ungranted.push_front(fetch);
+  if (!line_.holds(peer)) return;
+  line_.remove(peer);
+  line_.push_front(peer);
+}
+
+void Fetcher::get_in_line(Peer& peer) {
+  if (!line_.holds(peer) && !peer.ungranted.empty() && peer.session_count < slots_per_peer_) {
+    line_.push_back(peer);
+  }
+}
+
+void Fetcher::grant_windows() {
+  while (sessions_.in_use() < settings_.tid_slots && !line_.empty()) {
+    Peer& peer = *line_.pop_front();
+    grant(peer);
+    get_in_line(peer);
+  }
+}
+
+void Fetcher::grant(Peer& peer) {
+  Fetch& fetch = *peer.ungranted.front();
+  const Window window{fetch.granted,
+                      std::min(fetch.length() - fetch.granted, settings_.tid_window)};
+  Session& session = session_pool_.make(fetch, window);
+  session.id = sessions_.insert(session);
+  peer.sessions.push_back(session);
+  ++peer.session_count;
+  counters_.add(Count::tid_sessions);
+  fetch.granted += window.length;
+  if (fetch.granted == fetch.length()) {
+    peer.ungranted.remove(fetch);
+    peer.under_way.push_back(fetch);
+  }
+  outbox_.notify(peer, header_of(Kind::grant, 0, fetch.token, session.id), bytes_of(window));
+}
+
+void Fetcher::on_data(Peer& peer, const Header& header, Bytes payload) {
+  Session* session = sessions_.find(static_cast<SessionId>(header.first));
+  if (session == nullptr || session->fetch->peer != &peer) {
+    return counters_.add(Count::stale_generations);
+  }
+  if (header.second != session->arrived ||
+      payload.size() > session->window.length - session->arrived) {
+    counters_.add(Count::sequence_errors);
+    throw Violation{"data out of place in its window"};
+  }
+  Fetch& fetch = *session->fetch;
+  fetch.room.write(session->window.offset + session->arrived, payload);
+  counters_.add(Count::tid_bytes_copied, payload.size());
+  session->arrived += payload.size();
+  if (session->arrived < session->window.length) return;
+
+  fetch.arrived += session->window.length;
+  close(*session);
+  if (fetch.arrived == fetch.length()) finish(fetch);
+  get_in_line(peer);
+  grant_windows();
+}
+
+void Fetcher::close(Session& session) {
+  --session.fetch->peer->session_count;
+  sessions_.erase(session.id);
+  session.unlink();
+  session_pool_.recycle(session);
+}
+
+void Fetcher::finish(Fetch& fetch) {
+  Peer& peer = *fetch.peer;
+  const Header header = header_of(Kind::finished, 0, fetch.token);
+  outbox_.notify(peer, header, {}, &discard(fetch));
+}
+
+Receive& Fetcher::discard(Fetch& fetch) {
+  Receive& receive = *fetch.receive;
+  receive.fetch = nullptr;
+  List<Fetch>::remove(fetch);
+  fetches_.recycle(fetch);
+  --fetch_count_;
+  return receive;
+}
+
+void Fetcher::abandon(Peer& peer) {
+  line_.remove(peer);
+  while (Session* session = peer.sessions.front()) close(*session);
+  for (List<Fetch>* fetches : {&peer.under_way, &peer.ungranted}) {
+    while (Fetch* fetch = fetches->front()) {
+      operations_.fail(discard(*fetch), peer.failure, peer.rank);
+    }
+  }
+  grant_windows();
+}
+
+}  // namespace tagwire::protocol

@@ -1,0 +1,75 @@
+// The receiving side of a rendezvous: reads the sender's buffer, or grants it windows to fill.
+#pragma once
+
+#include <cstddef>
+
+#include "lib/base/slot_table.hpp"
+#include "lib/protocol/outbox.hpp"
+
+namespace tagwire::protocol {
+
+/// A matched offer whose payload is on its way.
+struct Fetch : Transfer, Hook<> {
+  Fetch(Peer& its_peer, Receive& its_receive, Token its_token)
+      : peer(&its_peer), receive(&its_receive), token(its_token), room(its_receive.room) {}
+
+  [[nodiscard]] std::size_t length() const { return receive->status.length; }
+
+  Peer* peer;
+  Receive* receive;
+  Token token;
+  Cursor room;
+  std::size_t granted = 0;
+  std::size_t arrived = 0;
+};
+
+/// A TID session: one granted window.
+struct Session : Hook<> {
+  Session(Fetch& its_fetch, const Window& its_window) : fetch(&its_fetch), window(its_window) {}
+
+  Fetch* fetch;
+  Window window;
+  SessionId id = 0;
+  std::size_t arrived = 0;
+};
+
+class Fetcher {
+ public:
+  Fetcher(const Settings& settings, Operations& operations, Outbox& outbox, Counters& counters);
+
+  /// `receive` has matched the offer, and its status says how much to fetch. `enclosed` is the data
+  /// that came with the offer.
+  void start(Peer& peer, Receive& receive, const Offer& offer, Bytes enclosed);
+  /// Someone waits for this fetch, so it gets the next free slots.
+  void hurry(Fetch& fetch);
+
+  void on_transferred(Transfer& transfer, bool copied);
+  void on_data(Peer& peer, const Header& header, Bytes payload);
+  /// Fails every fetch from a peer whose link has been disconnected.
+  void abandon(Peer& peer);
+
+  [[nodiscard]] bool idle() const { return fetch_count_ == 0; }
+
+ private:
+  void await_windows(Fetch& fetch);
+  void get_in_line(Peer& peer);
+  void grant_windows();
+  void grant(Peer& peer);
+  void close(Session& session);
+  void finish(Fetch& fetch);
+  Receive& discard(Fetch& fetch);
+
+  const Settings& settings_;
+  Operations& operations_;
+  Outbox& outbox_;
+  Counters& counters_;
+  Pool<Fetch> fetches_;
+  std::size_t fetch_count_ = 0;
+  Pool<Session> session_pool_;
+  SlotTable<Session, SessionId, session_slot_bits> sessions_;
+  /// A peer that is computing fills no window, so none may hold all the slots.
+  std::size_t slots_per_peer_;
+  List<Peer, AwaitingSlot> line_;  ///< Peers take turns, a window each.
+};
+
+}  // namespace tagwire::protocol

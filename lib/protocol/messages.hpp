@@ -1,0 +1,75 @@
+// The messages that queues exchange. Fields are little-endian; docs/architecture.md has the table.
+#pragma once
+
+#include <bit>
+#include <cstddef>
+#include <cstdint>
+
+#include "tagwire/types.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire::protocol {
+
+static_assert(std::endian::native == std::endian::little);
+
+/// The low byte of Header::control. The other 56 bits are the `value` below.
+enum class Kind : std::uint8_t {
+  //              value   first    second   payload
+  eager = 1,  //  length  context  tag      the data, or its start if fragments follow
+  fragment,   //                            more of the last eager message
+  offer,      //  length  context  tag      Offer, then the data if it is small
+  grant,      //          token    session  Window
+  data,       //          session  offset   part of a window, from that offset in it
+  finished,   //          token
+  withdraw,   //          context  tag      the token of an offer
+  withdrawn,  //          token
+  credit,     //  bytes
+  full,       //
+  goodbye,    //
+};
+
+inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;
+/// The highest that TAGWIRE_EAGER_LIMIT goes, and so the most that one message makes us allocate.
+inline constexpr std::uint64_t max_eager = 16 << 20;
+
+/// Names a send to its receiver.
+using Token = std::uint64_t;
+/// Names a granted window: 12 bits of slot under 20 of generation, to fit RDMA's immediate data.
+using SessionId = std::uint32_t;
+inline constexpr int session_slot_bits = 12;
+inline constexpr std::size_t max_sessions = std::size_t{1} << session_slot_bits;
+
+struct Offer {
+  Token token;
+  std::uint64_t address;  ///< Where the payload can be read, or 0 if it cannot.
+};
+
+/// A synchronous send up to this size travels with its offer, which saves a round trip.
+inline constexpr std::size_t max_offer_data = 32;
+
+struct Window {
+  std::uint64_t offset;
+  std::uint64_t length;
+};
+
+static_assert(sizeof(Header) == 24 && sizeof(Offer) == 16 && sizeof(Window) == 16);
+
+constexpr Header header_of(Kind kind, std::uint64_t value = 0, std::uint64_t first = 0,
+                           std::uint64_t second = 0) {
+  return {value << 8 | static_cast<std::uint8_t>(kind), first, second};
+}
+
+constexpr Header header_of(Kind kind, std::uint64_t value, Label label) {
+  return header_of(kind, value, static_cast<std::uint64_t>(label.context),
+                   static_cast<std::uint64_t>(label.tag));
+}
+
+constexpr Kind kind_of(const Header& header) { return static_cast<Kind>(header.control & 0xff); }
+constexpr std::uint64_t value_of(const Header& header) { return header.control >> 8; }
+
+/// Thrown by a handler whose message makes no sense; the engine then cuts that peer off.
+struct Violation {
+  const char* what;
+};
+
+}  // namespace tagwire::protocol

@@ -1,0 +1,145 @@
+// Sends and receives in progress, and their completion.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <utility>
+
+#include "lib/base/cursor.hpp"
+#include "lib/base/list.hpp"
+#include "lib/base/pool.hpp"
+#include "lib/match/queues.hpp"
+#include "lib/protocol/messages.hpp"
+#include "tagwire/queue.hpp"
+
+namespace tagwire::protocol {
+
+struct Peer;
+struct Fetch;
+struct Continuation;
+
+struct Operation : detail::Outcome {
+  Operation(void* its_owner, bool sends) : Outcome{}, owner(its_owner), is_send(sends) {}
+
+  void* owner;  ///< What Operations was made with.
+  Continuation* continuation = nullptr;
+  bool is_send;
+  bool released = false;  ///< No handle refers to it, so completion recycles it.
+};
+
+struct Send : Operation, Hook<> {
+  enum class Stage : std::uint8_t { queued, fragmenting, offered, withdrawing };
+
+  Send(void* its_owner, Label its_label, const SendBuffer& data, bool awaits_match)
+      : Operation(its_owner, true), label(its_label), payload(data), synchronous(awaits_match) {}
+
+  Label label;
+  Cursor payload;
+  Peer* peer = nullptr;
+  std::size_t posted = 0;  ///< Bytes of an eager message handed to the link.
+  Token token = 0;
+  std::uint32_t open_windows = 0;
+  Stage stage = Stage::queued;
+  bool synchronous;
+};
+
+struct Receive : Operation, match::Posted {
+  Receive(void* its_owner, const match::Selector& its_selector, const RecvBuffer& buffer)
+      : Operation(its_owner, false), Posted(its_selector) {
+    // Field by field: a wide load of what the caller has only just stored would stall.
+    room.base = buffer.base;
+    room.size = buffer.size;
+    room.layout = buffer.layout;
+  }
+
+  /// Records which message this takes, and returns how many of its bytes fit.
+  std::size_t matched(const match::Envelope& envelope, std::size_t length) {
+    const bool fits = length <= room.size;
+    status = {fits ? Errc::ok : Errc::truncated, envelope.source, Tag{envelope.tag},
+              fits ? length : room.size, length};
+    return status.length;
+  }
+
+  RecvBuffer room;
+  Fetch* fetch = nullptr;  ///< While a rendezvous is under way.
+};
+
+/// A callback, and once it is due, what to pass to it.
+struct Continuation {
+  Callback callback;
+  Status status;
+  std::list<Continuation>::iterator place;
+};
+
+class Operations {
+ public:
+  explicit Operations(void* owner) : owner_(owner) {}
+
+  Send& make_send(Label label, const SendBuffer& data, bool synchronous) {
+    return sends_.make(owner_, label, data, synchronous);
+  }
+  Receive& make_receive(const match::Selector& selector, const RecvBuffer& room) {
+    return receives_.make(owner_, selector, room);
+  }
+
+  /// Publishes the status that the operation holds. The caller must not touch it again.
+  void complete(Operation& operation) {
+    if (operation.released) [[unlikely]]
+      return complete_released(operation);
+    operation.done.store(true, std::memory_order_release);
+  }
+
+  void fail(Operation& operation, Errc error, Rank peer) {
+    operation.status.error = error;
+    operation.status.source = peer;
+    operation.status.length = 0;
+    complete(operation);
+  }
+
+  /// The handle lets go.
+  void release(Operation& operation) {
+    if (operation.done.load(std::memory_order_relaxed)) return recycle(operation);
+    operation.released = true;
+  }
+
+  /// Releases an unfinished operation, and makes `callback` due when it completes.
+  void call_after(Operation& operation, Callback callback) {
+    const auto place = waiting_.insert(waiting_.end(), {std::move(callback), {}, {}});
+    place->place = place;
+    operation.continuation = &*place;
+    operation.released = true;
+  }
+  void call_soon(Callback callback, const Status& status) {
+    due_.push_back({std::move(callback), status, {}});
+  }
+
+  [[nodiscard]] bool callbacks_due() const { return !due_.empty(); }
+  Continuation next_due() {
+    Continuation next = std::move(due_.front());
+    due_.pop_front();
+    return next;
+  }
+
+ private:
+  void recycle(Operation& operation) {
+    if (operation.is_send) return sends_.recycle(static_cast<Send&>(operation));
+    receives_.recycle(static_cast<Receive&>(operation));
+  }
+
+  [[gnu::noinline]] void complete_released(Operation& operation) {
+    if (Continuation* continuation = operation.continuation) {
+      continuation->status = operation.status;
+      due_.splice(due_.end(), waiting_, continuation->place);
+    }
+    recycle(operation);
+  }
+
+  void* owner_;
+  Pool<Send> sends_;
+  Pool<Receive> receives_;
+  std::list<Continuation> waiting_;
+  std::list<Continuation> due_;
+};
+
+}  // namespace tagwire::protocol

@@ -1,0 +1,89 @@
+// The receiving side of eager messages, and the keeping of messages that no receive has matched.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <optional>
+
+#include "lib/protocol/credits.hpp"
+#include "lib/protocol/fetcher.hpp"
+
+/// An eager message or an offer that awaits its receive.
+struct tagwire::detail::Held : match::Unexpected, Hook<> {
+  Held(protocol::Peer& its_peer, const match::Envelope& its_envelope, std::size_t its_length)
+      : Unexpected(its_envelope), peer(&its_peer), length(its_length) {}
+
+  [[nodiscard]] Status status() const {
+    return {Errc::ok, envelope.source, Tag{envelope.tag}, length, length};
+  }
+
+  protocol::Peer* peer;
+  std::size_t length;
+  std::optional<protocol::Offer> offer;
+  MutableBytes data;  ///< In `nearby` or on the heap.
+  std::array<std::byte, 32> nearby;
+};
+
+namespace tagwire::protocol {
+
+using detail::Held;
+
+class Receiver {
+ public:
+  Receiver(Operations& operations, Credits& credits, Fetcher& fetcher)
+      : operations_(operations), credits_(credits), fetcher_(fetcher) {}
+  Receiver(const Receiver&) = delete;
+  Receiver& operator=(const Receiver&) = delete;
+  ~Receiver();
+
+  /// Throws Violation unless the peer may send this eager message now.
+  static void check_eager(const Peer& peer, std::size_t length, Bytes payload) {
+    if (peer.allowance <= 0 || peer.assembly.active() || payload.size() > length ||
+        length > max_eager) [[unlikely]] {
+      throw Violation{"an eager message that is too long, out of turn or without credit"};
+    }
+  }
+
+  /// An eager message has found its receive posted.
+  void take_eager(Peer& peer, Receive& receive, const match::Envelope& envelope, std::size_t length,
+                  Bytes payload) {
+    const std::size_t fitting = receive.matched(envelope, length);
+    if (payload.size() == length && receive.room.layout == Layout::contiguous) [[likely]] {
+      copy_bytes(static_cast<std::byte*>(receive.room.base), payload.data(), fitting);
+      operations_.complete(receive);
+    } else {
+      assemble(peer, receive, payload);
+    }
+    credits_.charge(peer, length);
+  }
+
+  Held& hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length, Bytes payload);
+  Held& hold_offer(Peer& peer, const match::Envelope& envelope, std::size_t length,
+                   const Offer& offer, Bytes enclosed);
+  /// Gives a held message, which has left its match queue, to `receive`.
+  void take_held(Held& held, Receive& receive);
+  void discard(Held& held);
+
+  void on_fragment(Peer& peer, Bytes payload);
+  /// Fails a receive that a failed peer has left half filled.
+  void abandon(Peer& peer);
+
+  /// Whether a receive awaits further fragments.
+  [[nodiscard]] bool assembling() const { return assembling_ > 0; }
+
+ private:
+  /// Directs the peer's message into `receive`; `start` is what has arrived of it.
+  void assemble(Peer& peer, Receive& receive, Bytes start);
+  Held& hold(Peer& peer, const match::Envelope& envelope, std::size_t length, std::size_t room,
+             Bytes start);
+  static void free_data(Held& held);
+
+  Operations& operations_;
+  Credits& credits_;
+  Fetcher& fetcher_;
+  std::size_t assembling_ = 0;
+  Pool<Held> pool_;
+  List<Held> on_heap_;  ///< Those whose data the destructor must free.
+};
+
+}  // namespace tagwire::protocol

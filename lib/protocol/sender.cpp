@@ -1,0 +1,199 @@
+#include "lib/protocol/sender.hpp"
+
+#include <algorithm>
+#include <array>
+
+namespace tagwire::protocol {
+namespace {
+
+using Stage = Send::Stage;
+
+/// Posts per peer and turn, so that a fast link starves neither other peers nor the receiving side.
+constexpr int steps_per_turn = 256;
+
+}  // namespace
+
+void Sender::open(Peer& peer) const {
+  peer.eager_limit = settings_.eager_limit.value_or(peer.link->limits.eager_limit);
+  update_inject_limit(peer);
+}
+
+void Sender::update_inject_limit(Peer& peer) {
+  const bool clear = peer.queued.empty() && !peer.failed();
+  peer.inject_below = clear ? std::min(peer.eager_limit, peer.link->limits.max_payload) + 1 : 0;
+}
+
+void Sender::start(Peer& peer, Send& send) {
+  send.peer = &peer;
+  peer.queued.push_back(send);
+  flush(peer);
+}
+
+void Sender::say_goodbye(Peer& peer) {
+  peer.goodbye_owed = true;
+  flush(peer);
+}
+
+bool Sender::flush(Peer& peer) {
+  bool posted = outbox_.flush(peer);
+  int steps = 0;
+  while (steps < steps_per_turn && !peer.queued.empty() && advance(peer, *peer.queued.front())) {
+    ++steps;
+  }
+  const int last_step = steps + steps_per_turn;
+  while (steps < last_step && !peer.windows.empty() && fill(peer, *peer.windows.front())) ++steps;
+
+  if (peer.goodbye_owed && peer.queued.empty()) {
+    peer.goodbye_owed = false;
+    outbox_.notify(peer, header_of(Kind::goodbye));
+    posted = true;
+  }
+  update_inject_limit(peer);
+  if (peer.notices.empty() && peer.queued.empty() && peer.windows.empty()) {
+    outbox_.backlogged().remove(peer);
+  } else {
+    outbox_.mark_backlogged(peer);
+  }
+  return posted || steps > 0;
+}
+
+bool Sender::advance(Peer& peer, Send& send) {
+  if (send.stage == Stage::fragmenting) return post_eager(peer, send);
+  if (!send.synchronous && send.payload.size() <= peer.eager_limit) {
+    if (peer.credit > 0) return post_eager(peer, send);
+    if (!peer.budget_full) return false;
+  }
+  if (!peer.leaving) return post_offer(peer, send);
+  settle(send, Errc::peer_closed);
+  return true;
+}
+
+bool Sender::post_eager(Peer& peer, Send& send) {
+  const std::size_t length = send.payload.size();
+  const std::size_t part = std::min(length - send.posted, peer.link->limits.max_payload);
+  const bool first = send.stage == Stage::queued;
+  const Header header =
+      first ? header_of(Kind::eager, length, send.label) : header_of(Kind::fragment);
+  if (!peer.link->send(header, send.payload, send.posted, part)) return false;
+  if (first) {
+    peer.credit -= Credits::cost(length);
+    counters_.add(Count::eager_sends);
+    send.stage = Stage::fragmenting;
+  }
+  send.posted += part;
+  if (send.posted == length) settle(send, Errc::ok);
+  return true;
+}
+
+bool Sender::post_offer(Peer& peer, Send& send) {
+  const std::size_t length = send.payload.size();
+  const bool readable = send.payload.contiguous() && settings_.rendezvous != Rendezvous::tid;
+  const Offer offer{offers_.insert(send),
+                    readable ? reinterpret_cast<std::uintptr_t>(send.payload.data()) : 0};
+  const std::size_t enclosed = length <= std::min(max_offer_data, peer.eager_limit) ? length : 0;
+  std::array<std::byte, sizeof offer + max_offer_data> body{};
+  std::memcpy(body.data(), &offer, sizeof offer);
+  send.payload.read(0, {body.data() + sizeof offer, enclosed});
+
+  if (!peer.link->inject(header_of(Kind::offer, length, send.label),
+                         {body.data(), sizeof offer + enclosed})) {
+    offers_.erase(offer.token);
+    return false;
+  }
+  send.token = offer.token;
+  send.stage = Stage::offered;
+  send.unlink();
+  peer.offered.push_back(send);
+  counters_.add(Count::rendezvous_sends);
+  return true;
+}
+
+void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
+  Send& send = offered(peer, header.first);
+  const auto window = take<Window>(payload);
+  const std::size_t length = send.payload.size();
+  if (!window || window->length == 0 || window->length > length ||
+      window->offset > length - window->length || send.open_windows == max_sessions) {
+    throw Violation{"a window outside the message"};
+  }
+  ++send.open_windows;
+  peer.windows.push_back(fillings_.make(send, static_cast<SessionId>(header.second), *window));
+  flush(peer);
+}
+
+bool Sender::fill(Peer& peer, Filling& filling) {
+  const std::size_t part =
+      std::min<std::size_t>(filling.window.length - filling.posted, peer.link->limits.max_payload);
+  if (!peer.link->send(header_of(Kind::data, 0, filling.session, filling.posted),
+                       filling.send->payload, filling.window.offset + filling.posted, part)) {
+    return false;
+  }
+  filling.posted += part;
+  if (filling.posted == filling.window.length) {
+    --filling.send->open_windows;
+    filling.unlink();
+    fillings_.recycle(filling);
+  }
+  return true;
+}
+
+void Sender::cancel(Send& send) {
+  Peer& peer = *send.peer;
+  if (send.stage == Stage::queued) {
+    settle(send, Errc::cancelled);
+    flush(peer);
+  } else if (send.stage == Stage::offered) {
+    send.stage = Stage::withdrawing;
+    outbox_.notify(peer, header_of(Kind::withdraw, 0, send.label), bytes_of(send.token));
+  }
+}
+
+void Sender::on_finished(Peer& peer, Token token) {
+  Send& send = offered(peer, token);
+  if (send.open_windows > 0) throw Violation{"the end of a transfer that is still being sent"};
+  settle(send, Errc::ok);
+}
+
+void Sender::on_withdrawn(Peer& peer, Token token) {
+  if (peer.leaving) return;  // Its goodbye has already settled the offer.
+  Send& send = offered(peer, token);
+  if (send.stage != Stage::withdrawing || send.open_windows > 0) {
+    throw Violation{"the withdrawal of an offer that stands"};
+  }
+  settle(send, Errc::cancelled);
+}
+
+void Sender::on_goodbye(Peer& peer) {
+  void_offers(peer, Errc::peer_closed);
+  flush(peer);
+}
+
+void Sender::abandon(Peer& peer) {
+  void_offers(peer, peer.failure);
+  while (Send* send = peer.queued.front()) settle(*send, peer.failure);
+  peer.goodbye_owed = false;
+  update_inject_limit(peer);
+}
+
+void Sender::void_offers(Peer& peer, Errc error) {
+  while (Filling* filling = peer.windows.pop_front()) fillings_.recycle(*filling);
+  while (Send* send = peer.offered.front()) {
+    const bool withdrawn = send->stage == Stage::withdrawing && error == Errc::peer_closed;
+    settle(*send, withdrawn ? Errc::cancelled : error);
+  }
+}
+
+Send& Sender::offered(const Peer& peer, Token token) const {
+  Send* send = offers_.find(token);
+  if (send == nullptr || send->peer != &peer) throw Violation{"an answer to no offer"};
+  return *send;
+}
+
+void Sender::settle(Send& send, Errc error) {
+  if (send.stage >= Stage::offered) offers_.erase(send.token);
+  send.unlink();
+  if (error == Errc::ok) return operations_.complete(send);
+  operations_.fail(send, error, send.peer->rank);
+}
+
+}  // namespace tagwire::protocol

@@ -1,0 +1,80 @@
+// The sending side of every protocol: inject, eager, the offer of a rendezvous, and the filling of
+// granted windows.
+#pragma once
+
+#include <cstddef>
+
+#include "lib/base/slot_table.hpp"
+#include "lib/protocol/credits.hpp"
+#include "lib/protocol/outbox.hpp"
+
+namespace tagwire::protocol {
+
+/// A granted window that is not yet all sent.
+struct Filling : Hook<> {
+  Filling(Send& its_send, SessionId its_session, const Window& its_window)
+      : send(&its_send), session(its_session), window(its_window) {}
+
+  Send* send;
+  SessionId session;
+  Window window;
+  std::size_t posted = 0;
+};
+
+class Sender {
+ public:
+  Sender(const Settings& settings, Operations& operations, Outbox& outbox, Counters& counters)
+      : settings_(settings), operations_(operations), outbox_(outbox), counters_(counters) {}
+
+  /// The peer has got its link.
+  void open(Peer& peer) const;
+
+  /// The fast path: one message, no request. False changes nothing.
+  [[nodiscard]] bool inject(Peer& peer, Label label, Bytes data) {
+    if (data.size() >= peer.inject_below || peer.credit <= 0) return false;
+    if (!peer.link->inject(header_of(Kind::eager, data.size(), label), data)) return false;
+    peer.credit -= Credits::cost(data.size());
+    counters_.add(Count::injected);
+    return true;
+  }
+
+  void start(Peer& peer, Send& send);
+  void cancel(Send& send);
+  /// Tells the peer, after all sends started so far, that there will be no more.
+  void say_goodbye(Peer& peer);
+
+  /// Posts what waits for the peer's link, as far as it goes; returns whether anything went.
+  bool flush(Peer& peer);
+
+  void on_grant(Peer& peer, const Header& header, Bytes payload);
+  void on_finished(Peer& peer, Token token);
+  void on_withdrawn(Peer& peer, Token token);
+  /// The peer will match nothing more, so offers to it are void.
+  void on_goodbye(Peer& peer);
+  /// Fails every send to a peer that has failed.
+  void abandon(Peer& peer);
+
+  [[nodiscard]] bool idle() const { return offers_.in_use() == 0; }
+
+ private:
+  /// Each takes one step, and returns false if it has to wait.
+  bool advance(Peer& peer, Send& send);
+  bool post_eager(Peer& peer, Send& send);
+  bool post_offer(Peer& peer, Send& send);
+  bool fill(Peer& peer, Filling& filling);
+
+  /// The offer that the peer names; throws Violation if there is none.
+  Send& offered(const Peer& peer, Token token) const;
+  void settle(Send& send, Errc error);
+  void void_offers(Peer& peer, Errc error);
+  static void update_inject_limit(Peer& peer);
+
+  const Settings& settings_;
+  Operations& operations_;
+  Outbox& outbox_;
+  Counters& counters_;
+  SlotTable<Send, Token, 32> offers_;
+  Pool<Filling> fillings_;
+};
+
+}  // namespace tagwire::protocol

@@ -1,0 +1,155 @@
+// The queue without its waiting: joins matching, the protocols and the transports. Nothing here
+// blocks, locks or reads a clock, so a simulator can drive it.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/match/queues.hpp"
+#include "lib/protocol/receiver.hpp"
+#include "lib/protocol/sender.hpp"
+#include "lib/queue/router.hpp"
+
+namespace tagwire {
+
+class Engine final : Sink {
+ public:
+  struct Config {
+    Identity identity;
+    Rank job_size = 1;
+    Settings settings;
+    /// The address of another rank of the job. May throw Error.
+    std::function<Address(Rank)> directory;
+    void* owner = nullptr;  ///< Stored in every operation.
+  };
+
+  explicit Engine(Config config);
+  Engine(const Engine&) = delete;
+  Engine& operator=(const Engine&) = delete;
+  ~Engine();
+
+  [[nodiscard]] TransportContext transport_context() {
+    return {config_.identity, config_.settings, counters_, *this};
+  }
+  Router& router() { return router_; }
+  protocol::Operations& operations() { return operations_; }
+  Counters& counters() { return counters_; }
+
+  [[nodiscard]] Rank rank() const { return static_cast<Rank>(config_.identity.rank); }
+  [[nodiscard]] Rank size() const { return static_cast<Rank>(peers_.size()); }
+
+  /// See Queue::connect().
+  Rank connect(Bytes address);
+
+  [[nodiscard]] bool inject(Rank to, Label label, Bytes data) {
+    protocol::Peer* peer = known(to);
+    return peer != nullptr && !closing_ && sender_.inject(*peer, label, data);
+  }
+
+  protocol::Send& send(Rank to, Label label, const SendBuffer& data, bool synchronous);
+
+  protocol::Receive& receive(const match::Selector& selector, const RecvBuffer& room) {
+    protocol::Receive& receive = operations_.make_receive(selector, room);
+    if (unexpected_.size() == 0 && surely_open(selector.source)) [[likely]] {
+      posted_.push(receive);
+    } else {
+      match_or_post(receive);
+    }
+    return receive;
+  }
+
+  /// The status of the first matching message, or of the reason that none can come; else nothing.
+  /// With `claimed`, a message found is taken out of matching and stored there.
+  std::optional<Status> probe(const match::Selector& selector, protocol::Held** claimed = nullptr);
+  /// Receives what probe() has claimed. Null is Errc::bad_argument.
+  protocol::Receive& receive_claimed(protocol::Held* held, const RecvBuffer& room);
+
+  /// `operation` must be unfinished.
+  void cancel(protocol::Operation& operation);
+  void hurry(protocol::Operation& operation);
+
+  /// Each returns whether anything happened.
+  bool progress() {
+    bool happened = false;
+    for (Transport* transport : router_.active()) happened |= transport->poll();
+    if (!outbox_.backlogged().empty()) [[unlikely]]
+      happened |= flush_backlog();
+    return happened;
+  }
+  bool service();
+
+  /// Refuses new work and cancels posted receives. Then call wound_down() between polls.
+  void begin_closing();
+  /// Takes the next step of closing; true once nothing of ours is left to deliver.
+  bool wound_down();
+  /// Fails what is left and destroys the transports.
+  void shut_down();
+
+  [[nodiscard]] std::string explain(const Status& status) const;
+
+ private:
+  using Peer = protocol::Peer;
+
+  [[nodiscard]] Peer* known(Rank rank) const {
+    return static_cast<std::size_t>(rank) < peers_.size() ? peers_[rank].get() : nullptr;
+  }
+
+  /// A quick form of `!obstacle(source)` that may err towards false.
+  [[nodiscard]] bool surely_open(Rank source) const {
+    return all_well_ && (source == any_source || known(source) != nullptr);
+  }
+  /// Why no further message can come from `source`, if so.
+  std::optional<Status> obstacle(Rank source);
+  void match_or_post(protocol::Receive& receive);
+  bool flush_backlog();
+
+  // engine_peers.cpp
+  /// Connects on first use. Null if there is no such rank.
+  Peer* reach(Rank rank);
+  Rank rank_of(const Identity& identity);
+  Peer& add_peer(Rank rank);
+  void attach(Peer& peer, Link& link);
+  void on_goodbye(Peer& peer);
+  void fail_peer(Peer& peer, Errc error, std::string reason);
+  /// Ends the posted receives that name `source`; returns whether there were any.
+  bool fail_receives(Rank source, Errc error, Rank culprit);
+  void accept(const Identity& identity, Link& link) override;
+  void lost(Link& link, std::string_view reason) override;
+
+  // engine_arrivals.cpp
+  bool deliver(Link& link, const Header& header, Bytes payload) override;
+  void transferred(Transfer& transfer, bool copied) override;
+  bool on_eager(Peer& peer, const Header& header, Bytes payload);
+  void on_other(Peer& peer, const Header& header, Bytes payload);
+  void on_offer(Peer& peer, const Header& header, Bytes payload);
+  void on_withdraw(Peer& peer, const Header& header, Bytes payload);
+  /// False if the peer has been cut off for passing TAGWIRE_MAX_UNEXPECTED.
+  bool admit_unexpected(Peer& peer);
+
+  Config config_;
+  Counters counters_;
+  protocol::Operations operations_;
+  protocol::Outbox outbox_;
+  protocol::Credits credits_;
+  protocol::Sender sender_;
+  protocol::Fetcher fetcher_;
+  protocol::Receiver receiver_;
+  match::PostedQueue posted_;
+  match::UnexpectedQueue unexpected_;
+
+  std::vector<std::unique_ptr<Peer>> peers_;  ///< By rank; null until first used.
+  std::map<Identity, Rank> strangers_;        ///< Peers outside the job.
+  std::deque<Rank> untold_failures_;          ///< For the next receives from any source.
+  bool all_well_ = true;                      ///< No peer has left or failed, nor are we closing.
+  bool closing_ = false;
+  bool said_goodbye_ = false;
+
+  Router router_;
+};
+
+}  // namespace tagwire

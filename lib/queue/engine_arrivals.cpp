@@ -1,0 +1,116 @@
+// What the engine does with each message from a peer.
+#include <fmt/core.h>
+
+#include "lib/base/system.hpp"
+#include "lib/queue/engine.hpp"
+
+namespace tagwire {
+
+using protocol::Held;
+using protocol::Kind;
+using protocol::Receive;
+using protocol::value_of;
+using protocol::Violation;
+
+namespace {
+
+match::Envelope envelope_of(const protocol::Peer& peer, const Header& header) {
+  return {Context{header.first}, header.second, peer.rank};
+}
+
+}  // namespace
+
+inline bool Engine::on_eager(Peer& peer, const Header& header, Bytes payload) {
+  const std::size_t length = value_of(header);
+  protocol::Receiver::check_eager(peer, length, payload);
+  const match::Envelope envelope = envelope_of(peer, header);
+  if (auto* receive = static_cast<Receive*>(posted_.take(envelope))) [[likely]] {
+    receiver_.take_eager(peer, *receive, envelope, length, payload);
+    // With no receive left, a further message would only be copied twice.
+    return !posted_.empty() || peer.assembly.active();
+  }
+  if (admit_unexpected(peer))
+    unexpected_.push(receiver_.hold_eager(peer, envelope, length, payload));
+  return true;
+}
+
+bool Engine::deliver(Link& link, const Header& header, Bytes payload) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  if (peer.failed()) [[unlikely]] {
+    link.disconnect();
+    return true;
+  }
+  try {
+    if (protocol::kind_of(header) == Kind::eager) [[likely]]
+      return on_eager(peer, header, payload);
+    on_other(peer, header, payload);
+  } catch (const Violation& violation) {
+    fail_peer(peer, Errc::peer_failed,
+              fmt::format("it broke the protocol with {}", violation.what));
+  }
+  return !posted_.empty() || protocol::kind_of(header) != Kind::fragment || peer.assembly.active();
+}
+
+void Engine::on_other(Peer& peer, const Header& header, Bytes payload) {
+  switch (protocol::kind_of(header)) {
+    case Kind::fragment: return receiver_.on_fragment(peer, payload);
+    case Kind::offer: return on_offer(peer, header, payload);
+    case Kind::grant: return sender_.on_grant(peer, header, payload);
+    case Kind::data: return fetcher_.on_data(peer, header, payload);
+    case Kind::finished: return sender_.on_finished(peer, header.first);
+    case Kind::withdraw: return on_withdraw(peer, header, payload);
+    case Kind::withdrawn: return sender_.on_withdrawn(peer, header.first);
+    case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
+    case Kind::full: peer.budget_full = true; return;
+    case Kind::goodbye: return on_goodbye(peer);
+    default: throw Violation{"a message of an unknown kind"};
+  }
+}
+
+void Engine::on_offer(Peer& peer, const Header& header, Bytes payload) {
+  const std::size_t length = value_of(header);
+  const auto offer = take<protocol::Offer>(payload);
+  if (!offer || payload.size() > protocol::max_offer_data || peer.assembly.active()) {
+    throw Violation{"a malformed offer"};
+  }
+  const match::Envelope envelope = envelope_of(peer, header);
+  if (auto* receive = static_cast<Receive*>(posted_.take(envelope))) {
+    receive->matched(envelope, length);
+    fetcher_.start(peer, *receive, *offer, payload);
+  } else if (admit_unexpected(peer)) {
+    unexpected_.push(receiver_.hold_offer(peer, envelope, length, *offer, payload));
+  }
+}
+
+// An offer that is not found has been matched, and its sender will hear of that instead.
+void Engine::on_withdraw(Peer& peer, const Header& header, Bytes payload) {
+  const auto token = take<protocol::Token>(payload);
+  if (!token) throw Violation{"a malformed withdrawal"};
+  match::Unexpected* it = unexpected_.find({envelope_of(peer, header), match::Mask{0, false}});
+  for (; it != nullptr; it = unexpected_.after(*it)) {
+    auto& held = static_cast<Held&>(*it);
+    if (held.peer != &peer || !held.offer || held.offer->token != *token) continue;
+    unexpected_.remove(held);
+    receiver_.discard(held);
+    return outbox_.notify(peer, protocol::header_of(Kind::withdrawn, 0, *token));
+  }
+}
+
+bool Engine::admit_unexpected(Peer& peer) {
+  counters_.add(Count::unexpected);
+  if (unexpected_.size() < config_.settings.max_unexpected) [[likely]]
+    return true;
+  fail_peer(peer, Errc::overflow,
+            fmt::format("it was cut off for sending while {} messages awaited a receive; receive "
+                        "sooner or raise TAGWIRE_MAX_UNEXPECTED",
+                        unexpected_.size()));
+  // The application may be waiting for someone else, and never see that status.
+  warn(explain({Errc::overflow, peer.rank}));
+  return false;
+}
+
+void Engine::transferred(Transfer& transfer, bool copied) {
+  fetcher_.on_transferred(transfer, copied);
+}
+
+}  // namespace tagwire

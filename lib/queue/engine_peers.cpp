@@ -1,0 +1,115 @@
+// How peers come and go.
+#include <fmt/core.h>
+
+#include "lib/queue/engine.hpp"
+
+namespace tagwire {
+namespace {
+
+/// Stands in for the job's size in the credit of a peer that belongs to another job, or to none.
+constexpr Rank assumed_strangers = 32;
+
+}  // namespace
+
+protocol::Peer* Engine::reach(Rank rank) {
+  if (Peer* peer = known(rank)) return peer;
+  if (rank < 0 || rank >= config_.job_size) return nullptr;
+  Peer& peer = add_peer(rank);
+  try {
+    attach(peer, rank == this->rank()
+                     ? router_.connect_to_self()
+                     : router_.connect(QueueAddress::parse(config_.directory(rank))));
+  } catch (const Error& error) {
+    service();  // It may have sent us something before it ended.
+    if (peer.link == nullptr) fail_peer(peer, Errc::unreachable, error.what());
+  }
+  return &peer;
+}
+
+Rank Engine::connect(Bytes address) {
+  if (closing_) throw Error(Errc::closed, describe(Errc::closed));
+  const QueueAddress parsed = QueueAddress::parse(address);
+  if (parsed.identity == config_.identity) return rank();
+  if (const auto found = strangers_.find(parsed.identity); found != strangers_.end()) {
+    return found->second;
+  }
+  Link& link = router_.connect(parsed);
+  accept(parsed.identity, link);
+  return rank_of(parsed.identity);
+}
+
+Rank Engine::rank_of(const Identity& identity) {
+  if (identity.key == config_.identity.key && identity.rank >= 0 &&
+      identity.rank < config_.job_size) {
+    return static_cast<Rank>(identity.rank);
+  }
+  const auto [entry, is_new] = strangers_.try_emplace(identity, size());
+  if (is_new) peers_.emplace_back();
+  return entry->second;
+}
+
+protocol::Peer& Engine::add_peer(Rank rank) {
+  Peer& peer = *(peers_[rank] = std::make_unique<Peer>(rank));
+  credits_.open(peer, rank < config_.job_size ? config_.job_size : assumed_strangers);
+  return peer;
+}
+
+void Engine::accept(const Identity& identity, Link& link) {
+  const Rank rank = rank_of(identity);
+  attach(peers_[rank] ? *peers_[rank] : add_peer(rank), link);
+}
+
+void Engine::attach(Peer& peer, Link& link) {
+  link.owner = &peer;
+  if (peer.failed()) return link.disconnect();
+  // If the two sides chose different transports, each sends on the link that it had first.
+  if (peer.link != nullptr) return;
+  peer.link = &link;
+  sender_.open(peer);
+  if (said_goodbye_) sender_.say_goodbye(peer);
+}
+
+void Engine::on_goodbye(Peer& peer) {
+  peer.leaving = true;
+  all_well_ = false;
+  sender_.on_goodbye(peer);
+  fail_receives(peer.rank, Errc::peer_closed, peer.rank);
+}
+
+void Engine::lost(Link& link, std::string_view reason) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  link.disconnect();
+  fail_peer(peer, peer.leaving ? Errc::peer_closed : Errc::peer_failed, std::string{reason});
+}
+
+void Engine::fail_peer(Peer& peer, Errc error, std::string reason) {
+  if (peer.failed()) return;
+  peer.failure = error;
+  peer.failure_reason = std::move(reason);
+  all_well_ = false;
+  // First the link, so that nothing writes to a buffer that has gone back to the user.
+  if (peer.link != nullptr) peer.link->disconnect();
+  sender_.abandon(peer);
+  receiver_.abandon(peer);
+  fetcher_.abandon(peer);
+  credits_.close(peer);
+  outbox_.abandon(peer);
+  fail_receives(peer.rank, error, peer.rank);
+  const bool surprise = error == Errc::peer_failed || error == Errc::overflow;
+  if (surprise && !fail_receives(any_source, error, peer.rank)) {
+    untold_failures_.push_back(peer.rank);
+  }
+}
+
+bool Engine::fail_receives(Rank source, Errc error, Rank culprit) {
+  bool any = false;
+  posted_.for_each([&](match::Posted& posted) {
+    if (posted.selector.source != source) return;
+    posted_.remove(posted);
+    operations_.fail(static_cast<protocol::Receive&>(posted), error, culprit);
+    any = true;
+  });
+  return any;
+}
+
+}  // namespace tagwire

@@ -1,0 +1,37 @@
+// A queue's transports, and the choice of one for each peer.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "lib/queue/address.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire {
+
+class Router {
+ public:
+  explicit Router(const TransportContext& context);
+
+  /// Transports are preferred in the order added.
+  void add(std::unique_ptr<Transport> transport);
+  void destroy_transports();
+
+  [[nodiscard]] QueueAddress address() const;
+
+  /// Throws Error with Errc::unreachable that says why each transport failed.
+  Link& connect(const QueueAddress& peer);
+  Link& connect_to_self();
+
+  /// Those that can have work to do.
+  [[nodiscard]] std::span<Transport* const> active() const { return active_; }
+
+ private:
+  Identity identity_;
+  std::unique_ptr<Transport> self_;
+  std::vector<std::unique_ptr<Transport>> transports_;
+  std::vector<Transport*> active_;
+};
+
+}  // namespace tagwire

@@ -1,0 +1,136 @@
+#include "lib/queue/waiter.hpp"
+
+#include <poll.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+
+#include <algorithm>
+#include <vector>
+
+namespace tagwire {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// After this long a wait offers its core, in case it does share one.
+constexpr Duration spin_alone = 100us;
+/// Waking costs tens of microseconds, which is about 1% of a wait of this length.
+constexpr Duration stay_awake = 3ms;
+constexpr Duration stay_awake_crowded = 500us;
+
+}  // namespace
+
+Waiter::Waiter(Engine& engine, bool thread_safe, bool crowded)
+    : engine_(engine),
+      thread_safe_(thread_safe),
+      crowded_(crowded),
+      polls_per_look_(crowded       ? 1
+                      : thread_safe ? 16
+                                    : 256) {
+  if (thread_safe) kick_.reset(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
+}
+
+void Waiter::enter() {
+  if (!mutex_.try_lock()) {
+    ++contenders_;
+    mutex_.lock();
+    --contenders_;
+  }
+  if (sleeper_) kick();
+}
+
+void Waiter::kick() {
+  if (!std::exchange(kicked_, true)) eventfd_write(kick_.get(), 1);
+}
+
+template <class Work>
+void Waiter::unlocked(const Work& work) {
+  if (thread_safe_) mutex_.unlock();
+  work();
+  // Those who wait come back without queueing, so that calls with work to do go first.
+  if (!thread_safe_) return;
+  if (contenders_ > 0) sched_yield();
+  while (!mutex_.try_lock()) sched_yield();
+}
+
+void Waiter::yield() { unlocked(sched_yield); }
+
+bool Waiter::run_callbacks() {
+  // A callback that keeps making itself due again must not keep its caller here.
+  auto& operations = engine_.operations();
+  for (int budget = 1024; budget > 0 && operations.callbacks_due(); --budget) {
+    protocol::Continuation next = operations.next_due();
+    unlocked([&] { std::exchange(next.callback, nullptr)(next.status); });
+  }
+  return true;
+}
+
+bool Waiter::service_if_due() {
+  const Instant now = coarse_now();
+  if (now == last_service_) return false;
+  last_service_ = now;
+  if (sleeper_) kick();
+  return engine_.service();
+}
+
+bool Waiter::poll() {
+  const bool serviced = service_if_due();
+  if (step() || serviced) return true;
+  if (crowded_) yield();
+  return false;
+}
+
+Waiter::Advice Waiter::look_up(Patience& patience) {
+  patience.progressed |= service_if_due();
+  const Instant now = precise_now();
+  if (patience.deadline == Instant{}) patience.deadline = deadline_after(now, patience.timeout);
+  if (now >= patience.deadline) return Advice::give_up;
+  const bool progressed = std::exchange(patience.progressed, false);
+  if (progressed) patience.idle_since = now;
+  const Duration idle = now - patience.idle_since;
+  if (idle >= (crowded_ ? stay_awake_crowded : stay_awake)) return Advice::sleep;
+  if (crowded_ || idle >= spin_alone) {
+    yield();
+  } else {
+    unlocked([] {});
+  }
+  return Advice::poll;
+}
+
+Duration Waiter::arm() {
+  Duration longest = 1h;
+  if (sleeper_) return longest;
+  for (Transport* transport : engine_.router().active()) {
+    longest = std::min(longest, transport->arm());
+  }
+  return longest;
+}
+
+void Waiter::sleep(Patience& patience, Duration longest) {
+  longest = std::min(longest, patience.deadline - precise_now());
+  if (longest <= Duration::zero()) return;
+  if (sleeper_) {
+    // The sleeper does not watch this thread's descriptor.
+    if (patience.descriptor >= 0) longest = std::min<Duration>(longest, 1ms);
+    sleeper_woke_.wait_for(mutex_, longest);
+    return;
+  }
+  std::vector<pollfd> watched{{kick_.get(), POLLIN, 0}, {patience.descriptor, POLLIN, 0}};
+  for (const Transport* transport : engine_.router().active()) {
+    watched.push_back({transport->descriptor(), POLLIN, 0});
+  }
+  const timespec limit = to_timespec(longest);
+  engine_.counters().add(Count::sleeps);
+  sleeper_ = thread_safe_;
+  unlocked([&] { ppoll(watched.data(), watched.size(), &limit, nullptr); });
+  sleeper_ = false;
+  if (std::exchange(kicked_, false)) {
+    eventfd_t count = 0;
+    eventfd_read(kick_.get(), &count);
+    patience.progressed = true;
+  }
+  if (thread_safe_) sleeper_woke_.notify_all();
+  patience.progressed |= engine_.service();
+}
+
+}  // namespace tagwire

@@ -1,0 +1,55 @@
+// A queue's abstract Unix socket. Peers ring it to wake the queue, and call on it to hand over
+// their segments where /proc is closed to them. Its name exists in one network namespace only,
+// which is what makes a node.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "lib/base/system.hpp"
+#include "transports/shm/segment.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire::shm {
+
+/// Who is connecting.
+struct Hello {
+  Identity identity;
+  ShmAddress address;
+};
+
+struct Call {
+  Hello hello;
+  std::uint64_t secret;  ///< The callee's.
+  std::uint64_t wants_reply;
+};
+
+struct Visit {
+  Call call;
+  Fd memfd;
+  Fd pidfd;
+};
+
+/// A descriptor that becomes readable when the process ends; empty where the kernel has none.
+Fd watch_process(pid_t pid);
+
+class Doorbell {
+ public:
+  explicit Doorbell(std::uint64_t name);
+
+  [[nodiscard]] int descriptor() const { return socket_.get(); }
+
+  [[nodiscard]] bool exists(std::uint64_t name) const;
+  void ring(std::uint64_t name) const;
+  /// False if it must be tried again.
+  [[nodiscard]] bool call(std::uint64_t name, Call call, const Fd& memfd) const;
+
+  /// Discards rings, and returns the next call.
+  [[nodiscard]] std::optional<Visit> answer() const;
+
+ private:
+  Fd socket_;
+  Fd prober_;
+};
+
+}  // namespace tagwire::shm

@@ -1,0 +1,133 @@
+// A ring of variable-length entries in shared memory, with one writer at a time and one reader.
+//
+// An entry starts on a cache line with a word that marks it ready, so a small message moves one
+// line. The mark holds the lap, so the reader never clears anything. An entry that starts near the
+// end runs on into a margin instead of wrapping.
+#pragma once
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+
+#include "lib/base/bytes.hpp"
+
+namespace tagwire::shm {
+
+inline constexpr std::size_t line_size = 64;
+/// Processors fetch lines in pairs, so this far apart keeps writers out of each other's way.
+inline constexpr std::size_t apart = 128;
+
+inline constexpr std::size_t lane_capacity = 256 << 10;
+inline constexpr std::size_t max_body = (16 << 10) + 24;
+
+enum class EntryType : std::uint8_t { message, hello, switch_to_ring, help_copy };
+
+/// The first word of an entry: lap (8 bits), type (8), body size (24), the writer's ticket (24).
+struct Mark {
+  static std::uint8_t lap_of(std::uint64_t position) {
+    return static_cast<std::uint8_t>(position / lane_capacity) | 0x80;
+  }
+  static Mark of(std::uint64_t position, EntryType type, std::size_t size, std::uint32_t ticket) {
+    return {lap_of(position) | std::uint64_t{static_cast<std::uint8_t>(type)} << 8 | size << 16 |
+            std::uint64_t{ticket} << 40};
+  }
+  static std::size_t footprint(std::size_t size) {
+    return (sizeof(Mark) + size + line_size - 1) & ~(line_size - 1);
+  }
+
+  [[nodiscard]] bool ready_at(std::uint64_t position) const {
+    return static_cast<std::uint8_t>(word) == lap_of(position);
+  }
+  [[nodiscard]] EntryType type() const { return static_cast<EntryType>(word >> 8); }
+  [[nodiscard]] std::size_t size() const {
+    return std::min<std::size_t>(word >> 16 & 0xffffff, max_body);
+  }
+  [[nodiscard]] std::uint32_t ticket() const { return static_cast<std::uint32_t>(word >> 40); }
+
+  std::uint64_t word;
+};
+
+/// All zeros is an empty lane.
+struct Lane {
+  std::byte* at(std::uint64_t position) { return data.data() + position % lane_capacity; }
+  std::atomic_ref<std::uint64_t> mark_at(std::uint64_t position) {
+    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(at(position))};
+  }
+
+  alignas(apart) std::atomic<std::uint64_t> head;  ///< The reader is done with all before this.
+  std::atomic<bool> writer_waits;                  ///< The writer wants waking when `head` moves.
+  alignas(apart) std::array<std::byte, lane_capacity + max_body + line_size> data;
+};
+
+/// The writer's position. All zeros is the start.
+struct LaneWriter {
+  /// Where a body of `size` bytes goes, or null if the lane is full. Changes nothing that matters
+  /// until publish().
+  std::byte* claim(Lane& lane, std::size_t size) {
+    const std::uint64_t end = tail + Mark::footprint(size) + line_size;
+    if (end > head_seen + lane_capacity) [[unlikely]] {
+      head_seen = lane.head.load(std::memory_order_acquire);
+      if (end > head_seen + lane_capacity) return nullptr;
+    }
+    return lane.at(tail) + sizeof(Mark);
+  }
+
+  void publish(Lane& lane, EntryType type, std::size_t size, std::uint32_t ticket) {
+    const std::uint64_t start = tail;
+    const std::uint64_t next = start + Mark::footprint(size);
+    // Where the reader looks next may hold old payload that resembles a mark.
+    if (next < payload_until) lane.mark_at(next).store(0, std::memory_order_relaxed);
+    if (next - start > line_size) payload_until = next + lane_capacity;
+    lane.mark_at(start).store(Mark::of(start, type, size, ticket).word, std::memory_order_release);
+    std::atomic_signal_fence(std::memory_order_seq_cst);  // recover() relies on this order.
+    tail = next;
+  }
+
+  /// Takes over from a writer that died at any point.
+  void recover(Lane& lane) {
+    const Mark mark{lane.mark_at(tail).load(std::memory_order_acquire)};
+    if (mark.ready_at(tail)) tail += Mark::footprint(mark.size());
+    payload_until = tail + lane_capacity + sizeof lane.data;
+  }
+
+  std::uint64_t tail;
+  std::uint64_t head_seen;
+  std::uint64_t payload_until;  ///< From here on, every line last held a mark.
+};
+
+class LaneReader {
+ public:
+  explicit LaneReader(Lane& lane) : lane_(&lane) {}
+
+  [[nodiscard]] Lane& lane() const { return *lane_; }
+  [[nodiscard]] std::uint64_t position() const { return position_; }
+
+  [[nodiscard]] std::optional<Mark> peek() const {
+    const Mark mark{lane_->mark_at(position_).load(std::memory_order_acquire)};
+    return mark.ready_at(position_) ? std::optional{mark} : std::nullopt;
+  }
+  [[nodiscard]] Bytes body(Mark mark) const {
+    return {lane_->at(position_) + sizeof(Mark), mark.size()};
+  }
+
+  /// Moves past an entry. Returns true if the writer must now be woken.
+  [[nodiscard]] bool advance(Mark mark) {
+    position_ += Mark::footprint(mark.size());
+    // Publishing lazily keeps the line of `head` from bouncing, and leaves room for any entry.
+    if (position_ - published_ < lane_capacity / 8) [[likely]]
+      return false;
+    published_ = position_;
+    lane_->head.store(position_);
+    return lane_->writer_waits.load() && lane_->writer_waits.exchange(false);
+  }
+
+ private:
+  Lane* lane_;
+  std::uint64_t position_ = 0;
+  std::uint64_t published_ = 0;
+};
+
+}  // namespace tagwire::shm

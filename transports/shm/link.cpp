@@ -1,0 +1,257 @@
+#include "transports/shm/link.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+#include <sys/epoll.h>
+#include <sys/uio.h>
+
+#include "transports/shm/copier.hpp"
+
+namespace tagwire::shm {
+namespace {
+
+constexpr Link::Limits shm_limits{.max_payload = 8 << 10, .eager_limit = 16 << 10};
+static_assert(sizeof(Header) + shm_limits.max_payload <= max_body);
+
+/// A sender is busy, and tries for a ring, each time it has put this many entries in the inbox.
+constexpr std::uint32_t busy_after = 32;
+
+/// Word by word, because a wider load of what the caller has only just stored would stall.
+std::byte* put_header(std::byte* body, const Header& header) {
+  auto* words = reinterpret_cast<volatile std::uint64_t*>(body);
+  words[0] = header.control;
+  words[1] = header.first;
+  words[2] = header.second;
+  return body + sizeof header;
+}
+
+void watch(const Fd& epoll, int descriptor, void* what) {
+  epoll_event event{EPOLLIN, {what}};
+  checked(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &event), "watch a descriptor");
+}
+
+}  // namespace
+
+Home::Home(const TransportContext& its_context, Copier* its_copier)
+    : context(its_context),
+      copier(its_copier),
+      hello{context.identity, {random_word(), random_word(), 0, getpid(), -1}},
+      memfd(create_segment(hello.address.name, context.settings.shm_rings)),
+      segment(memfd),
+      doorbell(hello.address.name),
+      epoll(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll descriptor")) {
+  hello.address.secret_address = reinterpret_cast<std::uintptr_t>(&hello.address.secret);
+  hello.address.memfd = memfd.get();
+  watch(epoll, doorbell.descriptor(), nullptr);
+}
+
+ShmLink::ShmLink(Home& home, const ShmAddress& address)
+    : Link(shm_limits), home_(home), address_(address) {
+  // In this order, the pidfd is known to be of the process that owns the segment.
+  Fd pidfd = watch_process(address.pid);
+  if (const Fd memfd = open_segment(address)) {
+    adopt(memfd, std::move(pidfd));
+  } else {
+    call_owed_ = true;
+  }
+  resume_connecting();
+}
+
+void ShmLink::adopt(const Fd& memfd, Fd pidfd) {
+  try {
+    if (!memfd) throw Error(Errc::system, "no descriptor was free for its memory (see ulimit -n)");
+    Mapping segment{memfd};
+    ticket_ = ++segment->last_ticket;
+    if (ticket_ >= max_tickets) {
+      throw Error(Errc::system, fmt::format("it has had its limit of {} peers", max_tickets - 1));
+    }
+    if (pidfd) watch(home_.epoll, pidfd.get(), this);
+    pidfd_ = std::move(pidfd);
+    segment_ = std::move(segment);
+  } catch (const Error& error) {
+    failure_ = error.what();
+  }
+}
+
+void ShmLink::on_visit(Visit visit) {
+  if (!connected_) return;
+  if (!segment_) adopt(visit.memfd, std::move(visit.pidfd));
+  call_owed_ = visit.call.wants_reply != 0;
+}
+
+bool ShmLink::resume_connecting() {
+  if (!connected_) return false;
+  if (call_owed_) {
+    const Call call{home_.hello, address_.secret, segment_ ? 0U : 1U};
+    call_owed_ = !home_.doorbell.call(address_.name, call, home_.memfd);
+  }
+  const bool greeting_owed = segment_ && !greet();
+  return call_owed_ || greeting_owed;
+}
+
+bool ShmLink::greet() {
+  return greeted_ || (greeted_ = append_to_inbox(EntryType::hello, bytes_of(home_.hello)));
+}
+
+template <class Fill>
+[[gnu::always_inline]] inline bool ShmLink::write_to_ring(EntryType type, std::size_t size,
+                                                          const Fill& fill) {
+  std::byte* body = ring_writer_.claim(*ring_, size);
+  if (body == nullptr) [[unlikely]]
+    return stall();
+  fill(body);
+  ring_writer_.publish(*ring_, type, size, 0);
+  wake();
+  return true;
+}
+
+template <class Fill>
+bool ShmLink::write_to_inbox(EntryType type, std::size_t size, const Fill& fill) {
+  if (!segment_->lock_inbox()) return false;
+  std::byte* body = segment_->inbox_writer.claim(segment_->inbox, size);
+  if (body != nullptr) {
+    fill(body);
+    segment_->inbox_writer.publish(segment_->inbox, type, size, ticket_);
+  }
+  segment_->unlock_inbox();
+  wake();
+  return body != nullptr;
+}
+
+template <class Fill>
+bool ShmLink::write(EntryType type, std::size_t size, const Fill& fill) {
+  if (ring_ != nullptr) return write_to_ring(type, size, fill);
+  if (!segment_ || !greet() || !write_to_inbox(type, size, fill)) return stall();
+  if (++inbox_entries_ % busy_after == 0) move_to_ring();
+  return true;
+}
+
+bool ShmLink::append_to_inbox(EntryType type, Bytes body) {
+  return write_to_inbox(type, body.size(),
+                        [&](std::byte* to) { std::memcpy(to, body.data(), body.size()); });
+}
+
+bool ShmLink::inject(const Header& header, Bytes payload) {
+  if (ring_ == nullptr) [[unlikely]]
+    return inject_slowly(header, payload);
+  return write_to_ring(EntryType::message, sizeof header + payload.size(), [&](std::byte* to) {
+    copy_bytes(put_header(to, header), payload.data(), payload.size());
+  });
+}
+
+[[gnu::noinline]] bool ShmLink::inject_slowly(const Header& header, Bytes payload) {
+  Cursor cursor{SendBuffer{payload}};
+  return send(header, cursor, 0, payload.size());
+}
+
+bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) {
+  return write(EntryType::message, sizeof header + length, [&](std::byte* to) {
+    payload.read(offset, {put_header(to, header), length});
+  });
+}
+
+bool ShmLink::post(EntryType type, Bytes body) {
+  return write(type, body.size(),
+               [&](std::byte* to) { std::memcpy(to, body.data(), body.size()); });
+}
+
+// The marker in the inbox comes after all that we put there, which keeps our messages in order.
+void ShmLink::move_to_ring() {
+  const std::span<Lane> rings = segment_.rings();
+  for (std::uint32_t index = 0; index < rings.size(); ++index) {
+    auto& ring_owner = segment_->ring_owners[index];
+    std::uint32_t free = 0;
+    if (ring_owner != free || !ring_owner.compare_exchange_strong(free, ticket_)) continue;
+    if (!append_to_inbox(EntryType::switch_to_ring, bytes_of(index))) return ring_owner.store(0);
+    ring_ = &rings[index];
+    home_.context.counters.add(Count::shm_rings);
+    return prefault(*ring_);
+  }
+}
+
+[[gnu::noinline]] bool ShmLink::stall() {
+  if (connected_ && !home_.stalled.holds(*this)) home_.stalled.push_back(*this);
+  return false;
+}
+
+bool ShmLink::await_room() {
+  if (ring_ != nullptr) ring_->writer_waits = true;
+  return ring_ != nullptr || !segment_;
+}
+
+[[gnu::noinline]] void ShmLink::ring_doorbell() {
+  if (segment_->asleep.exchange(false)) home_.doorbell.ring(address_.name);
+}
+
+bool ShmLink::get(Transfer& transfer) {
+  if (!segment_ || !may_copy(Direction::pull)) return false;
+  home_.copier->start(*this, transfer);
+  return true;
+}
+
+// A pid may belong to another namespace, or have passed to another process since we last looked.
+bool ShmLink::may_copy(Direction direction) {
+  if (copy_refused_.at(static_cast<std::size_t>(direction))) return false;
+  const Instant now = coarse_now();
+  if (now == pid_checked_) return true;
+  std::uint64_t secret = 0;
+  if (!copy(Direction::pull, reinterpret_cast<std::uintptr_t>(&secret), address_.secret_address,
+            sizeof secret) ||
+      secret != address_.secret) {
+    copy_refused_ = {true, true};
+    return false;
+  }
+  pid_checked_ = now;
+  return true;
+}
+
+bool ShmLink::copy(Direction direction, std::uint64_t local, std::uint64_t remote,
+                   std::size_t length) {
+  const auto call = direction == Direction::pull ? process_vm_readv : process_vm_writev;
+  for (std::size_t done = 0; done < length;) {
+    // NOLINTBEGIN(performance-no-int-to-ptr): addresses travel as numbers
+    const iovec here{reinterpret_cast<void*>(local + done), length - done};
+    const iovec there{reinterpret_cast<void*>(remote + done), length - done};
+    // NOLINTEND(performance-no-int-to-ptr)
+    const ssize_t moved = call(address_.pid, &here, 1, &there, 1, 0);
+    if (moved <= 0) {
+      // EFAULT is about this buffer only; device memory gives it, for one.
+      if (errno != EFAULT) copy_refused_.at(static_cast<std::size_t>(direction)) = true;
+      return false;
+    }
+    done += static_cast<std::size_t>(moved);
+  }
+  return true;
+}
+
+bool ShmLink::peer_left() const {
+  return home_.segment->has_left(inbound_ticket) || (segment_ && segment_->closed);
+}
+
+bool ShmLink::peer_exited() const {
+  if (exited_ || !pidfd_) return exited_ || !home_.doorbell.exists(address_.name);
+  pollfd ended{pidfd_.get(), POLLIN, 0};
+  return poll(&ended, 1, 0) > 0;
+}
+
+std::string ShmLink::fault() const {
+  if (!failure_.empty()) return failure_;
+  if (exited_ || (!pidfd_ && peer_exited())) {
+    return fmt::format("its process ({}) has ended", address_.pid);
+  }
+  return peer_left() ? "it has dropped the connection" : "";
+}
+
+void ShmLink::disconnect() {
+  if (!std::exchange(connected_, false)) return;
+  home_.copier->abandon(*this);
+  home_.stalled.remove(*this);
+  if (segment_) segment_->leave(ticket_);
+  // Closing would not end the watch while a forked child has a copy of the descriptor.
+  if (pidfd_) epoll_ctl(home_.epoll.get(), EPOLL_CTL_DEL, pidfd_.get(), nullptr);
+  pidfd_.reset();
+  ring_ = nullptr;
+  segment_ = {};
+}
+
+}  // namespace tagwire::shm

@@ -1,0 +1,105 @@
+// The way to one peer on the node: its segment, our lane in it, and its memory.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "transports/shm/doorbell.hpp"
+#include "transports/shm/segment.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire::shm {
+
+class Copier;
+class ShmLink;
+struct Stalled;
+
+/// What the links of one transport share.
+struct Home {
+  Home(const TransportContext& its_context, Copier* its_copier);
+
+  TransportContext context;
+  Copier* copier;
+  Hello hello;
+  Fd memfd;
+  Mapping segment;
+  Doorbell doorbell;
+  Fd epoll;                        ///< The doorbell, and each peer's pidfd.
+  List<ShmLink, Stalled> stalled;  ///< Links that have refused a post since the last sleep.
+};
+
+class ShmLink final : public Link, public Hook<Stalled> {
+ public:
+  /// Maps the peer's segment, or else starts asking for it.
+  ShmLink(Home& home, const ShmAddress& address);
+
+  bool inject(const Header& header, Bytes payload) override;
+  bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
+  bool get(Transfer& transfer) override;
+  void disconnect() override;
+
+  /// Posts an entry of the transport's own.
+  bool post(EntryType type, Bytes body);
+  void wake() {
+    // No fence: a wake-up that this misses is made up for by the sleeper's short first nap.
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (segment_->asleep.load(std::memory_order_relaxed)) [[unlikely]]
+      ring_doorbell();
+  }
+  /// Asks to be woken when there is room again. False if the peer cannot do that.
+  bool await_room();
+
+  void on_visit(Visit visit);
+  void on_exit() { exited_ = true; }
+  /// Repeats steps of connecting that could not be taken; returns whether any is left.
+  bool resume_connecting();
+
+  [[nodiscard]] bool connected() const { return connected_; }
+  [[nodiscard]] const Mapping& segment() const { return segment_; }
+  /// Whether the peer has let go of us, and so of the buffers that it offered.
+  [[nodiscard]] bool peer_left() const;
+  /// Asks the kernel.
+  [[nodiscard]] bool peer_exited() const;
+  /// Why the link is of no more use, or empty. Cheap if the peer's pidfd is being watched.
+  [[nodiscard]] std::string fault() const;
+
+  enum class Direction : std::uint8_t { pull, push };
+  [[nodiscard]] bool may_copy(Direction direction);
+  /// One cross-memory copy; false if it was refused or cut short.
+  bool copy(Direction direction, std::uint64_t local, std::uint64_t remote, std::size_t length);
+
+  std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
+
+ private:
+  template <class Fill>
+  bool write(EntryType type, std::size_t size, const Fill& fill);
+  template <class Fill>
+  bool write_to_ring(EntryType type, std::size_t size, const Fill& fill);
+  template <class Fill>
+  bool write_to_inbox(EntryType type, std::size_t size, const Fill& fill);
+  bool append_to_inbox(EntryType type, Bytes body);
+  bool inject_slowly(const Header& header, Bytes payload);
+  bool greet();
+  void move_to_ring();
+  bool stall();
+  void adopt(const Fd& memfd, Fd pidfd);
+  void ring_doorbell();
+
+  Lane* ring_ = nullptr;  ///< Until there is one, entries go to the shared inbox.
+  LaneWriter ring_writer_{};
+  Mapping segment_;
+  Home& home_;
+  ShmAddress address_;
+  Fd pidfd_;
+  std::uint32_t ticket_ = 0;  ///< Ours, in the peer's segment.
+  std::uint32_t inbox_entries_ = 0;
+  Instant pid_checked_{};
+  std::string failure_;
+  std::array<bool, 2> copy_refused_{};  ///< By Direction.
+  bool connected_ = true;
+  bool greeted_ = false;
+  bool call_owed_ = false;
+  bool exited_ = false;
+};
+
+}  // namespace tagwire::shm

@@ -1,0 +1,223 @@
+// The reading side of shared memory, and the upkeep of its links.
+#include "transports/shm/shm.hpp"
+
+#include <sys/epoll.h>
+#include <sys/prctl.h>
+
+#include <map>
+
+#include "transports/shm/copier.hpp"
+#include "transports/shm/link.hpp"
+
+namespace tagwire::shm {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Senders do not fence before they look at `asleep`, so one may miss it just as it is set. The
+/// first nap ends by itself, and by then that sender's entry is visible.
+constexpr Duration short_nap = 2ms;
+/// How soon a peer that drops the connection without exiting is noticed.
+constexpr Duration sweep_interval = 250ms;
+
+class ShmTransport final : public Transport {
+ public:
+  ShmTransport(const TransportContext& context, bool crowded)
+      : home_(context, &copier_), copier_(home_, crowded), inbox_(home_.segment->inbox) {}
+  ShmTransport(const ShmTransport&) = delete;
+  ShmTransport& operator=(const ShmTransport&) = delete;
+  ~ShmTransport() override { home_.segment->closed = true; }
+
+  [[nodiscard]] std::string_view name() const override { return "shm"; }
+  [[nodiscard]] int descriptor() const override { return home_.epoll.get(); }
+
+  [[nodiscard]] std::vector<std::byte> address() const override {
+    const Bytes bytes = bytes_of(home_.hello.address);
+    return {bytes.begin(), bytes.end()};
+  }
+
+  Link& connect(const Identity& peer, Bytes address) override {
+    if (const auto found = links_.find(peer); found != links_.end()) return *found->second;
+    const auto parsed = take<ShmAddress>(address);
+    if (!parsed) throw Error(Errc::bad_argument, "its address is malformed");
+    if (!home_.doorbell.exists(parsed->name)) {
+      throw Error(Errc::unreachable, "it is on another node or network namespace, or has ended");
+    }
+    return add_link({peer, *parsed});
+  }
+
+  bool poll() override {
+    bool happened = false;
+    if (inbox_.peek()) [[unlikely]]
+      happened = drain_inbox(Until::enough);
+    for (Ring& ring : rings_) {
+      if (ring.reader.peek()) happened = drain(ring, Until::enough);
+    }
+    if (copier_.busy()) [[unlikely]]
+      happened |= copier_.advance();
+    return happened;
+  }
+
+  bool service() override {
+    bool happened = inbox_.peek() && drain_inbox(Until::empty);
+    std::array<epoll_event, 64> events{};
+    const int count = epoll_wait(home_.epoll.get(), events.data(), events.size(), 0);
+    for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
+      auto* link = static_cast<ShmLink*>(event.data.ptr);
+      if (link != nullptr) link->on_exit();
+      happened |= link != nullptr ? check(*link) : answer_doorbell();
+    }
+    std::erase_if(connecting_, [](ShmLink* link) { return !link->resume_connecting(); });
+    if (const Instant now = coarse_now(); now >= next_sweep_) {
+      next_sweep_ = now + sweep_interval;
+      for (const auto& [identity, link] : links_) happened |= check(*link);
+    }
+    return happened;
+  }
+
+  // `asleep` stays set after a sleep. That costs the next sender one needless ring, and spares
+  // later naps the race.
+  Duration arm() override {
+    bool will_be_woken = home_.segment->asleep.exchange(true) && connecting_.empty();
+    while (ShmLink* link = home_.stalled.pop_front()) will_be_woken &= link->await_room();
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    return will_be_woken ? sweep_interval : short_nap;
+  }
+
+ private:
+  struct Ring {
+    LaneReader reader;
+    ShmLink* link;
+  };
+  enum class Until : std::uint8_t { enough, empty };
+
+  ShmLink& add_link(const Hello& hello) {
+    auto link = std::make_unique<ShmLink>(home_, hello.address);
+    connecting_.push_back(link.get());
+    return *(links_[hello.identity] = std::move(link));
+  }
+
+  ShmLink& link_for(const Hello& hello) {
+    if (const auto found = links_.find(hello.identity); found != links_.end())
+      return *found->second;
+    ShmLink& link = add_link(hello);
+    home_.context.sink.accept(hello.identity, link);
+    return link;
+  }
+
+  /// Returns the Sink's hint.
+  [[gnu::always_inline]] bool dispatch(ShmLink& link, Mark mark, Bytes body) {
+    if (!link.connected()) [[unlikely]]
+      return true;
+    if (mark.type() == EntryType::message && body.size() >= sizeof(Header)) [[likely]] {
+      return home_.context.sink.deliver(link, *reinterpret_cast<const Header*>(body.data()),
+                                        body.subspan(sizeof(Header)));
+    }
+    if (mark.type() == EntryType::help_copy) copier_.on_invitation(link, body);
+    return true;
+  }
+
+  /// Hands `handle` the entries that are there now, or at any rate no more than a lap of them.
+  template <class Handle>
+  [[gnu::always_inline]] static void read(LaneReader& reader, ShmLink* writer, Until until,
+                                          const Handle& handle) {
+    const std::uint64_t end = reader.position() + lane_capacity;
+    while (const std::optional<Mark> mark = reader.peek()) {
+      const bool wants_more = handle(*mark, reader.body(*mark));
+      if (reader.advance(*mark) && writer != nullptr && writer->segment()) writer->wake();
+      if ((!wants_more && until == Until::enough) || reader.position() >= end) break;
+    }
+  }
+
+  [[gnu::always_inline]] bool drain(Ring& ring, Until until) {
+    read(ring.reader, ring.link, until,
+         [&](Mark mark, Bytes body) { return dispatch(*ring.link, mark, body); });
+    return true;
+  }
+
+  [[gnu::noinline]] bool drain_inbox(Until until) {
+    read(inbox_, nullptr, until, [&](Mark mark, Bytes body) {
+      if (mark.type() == EntryType::hello) on_hello(mark.ticket(), body);
+      ShmLink* link = mark.ticket() < by_ticket_.size() ? by_ticket_[mark.ticket()] : nullptr;
+      if (link == nullptr) return true;
+      if (mark.type() == EntryType::switch_to_ring) on_switch(*link, body);
+      return dispatch(*link, mark, body);
+    });
+    return true;
+  }
+
+  void on_hello(std::uint32_t ticket, Bytes body) {
+    const auto hello = take<Hello>(body);
+    if (!hello || ticket >= max_tickets) return;
+    ShmLink& link = link_for(*hello);
+    link.inbound_ticket = ticket;
+    by_ticket_.resize(std::max<std::size_t>(by_ticket_.size(), ticket + 1));
+    by_ticket_[ticket] = &link;
+  }
+
+  void on_switch(ShmLink& link, Bytes body) {
+    const auto index = take<std::uint32_t>(body);
+    if (!index || *index >= home_.segment.rings().size()) return;
+    rings_.push_back({LaneReader{home_.segment.rings()[*index]}, &link});
+    prefault(rings_.back().reader.lane());
+  }
+
+  bool answer_doorbell() {
+    bool happened = false;
+    while (std::optional<Visit> visit = home_.doorbell.answer()) {
+      if (visit->call.secret != home_.hello.address.secret) continue;
+      ShmLink& link = link_for(visit->call.hello);
+      link.on_visit(std::move(*visit));
+      connecting_.push_back(&link);
+      happened = true;
+    }
+    return happened;
+  }
+
+  /// Reports a link that is of no more use, after all that came through it.
+  bool check(ShmLink& link) {
+    const std::string fault = link.connected() ? link.fault() : "";
+    if (!fault.empty()) {
+      drain_inbox(Until::empty);
+      for (Ring& ring : rings_) {
+        if (ring.link == &link) drain(ring, Until::empty);
+      }
+      if (link.connected()) home_.context.sink.lost(link, fault);
+    }
+    if (!link.connected() && link.inbound_ticket != 0 && (link.peer_left() || link.peer_exited())) {
+      take_back_ring(link);
+    }
+    return !fault.empty();
+  }
+
+  void take_back_ring(ShmLink& link) {
+    drain_inbox(Until::empty);  // Its switch to the ring may still be there.
+    const std::uint32_t ticket = std::exchange(link.inbound_ticket, 0);
+    std::erase_if(rings_, [&](const Ring& ring) { return ring.link == &link; });
+    const std::span<Lane> lanes = home_.segment.rings();
+    for (std::size_t index = 0; index < lanes.size(); ++index) {
+      if (home_.segment->ring_owners.at(index) != ticket) continue;
+      std::memset(static_cast<void*>(&lanes[index]), 0, sizeof(Lane));
+      home_.segment->ring_owners.at(index) = 0;
+    }
+  }
+
+  Home home_;
+  Copier copier_;
+  LaneReader inbox_;
+  std::vector<Ring> rings_;
+  std::map<Identity, std::unique_ptr<ShmLink>> links_;
+  std::vector<ShmLink*> by_ticket_;
+  std::vector<ShmLink*> connecting_;
+  Instant next_sweep_{};
+};
+
+}  // namespace
+}  // namespace tagwire::shm
+
+std::unique_ptr<tagwire::Transport> tagwire::make_shm_transport(const TransportContext& context,
+                                                                pid_t launcher, bool crowded) {
+  // Fails where there is no Yama, and then is not needed.
+  if (launcher != 0) prctl(PR_SET_PTRACER, launcher, 0, 0, 0);
+  return std::make_unique<shm::ShmTransport>(context, crowded);
+}

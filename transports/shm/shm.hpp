@@ -1,0 +1,17 @@
+// Shared memory between the processes of a node.
+#pragma once
+
+#include <sys/types.h>
+
+#include <memory>
+
+#include "transports/transport.hpp"
+
+namespace tagwire {
+
+/// Descendants of `launcher`, if not 0, are allowed to read this process under Yama. `crowded`
+/// says that the processes of the node share cores.
+std::unique_ptr<Transport> make_shm_transport(const TransportContext& context, pid_t launcher,
+                                              bool crowded);
+
+}  // namespace tagwire

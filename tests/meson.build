@@ -6,5 +6,5 @@ rapidcheck = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 subdir('runner')
 if is_variable('mpi_dep')
   subdir('benchmarks')
-  subdir('mpi/comparison')
+  subdir('mpi')
 endif

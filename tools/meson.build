@@ -7,3 +7,14 @@ executable('tagwire-run',
   dependencies: [bootstrap, topology, dependency('CLI11')],
   install: true,
 )
+
+subdir('mpicc')
+foreach name, language : wrappers
+  configure_file(input: wrapper_template, output: name,
+    configuration: language + {
+      'INCLUDE_DIR': (meson.project_source_root() / 'include/mpi').replace('\'', '\'\\\'\''),
+      'LIBRARY_DIR': (meson.project_build_root() / 'lib/mpi').replace('\'', '\'\\\'\''),
+      'SANITIZERS': get_option('b_sanitize'),
+    },
+  )
+endforeach

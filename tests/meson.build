@@ -4,7 +4,5 @@ gtest_main = dependency('gtest', main: true, include_type: 'system')
 rapidcheck = cpp.find_library('rapidcheck', has_headers: 'rapidcheck.h')
 
 subdir('runner')
-if is_variable('mpi_dep')
-  subdir('benchmarks')
-  subdir('mpi')
-endif
+subdir('benchmarks')
+subdir('mpi')

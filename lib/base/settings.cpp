@@ -20,7 +20,8 @@ using Text = std::string_view;
 
 constexpr std::size_t mebi = std::size_t{1} << 20;
 constexpr Text prefix = "TAGWIRE_";
-constexpr std::array launcher_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE_LAUNCHER"sv};
+constexpr std::array tool_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE_LAUNCHER"sv,
+                                    "TAGWIRE_CC"sv, "TAGWIRE_CXX"sv};
 
 void parse_transports(Settings& settings, Text value) {
   static constexpr std::array names{"self"sv, "shm"sv};
@@ -65,7 +66,7 @@ constexpr std::array table{
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }
 
 void warn_of_unknown(std::span<const Text> variables) {
-  std::vector<Text> known(launcher_variables.begin(), launcher_variables.end());
+  std::vector<Text> known(tool_variables.begin(), tool_variables.end());
   for (const Setting& setting : table) known.push_back(setting.name);
   for (const Text variable : variables) {
     const Text name = name_of(variable);

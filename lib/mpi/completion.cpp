@@ -10,13 +10,27 @@ namespace tagwire::mpi {
 namespace {
 
 enum class Patience { wait, test };
-enum class Phase { idle, running, done };
+enum class Phase {
+  idle,
+  running,
+  /// The peer has finalized, so the request can never match. A correct program may still test and
+  /// cancel it, so only a wait that would otherwise hang reports the failure.
+  stranded,
+  done,
+};
 
 Phase phase_of(MPI_Request handle) {
   if (handle == finished_send()) return Phase::done;
   const Pending* pending = pending_requests.find(handle);
   if (pending == nullptr || !pending->active) return Phase::idle;
-  return pending->done() ? Phase::done : Phase::running;
+  if (!pending->done()) return Phase::running;
+  const bool stranded = pending->status().error == Errc::peer_closed && !pending->cancelling;
+  return stranded ? Phase::stranded : Phase::done;
+}
+
+bool is_over(MPI_Request handle) {
+  const Phase phase = phase_of(handle);
+  return phase == Phase::idle || phase == Phase::done;
 }
 
 template <Patience patience, class Ready>
@@ -48,8 +62,9 @@ int report_empty(MPI_Status* out) {
 }
 
 /// Only a call's first failure runs an error handler.
-[[gnu::cold]] int report_failure(Call& call, const Pending& pending, const Status& status,
+[[gnu::cold]] int report_failure(Call& call, const Pending& pending, Status status,
                                  MPI_Status* out) {
+  if (status.error == Errc::peer_closed && pending.cancelling) status.error = Errc::cancelled;
   if (call.error() != MPI_SUCCESS) {
     describe_in(out, status);
     return error_class_of(status.error);
@@ -126,7 +141,7 @@ int test_one(Call call, Handle* handle, int* flag, MPI_Status* status) {
       !call.check_pointer(flag, "flag")) {
     return call.error();
   }
-  *flag = reach<Patience::test>([&] { return phase_of(*handle) != Phase::running; });
+  *flag = reach<Patience::test>([&] { return is_over(*handle); });
   return *flag ? collect(call, *handle, status) : MPI_SUCCESS;
 }
 
@@ -135,28 +150,27 @@ int test_all(Call call, int count, Handle* handles, int* flag, MPI_Status* statu
   if (!check_handles(call, count, handles) || !call.check_pointer(flag, "flag")) {
     return call.error();
   }
-  const auto running = [](MPI_Request handle) { return phase_of(handle) == Phase::running; };
-  *flag = reach<Patience::test>([&] { return std::none_of(handles, handles + count, running); });
+  *flag = reach<Patience::test>([&] { return std::all_of(handles, handles + count, is_over); });
   return *flag ? collect_all(call, count, handles, statuses) : MPI_SUCCESS;
 }
 
-/// False if the requests that are active are all still running. Otherwise `index` is that of the
-/// first one done, or MPI_UNDEFINED if none is active.
+/// False if there is nothing to report yet. Otherwise `index` is that of the first request that is
+/// done, or of a stranded one if a wait has no other hope, or MPI_UNDEFINED if none is active.
 template <Patience patience>
 bool find_done(int count, const MPI_Request* handles, int& index) {
-  index = MPI_UNDEFINED;
-  return reach<patience>([&] {
-    bool any_running = false;
+  int found = MPI_UNDEFINED;
+  const bool reached = reach<patience>([&] {
+    bool hopeful = false;
     for (int i = 0; i < count; ++i) {
       const Phase phase = phase_of(handles[i]);
-      any_running |= phase == Phase::running;
-      if (phase == Phase::done) {
-        index = i;
-        return true;
-      }
+      if (phase == Phase::done || phase == Phase::stranded) found = i;
+      if (phase == Phase::done) return true;
+      hopeful |= patience == Patience::wait ? phase == Phase::running : phase != Phase::idle;
     }
-    return !any_running;
+    return !hopeful;
   });
+  index = reached ? found : MPI_UNDEFINED;
+  return reached;
 }
 
 template <Patience patience, class Handle>
@@ -187,7 +201,7 @@ int complete_some(Call call, int count, Handle* handles, int* outcount, int* ind
     return MPI_SUCCESS;
   }
   for (int i = first; i < count; ++i) {
-    if (phase_of(handles[i]) != Phase::done) continue;
+    if (i != first && phase_of(handles[i]) != Phase::done) continue;
     indices[*outcount] = i;
     collect_into(call, handles[i], statuses, (*outcount)++);
   }

@@ -33,6 +33,7 @@ bool start(Call& call, MPI_Request handle) {
   call.set_communicator(pending->communicator);
   if (!pending->persistent) return call.reject(MPI_ERR_REQUEST, not_persistent);
   if (pending->active) return call.reject(MPI_ERR_REQUEST, "the request is already active");
+  pending->cancelling.store(false, std::memory_order_relaxed);
   pending->active = pending->task->start(call);
   return pending->active;
 }
@@ -74,6 +75,7 @@ TAGWIRE_MPI(MPI_Cancel)(MPI_Request* request) {
   if (*request == finished_send()) return MPI_SUCCESS;
   Pending* pending = check_request(call, *request);
   if (pending == nullptr) return call.error();
+  pending->cancelling.store(true, std::memory_order_relaxed);
   if (!pending->task) {
     runtime.queue->cancel(pending->request);
   } else if (pending->active) {

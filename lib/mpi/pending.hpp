@@ -1,6 +1,7 @@
 // What an MPI_Request stands for.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <utility>
 
@@ -38,6 +39,7 @@ struct Pending {
   std::unique_ptr<Task> task;
   bool persistent = false;
   bool active = true;
+  std::atomic<bool> cancelling{false};  ///< MPI_Cancel may come from another thread than the wait.
 };
 
 inline constinit HandleTable<MPI_Request, Pending> pending_requests;

@@ -127,6 +127,33 @@ TEST_F(Requests, AnIprobeOfAFinalizedRankFindsNothing) {
   }
 }
 
+TEST_F(Requests, AReceiveFromAFinalizedRankStaysPendingUntilCancelledOrWaitedFor) {
+  if (rank == 1) return;
+  std::array<MPI_Request, 3> requests{};
+  MPI_Irecv(nullptr, 0, MPI_INT, peer, 0, world, &requests[0]);
+  expect_error(MPI_Recv(nullptr, 0, MPI_INT, peer, 0, world, &status), MPI_ERR_OTHER, "MPI_Recv");
+  MPI_Recv_init(nullptr, 0, MPI_INT, peer, 0, world, &requests[1]);
+  MPI_Start(&requests[1]);
+  MPI_Irecv(nullptr, 0, MPI_INT, MPI_ANY_SOURCE, 0, world, &requests[2]);
+  int flag = 1;
+  ASSERT_EQ(MPI_Test(&requests[0], &flag, &status), MPI_SUCCESS);
+  EXPECT_EQ(flag, 0);
+  ASSERT_EQ(MPI_Testany(3, requests.data(), &number, &flag, &status), MPI_SUCCESS);
+  EXPECT_EQ(flag, 0);
+  MPI_Send(nullptr, 0, MPI_INT, rank, 0, world);
+  EXPECT_EQ(MPI_Waitany(3, requests.data(), &number, &status), MPI_SUCCESS);
+  EXPECT_EQ(number, 2);
+  for (int i = 0; i < 2; ++i) {
+    MPI_Cancel(&requests[i]);
+    EXPECT_EQ(MPI_Wait(&requests[i], &status), MPI_SUCCESS);
+    MPI_Test_cancelled(&status, &flag);
+    EXPECT_EQ(flag, 1);
+  }
+  MPI_Start(&requests[1]);
+  EXPECT_EQ(MPI_Waitany(3, requests.data(), &number, &status), MPI_ERR_OTHER);
+  EXPECT_EQ(number, 1);
+}
+
 class Threads : public Mpi {
  protected:
   Threads() : Mpi(MPI_THREAD_MULTIPLE) {}

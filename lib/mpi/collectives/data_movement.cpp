@@ -44,9 +44,8 @@ void descend(Schedule& schedule, const Tree& tree, const ShareOf& share_of) {
     schedule.recv(tree.parent(), share_of(tree.own()));
     schedule.fence();
   }
-  const auto children = tree.children();
-  for (auto child = children.rbegin(); child != children.rend(); ++child) {
-    schedule.send(child->leader, share_of(*child));
+  for (auto left = tree.children(); !left.empty(); left = left.first(left.size() - 1)) {
+    schedule.send(left.back().leader, share_of(left.back()));
   }
 }
 

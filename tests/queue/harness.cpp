@@ -58,7 +58,8 @@ std::vector<std::size_t> sizes_up_to(std::size_t limit) {
   return {sizes.begin(), sizes.end()};
 }
 
-void notify(Rank to) { EXPECT_OK(queue().send(to, {Tag{}, control}, {})); }
+// Not a blocking send, which would wait for the receive once the budget is full.
+void notify(Rank to) { (void)queue().isend(to, {Tag{}, control}, {}); }
 void await(Rank from) { EXPECT_OK(queue().recv(from, {Tag{}, control}, {})); }
 
 void barrier() {

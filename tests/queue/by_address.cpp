@@ -163,7 +163,7 @@ TEST_F(ByAddress, AClosedPeerIsReportedAfterItsMessages) {
   client.expect_success();
 }
 
-TEST_F(ByAddress, AKilledPeerFailsItsOwnRequestsAfterItsMessages) {
+TEST_F(ByAddress, AKilledPeerFailsWhatCouldWaitForItAndNothingElse) {
   Child victim{[&] {
     Queue queue;
     send_last_words(queue, greet(queue));
@@ -174,8 +174,9 @@ TEST_F(ByAddress, AKilledPeerFailsItsOwnRequestsAfterItsMessages) {
   const Rank peer = accept(queue);
   cues.get();
   Payload out{large, 1};
-  std::array doomed{queue.isend(peer, Tag{1}, out.data()), queue.irecv(peer, Tag{99}, {})};
-  Request spared = queue.irecv(any_source, Tag{99}, {});
+  std::array doomed{queue.isend(peer, Tag{1}, out.data()), queue.irecv(peer, Tag{99}, {}),
+                    queue.irecv(any_source, Tag{99}, {})};
+  Request spared = queue.irecv(queue.rank(), Tag{99}, {});
   victim.kill();
   for (Request& request : doomed) EXPECT_EQ(queue.wait(request).error, Errc::peer_failed);
   expect_last_words_and_then(Errc::peer_failed, queue, peer);
@@ -185,7 +186,9 @@ TEST_F(ByAddress, AKilledPeerFailsItsOwnRequestsAfterItsMessages) {
     EXPECT_OK(other.ssend(greet(other), Tag{99}, {}));
   }};
   const Rank second = accept(queue);
-  EXPECT_EQ(queue.wait(spared).source, second);
+  EXPECT_EQ(queue.recv(any_source, Tag{99}, {}).source, second);
+  EXPECT_OK(queue.ssend(queue.rank(), Tag{99}, {}));
+  EXPECT_OK(queue.wait(spared));
   successor.expect_success();
 }
 

@@ -36,6 +36,12 @@ class AbstractName {
   [[nodiscard]] bool bind(int fd) const { return ::bind(fd, generic(), length_) == 0; }
   [[nodiscard]] bool connect(int fd) const { return ::connect(fd, generic(), length_) == 0; }
 
+  [[nodiscard]] bool send(int fd, msghdr message) const {
+    message.msg_name = const_cast<sockaddr_un*>(&address_);
+    message.msg_namelen = length_;
+    return sendmsg(fd, &message, MSG_NOSIGNAL) >= 0;
+  }
+
   [[nodiscard]] bool is_peer_of(int fd) const {
     sockaddr_un peer{};
     socklen_t length = sizeof peer;

@@ -28,7 +28,6 @@ class SelfTransport final : public Transport, Link {
       rest = rest.subspan(record->size);
     }
     while (Transfer* transfer = transfers_.pop_front()) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address is one of this process
       std::memmove(transfer->local.data(), reinterpret_cast<const void*>(transfer->remote_address),
                    transfer->local.size());
       sink_.transferred(*transfer, true);

@@ -3,26 +3,20 @@
 #include <fmt/core.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 
 #include <array>
+#include <tuple>
+
+#include "lib/base/local_socket.hpp"
 
 namespace tagwire::shm {
 namespace {
 
-int new_socket() { return socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0); }
+constexpr int socket_flags = SOCK_CLOEXEC | SOCK_NONBLOCK;
 
-struct SocketName {
-  explicit SocketName(std::uint64_t name) {
-    const char* end = fmt::format_to(address.sun_path + 1, "tagwire-{:016x}", name);
-    length = static_cast<socklen_t>(end - reinterpret_cast<const char*>(&address));
-  }
-
-  sockaddr* get() { return reinterpret_cast<sockaddr*>(&address); }
-
-  sockaddr_un address{AF_UNIX, {}};
-  socklen_t length;
-};
+AbstractName socket_name(std::uint64_t name) {
+  return AbstractName{fmt::format("tagwire-{:016x}", name)};
+}
 
 /// A datagram that holds a Call and up to two descriptors.
 struct Datagram {
@@ -43,41 +37,32 @@ struct Datagram {
 Fd watch_process(pid_t pid) { return Fd{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))}; }
 
 Doorbell::Doorbell(std::uint64_t name)
-    : socket_(checked(new_socket(), "make a Unix socket")),
-      prober_(checked(new_socket(), "make a Unix socket")) {
-  SocketName own{name};
-  checked(bind(socket_.get(), own.get(), own.length), "bind a Unix socket");
+    : socket_(datagram_socket(socket_flags)), prober_(datagram_socket(socket_flags)) {
+  if (!socket_name(name).bind(socket_.get())) throw_system_error("bind a Unix socket");
 }
 
-bool Doorbell::exists(std::uint64_t name) const {
-  SocketName peer{name};
-  return connect(prober_.get(), peer.get(), peer.length) == 0;
-}
+bool Doorbell::exists(std::uint64_t name) const { return socket_name(name).connect(prober_.get()); }
 
 void Doorbell::ring(std::uint64_t name) const {
-  SocketName peer{name};
-  const auto ring_from = [&](const Fd& from) {
-    return sendto(from.get(), "", 1, MSG_NOSIGNAL, peer.get(), peer.length);
-  };
+  const AbstractName peer = socket_name(name);
+  if (peer.send(socket_.get(), {}) || errno != EAGAIN) return;
   // Unread datagrams count against their sender, and a few hundred sleepers use that up.
-  if (ring_from(socket_) < 0 && errno == EAGAIN) ring_from(Fd{new_socket()});
+  const Fd spare{socket(AF_UNIX, SOCK_DGRAM | socket_flags, 0)};
+  std::ignore = peer.send(spare.get(), {});
 }
 
 bool Doorbell::call(std::uint64_t name, Call call, const Fd& memfd) const {
   const Fd pidfd = watch_process(getpid());
   const std::array descriptors{memfd.get(), pidfd.get()};
   const std::size_t size = (pidfd ? 2 : 1) * sizeof(int);
-  SocketName peer{name};
   Datagram datagram{call};
-  datagram.header.msg_name = peer.get();
-  datagram.header.msg_namelen = peer.length;
   datagram.header.msg_controllen = CMSG_SPACE(size);
   cmsghdr* rights = CMSG_FIRSTHDR(&datagram.header);
   rights->cmsg_len = CMSG_LEN(size);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   std::memcpy(CMSG_DATA(rights), descriptors.data(), size);
-  return sendmsg(socket_.get(), &datagram.header, MSG_NOSIGNAL) >= 0;
+  return socket_name(name).send(socket_.get(), datagram.header);
 }
 
 std::optional<Visit> Doorbell::answer() const {

@@ -209,10 +209,8 @@ bool ShmLink::copy(Direction direction, std::uint64_t local, std::uint64_t remot
                    std::size_t length) {
   const auto call = direction == Direction::pull ? process_vm_readv : process_vm_writev;
   for (std::size_t done = 0; done < length;) {
-    // NOLINTBEGIN(performance-no-int-to-ptr): addresses travel as numbers
     const iovec here{reinterpret_cast<void*>(local + done), length - done};
     const iovec there{reinterpret_cast<void*>(remote + done), length - done};
-    // NOLINTEND(performance-no-int-to-ptr)
     const ssize_t moved = call(address_.pid, &here, 1, &there, 1, 0);
     if (moved <= 0) {
       // EFAULT is about this buffer only; device memory gives it, for one.

@@ -1,0 +1,59 @@
+// Settings, and the payload cursor.
+#include <gtest/gtest.h>
+#include <rapidcheck.h>
+
+#include <numeric>
+
+#include "lib/base/cursor.hpp"
+#include "lib/base/settings.hpp"
+#include "tagwire/types.hpp"
+
+namespace tagwire {
+namespace {
+
+Settings with(std::string_view variable) { return Settings::from({&variable, 1}); }
+
+TEST(Settings, SizesReadAsPeopleTypeThem) {
+  for (const std::string text : {"65536", "64K", "64k", "64KB", "64 KiB", " 64K\r", "65536B"}) {
+    EXPECT_EQ(with("TAGWIRE_TID_WINDOW=" + text).tid_window, 65536) << text;
+  }
+  EXPECT_EQ(with("TAGWIRE_TID_WINDOW=").tid_window, Settings::from().tid_window);
+}
+
+TEST(Settings, ABadValueIsNamed) {
+  for (const std::string variable :
+       {"TAGWIRE_TID_WINDOW=1.5M", "TAGWIRE_TID_WINDOW=-4096", "TAGWIRE_TID_WINDOW=5M",
+        "TAGWIRE_TID_WINDOW=64Q", "TAGWIRE_TID_SLOTS=0", "TAGWIRE_TID_SLOTS=1,000",
+        "TAGWIRE_EAGER_LIMIT=18014398509481984K", "TAGWIRE_RENDEZVOUS=put",
+        "TAGWIRE_TRANSPORTS=shm,tcp", "TAGWIRE_TRANSPORTS=,"}) {
+    try {
+      with(variable);
+      ADD_FAILURE() << variable << " was accepted";
+    } catch (const Error& error) {
+      EXPECT_EQ(error.code(), Errc::bad_setting);
+      EXPECT_TRUE(std::string_view{error.what()}.starts_with(variable)) << error.what();
+    }
+  }
+}
+
+TEST(Cursor, AnyPartOfAnyPiecesReadsLikeTheWhole) {
+  const auto property = [](const std::vector<std::uint8_t>& lengths) {
+    std::vector<std::uint8_t> whole(std::accumulate(lengths.begin(), lengths.end(), 0U));
+    std::iota(whole.begin(), whole.end(), 0);
+    std::vector<iovec> pieces;
+    std::uint8_t* next = whole.data();
+    for (const std::uint8_t length : lengths)
+      pieces.push_back({std::exchange(next, next + length), length});
+    Cursor cursor{SendBuffer::of_pieces(pieces)};
+    for (int i = 0; i < 10; ++i) {
+      const auto offset = *rc::gen::inRange<std::size_t>(0, whole.size() + 1);
+      std::vector<std::uint8_t> part(*rc::gen::inRange<std::size_t>(0, whole.size() - offset + 1));
+      cursor.read(offset, std::as_writable_bytes(std::span{part}));
+      RC_ASSERT(std::equal(part.begin(), part.end(), whole.begin() + static_cast<long>(offset)));
+    }
+  };
+  EXPECT_TRUE(rc::check(property));
+}
+
+}  // namespace
+}  // namespace tagwire

@@ -1,0 +1,2 @@
+executable('unit-tests', 'base_test.cpp', 'match_test.cpp', 'protocol_test.cpp', 'shm_test.cpp',
+  dependencies: [core, gtest_main, rapidcheck], override_options: 'optimization=1')

@@ -1,0 +1,129 @@
+// The protocols' handlers, given the expected message, a stale one and a wrong one.
+#include <gtest/gtest.h>
+
+#include "tests/unit/scripted_peer.hpp"
+
+namespace tagwire::protocol {
+namespace {
+
+const std::vector<std::byte> kilobyte(1024, std::byte{7});
+
+Header take_posted(ScriptedLink& link) {
+  if (link.posted.empty()) return {};
+  const Header header = link.posted.front().header;
+  link.posted.pop_front();
+  return header;
+}
+
+/// Posts a receive and has `from` offer a message that fills it.
+Receive& offer(ScriptedJob& job, Rank from, std::vector<std::byte>& room) {
+  Receive& receive = job.engine.receive({from, Tag{1}}, std::span{room});
+  job.arrive(from, header_of(Kind::offer, room.size(), Tag{1}), bytes_of(Offer{42, 0}));
+  return receive;
+}
+
+/// Fills the window that `from` was last granted; false if it has none.
+bool fill(ScriptedJob& job, Rank from) {
+  const Header grant = take_posted(job.links.at(from));
+  if (kind_of(grant) != Kind::grant) return false;
+  job.arrive(from, header_of(Kind::data, 0, grant.second, 0), kilobyte);
+  return true;
+}
+
+TEST(Sessions, DataForAnOldGenerationIsCountedAndDropped) {
+  ScriptedJob job{{"TAGWIRE_TID_WINDOW=1K", "TAGWIRE_TID_SLOTS=1"}};
+  std::vector<std::byte> room(8 << 10);
+  const Receive& receive = offer(job, 1, room);
+  for (int window = 0; window < 8; ++window) {  // Generations wrap on the way.
+    const std::uint64_t session = job.links[1].posted.front().header.second;
+    ASSERT_TRUE(fill(job, 1));
+    job.arrive(1, header_of(Kind::data, 0, session, 0), std::vector<std::byte>(1024));
+  }
+  EXPECT_EQ(job.engine.counters()[Count::stale_generations], 8);
+  EXPECT_TRUE(receive.done && receive.status.ok());
+  EXPECT_EQ(room, std::vector<std::byte>(room.size(), std::byte{7}));
+}
+
+TEST(Sessions, PeersTakeTurnsForOneSlotUnlessOneIsWaitedFor) {
+  for (const bool waited_for : {false, true}) {
+    ScriptedJob job{{"TAGWIRE_TID_WINDOW=1K", "TAGWIRE_TID_SLOTS=1"}};
+    std::vector<std::byte> first(2 << 10), second(1 << 10), third(1 << 10);
+    offer(job, 1, first);
+    const Receive& earlier = offer(job, 2, second);
+    Receive& later = offer(job, 2, third);
+    if (waited_for) job.engine.hurry(later);
+    EXPECT_FALSE(fill(job, 2));
+    EXPECT_TRUE(fill(job, 1));
+    EXPECT_FALSE(fill(job, 1));
+    EXPECT_TRUE(fill(job, 2));
+    EXPECT_EQ(later.done, waited_for);
+    EXPECT_EQ(earlier.done, !waited_for);
+  }
+}
+
+TEST(Sessions, ADeadPeersSlotGoesToTheNext) {
+  ScriptedJob job{{"TAGWIRE_TID_SLOTS=1"}};
+  std::vector<std::byte> first(1024), second(1024);
+  const Receive& doomed = offer(job, 1, first);
+  const Receive& survivor = offer(job, 2, second);
+  job.sink().lost(job.links[1], "it died");
+  EXPECT_EQ(job.engine.explain(doomed.status), "rank 1: it died");
+  EXPECT_TRUE(fill(job, 2));
+  EXPECT_TRUE(survivor.done && survivor.status.ok());
+}
+
+TEST(Sessions, AReceiveCompletesOnlyOnceItsSenderCanBeTold) {
+  ScriptedJob job;
+  std::vector<std::byte> room(1024);
+  const Receive& receive = offer(job, 1, room);
+  job.links[1].full = true;
+  ASSERT_TRUE(fill(job, 1));
+  EXPECT_FALSE(receive.done);
+  job.links[1].full = false;
+  job.engine.progress();
+  EXPECT_TRUE(receive.done);
+  EXPECT_EQ(kind_of(take_posted(job.links[1])), Kind::finished);
+}
+
+TEST(Credits, LateCreditDelaysASmallSendAndOnlyAFullBudgetMakesItARendezvous) {
+  ScriptedJob job;
+  while (job.engine.inject(1, Tag{1}, kilobyte)) job.links[1].posted.clear();
+  job.engine.send(1, Tag{1}, std::span{kilobyte}, false);
+  job.engine.progress();
+  EXPECT_TRUE(job.links[1].posted.empty());
+  job.arrive(1, header_of(Kind::full));
+  job.engine.progress();
+  EXPECT_EQ(kind_of(take_posted(job.links[1])), Kind::offer);
+  job.arrive(1, header_of(Kind::credit, 1 << 20));
+  EXPECT_TRUE(job.engine.inject(1, Tag{1}, kilobyte));
+}
+
+TEST(Violations, CutOffThatPeerAlone) {
+  const Offer some_offer{1, 0};
+  const Window outside{8000, 1000};
+  const std::vector<std::pair<Header, Bytes>> messages{
+      {header_of(Kind{200}), {}},
+      {header_of(Kind::eager, 8, Tag{5}), kilobyte},
+      {header_of(Kind::eager, max_eager + 1, Tag{5}), kilobyte},
+      {header_of(Kind::fragment), kilobyte},
+      {header_of(Kind::offer, 100, Tag{5}), bytes_of(some_offer).first(8)},
+      {header_of(Kind::grant, 0, 0, 0), bytes_of(outside)},
+      {header_of(Kind::finished, 0, 77), {}},
+      {header_of(Kind::withdrawn, 0, 0), {}},
+      {header_of(Kind::withdraw, 0, Tag{5}), {}},
+      {header_of(Kind::credit, max_length), {}},
+  };
+  for (const auto& [header, payload] : messages) {
+    SCOPED_TRACE(static_cast<int>(kind_of(header)));
+    ScriptedJob job;
+    const std::vector<std::byte> large(8192);
+    const Send& send = job.engine.send(1, Tag{1}, std::span{large}, false);
+    job.arrive(1, header, payload);
+    EXPECT_TRUE(send.done && send.status.error == Errc::peer_failed);
+    EXPECT_FALSE(job.links[1].connected);
+    EXPECT_TRUE(job.engine.inject(2, Tag{1}, kilobyte));
+  }
+}
+
+}  // namespace
+}  // namespace tagwire::protocol

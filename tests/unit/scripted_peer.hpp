@@ -1,0 +1,57 @@
+// An engine whose peers are played by the test, message by message.
+#pragma once
+
+#include <array>
+#include <deque>
+#include <vector>
+
+#include "lib/queue/engine.hpp"
+
+namespace tagwire {
+
+/// Records what the engine posts.
+class ScriptedLink final : public Link {
+ public:
+  struct Posted {
+    Header header;
+    std::vector<std::byte> payload;
+  };
+
+  ScriptedLink() : Link({.max_payload = 1024, .eager_limit = 4096}) {}
+
+  bool inject(const Header& header, Bytes payload) override {
+    Cursor cursor{SendBuffer{payload}};
+    return send(header, cursor, 0, payload.size());
+  }
+  bool send(const Header& header, Cursor& payload, std::size_t offset,
+            std::size_t length) override {
+    if (full || !connected) return false;
+    payload.read(offset,
+                 posted.emplace_back(Posted{header, std::vector<std::byte>(length)}).payload);
+    return true;
+  }
+  void disconnect() override { connected = false; }
+
+  std::deque<Posted> posted;
+  bool full = false;
+  bool connected = true;
+};
+
+/// Rank 0 of three.
+struct ScriptedJob {
+  explicit ScriptedJob(std::vector<std::string_view> settings = {})
+      : engine({{key, 0}, 3, Settings::from(settings), nullptr}) {
+    for (const Rank rank : {1, 2}) sink().accept({key, rank}, links.at(rank));
+  }
+
+  Sink& sink() { return engine.transport_context().sink; }
+  void arrive(Rank from, const Header& header, Bytes payload = {}) {
+    if (links.at(from).connected) sink().deliver(links.at(from), header, payload);
+  }
+
+  static constexpr std::uint64_t key = 99;
+  std::array<ScriptedLink, 3> links;
+  Engine engine;
+};
+
+}  // namespace tagwire

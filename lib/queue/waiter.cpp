@@ -5,7 +5,6 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <vector>
 
 namespace tagwire {
 namespace {
@@ -115,14 +114,14 @@ void Waiter::sleep(Patience& patience, Duration longest) {
     sleeper_woke_.wait_for(mutex_, longest);
     return;
   }
-  std::vector<pollfd> watched{{kick_.get(), POLLIN, 0}, {patience.descriptor, POLLIN, 0}};
+  watched_ = {{kick_.get(), POLLIN, 0}, {patience.descriptor, POLLIN, 0}};
   for (const Transport* transport : engine_.router().active()) {
-    watched.push_back({transport->descriptor(), POLLIN, 0});
+    watched_.push_back({transport->descriptor(), POLLIN, 0});
   }
   const timespec limit = to_timespec(longest);
   engine_.counters().add(Count::sleeps);
   sleeper_ = thread_safe_;
-  unlocked([&] { ppoll(watched.data(), watched.size(), &limit, nullptr); });
+  unlocked([&] { ppoll(watched_.data(), watched_.size(), &limit, nullptr); });
   sleeper_ = false;
   if (std::exchange(kicked_, false)) {
     eventfd_t count = 0;

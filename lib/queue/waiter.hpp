@@ -1,9 +1,12 @@
 // Waiting (spin, yield, sleep), the running of callbacks, and the lock of a thread-safe queue.
 #pragma once
 
+#include <poll.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <mutex>
+#include <vector>
 
 #include "lib/base/clock.hpp"
 #include "lib/base/system.hpp"
@@ -108,6 +111,7 @@ class Waiter {
   bool sleeper_ = false;
   bool kicked_ = false;
   Fd kick_;
+  std::vector<pollfd> watched_;  ///< Kept between sleeps, so that waiting allocates nothing.
 };
 
 }  // namespace tagwire

@@ -1,6 +1,6 @@
 base = declare_dependency(
   link_with: static_library('base',
-    'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
+    'base/bytes.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
     gnu_symbol_visibility: 'inlineshidden'),
   include_directories: all_headers,
@@ -11,7 +11,7 @@ subdir('bootstrap')
 subdir('topology')
 
 # The vectoriser would join loads of fields that were stored one by one just before, which stalls.
-fast_path_args = ['-fno-tree-slp-vectorize']
+fast_path_args = ['-fno-tree-slp-vectorize'] + cpp.get_supported_arguments('-mprfchw')
 
 # Everything below the API, which tests of the inside link directly.
 core = declare_dependency(

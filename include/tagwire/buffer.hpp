@@ -30,7 +30,8 @@ struct BasicBuffer {
 
   template <class T, std::size_t extent>
   requires std::is_trivially_copyable_v<T> && std::is_convertible_v<T*, Void*>
-  constexpr BasicBuffer(std::span<T, extent> items) : BasicBuffer(items.data(), items.size_bytes()) {}
+  constexpr BasicBuffer(std::span<T, extent> items)
+      : BasicBuffer(items.data(), items.size_bytes()) {}
 
   /// The concatenation of `pieces`.
   static BasicBuffer of_pieces(std::span<const iovec> pieces) {

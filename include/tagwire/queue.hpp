@@ -60,17 +60,33 @@ class TAGWIRE_API Queue {
   Rank connect(std::span<const std::byte> address);
 
   /// Returns once `data` may be reused, which may be before or after the message is received.
-  [[nodiscard]] Status send(Rank to, Label label, const SendBuffer& data);
+  [[nodiscard]] Status send(Rank to, Label label, const SendBuffer& data) {
+    if (try_send(to, label, data)) return {};
+    Request request{start_send(to, label, data)};
+    return wait(request);
+  }
   /// Returns once a receive has matched the message.
   [[nodiscard]] Status ssend(Rank to, Label label, const SendBuffer& data);
-  [[nodiscard]] Status recv(Rank from, const Pattern& pattern, const RecvBuffer& room);
+  [[nodiscard]] Status recv(Rank from, const Pattern& pattern, const RecvBuffer& room) {
+    Request request = irecv(from, pattern, room);
+    return wait(request);
+  }
 
-  Request isend(Rank to, Label label, const SendBuffer& data);
+  Request isend(Rank to, Label label, const SendBuffer& data) {
+    return Request{try_send(to, label, data) ? &detail::sent_at_once : start_send(to, label, data)};
+  }
   Request issend(Rank to, Label label, const SendBuffer& data);
-  Request irecv(Rank from, const Pattern& pattern, const RecvBuffer& room);
+  Request irecv(Rank from, const Pattern& pattern, const RecvBuffer& room) {
+    if (pattern.ignore != 0 || room.layout != Layout::contiguous) {
+      return Request{start_recv(from, pattern, room)};
+    }
+    return Request{start_plain_recv(from, {pattern.tag, pattern.context}, room.base, room.size)};
+  }
 
   /// Sends a small message now if that needs no request. False changes nothing: use send or isend.
-  [[nodiscard]] bool try_send(Rank to, Label label, std::span<const std::byte> data);
+  [[nodiscard]] bool try_send(Rank to, Label label, const SendBuffer& data) {
+    return data.layout == Layout::contiguous && inject(to, label, data.base, data.size);
+  }
 
   /// Describes the message that a receive would take, and leaves it.
   [[nodiscard]] Status probe(Rank from, const Pattern& pattern, Timeout timeout = forever);
@@ -89,12 +105,22 @@ class TAGWIRE_API Queue {
   /// Each makes progress and empties the handles that it reports. For test and wait an empty handle
   /// is Errc::bad_argument; wait_any and wait_all pass over those.
   [[nodiscard]] std::optional<Status> test(Request& request);
-  [[nodiscard]] Status wait(Request& request, Timeout timeout = forever);
+  [[nodiscard]] Status wait(Request& request, Timeout timeout = forever) {
+    if (!request) return {Errc::bad_argument};
+    if (!await(request, timeout)) return {Errc::timed_out};
+    const Request finished = std::move(request);
+    return finished.status();
+  }
   [[nodiscard]] Finished wait_any(std::span<Request> requests, Timeout timeout = forever);
   /// Returns the first failure, if any. `statuses` is empty or as long as `requests`. After a
   /// timeout every handle is as it was.
   [[nodiscard]] Status wait_all(std::span<Request> requests, std::span<Status> statuses = {},
                                 Timeout timeout = forever);
+
+  /// Waits until request.done(), and leaves the handle as it is. False on timeout.
+  bool await(const Request& request, Timeout timeout = forever) {
+    return request && (request.done() || await(*request.outcome_, timeout));
+  }
 
   /// Makes progress, spinning and then sleeping, until `ready()`; false on timeout. `ready` may
   /// depend on Request::done() and on what callbacks do, and must not call the queue.
@@ -125,6 +151,13 @@ class TAGWIRE_API Queue {
  private:
   friend class Job;
   explicit Queue(std::unique_ptr<Impl> impl);
+
+  // The common cases are sorted out inline, so that their arguments arrive here in registers.
+  bool inject(Rank to, Label label, const void* data, std::size_t size);
+  detail::Outcome* start_send(Rank to, Label label, SendBuffer data);
+  detail::Outcome* start_recv(Rank from, Pattern pattern, RecvBuffer room);
+  detail::Outcome* start_plain_recv(Rank from, Label label, void* room, std::size_t size);
+  bool await(detail::Outcome& outcome, Timeout timeout);
   bool wait_until(bool (*ready)(const void*), const void* argument, Timeout timeout);
 
   std::unique_ptr<Impl> impl_;

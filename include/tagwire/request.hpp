@@ -14,7 +14,7 @@ namespace detail {
 /// The part of an operation that its handle reads without entering the library.
 struct Outcome {
   Status status;
-  std::atomic<bool> done;
+  std::atomic<bool> done = false;
 };
 
 /// Shared by all sends that finish as they are posted, which therefore allocate nothing.

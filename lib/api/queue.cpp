@@ -18,28 +18,33 @@ JobInfo job_of_one() {
   return job;
 }
 
-Bytes bytes_in(const SendBuffer& data) {
-  return {static_cast<const std::byte*>(data.base), data.size};
+/// Out of line, so that a queue with no lock saves no registers for it.
+template <auto function, class... Arguments>
+[[gnu::noinline]] auto with_turn(Queue::Impl& impl, Arguments... arguments) {
+  const Turn turn{impl.waiter};
+  return function(impl, arguments...);
 }
 
-[[gnu::always_inline]] inline bool inject(Engine& engine, Rank to, Label label,
-                                          const SendBuffer& data) {
-  return data.layout == Layout::contiguous && engine.inject(to, label, bytes_in(data));
+template <auto function, class... Arguments>
+[[gnu::always_inline]] inline auto in_turn(Queue::Impl& impl, Arguments... arguments) {
+  if (impl.waiter.thread_safe()) [[unlikely]]
+    return with_turn<function>(impl, arguments...);
+  return function(impl, arguments...);
 }
 
-bool await(Queue::Impl& impl, Operation& operation, Timeout timeout) {
-  const auto done = [&] { return operation.done.load(std::memory_order_relaxed); };
-  if (done()) return true;
-  impl.engine.hurry(operation);
-  return impl.waiter.wait(done, timeout);
+[[gnu::always_inline]] inline bool inject_bytes(Queue::Impl& impl, Rank to, Label label,
+                                                const void* data, std::size_t size) {
+  return impl.engine.inject(to, label, {static_cast<const std::byte*>(data), size});
 }
 
-/// The second half of a blocking call.
-Status finish(Queue::Impl& impl, Operation& operation) {
-  await(impl, operation, forever);
-  const Status status = operation.status;
-  impl.engine.operations().release(operation);
-  return status;
+[[gnu::always_inline]] inline void release_operation(Queue::Impl& impl, Operation* operation) {
+  impl.engine.operations().release(*operation);
+}
+
+[[gnu::noinline]] detail::Outcome* receive_in_turn(Queue::Impl& impl, Rank from, Label label,
+                                                   void* room, std::size_t size) {
+  const Turn turn{impl.waiter};
+  return &impl.engine.receive({from, {label.tag, label.context}}, {room, size});
 }
 
 Status collect(Request& request) {
@@ -54,9 +59,7 @@ detail::Outcome detail::sent_at_once{{}, true};
 
 void detail::release(Outcome* outcome) noexcept {
   auto& operation = static_cast<Operation&>(*outcome);
-  auto& impl = *static_cast<Queue::Impl*>(operation.owner);
-  const Turn turn{impl.waiter};
-  impl.engine.operations().release(operation);
+  in_turn<release_operation>(*static_cast<Queue::Impl*>(operation.owner), &operation);
 }
 
 Queue::Queue(const Options& options)
@@ -99,26 +102,13 @@ Rank Queue::connect(std::span<const std::byte> address) {
   return impl_->engine.connect(address);
 }
 
-bool Queue::try_send(Rank to, Label label, std::span<const std::byte> data) {
-  const Turn turn{impl_->waiter};
-  return impl_->engine.inject(to, label, data);
+bool Queue::inject(Rank to, Label label, const void* data, std::size_t size) {
+  return in_turn<inject_bytes>(*impl_, to, label, data, size);
 }
 
-Status Queue::send(Rank to, Label label, const SendBuffer& data) {
+detail::Outcome* Queue::start_send(Rank to, Label label, SendBuffer data) {
   const Turn turn{impl_->waiter};
-  if (inject(impl_->engine, to, label, data)) return {};
-  return finish(*impl_, impl_->engine.send(to, label, data, false));
-}
-
-Request Queue::isend(Rank to, Label label, const SendBuffer& data) {
-  const Turn turn{impl_->waiter};
-  if (inject(impl_->engine, to, label, data)) return Request{&detail::sent_at_once};
-  return Request{&impl_->engine.send(to, label, data, false)};
-}
-
-Status Queue::ssend(Rank to, Label label, const SendBuffer& data) {
-  const Turn turn{impl_->waiter};
-  return finish(*impl_, impl_->engine.send(to, label, data, true));
+  return &impl_->engine.send(to, label, data, false);
 }
 
 Request Queue::issend(Rank to, Label label, const SendBuffer& data) {
@@ -126,14 +116,22 @@ Request Queue::issend(Rank to, Label label, const SendBuffer& data) {
   return Request{&impl_->engine.send(to, label, data, true)};
 }
 
-Status Queue::recv(Rank from, const Pattern& pattern, const RecvBuffer& room) {
-  const Turn turn{impl_->waiter};
-  return finish(*impl_, impl_->engine.receive({from, pattern}, room));
+Status Queue::ssend(Rank to, Label label, const SendBuffer& data) {
+  Request request = issend(to, label, data);
+  return wait(request);
 }
 
-Request Queue::irecv(Rank from, const Pattern& pattern, const RecvBuffer& room) {
+detail::Outcome* Queue::start_plain_recv(Rank from, Label label, void* room, std::size_t size) {
+  Impl& impl = *impl_;
+  if (impl.waiter.thread_safe() || !impl.engine.can_post(from)) [[unlikely]] {
+    return receive_in_turn(impl, from, label, room, size);
+  }
+  return &impl.engine.post({from, {label.tag, label.context}}, {room, size});
+}
+
+detail::Outcome* Queue::start_recv(Rank from, Pattern pattern, RecvBuffer room) {
   const Turn turn{impl_->waiter};
-  return Request{&impl_->engine.receive({from, pattern}, room)};
+  return &impl_->engine.receive({from, pattern}, room);
 }
 
 namespace {
@@ -175,8 +173,8 @@ std::optional<Message> Queue::improbe(Rank from, const Pattern& pattern) {
 }
 
 Status Queue::mrecv(Message message, const RecvBuffer& room) {
-  const Turn turn{impl_->waiter};
-  return finish(*impl_, impl_->engine.receive_claimed(message.held_, room));
+  Request request = imrecv(std::move(message), room);
+  return wait(request);
 }
 
 Request Queue::imrecv(Message message, const RecvBuffer& room) {
@@ -196,15 +194,10 @@ std::optional<Status> Queue::test(Request& request) {
   return collect(request);
 }
 
-Status Queue::wait(Request& request, Timeout timeout) {
-  if (!request) return {Errc::bad_argument};
-  if (!request.done()) {
-    const Turn turn{impl_->waiter};
-    if (!await(*impl_, static_cast<Operation&>(*request.outcome_), timeout)) {
-      return {Errc::timed_out};
-    }
-  }
-  return collect(request);
+bool Queue::await(detail::Outcome& outcome, Timeout timeout) {
+  const Turn turn{impl_->waiter};
+  impl_->engine.hurry(static_cast<Operation&>(outcome));
+  return impl_->waiter.wait([&] { return outcome.done.load(std::memory_order_relaxed); }, timeout);
 }
 
 Finished Queue::wait_any(std::span<Request> requests, Timeout timeout) {

@@ -37,6 +37,9 @@ std::optional<T> take(Bytes& bytes) {
   return record;
 }
 
+/// More than 16 of them.
+void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
+
 /// memcpy that spares small payloads the call, and allows null pointers with a size of zero.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
                                               std::size_t size) {
@@ -48,7 +51,7 @@ std::optional<T> take(Bytes& bytes) {
     std::memcpy(to + size - sizeof last, &last, sizeof last);
   };
   if (size > 16) {
-    std::memcpy(to, from, size);
+    copy_many_bytes(to, from, size);
   } else if (size >= 8) {
     both_ends(0ULL);
   } else if (size >= 4) {

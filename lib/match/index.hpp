@@ -58,7 +58,7 @@ struct IndexNode;
 
 /// The part of a receive or a message that a match queue uses.
 struct Entry : Hook<Entry> {
-  std::uint64_t number = 0;    ///< Rises with each entry of a queue.
+  std::uint64_t number = 0;    ///< Rises along a queue; for a receive, set when it is filed.
   IndexNode* nodes = nullptr;  ///< One for each selector that it is filed under.
 };
 

@@ -28,6 +28,7 @@ void PostedQueue::index_newcomers() {
     first = it;
   }
   for (Posted* it = first; it != nullptr; it = all_.after(*it)) {
+    it->number = ++last_number_;
     index_.insert(it->selector, *it);
     ++usage_of(it->selector.mask()).receives;
   }

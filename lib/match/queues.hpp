@@ -28,10 +28,7 @@ class PostedQueue {
  public:
   [[nodiscard]] bool empty() const { return all_.empty(); }
 
-  void push(Posted& receive) {
-    receive.number = ++last_number_;
-    all_.push_back(receive);
-  }
+  void push(Posted& receive) { all_.push_back(receive); }
 
   /// Removes and returns the earliest receive that accepts `envelope`, or null.
   Posted* take(const Envelope& envelope) {

@@ -34,6 +34,14 @@ namespace tagwire::mpi {
 /// The error class that stands for a failure of the queue.
 int error_class_of(Errc error);
 
+/// More than any address space holds, and small enough that lengths cannot overflow.
+inline constexpr std::uint64_t max_count = std::uint64_t{1} << 57;
+
+inline bool is_buffer(const void* buffer, MPI_Count count) {
+  return static_cast<std::uint64_t>(count) <= max_count &&
+         (bits_of(buffer) > bits_of(MPI_IN_PLACE) || count == 0);
+}
+
 /// One invocation of an MPI function. A check that fails has run the error handler and returns
 /// false; the function then returns error().
 class Call {
@@ -69,7 +77,7 @@ class Call {
 
   /// `role` is "destination", "source" or "root".
   [[nodiscard]] bool check_rank(int rank, const char* role, int error_class = MPI_ERR_RANK) {
-    return static_cast<unsigned>(rank) < static_cast<unsigned>(communicator_->size()) ||
+    return communicator_->has_rank(rank) ||
            reject(error_class, "{} rank {} is not in the communicator, whose size is {}", role,
                   rank, communicator_->size());
   }
@@ -84,10 +92,8 @@ class Call {
                                     Elements& elements) {
     const Datatype* type = nullptr;
     if (!check_datatype(handle, type)) return false;
-    if (static_cast<std::uint64_t>(count) > max_count ||
-        (bits_of(buffer) <= bits_of(MPI_IN_PLACE) && count != 0)) [[unlikely]] {
+    if (!is_buffer(buffer, count)) [[unlikely]]
       return reject_buffer(buffer, count);
-    }
     elements = Elements{buffer, static_cast<std::size_t>(count), *type};
     return true;
   }
@@ -117,9 +123,6 @@ class Call {
   }
 
  private:
-  /// More than any address space holds, and small enough that lengths cannot overflow.
-  static constexpr std::uint64_t max_count = std::uint64_t{1} << 57;
-
   // The `false` is inline so that the compiler sees that a failed check never continues.
   bool reject_state() { return fail_state(), false; }
   bool reject_communicator(MPI_Comm handle) { return fail_communicator(handle), false; }

@@ -32,6 +32,9 @@ class Communicator {
 
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] bool has_rank(int rank) const {
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_);
+  }
   [[nodiscard]] Rank queue_rank(int rank) const { return members_[rank]; }
   [[nodiscard]] const std::vector<Rank>& members() const { return members_; }
   [[nodiscard]] Queue& queue() const { return *queue_; }

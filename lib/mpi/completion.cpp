@@ -102,7 +102,8 @@ int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* 
   }
   if (pending->task) [[unlikely]]
     return collect_task(call, handle, *pending, out);
-  const int error = report_request(call, *pending, runtime.queue->wait(pending->request), out);
+  runtime.queue->await(pending->request);
+  const int error = report_request(call, *pending, pending->request.status(), out);
   remove_request(handle, *pending);
   return error;
 }

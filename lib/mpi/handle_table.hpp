@@ -81,7 +81,7 @@ class HandleTable {
   }
 
   [[nodiscard]] Slot& slot_of(Handle handle) const {
-    return chunks_[index_of(handle) / chunk_size][index_of(handle) % chunk_size];
+    return chunks_[index_of(handle) / chunk_size % chunks_.size()][index_of(handle) % chunk_size];
   }
 
   [[gnu::cold, gnu::noinline]] void grow() {

@@ -12,9 +12,40 @@ bool TransferTask::start(Call& call) {
 
 namespace {
 
+/// A valid transfer of gapless data with one named rank and tag, which is most of them. It goes
+/// to the queue with none of the state that reporting a bad argument needs.
+struct Plain {
+  /// False if the transfer is anything else, wrong ones included.
+  [[gnu::always_inline]] bool recognize(const Arguments& given, MPI_Comm comm) {
+    communicator = find_communicator(comm);
+    const Datatype* type = find_datatype(given.datatype);
+    if (communicator == nullptr || type == nullptr || !type->contiguous() || given.tag < 0 ||
+        !communicator->has_rank(given.peer) || !is_buffer(given.buffer, given.count)) {
+      return false;
+    }
+    peer = communicator->queue_rank(given.peer);
+    room = {const_cast<void*>(given.buffer), static_cast<std::size_t>(given.count) * type->size};
+    return true;
+  }
+
+  [[gnu::always_inline]] bool try_send(int tag) const {
+    const Label label{make_tag(communicator->rank(), tag), communicator->point_to_point_context()};
+    return communicator->queue().try_send(peer, label, {room.base, room.size});
+  }
+
+  [[gnu::always_inline]] Request irecv(int source, int tag) const {
+    const Pattern pattern{make_tag(source, tag), communicator->point_to_point_context()};
+    return communicator->queue().irecv(peer, pattern, room);
+  }
+
+  Communicator* communicator = nullptr;
+  Rank peer = 0;
+  RecvBuffer room;
+};
+
 template <Mode mode>
-[[gnu::always_inline]] inline int blocking(const char* function, const Arguments& given,
-                                           MPI_Comm comm, MPI_Status* status = MPI_STATUS_IGNORE) {
+[[gnu::noinline]] int any_blocking(const char* function, Arguments given, MPI_Comm comm,
+                                   MPI_Status* status) {
   Call call{function};
   Transfer transfer;
   if (!call.enter(comm) || !transfer.check(call, mode, given)) return call.error();
@@ -24,14 +55,39 @@ template <Mode mode>
   return report(call, transfer.run(mode), status);
 }
 
+[[gnu::cold, gnu::noinline]] int report_failure(const char* function, Communicator* communicator,
+                                                const Status& failure, MPI_Status* status) {
+  Call call{function};
+  call.set_communicator(communicator);
+  return report(call, failure, status);
+}
+
+template <Mode mode>
+[[gnu::always_inline]] inline int blocking(const char* function, const Arguments& given,
+                                           MPI_Comm comm, MPI_Status* status = MPI_STATUS_IGNORE) {
+  if (Plain plain; plain.recognize(given, comm)) [[likely]] {
+    if (mode == Mode::standard && plain.try_send(given.tag)) return MPI_SUCCESS;
+    if (mode == Mode::receive) {
+      const Request request = plain.irecv(given.peer, given.tag);
+      plain.communicator->queue().await(request);
+      if (!request.status().ok()) {
+        return report_failure(function, plain.communicator, request.status(), status);
+      }
+      describe_in(status, request.status());
+      return MPI_SUCCESS;
+    }
+  }
+  return any_blocking<mode>(function, given, comm, status);
+}
+
 [[gnu::noinline]] int start_as_task(Call& call, Mode mode, Transfer transfer,
                                     MPI_Request* request) {
   return start_task(call, std::make_unique<TransferTask>(mode, std::move(transfer)), request);
 }
 
 template <Mode mode>
-[[gnu::always_inline]] inline int nonblocking(const char* function, const Arguments& given,
-                                              MPI_Comm comm, MPI_Request* request) {
+[[gnu::noinline]] int any_nonblocking(const char* function, Arguments given, MPI_Comm comm,
+                                      MPI_Request* request) {
   Call call{function};
   Transfer transfer;
   if (!call.enter(comm) || !transfer.check(call, mode, given) ||
@@ -49,6 +105,22 @@ template <Mode mode>
     *request = add_request(call.communicator(), std::move(posted));
   }
   return MPI_SUCCESS;
+}
+
+template <Mode mode>
+[[gnu::always_inline]] inline int nonblocking(const char* function, const Arguments& given,
+                                              MPI_Comm comm, MPI_Request* request) {
+  if (Plain plain; request != nullptr && plain.recognize(given, comm)) [[likely]] {
+    if (mode == Mode::standard && plain.try_send(given.tag)) {
+      *request = finished_send();
+      return MPI_SUCCESS;
+    }
+    if (mode == Mode::receive) {
+      *request = add_request(*plain.communicator, plain.irecv(given.peer, given.tag));
+      return MPI_SUCCESS;
+    }
+  }
+  return any_nonblocking<mode>(function, given, comm, request);
 }
 
 template <Mode mode>

@@ -25,7 +25,8 @@ void Credits::on_credit(Peer& peer, std::uint64_t bytes) {
 
 void Credits::answer(Peer& peer) {
   if (starved_.holds(peer)) return;
-  if (held_ <= budget_) return refill(peer);
+  // A send to oneself that had to await its receive would wait for ever.
+  if (held_ <= budget_ || peer.is_self) return refill(peer);
   starved_.push_back(peer);
   counters_.add(Count::budget_full);
   outbox_.notify(peer, header_of(Kind::full));

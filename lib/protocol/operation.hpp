@@ -44,14 +44,10 @@ struct Send : Operation, Hook<> {
   bool synchronous;
 };
 
+/// Receives are reused without being constructed again, so that posting one takes few stores. A
+/// finished one is in no queue and has no fetch.
 struct Receive : Operation, match::Posted {
-  Receive(void* its_owner, const match::Selector& its_selector, const RecvBuffer& buffer)
-      : Operation(its_owner, false), Posted(its_selector) {
-    // Field by field: a wide load of what the caller has only just stored would stall.
-    room.base = buffer.base;
-    room.size = buffer.size;
-    room.layout = buffer.layout;
-  }
+  explicit Receive(void* its_owner) : Operation(its_owner, false), Posted({any_source, Tag{}}) {}
 
   /// Records which message this takes, and returns how many of its bytes fit.
   std::size_t matched(const match::Envelope& envelope, std::size_t length) {
@@ -63,6 +59,7 @@ struct Receive : Operation, match::Posted {
 
   RecvBuffer room;
   Fetch* fetch = nullptr;  ///< While a rendezvous is under way.
+  Receive* next_spare = nullptr;
 };
 
 /// A callback, and once it is due, what to pass to it.
@@ -80,7 +77,20 @@ class Operations {
     return sends_.make(owner_, label, data, synchronous);
   }
   Receive& make_receive(const match::Selector& selector, const RecvBuffer& room) {
-    return receives_.make(owner_, selector, room);
+    if (!has_spare_receive()) spare_receives_ = &receives_.make(owner_);
+    return reuse_receive(selector, room);
+  }
+
+  [[nodiscard]] bool has_spare_receive() const { return spare_receives_ != nullptr; }
+  Receive& reuse_receive(const match::Selector& selector, const RecvBuffer& room) {
+    Receive& receive = *std::exchange(spare_receives_, spare_receives_->next_spare);
+    // Field by field: a wide load of what the caller has only just stored would stall.
+    receive.selector = {selector.source, {Tag{selector.tag}, selector.context, selector.ignore}};
+    receive.room.base = room.base;
+    receive.room.size = room.size;
+    receive.room.layout = room.layout;
+    receive.done.store(false, std::memory_order_relaxed);
+    return receive;
   }
 
   /// Publishes the status that the operation holds. The caller must not touch it again.
@@ -91,9 +101,7 @@ class Operations {
   }
 
   void fail(Operation& operation, Errc error, Rank peer) {
-    operation.status.error = error;
-    operation.status.source = peer;
-    operation.status.length = 0;
+    operation.status = {error, peer};
     complete(operation);
   }
 
@@ -124,11 +132,13 @@ class Operations {
  private:
   void recycle(Operation& operation) {
     if (operation.is_send) return sends_.recycle(static_cast<Send&>(operation));
-    receives_.recycle(static_cast<Receive&>(operation));
+    auto& receive = static_cast<Receive&>(operation);
+    receive.next_spare = std::exchange(spare_receives_, &receive);
   }
 
   [[gnu::noinline]] void complete_released(Operation& operation) {
-    if (Continuation* continuation = operation.continuation) {
+    operation.released = false;
+    if (Continuation* continuation = std::exchange(operation.continuation, nullptr)) {
       continuation->status = operation.status;
       due_.splice(due_.end(), waiting_, continuation->place);
     }
@@ -138,6 +148,7 @@ class Operations {
   void* owner_;
   Pool<Send> sends_;
   Pool<Receive> receives_;
+  Receive* spare_receives_ = nullptr;
   std::list<Continuation> waiting_;
   std::list<Continuation> due_;
 };

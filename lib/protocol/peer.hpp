@@ -37,6 +37,7 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot> {
   [[nodiscard]] bool failed() const { return failure != Errc::ok; }
 
   Rank rank;
+  bool is_self = false;
   Link* link = nullptr;  ///< Null only if failed().
 
   // Sender

@@ -54,12 +54,18 @@ std::optional<Status> Engine::obstacle(Rank source) {
   return std::nullopt;
 }
 
-void Engine::match_or_post(Receive& receive) {
+Receive& Engine::receive(const match::Selector& selector, const RecvBuffer& room) {
+  if (can_post(selector.source)) return post(selector, room);
+  Receive& receive = operations_.make_receive(selector, room);
   Held* held = nullptr;
-  const std::optional<Status> found = probe(receive.selector, &held);
-  if (!found) return posted_.push(receive);
-  if (held == nullptr) return operations_.fail(receive, found->error, found->source);
-  receiver_.take_held(*held, receive);
+  if (const std::optional<Status> found = probe(selector, &held); !found) {
+    posted_.push(receive);
+  } else if (held == nullptr) {
+    operations_.fail(receive, found->error, found->source);
+  } else {
+    receiver_.take_held(*held, receive);
+  }
+  return receive;
 }
 
 std::optional<Status> Engine::probe(const match::Selector& selector, Held** claimed) {

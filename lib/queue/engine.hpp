@@ -53,13 +53,16 @@ class Engine final : Sink {
 
   protocol::Send& send(Rank to, Label label, const SendBuffer& data, bool synchronous);
 
-  protocol::Receive& receive(const match::Selector& selector, const RecvBuffer& room) {
-    protocol::Receive& receive = operations_.make_receive(selector, room);
-    if (unexpected_.size() == 0 && surely_open(selector.source)) [[likely]] {
-      posted_.push(receive);
-    } else {
-      match_or_post(receive);
-    }
+  protocol::Receive& receive(const match::Selector& selector, const RecvBuffer& room);
+
+  /// Whether post() may stand in for receive(): nothing can match, fail or allocate.
+  [[nodiscard]] bool can_post(Rank source) const {
+    return unexpected_.size() == 0 && all_well_ && operations_.has_spare_receive() &&
+           (source == any_source || known(source) != nullptr);
+  }
+  protocol::Receive& post(const match::Selector& selector, const RecvBuffer& room) {
+    protocol::Receive& receive = operations_.reuse_receive(selector, room);
+    posted_.push(receive);
     return receive;
   }
 
@@ -99,13 +102,8 @@ class Engine final : Sink {
     return static_cast<std::size_t>(rank) < peers_.size() ? peers_[rank].get() : nullptr;
   }
 
-  /// A quick form of `!obstacle(source)` that may err towards false.
-  [[nodiscard]] bool surely_open(Rank source) const {
-    return all_well_ && (source == any_source || known(source) != nullptr);
-  }
   /// Why no further message can come from `source`, if so.
   std::optional<Status> obstacle(Rank source);
-  void match_or_post(protocol::Receive& receive);
   bool flush_backlog();
 
   // engine_peers.cpp

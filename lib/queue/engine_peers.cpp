@@ -16,9 +16,8 @@ protocol::Peer* Engine::reach(Rank rank) {
   if (rank < 0 || rank >= config_.job_size) return nullptr;
   Peer& peer = add_peer(rank);
   try {
-    attach(peer, rank == this->rank()
-                     ? router_.connect_to_self()
-                     : router_.connect(QueueAddress::parse(config_.directory(rank))));
+    attach(peer, peer.is_self ? router_.connect_to_self()
+                              : router_.connect(QueueAddress::parse(config_.directory(rank))));
   } catch (const Error& error) {
     service();  // It may have sent us something before it ended.
     if (peer.link == nullptr) fail_peer(peer, Errc::unreachable, error.what());
@@ -50,6 +49,7 @@ Rank Engine::rank_of(const Identity& identity) {
 
 protocol::Peer& Engine::add_peer(Rank rank) {
   Peer& peer = *(peers_[rank] = std::make_unique<Peer>(rank));
+  peer.is_self = rank == this->rank();
   credits_.open(peer, rank < config_.job_size ? config_.job_size : assumed_strangers);
   return peer;
 }

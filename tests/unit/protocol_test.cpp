@@ -98,6 +98,15 @@ TEST(Credits, LateCreditDelaysASmallSendAndOnlyAFullBudgetMakesItARendezvous) {
   EXPECT_TRUE(job.engine.inject(1, Tag{1}, kilobyte));
 }
 
+TEST(Credits, AFullBudgetNeverBlocksASmallSendToOneself) {
+  ScriptedJob job{{"TAGWIRE_UNEXPECTED_BUDGET=0"}};
+  for (int sent = 0; sent < 5000; ++sent) {
+    const Send& send = job.engine.send(0, Tag{1}, std::span{kilobyte}, false);
+    while (job.engine.progress()) continue;
+    ASSERT_TRUE(send.done);
+  }
+}
+
 TEST(Violations, CutOffThatPeerAlone) {
   const Offer some_offer{1, 0};
   const Window outside{8000, 1000};

@@ -72,6 +72,7 @@ struct LaneWriter {
       head_seen = lane.head.load(std::memory_order_acquire);
       if (end > head_seen + lane_capacity) return nullptr;
     }
+    __builtin_prefetch(lane.at(end + 3 * line_size), 1);
     return lane.at(tail) + sizeof(Mark);
   }
 

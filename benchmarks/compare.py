@@ -1,50 +1,23 @@
 """Runs tagwire-bench on tagwire and its peers in turn, and prints medians and ratios."""
 
 import argparse
-import json
+import contextlib
 import os
 import shlex
 import statistics
 import subprocess
 import sys
-import time
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 
-from libraries import FINDERS, Library, Places, Unavailable
+from jobs import CuedJob, Entrant
+from libraries import FINDERS, Places, Unavailable
 from suites import JOB_MILLISECONDS, SUITES, Case, Contender, Suite
 
-JOB_TIMEOUT_SECONDS = 300
+# A job keeps its luck with addresses and ports, so no one job gives most of the samples.
+ROUNDS_PER_JOB = 7
 
 Samples = dict[tuple[Case, str], list[float]]  # By case and contender's name.
-
-
-@dataclass(frozen=True)
-class Entrant:
-    contender: Contender
-    library: Library
-
-    def measure(self, ranks: int, cases: list[Case], seconds: float) -> list[float]:
-        """Runs the cases in one job."""
-        command = [*self.library.launcher, *self.contender.launch_options, "-n", str(ranks)]
-        command += [str(self.library.bench), "--json", f"--seconds={seconds}"]
-        command += [f"{case.benchmark}={case.size}" for case in cases]
-        start = time.perf_counter()
-        job = subprocess.run(
-            ["timeout", "--foreground", str(JOB_TIMEOUT_SECONDS), *command],
-            env=os.environ | self.contender.environment,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-        )
-        whole_job = {JOB_MILLISECONDS.key: time.perf_counter() - start}
-        if job.returncode != 0:
-            sys.exit(f"\n{shlex.join(command)}: status {job.returncode}\n{job.stdout}{job.stderr}")
-        # UCX writes its warnings to standard output, around the document.
-        document, _ = json.JSONDecoder().raw_decode(job.stdout, job.stdout.index("{\n"))
-        rows = document["results"] or [whole_job]
-        return [row[case.unit.key] * case.unit.scale for case, row in zip(cases, rows, strict=True)]
 
 
 def enter(contenders: list[Contender], places: Places) -> list[Entrant]:
@@ -67,23 +40,39 @@ def show_progress(text: str) -> None:
 def collect(
     ranks: int, cases: list[Case], entrants: list[Entrant], rounds: int, seconds: float
 ) -> Samples:
-    """Contenders take turns, so that a slow spell of the machine hits them all."""
-    timed_inside = [case for case in cases if case.unit != JOB_MILLISECONDS]
-    jobs = [timed_inside] + [[case] for case in cases if case not in timed_inside]
+    """Contenders take turns at each case, so that a slow spell of the machine hits them all."""
+    cued = [case for case in cases if case.unit != JOB_MILLISECONDS]
     samples: Samples = defaultdict(list)
-    for done in range(rounds):
-        first = done % len(entrants)
-        for entrant in entrants[first:] + entrants[:first]:
-            show_progress(f"round {done + 1} of {rounds}: {entrant.contender.name}")
-            for job in filter(None, jobs):
-                for case, value in zip(job, entrant.measure(ranks, job, seconds)):
-                    samples[case, entrant.contender.name].append(value)
+    for start in range(0, rounds, ROUNDS_PER_JOB):
+        for case in set(cases) - set(cued):
+            for entrant in entrants:
+                samples[case, entrant.contender.name].append(entrant.time_job(ranks, case))
+        with contextlib.ExitStack() as stack:
+            jobs = [stack.enter_context(CuedJob(e, ranks, cued, seconds)) for e in entrants if cued]
+            for done in range(start, min(start + ROUNDS_PER_JOB, rounds)):
+                show_progress(f"round {done + 1} of {rounds}")
+                first = done % len(entrants)
+                for case in cued:
+                    for job in jobs[first:] + jobs[:first]:
+                        samples[case, job.name].append(job.measure(case))
     show_progress("")
     return samples
 
 
+def speedup(case: Case, ours: float, peers: list[float]) -> float:
+    return ours / max(peers) if case.unit.higher_is_better else min(peers) / ours
+
+
+def spread(case: Case, runs: list[list[float]]) -> str:
+    """The ratio among each library's fast runs and among its slow ones: at the 10th percentiles."""
+    ranked = [sorted(run, reverse=case.unit.higher_is_better) for run in runs]
+    step = len(ranked[0]) // 10
+    ends = [[run[at] for run in ranked] for at in (step, -1 - step)]
+    return "".join(f"{speedup(case, end[0], end[1:]):7.2f}x" for end in ends)
+
+
 def verdict(case: Case, ours: float, peers: list[float]) -> str:
-    ratio = ours / max(peers) if case.unit.higher_is_better else min(peers) / ours
+    ratio = speedup(case, ours, peers)
     if case.target is None:
         return f"{ratio:8.2f}x"
     return f"{ratio:8.2f}x{case.target:7.1f}x  {'met' if ratio >= case.target else 'MISSED'}"
@@ -92,11 +81,14 @@ def verdict(case: Case, ours: float, peers: list[float]) -> str:
 def print_table(cases: list[Case], names: list[str], samples: Samples) -> None:
     """The first name is ours."""
     heading = f"{'case':<20}{'unit':<5}" + "".join(f"{name:>13}" for name in names)
-    print(heading + (f"{'ratio':>9}{'target':>8}" if names[1:] else ""))
+    print(heading + (f"{'fast':>8}{'slow':>8}{'ratio':>9}{'target':>8}" if names[1:] else ""))
     for case in cases:
-        medians = [statistics.median(samples[case, name]) for name in names]
+        runs = [samples[case, name] for name in names]
+        medians = [statistics.median(run) for run in runs]
         line = f"{case.title:<20}{case.unit.label:<5}" + "".join(f"{m:13.3f}" for m in medians)
-        print(line + (verdict(case, medians[0], medians[1:]) if names[1:] else ""))
+        if names[1:]:
+            line += spread(case, runs) + verdict(case, medians[0], medians[1:])
+        print(line)
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -105,8 +97,8 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("filters", nargs="*", metavar="CASE", help="run the cases whose title starts like this")
     add("--suite", choices=SUITES, default="shm")
-    add("--rounds", type=int, default=5, help="runs of each case (default: %(default)s)")
-    add("--seconds", type=float, default=0.03, help="least time of a run (default: %(default)s)")
+    add("--rounds", type=int, default=35, help="runs of each case (default: %(default)s)")
+    add("--seconds", type=float, default=0.01, help="least time of a run (default: %(default)s)")
     add("--peers", metavar="LIST", help="a comma list of peers, or none (default: all)")
     add("--build-dir", type=Path, default=os.environ.get("TW_BUILD_DIR", "build"), metavar="DIR")
     add(

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdio>
+#include <fstream>
 #include <new>
 #include <string>
 
@@ -50,13 +51,13 @@ std::string library_version() {
   return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
 }
 
-int run(const Options& options, int rank, int ranks) {
+int run(const Options& options, std::span<const Table> tables, int rank, int ranks) {
   std::unique_ptr<Report> report;
   if (rank == 0) {
     report = options.json ? json_report(library_version(), ranks) : table_report(options.validate);
   }
   std::int64_t damaged = 0;
-  for (const auto& [benchmark, sizes] : options.tables) {
+  for (const auto& [benchmark, sizes] : tables) {
     if (report) report->begin(*benchmark);
     for (const int size : sizes) {
       const Setup setup{rank, ranks, size, options.window, options.validate};
@@ -67,9 +68,25 @@ int run(const Options& options, int rank, int ranks) {
   }
   if (!report) return 0;
   report->finish();
+  std::fflush(stdout);
   if (damaged == 0) return 0;
   fmt::print(stderr, "tagwire-bench: {} messages arrived damaged\n", damaged);
   return 1;
+}
+
+/// Between cues the ranks sleep outside MPI, so the jobs of several libraries can take turns.
+int run_on_cue(const Options& options, int rank, int ranks) {
+  std::ifstream cues{fmt::format("{}/{}", options.cues, rank)};
+  int status = 0;
+  for (std::size_t table = 0; cues >> table && table < options.tables.size();) {
+    status |= run(options, {&options.tables[table], 1}, rank, ranks);
+  }
+  return status;
+}
+
+int run(const Options& options, int rank, int ranks) {
+  if (!options.cues.empty()) return run_on_cue(options, rank, ranks);
+  return run(options, options.tables, rank, ranks);
 }
 
 }  // namespace

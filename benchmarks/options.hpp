@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <variant>
 #include <vector>
 
@@ -23,6 +24,7 @@ struct Options {
   std::optional<double> seconds;
   bool validate = false;
   bool json = false;
+  std::string cues;
 };
 
 struct ExitStatus {

@@ -37,9 +37,6 @@ std::optional<T> take(Bytes& bytes) {
   return record;
 }
 
-/// More than 16 of them.
-void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
-
 /// memcpy that spares small payloads the call, and allows null pointers with a size of zero.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
                                               std::size_t size) {
@@ -51,7 +48,7 @@ void copy_many_bytes(std::byte* to, const std::byte* from, std::size_t size);
     std::memcpy(to + size - sizeof last, &last, sizeof last);
   };
   if (size > 16) {
-    copy_many_bytes(to, from, size);
+    std::memcpy(to, from, size);
   } else if (size >= 8) {
     both_ends(0ULL);
   } else if (size >= 4) {

@@ -46,11 +46,22 @@ class Job::Impl {
     if (std::exchange(left_, true) || !impl.owned_by_this_process()) return;
     {
       const Waiter::Turn turn{impl.waiter};
-      impl.wind_down(forever);
+      const auto all_left = [&] { return bootstrap->barrier_passed(); };
+      if (impl.engine.has_freed_receives()) {
+        // They must still match whatever is sent before the last rank leaves.
+        impl.waiter.wait([&] { return impl.engine.settled(); }, forever);
+        bootstrap->enter_barrier();
+        impl.waiter.wait([&] { return !impl.engine.has_freed_receives() || all_left(); }, forever,
+                         bootstrap->descriptor());
+        while (impl.engine.service() || impl.engine.progress()) {
+        }
+        impl.wind_down(forever);
+      } else {
+        impl.wind_down(forever);
+        bootstrap->enter_barrier();
+      }
       // Slower ranks may still send, connect or need acknowledgements, so the queue stays up.
-      bootstrap->enter_barrier();
-      impl.waiter.wait([&] { return bootstrap->barrier_passed(); }, forever,
-                       bootstrap->descriptor());
+      impl.waiter.wait(all_left, forever, bootstrap->descriptor());
       impl.engine.shut_down();
     }
     queue.close();

@@ -47,6 +47,15 @@ template <auto function, class... Arguments>
   return &impl.engine.receive({from, {label.tag, label.context}}, {room, size});
 }
 
+detail::Outcome* begin_send(Queue::Impl& impl, Rank to, Label label, const SendBuffer& data,
+                            bool synchronous) {
+  const Turn turn{impl.waiter};
+  protocol::Send& send = impl.engine.send(to, label, data, synchronous);
+  // A program that only ever starts sends would never see the credit that this one waits for.
+  if (send.linked() && send.peer->credit <= 0 && !send.peer->budget_full) impl.engine.progress();
+  return &send;
+}
+
 Status collect(Request& request) {
   const Status status = request.status();
   request = {};
@@ -107,13 +116,11 @@ bool Queue::inject(Rank to, Label label, const void* data, std::size_t size) {
 }
 
 detail::Outcome* Queue::start_send(Rank to, Label label, SendBuffer data) {
-  const Turn turn{impl_->waiter};
-  return &impl_->engine.send(to, label, data, false);
+  return begin_send(*impl_, to, label, data, false);
 }
 
 Request Queue::issend(Rank to, Label label, const SendBuffer& data) {
-  const Turn turn{impl_->waiter};
-  return Request{&impl_->engine.send(to, label, data, true)};
+  return Request{begin_send(*impl_, to, label, data, true)};
 }
 
 Status Queue::ssend(Rank to, Label label, const SendBuffer& data) {

@@ -1,7 +1,11 @@
 #include "lib/base/system.hpp"
 
 #include <fmt/core.h>
+#include <pthread.h>
 #include <sys/random.h>
+
+#include <mutex>
+#include <set>
 
 #include <cstdio>
 #include <system_error>
@@ -9,6 +13,37 @@
 #include "tagwire/types.hpp"
 
 namespace tagwire {
+namespace {
+
+struct Uninherited {
+  std::mutex mutex;
+  std::set<Fd*> descriptors;
+};
+
+/// Never destroyed, since a static queue may outlive any other static object.
+Uninherited& uninherited() {
+  static Uninherited* const all = [] {
+    pthread_atfork([] { uninherited().mutex.lock(); }, [] { uninherited().mutex.unlock(); },
+                   [] {
+                     for (Fd* fd : uninherited().descriptors) fd->reset();
+                     uninherited().mutex.unlock();
+                   });
+    return new Uninherited;
+  }();
+  return *all;
+}
+
+}  // namespace
+
+UninheritedFd::UninheritedFd(Fd fd) : Fd(std::move(fd)) {
+  const std::lock_guard lock{uninherited().mutex};
+  uninherited().descriptors.insert(this);
+}
+
+UninheritedFd::~UninheritedFd() {
+  const std::lock_guard lock{uninherited().mutex};
+  uninherited().descriptors.erase(this);
+}
 
 std::string error_text(int error) { return std::generic_category().message(error); }
 

@@ -34,6 +34,16 @@ class Fd {
   int fd_ = -1;
 };
 
+/// A descriptor that forked children close, because peers take it for a sign of this process's
+/// life.
+class UninheritedFd : public Fd {
+ public:
+  explicit UninheritedFd(Fd fd);
+  UninheritedFd(const UninheritedFd&) = delete;
+  UninheritedFd& operator=(const UninheritedFd&) = delete;
+  ~UninheritedFd();
+};
+
 std::string error_text(int error);
 
 /// Throws Error with Errc::system and the message "cannot <action>: <errno's text>".

@@ -2,14 +2,12 @@
 
 #include <fmt/core.h>
 #include <poll.h>
-#include <pthread.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 
 #include <array>
-#include <atomic>
 #include <cstdio>
 #include <mutex>
 
@@ -19,17 +17,6 @@ namespace tagwire {
 namespace {
 
 using control::Kind;
-
-/// The runner learns of a wrapped rank's death from this connection, so a forked child must not
-/// keep it open.
-std::atomic<Fd*> closed_on_fork{nullptr};
-
-void close_in_forked_children(Fd& connection) {
-  closed_on_fork = &connection;
-  pthread_atfork(nullptr, nullptr, [] {
-    if (Fd* inherited = closed_on_fork.exchange(nullptr)) inherited->reset();
-  });
-}
 
 /// stdio holds back output to a pipe, and would lose it when another rank's failure ends this one.
 void print_line_by_line() {
@@ -56,11 +43,6 @@ class RunnerClient final : public Bootstrap {
     }
   }
 
-  ~RunnerClient() override {
-    Fd* ours = &connection_;
-    closed_on_fork.compare_exchange_strong(ours, nullptr);
-  }
-
   /// Waits for the answer to the knock. False if this process is no rank of the job.
   bool await_welcome() {
     while (!answer_) {
@@ -80,7 +62,6 @@ class RunnerClient final : public Bootstrap {
     info_.crowded = welcome.crowded != 0;
     // The agent leads our session. If we cannot see it, its pid is of another namespace.
     info_.launcher = getsid(0) == 0 ? 0 : welcome.agent_pid;
-    close_in_forked_children(connection_);
     print_line_by_line();
     return true;
   }
@@ -180,7 +161,7 @@ class RunnerClient final : public Bootstrap {
   }
 
   JobInfo info_;
-  Fd connection_;
+  UninheritedFd connection_;  ///< Its end tells the runner of a wrapped rank's death.
   Fd passed_event_;  ///< Keeps descriptor() readable when a lookup has read the barrier's end.
   Fd either_;
   std::mutex sending_;

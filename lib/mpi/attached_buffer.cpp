@@ -147,6 +147,7 @@ bool buffered_send(Call& call, Transfer& transfer) {
     buffer->release(*ticket, bytes, {});
     return call.check(send.status());
   }
+  queue.progress();  // Frees the copies of earlier sends.
   queue.on_completion(std::move(send), [buffer, copy, ticket, bytes](const Status& status) {
     buffer->release(*ticket, bytes, status);
   });

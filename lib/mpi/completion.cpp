@@ -9,6 +9,8 @@
 namespace tagwire::mpi {
 namespace {
 
+constexpr Timeout time_to_cancel = std::chrono::seconds{3};
+
 enum class Patience { wait, test };
 enum class Phase {
   idle,
@@ -64,6 +66,10 @@ int report_empty(MPI_Status* out) {
 /// Only a call's first failure runs an error handler.
 [[gnu::cold]] int report_failure(Call& call, const Pending& pending, Status status,
                                  MPI_Status* out) {
+  if (status.error == Errc::peer_closed && runtime.threaded) {
+    // Another thread may be about to cancel it, as one does with a listener at shutdown.
+    runtime.queue->wait_until([&] { return pending.cancelling.load(); }, time_to_cancel);
+  }
   if (status.error == Errc::peer_closed && pending.cancelling) status.error = Errc::cancelled;
   if (call.error() != MPI_SUCCESS) {
     describe_in(out, status);

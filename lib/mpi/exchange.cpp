@@ -40,10 +40,7 @@ class ExchangeTask final : public Task {
   [[nodiscard]] Status status() const override {
     return out_.status().ok() ? in_.status() : out_.status();
   }
-  void cancel() override {
-    out_.cancel();
-    in_.cancel();
-  }
+  // No cancel(): it could succeed for one half only, which no status can report.
 
  private:
   TransferTask out_;

@@ -69,6 +69,7 @@ Receive& Engine::receive(const match::Selector& selector, const RecvBuffer& room
 }
 
 std::optional<Status> Engine::probe(const match::Selector& selector, Held** claimed) {
+  if (!closing_) reach(selector.source);  // First, since connecting may deliver messages.
   auto* held = closing_ ? nullptr : static_cast<Held*>(unexpected_.find(selector));
   if (held == nullptr) return obstacle(selector.source);
   if (claimed != nullptr) {
@@ -131,9 +132,23 @@ bool Engine::wound_down() {
       if (peer && !peer->failed()) sender_.say_goodbye(*peer);
     }
   }
+  return settled();
+}
+
+bool Engine::settled() {
   const auto transports = router_.active();
-  return outbox_.backlogged().empty() && sender_.idle() && !receiver_.assembling() &&
+  return outbox_.backlogged().empty() && sender_.idle() && fetcher_.idle() &&
+         !receiver_.assembling() &&
          std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained));
+}
+
+bool Engine::has_freed_receives() {
+  bool any = false;
+  posted_.for_each([&](match::Posted& posted) {
+    const auto& receive = static_cast<Receive&>(posted);
+    any |= receive.released && receive.continuation == nullptr;
+  });
+  return any;
 }
 
 void Engine::shut_down() {

@@ -86,6 +86,11 @@ class Engine final : Sink {
   }
   bool service();
 
+  /// Whether all that was sent is delivered, and no message is half received.
+  bool settled();
+  /// Whether a receive is posted that nobody can wait for or hear of.
+  bool has_freed_receives();
+
   /// Refuses new work and cancels posted receives. Then call wound_down() between polls.
   void begin_closing();
   /// Takes the next step of closing; true once nothing of ours is left to deliver.

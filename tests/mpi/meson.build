@@ -3,3 +3,4 @@ executable('mpi-tests', 'error_test.cpp', 'request_test.cpp',
 )
 
 subdir('comparison')
+executable('habits', 'habits.cpp', dependencies: [mpi_dep, threads])

@@ -91,3 +91,8 @@ def test_show_prints_a_command_that_a_shell_reads_back(run, mpicc):
 
 def test_options_alone_link_nothing(run, mpicc):
     assert "version" in run(mpicc, "-v").stderr
+
+
+@pytest.mark.parametrize("habit", ["only-sends", "freed-receive", "unmatched-freed", "listener"])
+def test_an_unusual_but_correct_habit(run_job, build_dir, habit, tmp_path):
+    run_job(2, build_dir / "tests/mpi/habits", habit, tmp_path / "cue", timeout=30)

@@ -103,6 +103,24 @@ class ByAddress : public testing::Test {
   SideChannel addresses_;
 };
 
+TEST_F(ByAddress, AForkedChildDoesNotKeepAClosedQueueAlive) {
+  Queue server;
+  const Address address = server.address();
+  const Child bystander{[&] {
+    cues.put();
+    pause();
+  }};
+  cues.get();
+  EXPECT_OK(server.close());
+  Queue client;
+  try {
+    Request request = client.issend(client.connect(address), Tag{1}, {});
+    EXPECT_EQ(client.wait(request, 40s).error, Errc::peer_failed);
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), Errc::unreachable);
+  }
+}
+
 TEST_F(ByAddress, OneSidesConnectIsEnough) {
   Child client{[&] { ask_for_echoes(); }};
   serve_echoes();

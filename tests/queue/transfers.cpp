@@ -176,7 +176,7 @@ TEST_F(Transfer, TrySendEitherSendsOrChangesNothing) {
   }
   EXPECT_FALSE(accepted.empty());
   const std::vector<std::byte> too_big(large);
-  EXPECT_FALSE(queue().try_send(next(), Tag{1}, too_big));
+  EXPECT_FALSE(queue().try_send(next(), Tag{1}, std::span{too_big}));
 
   Request list = queue().isend(next(), Tag{2}, std::span{accepted});
   std::vector<std::uint64_t> expected(queue().probe(previous(), Tag{2}).length / 8);

@@ -41,6 +41,7 @@ TEST(Cursor, AnyPartOfAnyPiecesReadsLikeTheWhole) {
     std::vector<std::uint8_t> whole(std::accumulate(lengths.begin(), lengths.end(), 0U));
     std::iota(whole.begin(), whole.end(), 0);
     std::vector<iovec> pieces;
+    pieces.reserve(lengths.size());
     std::uint8_t* next = whole.data();
     for (const std::uint8_t length : lengths)
       pieces.push_back({std::exchange(next, next + length), length});

@@ -48,7 +48,7 @@ class Doorbell {
   [[nodiscard]] std::optional<Visit> answer() const;
 
  private:
-  Fd socket_;
+  UninheritedFd socket_;
   Fd prober_;
 };
 

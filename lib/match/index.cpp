@@ -10,7 +10,8 @@ std::uint32_t hash_of(const Selector& key) {
   const auto stir = [](std::uint64_t word) { return (word ^ (word >> 32)) * golden; };
   const std::uint64_t rest = stir(static_cast<std::uint64_t>(key.context)) + stir(key.ignore) * 3 +
                              static_cast<std::uint32_t>(key.source);
-  return static_cast<std::uint32_t>(stir(stir(key.tag) ^ rest) >> 32);
+  // Programs count their tags up, so neighbours get slots in the same few cache lines.
+  return static_cast<std::uint32_t>((stir(stir(key.tag / 8) ^ rest) >> 32) + key.tag % 8 * 2);
 }
 
 }  // namespace

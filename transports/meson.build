@@ -1,4 +1,7 @@
 transport_sources = files(
+  'attendant.cpp',
+  'reliable/connection.cpp', 'reliable/connection_sending.cpp', 'reliable/inbound.cpp',
+  'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
   'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/link.cpp', 'shm/segment.cpp', 'shm/shm.cpp',
 )

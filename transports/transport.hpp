@@ -56,9 +56,18 @@ class Link {
 
   /// Copies a message into the transport, which delivers it with no further call.
   [[nodiscard]] virtual bool inject(const Header& header, Bytes payload) = 0;
-  /// The same for `length` bytes of `payload` from `offset` on.
+  /// The same for `length` bytes of `payload` from `offset` on, but it may wait for flush().
   [[nodiscard]] virtual bool send(const Header& header, Cursor& payload, std::size_t offset,
                                   std::size_t length) = 0;
+  /// As send(), but the message may overtake others, and `payload` may be read until recall().
+  [[nodiscard]] virtual bool lend(const Header& header, Cursor& payload, std::size_t offset,
+                                  std::size_t length) {
+    return send(header, payload, offset, length);
+  }
+  /// The peer has all that it wants of `payload`.
+  virtual void recall(const Cursor& /*payload*/) {}
+  /// Ends a run of send() and lend().
+  virtual void flush() {}
 
   /// Starts a read of the peer's memory. False if this link cannot read.
   [[nodiscard]] virtual bool get(Transfer& /*transfer*/) { return false; }
@@ -95,6 +104,7 @@ struct TransportContext {
   const Settings& settings;
   Counters& counters;
   Sink& sink;
+  bool crowded = false;  ///< The processes of the node share cores.
 };
 
 class Transport {
@@ -116,6 +126,8 @@ class Transport {
   /// Prepares to sleep until descriptor() is readable, and returns for how long at most. The
   /// caller then polls once more, and may not sleep after all.
   virtual Duration arm() { return Duration::max(); }
+  /// The caller does sleep now, for no longer than this returns, and then calls service().
+  virtual Duration begin_sleep() { return Duration::max(); }
   [[nodiscard]] virtual int descriptor() const { return -1; }
 
   /// Whether every accepted message would arrive even if the transport were destroyed now.

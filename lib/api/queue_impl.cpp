@@ -14,13 +14,14 @@ Queue::Impl::Impl(const Options& options, const JobInfo& job,
               job.size,
               Settings::from_environment(),
               std::move(directory),
-              this}),
+              this,
+              job.crowded}),
       waiter(engine, options.thread_safe, job.crowded),
       creator_(getpid()) {
   const TransportContext context = engine.transport_context();
   const auto& named = context.settings.transports;
   if (named.empty() || std::find(named.begin(), named.end(), "shm") != named.end()) {
-    engine.router().add(make_shm_transport(context, job.launcher, job.crowded));
+    engine.router().add(make_shm_transport(context, job.launcher));
   }
 }
 

@@ -25,7 +25,22 @@
   X(sequence_errors)        \
   X(sleeps)                 \
   X(shm_rings)              \
-  X(shm_chunks_pushed)
+  X(shm_chunks_pushed)      \
+  X(packets_sent)           \
+  X(packets_received)       \
+  X(coalesced)              \
+  X(acks_sent)              \
+  X(naks_sent)              \
+  X(retransmissions)        \
+  X(timeouts)               \
+  X(duplicates)             \
+  X(early_packets)          \
+  X(congestion_marks)       \
+  X(window_cuts)            \
+  X(packets_short)          \
+  X(packets_garbled)        \
+  X(packets_stale)          \
+  X(packets_foreign)
 
 namespace tagwire {
 

@@ -39,6 +39,11 @@ class List {
 
   void push_back(T& it) { insert(it, end_.previous, &end_); }
   void push_front(T& it) { insert(it, &end_, end_.next); }
+  /// At the front if `before` is null.
+  void insert_after(T* before, T& it) {
+    Node* previous = before != nullptr ? static_cast<Node*>(before) : &end_;
+    insert(it, previous, previous->next);
+  }
 
   T* pop_front() {
     T* first = front();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <map>
 #include <numeric>
 #include <stdexcept>
 #include <utility>
@@ -66,6 +67,20 @@ std::size_t parse_size(std::string_view text, std::size_t least, std::size_t mos
         fmt::format("a whole number from {} to {}, optionally with K, M or G", least, most));
   }
   return number << shift;
+}
+
+Duration parse_seconds(std::string_view text) {
+  static const std::map<std::string, double> units{{"", 1},   {"s", 1},    {"ms", 1e-3},
+                                                   {"m", 60}, {"min", 60}, {"h", 3600}};
+  double number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  const auto unit =
+      units.find(lowered(trimmed(text.substr(static_cast<std::size_t>(end - text.data())))));
+  const double seconds = error == std::errc{} && unit != units.end() ? number * unit->second : 0;
+  if (!(seconds >= 1e-3 && seconds <= 366 * 86400)) {
+    throw std::invalid_argument("seconds from 0.001 to a year, or a number with ms, s, min or h");
+  }
+  return std::chrono::round<Duration>(std::chrono::duration<double>{seconds});
 }
 
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices) {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/base/clock.hpp"
+
 namespace tagwire {
 
 std::string_view trimmed(std::string_view text);
@@ -17,6 +19,9 @@ std::vector<std::string> parse_list(std::string_view text);
 
 /// A whole number, optionally followed by K, M or G (powers of 1024) and by "B" or "iB".
 std::size_t parse_size(std::string_view text, std::size_t least, std::size_t most);
+
+/// Seconds, from a millisecond to a year, optionally followed by "s", "ms", "m", "min" or "h".
+Duration parse_seconds(std::string_view text);
 
 /// The position of `text` among `choices`, whatever its case.
 std::size_t parse_choice(std::string_view text, std::span<const std::string_view> choices);

@@ -37,6 +37,11 @@ void size(Settings& settings, Text value) {
   settings.*field = parse_size(value, least, most);
 }
 
+template <auto field>
+void seconds(Settings& settings, Text value) {
+  settings.*field = parse_seconds(value);
+}
+
 constexpr std::array table{
     Setting{"TAGWIRE_TRANSPORTS", "auto", "The transports that may be used, best first.",
             parse_transports},
@@ -61,6 +66,10 @@ constexpr std::array table{
             size<&Settings::tid_slots, 1, 4096>},
     Setting{"TAGWIRE_SHM_RINGS", "16", "How many busy senders on the node get a ring of their own.",
             size<&Settings::shm_rings, 0, 64>},
+    Setting{"TAGWIRE_CONNECT_TIMEOUT", "30", "Seconds to wait for a peer's first answer.",
+            seconds<&Settings::connect_timeout>},
+    Setting{"TAGWIRE_PEER_TIMEOUT", "60", "Seconds of silence after which a peer is dead.",
+            seconds<&Settings::peer_timeout>},
 };
 
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }

@@ -9,6 +9,8 @@
 #include <string_view>
 #include <vector>
 
+#include "lib/base/clock.hpp"
+
 namespace tagwire {
 
 enum class Rendezvous : std::uint8_t { automatic, read, tid };
@@ -27,6 +29,8 @@ struct Settings {
   std::size_t tid_window{};
   std::size_t tid_slots{};
   std::size_t shm_rings{};
+  Duration connect_timeout{};
+  Duration peer_timeout{};
 };
 
 struct Setting {

@@ -102,13 +102,16 @@ void Fetcher::on_data(Peer& peer, const Header& header, Bytes payload) {
   if (session == nullptr || session->fetch->peer != &peer) {
     return counters_.add(Count::stale_generations);
   }
-  if (header.second != session->arrived ||
-      payload.size() > session->window.length - session->arrived) {
-    counters_.add(Count::sequence_errors);
-    throw Violation{"data out of place in its window"};
+  // Parts come once each, in any order, so counting their bytes tells when the window is full.
+  const Window& window = session->window;
+  if (payload.size() > window.length - session->arrived ||
+      header.second > window.length - payload.size()) {
+    throw Violation{"data outside its window"};
   }
+  if (header.second != session->next_offset) counters_.add(Count::sequence_errors);
+  session->next_offset = header.second + payload.size();
   Fetch& fetch = *session->fetch;
-  fetch.room.write(session->window.offset + session->arrived, payload);
+  fetch.room.write(window.offset + header.second, payload);
   counters_.add(Count::tid_bytes_copied, payload.size());
   session->arrived += payload.size();
   if (session->arrived < session->window.length) return;

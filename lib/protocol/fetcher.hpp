@@ -30,6 +30,7 @@ struct Session : Hook<> {
   Fetch* fetch;
   Window window;
   SessionId id = 0;
+  std::size_t next_offset = 0;
   std::size_t arrived = 0;
 };
 

@@ -42,6 +42,7 @@ struct Send : Operation, Hook<> {
   std::uint32_t open_windows = 0;
   Stage stage = Stage::queued;
   bool synchronous;
+  bool lent = false;
 };
 
 /// Receives are reused without being constructed again, so that posting one takes few stores. A

@@ -42,6 +42,7 @@ bool Sender::flush(Peer& peer) {
   }
   const int last_step = steps + steps_per_turn;
   while (steps < last_step && !peer.windows.empty() && fill(peer, *peer.windows.front())) ++steps;
+  if (steps > 0) peer.link->flush();
 
   if (peer.goodbye_owed && peer.queued.empty()) {
     peer.goodbye_owed = false;
@@ -117,6 +118,7 @@ void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
     throw Violation{"a window outside the message"};
   }
   ++send.open_windows;
+  send.lent = true;
   peer.windows.push_back(fillings_.make(send, static_cast<SessionId>(header.second), *window));
   flush(peer);
 }
@@ -124,7 +126,7 @@ void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
 bool Sender::fill(Peer& peer, Filling& filling) {
   const std::size_t part =
       std::min<std::size_t>(filling.window.length - filling.posted, peer.link->limits.max_payload);
-  if (!peer.link->send(header_of(Kind::data, 0, filling.session, filling.posted),
+  if (!peer.link->lend(header_of(Kind::data, 0, filling.session, filling.posted),
                        filling.send->payload, filling.window.offset + filling.posted, part)) {
     return false;
   }
@@ -191,6 +193,7 @@ Send& Sender::offered(const Peer& peer, Token token) const {
 
 void Sender::settle(Send& send, Errc error) {
   if (send.stage >= Stage::offered) offers_.erase(send.token);
+  if (send.lent) send.peer->link->recall(send.payload);
   send.unlink();
   if (error == Errc::ok) return operations_.complete(send);
   operations_.fail(send, error, send.peer->rank);

@@ -26,6 +26,7 @@ class Engine final : Sink {
     /// The address of another rank of the job. May throw Error.
     std::function<Address(Rank)> directory;
     void* owner = nullptr;  ///< Stored in every operation.
+    bool crowded = false;
   };
 
   explicit Engine(Config config);
@@ -34,7 +35,7 @@ class Engine final : Sink {
   ~Engine();
 
   [[nodiscard]] TransportContext transport_context() {
-    return {config_.identity, config_.settings, counters_, *this};
+    return {config_.identity, config_.settings, counters_, *this, config_.crowded};
   }
   Router& router() { return router_; }
   protocol::Operations& operations() { return operations_; }

@@ -115,7 +115,8 @@ void Waiter::sleep(Patience& patience, Duration longest) {
     return;
   }
   watched_ = {{kick_.get(), POLLIN, 0}, {patience.descriptor, POLLIN, 0}};
-  for (const Transport* transport : engine_.router().active()) {
+  for (Transport* transport : engine_.router().active()) {
+    longest = std::clamp(transport->begin_sleep(), Duration::zero(), longest);
     watched_.push_back({transport->descriptor(), POLLIN, 0});
   }
   const timespec limit = to_timespec(longest);

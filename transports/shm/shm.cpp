@@ -22,8 +22,8 @@ constexpr Duration sweep_interval = 250ms;
 
 class ShmTransport final : public Transport {
  public:
-  ShmTransport(const TransportContext& context, bool crowded)
-      : home_(context, &copier_), copier_(home_, crowded), inbox_(home_.segment->inbox) {}
+  explicit ShmTransport(const TransportContext& context)
+      : home_(context, &copier_), copier_(home_, context.crowded), inbox_(home_.segment->inbox) {}
   ShmTransport(const ShmTransport&) = delete;
   ShmTransport& operator=(const ShmTransport&) = delete;
   ~ShmTransport() override { home_.segment->closed = true; }
@@ -216,8 +216,8 @@ class ShmTransport final : public Transport {
 }  // namespace tagwire::shm
 
 std::unique_ptr<tagwire::Transport> tagwire::make_shm_transport(const TransportContext& context,
-                                                                pid_t launcher, bool crowded) {
+                                                                pid_t launcher) {
   // Fails where there is no Yama, and then is not needed.
   if (launcher != 0) prctl(PR_SET_PTRACER, launcher, 0, 0, 0);
-  return std::make_unique<shm::ShmTransport>(context, crowded);
+  return std::make_unique<shm::ShmTransport>(context);
 }

@@ -9,9 +9,7 @@
 
 namespace tagwire {
 
-/// Descendants of `launcher`, if not 0, are allowed to read this process under Yama. `crowded`
-/// says that the processes of the node share cores.
-std::unique_ptr<Transport> make_shm_transport(const TransportContext& context, pid_t launcher,
-                                              bool crowded);
+/// Descendants of `launcher`, if not 0, are allowed to read this process under Yama.
+std::unique_ptr<Transport> make_shm_transport(const TransportContext& context, pid_t launcher);
 
 }  // namespace tagwire

@@ -1,0 +1,140 @@
+// One peer of the reliable transport: the Link above, and the packets below.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "transports/attendant.hpp"
+#include "transports/idle_backoff.hpp"
+#include "transports/reliable/inbound.hpp"
+#include "transports/reliable/outbound.hpp"
+
+namespace tagwire::reliable {
+
+class Connection;
+
+// The transport-wide lists that a connection can be in.
+struct Owing;
+struct Timed;
+struct Newsworthy;
+
+/// What the connections of one transport share.
+struct Station {
+  Station(const TransportContext& its_context, std::unique_ptr<Wire> wire,
+          std::function<Instant()> its_clock, std::uint32_t its_epoch)
+      : context(its_context),
+        clock(std::move(its_clock)),
+        now(clock()),
+        epoch(its_epoch),
+        packets(std::move(wire)) {}
+
+  TransportContext context;
+  std::function<Instant()> clock;
+  Instant now;  ///< One reading serves a whole batch.
+  std::uint32_t epoch;
+  Packets packets;
+  std::vector<Packet*> burst;
+
+  List<Connection, Owing> owing;      ///< Those with something that may be sent now.
+  List<Connection, Timed> timed;      ///< Those with a deadline,
+  Instant deadline = Instant::max();  ///< none of which is before this.
+  List<Connection, Newsworthy> news;  ///< Those that the Sink has yet to hear from.
+  bool in_batch = false;              ///< What is posted now goes out at the end of the batch.
+
+  // Peers share the wire's backlog if they have sent data in this period or in the last.
+  std::uint32_t period = 1;
+  std::uint32_t senders = 0;
+  std::uint32_t senders_before = 0;
+
+  IdleBackoff backoff{context.crowded};  ///< The owner's alone.
+  Attendant attendant;
+};
+
+class Connection final : public Link,
+                         public Hook<Owing>,
+                         public Hook<Timed>,
+                         public Hook<Newsworthy> {
+ public:
+  /// Who is calling. The attendant keeps what it receives for the owner.
+  enum class Caller : std::uint8_t { owner, attendant };
+
+  Connection(Station& station, const Identity& peer, std::uint32_t peer_epoch, std::uint32_t number,
+             std::unique_ptr<Route> route);
+
+  bool inject(const Header& header, Bytes payload) override;
+  bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
+  bool lend(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
+  void recall(const Cursor& payload) override;
+  void flush() override;
+  void disconnect() override;
+
+  /// Our side wants the connection, and so the Sink knows of it.
+  void open();
+  /// False if it comes from another incarnation of the peer.
+  [[nodiscard]] bool on_hello(const PacketHeader& header, const Hello& hello);
+  /// Any packet but a request or a reply. False if it is garbled.
+  [[nodiscard]] bool on_packet(const PacketHeader& header, Bytes body, bool congested,
+                               Caller caller);
+
+  /// Sends what may go now. False if the wire is full.
+  bool transmit();
+  /// Acts on what is due.
+  void check_deadlines();
+  /// Another `interval` has passed. Asks after a silent peer, and at last gives it up.
+  void count_silence(Duration interval);
+  /// Ends the connection, and has the Sink told.
+  void fail(std::string_view reason);
+  /// Tells the Sink what has happened without it.
+  void report();
+
+  [[nodiscard]] bool drained() const { return outbound_.empty() && state_ != State::closing; }
+
+ private:
+  enum class State : std::uint8_t { connecting, open, closing, closed };
+
+  // connection_sending.cpp
+  /// Queues the start of a frame, and returns its packet for the payload; null if there is no room.
+  Packet* add_frame(Type type, const Header& header, std::size_t size);
+  void write_header(Packet& packet, bool answer_now);
+  bool send_control(Type type, bool answer_now = false);
+  [[nodiscard]] std::uint16_t window_to_offer() const;
+  void owe();
+
+  // connection.cpp
+  void on_data(const PacketHeader& header, Bytes frames, Caller caller);
+  void on_close(const PacketHeader& header);
+  void deliver(Bytes frames);
+  void deliver_due();
+  void note_news();
+  [[nodiscard]] Instant deadline() const;
+  void schedule();
+
+  Station& station_;
+  std::unique_ptr<Route> route_;
+  Outbound outbound_;
+  Inbound inbound_;
+  Identity peer_;
+  std::uint32_t peer_epoch_;
+  std::uint32_t number_;
+  std::uint32_t peer_number_ = 0;
+  Sequence newest_serial_ = first_sequence + -1;  ///< Of the peer's packets.
+  std::uint32_t sending_period_ = 0;              ///< The last in which the peer sent data.
+  Instant ack_deadline_ = Instant::max();
+  Instant retry_deadline_ = Instant::max();  ///< Of a request or a close.
+  Instant last_flush_{};
+  Duration silence_{};
+  std::unique_ptr<std::string> failure_;  ///< Until the Sink has heard of it.
+  std::uint16_t marks_ = 0;
+  std::uint8_t retries_ = 0;
+  std::uint8_t streak_ = 0;  ///< Flushes in quick succession.
+  State state_ = State::connecting;
+  bool announced_ = false;
+  bool wanted_ = true;  ///< The Sink has not disconnected it.
+  bool ack_owed_ = false;
+  bool question_owed_ = false;
+};
+
+}  // namespace tagwire::reliable

@@ -1,0 +1,199 @@
+#include "transports/reliable/outbound.hpp"
+
+#include <algorithm>
+
+namespace tagwire::reliable {
+namespace {
+
+using Stage = Packet::Stage;
+
+/// A packet overtaken by fewer than this may only have been reordered.
+constexpr std::int32_t reordering = 3;
+constexpr std::int32_t few_waiting = 4;
+constexpr std::int32_t many_waiting = 192;
+/// One silence is usually a peer that was off its core. This many mean trouble on the path.
+constexpr std::int32_t silences_of_a_bad_path = 6;
+
+}  // namespace
+
+Packet* Outbound::queue(Type type, Instant now) {
+  if (waiting_count_ >= (packets_.scarce() ? few_waiting : many_waiting)) return nullptr;
+  Packet* packet = packets_.make(type);
+  if (packet == nullptr) return nullptr;
+  if (empty()) timer_start_ = now;
+  packet->sequence = std::exchange(next_, next_ + 1);
+  unacknowledged_.push_back(*packet);
+  waiting_.push_back(*packet);
+  ++waiting_count_;
+  return packet;
+}
+
+void Outbound::retire(Packet& packet) {
+  waiting_count_ -= packet.stage == Stage::waiting ? 1 : 0;
+  in_flight_count_ -= packet.stage == Stage::in_flight ? 1 : 0;
+  packets_.recycle(packet);
+}
+
+void Outbound::recall(const Cursor& loan) {
+  unacknowledged_.for_each([&](Packet& packet) {
+    if (packet.loan == &loan) retire(packet);
+  });
+}
+
+void Outbound::clear() {
+  unacknowledged_.for_each([&](Packet& packet) { retire(packet); });
+}
+
+// A repeat gets a new header, which must not be written under a device that still reads the old.
+Packet* Outbound::fit_to_resend(Packet& packet) {
+  if (!packets_.in_device(packet)) return &packet;
+  Packet* copy = packets_.make(packet.type);
+  if (copy == nullptr) return nullptr;
+  copy->append(packet.body());
+  copy->datagram.body = packet.datagram.body;
+  copy->datagram.lender = packet.datagram.lender;
+  copy->loan = packet.loan;
+  copy->sequence = packet.sequence;
+  copy->stage = packet.stage;
+  lost_.insert_after(&packet, *copy);
+  unacknowledged_.insert_after(&packet, *copy);
+  packets_.recycle(packet);
+  return copy;
+}
+
+void Outbound::choose(std::vector<Packet*>& burst, std::size_t most) {
+  burst.clear();
+  const auto room = std::max(window() - in_flight_count_, probe_due_ ? 1 : 0);
+  most = std::min(most, static_cast<std::size_t>(room));
+  for (Packet* it = lost_.front(); it != nullptr && burst.size() < most; it = lost_.after(*it)) {
+    if ((it = fit_to_resend(*it)) == nullptr) return;
+    burst.push_back(it);
+  }
+  for (Packet* it = waiting_.front();
+       it != nullptr && burst.size() < most && it->sequence - acknowledged_ < max_span;
+       it = waiting_.after(*it)) {
+    burst.push_back(it);
+  }
+}
+
+bool Outbound::wants_answer(std::span<Packet* const> burst) {
+  const auto count = static_cast<std::int32_t>(burst.size());
+  since_question_ += count;
+  const bool wants = burst.front()->stage == Stage::lost || since_question_ >= window() / 3 ||
+                     in_flight_count_ + count >= window();
+  if (wants) since_question_ = 0;
+  return wants;
+}
+
+void Outbound::on_sent(std::span<Packet* const> burst, Instant now) {
+  if (burst.empty()) return;
+  if (in_flight_count_ == 0 || probe_due_) timer_start_ = now;
+  if (std::exchange(probe_due_, false)) probe_ = {burst.back()->serial, now};
+  for (Packet* packet : burst) {
+    packet->repeated = packet->stage == Stage::lost;
+    if (packet->repeated) {
+      counters_.add(Count::retransmissions);
+    } else {
+      --waiting_count_;
+      unsent_ = packet->sequence + 1;
+    }
+    packet->stage = Stage::in_flight;
+    packet->sent = now;
+    List<Packet>::remove(*packet);
+    in_flight_.push_back(*packet);
+  }
+  in_flight_count_ += static_cast<std::int32_t>(burst.size());
+}
+
+bool Outbound::plausible(const PacketHeader& header, Bytes body) const {
+  const auto was_sent = [&](Sequence end) { return unsent_ - end >= 0; };
+  if (!was_sent(header.ack)) return false;
+  if (header.type != Type::ack) return true;
+  const auto echo = take<Sequence>(body);
+  if (!echo || !(*echo < serial_) || body.size() > max_ranges * sizeof(Range)) return false;
+  Sequence previous = header.ack;
+  while (const auto range = take<Range>(body)) {
+    if (range->begin <= previous || range->end <= range->begin || !was_sent(range->end))
+      return false;
+    previous = range->end;
+  }
+  return body.empty();
+}
+
+void Outbound::on_packet(const PacketHeader& header, Bytes body, bool newest, Instant now) {
+  if (newest) {
+    peer_window_ = header.window;
+    const bool marked = std::exchange(marks_, std::uint16_t{header.marks}) != header.marks;
+    const Sequence oldest = in_flight_.empty() ? serial_ : in_flight_.front()->serial;
+    if (marked && congestion_.cut(oldest, serial_)) counters_.add(Count::window_cuts);
+  }
+  const bool held_back = 2 * in_flight_count_ >= congestion_.size();
+  std::int32_t retired = 0;
+  Instant last_sent{};
+  Packet* it = unacknowledged_.front();
+  const auto retire_range = [&](Sequence begin, Sequence end) {
+    while (it != nullptr && it->sequence < end && it->stage != Stage::waiting) {
+      Packet& packet = *std::exchange(it, unacknowledged_.after(*it));
+      if (packet.sequence < begin) continue;
+      // Which transmission does this answer? After a timeout only the echo can tell.
+      if (!packet.repeated && packet.stage == Stage::in_flight && silences_ == 0)
+        last_sent = packet.sent;
+      retire(packet);
+      ++retired;
+    }
+  };
+  if (acknowledged_ < header.ack) {
+    const Sequence before = std::exchange(acknowledged_, Sequence{header.ack});
+    retire_range(before, acknowledged_);
+  }
+  if (header.type == Type::ack) {
+    const Sequence echo = *take<Sequence>(body);
+    const bool complete = body.size() < max_ranges * sizeof(Range);
+    Sequence described = header.ack;
+    while (const auto range = take<Range>(body)) retire_range(range->begin, described = range->end);
+    if (probe_ && probe_->serial == echo) round_trip_.sample(now - probe_->sent);
+    if (probe_ && probe_->serial <= echo) probe_.reset();
+    find_losses(echo, complete ? unsent_ : described, now);
+  }
+  if (retired == 0) return;
+  if (last_sent != Instant{}) round_trip_.sample(now - last_sent);
+  if (held_back) congestion_.grow(retired);
+  silences_ = 0;
+  timer_start_ = now;
+}
+
+void Outbound::find_losses(Sequence echo, Sequence known_before, Instant now) {
+  const Instant overdue = now - round_trip_.smoothed() * 5 / 4;
+  for (Packet* it = in_flight_.front(); it != nullptr && it->serial < echo;) {
+    Packet& packet = *std::exchange(it, in_flight_.after(*it));
+    if (packet.sequence >= known_before) continue;
+    if (echo - packet.serial < reordering && packet.sent > overdue) break;
+    if (congestion_.cut(packet.serial, serial_)) counters_.add(Count::window_cuts);
+    declare_lost(packet);
+  }
+}
+
+void Outbound::declare_lost(Packet& packet) {
+  --in_flight_count_;
+  packet.stage = Stage::lost;
+  List<Packet>::remove(packet);
+  lost_.push_back(packet);
+}
+
+Instant Outbound::deadline() const {
+  return empty() ? Instant::max() : timer_start_ + round_trip_.timeout(silences_);
+}
+
+// One packet goes again, and the answer to it tells what else is lost.
+bool Outbound::on_timeout(Instant now) {
+  timer_start_ = now;
+  silences_ = std::min(silences_ + 1, 64);
+  if (in_flight_.empty()) return true;
+  counters_.add(Count::timeouts);
+  if (silences_ == silences_of_a_bad_path) congestion_.restart();
+  if (lost_.empty()) declare_lost(*in_flight_.front());
+  probe_due_ = true;
+  return false;
+}
+
+}  // namespace tagwire::reliable

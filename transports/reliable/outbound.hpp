@@ -1,0 +1,86 @@
+// The sending half of a connection: which packet goes next, and which are lost.
+//
+// Every transmission has a serial, and an `ack` packet names the highest that has arrived. What was
+// sent clearly before that one and is not acknowledged is lost, whether or not it was a repeat.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "lib/base/counters.hpp"
+#include "transports/reliable/packets.hpp"
+#include "transports/reliable/path.hpp"
+
+namespace tagwire::reliable {
+
+class Outbound {
+ public:
+  Outbound(Packets& packets, Counters& counters) : packets_(packets), counters_(counters) {}
+
+  /// The last packet queued, if it is not yet sent.
+  [[nodiscard]] Packet* last_waiting() const { return waiting_.back(); }
+  /// Queues an empty packet. Null if enough are queued.
+  Packet* queue(Type type, Instant now);
+  /// Drops the packets that carry `loan`, all of which the peer has.
+  void recall(const Cursor& loan);
+  void clear();
+
+  [[nodiscard]] bool empty() const { return unacknowledged_.empty(); }
+  [[nodiscard]] std::int32_t waiting() const { return waiting_count_; }
+  [[nodiscard]] const RoundTrip& round_trip() const { return round_trip_; }
+
+  /// Up to `most` packets that the windows allow, lost ones first.
+  void choose(std::vector<Packet*>& burst, std::size_t most);
+  /// Whether a burst should ask for an acknowledgement at once.
+  [[nodiscard]] bool wants_answer(std::span<Packet* const> burst);
+  Sequence next_serial() { return std::exchange(serial_, serial_ + 1); }
+  void on_sent(std::span<Packet* const> burst, Instant now);
+
+  /// Whether a peer could have sent this header and, if it is an `ack`, this body.
+  [[nodiscard]] bool plausible(const PacketHeader& header, Bytes body) const;
+  /// `newest` says that the peer has sent no later packet that we know of.
+  void on_packet(const PacketHeader& header, Bytes body, bool newest, Instant now);
+
+  /// When on_timeout() is due, or never.
+  [[nodiscard]] Instant deadline() const;
+  /// Returns whether the peer has to be asked for an acknowledgement, no packet being fit for it.
+  [[nodiscard]] bool on_timeout(Instant now);
+
+ private:
+  /// The packet that a timeout has sent, whose echo measures the round trip.
+  struct Probe {
+    Sequence serial;
+    Instant sent;
+  };
+
+  [[nodiscard]] std::int32_t window() const { return std::min(congestion_.size(), peer_window_); }
+  void retire(Packet& packet);
+  void declare_lost(Packet& packet);
+  void find_losses(Sequence echo, Sequence known_before, Instant now);
+  Packet* fit_to_resend(Packet& packet);
+
+  Packets& packets_;
+  Counters& counters_;
+  List<Packet, InSequence> unacknowledged_;  ///< Each is also in one of the next three.
+  List<Packet> waiting_;
+  List<Packet> in_flight_;  ///< In order of transmission.
+  List<Packet> lost_;
+  RoundTrip round_trip_;
+  CongestionWindow congestion_;
+  Instant timer_start_{};
+  std::optional<Probe> probe_;
+  Sequence next_ = first_sequence;
+  Sequence unsent_ = first_sequence;
+  Sequence acknowledged_ = first_sequence;
+  Sequence serial_ = first_sequence;
+  std::int32_t waiting_count_ = 0;
+  std::int32_t in_flight_count_ = 0;
+  std::int32_t peer_window_ = 0;
+  std::int32_t since_question_ = 0;
+  std::int32_t silences_ = 0;
+  std::uint16_t marks_ = 0;
+  bool probe_due_ = false;  ///< One packet may go whatever the windows say.
+};
+
+}  // namespace tagwire::reliable

@@ -1,0 +1,81 @@
+// Packet buffers, and their passage through the wire.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "lib/base/clock.hpp"
+#include "lib/base/list.hpp"
+#include "transports/reliable/format.hpp"
+#include "transports/wire.hpp"
+
+namespace tagwire::reliable {
+
+struct InSequence;
+
+/// The plain hook is for the list of its stage: free, waiting, in flight, lost or cooling.
+struct Packet : Hook<>, Hook<InSequence> {
+  /// Grows the head, and returns the new part.
+  MutableBytes extend(std::size_t size) {
+    datagram.head = {datagram.head.data(), datagram.head.size() + size};
+    return datagram.head.last(size);
+  }
+  void append(Bytes bytes) { copy_bytes(extend(bytes.size()).data(), bytes.data(), bytes.size()); }
+  [[nodiscard]] Bytes body() const { return Bytes{datagram.head}.subspan(sizeof(PacketHeader)); }
+
+  enum class Stage : std::uint8_t { waiting, in_flight, lost };
+
+  Datagram datagram;
+  const Cursor* loan = nullptr;  ///< Whose bytes a `lent` packet carries.
+  Instant sent{};
+  std::uint64_t ticket = 0;  ///< How many datagrams the wire had taken, with this one.
+  Sequence sequence{};
+  Sequence serial{};
+  Type type{};
+  Stage stage{};
+  bool repeated = false;
+};
+
+/// Owns the wire, so that the wire goes before the memory that it knows.
+class Packets {
+ public:
+  explicit Packets(std::unique_ptr<Wire> wire);
+
+  [[nodiscard]] Wire& wire() const { return *wire_; }
+  [[nodiscard]] const Wire::Limits& limits() const { return limits_; }
+
+  /// A packet with room for its header, and nothing else yet. Null if memory is refused.
+  Packet* make(Type type);
+  /// The buffer is used again only once the device has finished with it.
+  void recycle(Packet& packet);
+  /// Whether so many are in use that nobody should queue more than a few.
+  [[nodiscard]] bool scarce() const { return in_use_ > plenty_; }
+
+  /// Whether the device may still read the packet, which then must not change.
+  [[nodiscard]] bool in_device(const Packet& packet);
+  /// Returns how many the wire took.
+  std::size_t send(Route& route, std::span<Packet* const> burst);
+
+ private:
+  struct Slab {
+    std::vector<Packet> packets;
+    std::unique_ptr<std::byte[]> memory;
+  };
+
+  bool grow();
+
+  Wire::Limits limits_;
+  std::size_t plenty_;
+  std::size_t in_use_ = 0;
+  std::uint64_t taken_ = 0;
+  std::uint64_t finished_ = 0;
+  List<Packet> free_;
+  List<Packet> cooling_;
+  std::vector<Slab> slabs_;
+  std::vector<Datagram> burst_;
+  std::unique_ptr<Wire> wire_;
+};
+
+}  // namespace tagwire::reliable

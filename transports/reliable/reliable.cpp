@@ -1,0 +1,232 @@
+#include "transports/reliable/reliable.hpp"
+
+#include <poll.h>
+
+#include <algorithm>
+
+namespace tagwire {
+namespace {
+
+using namespace std::chrono_literals;
+using reliable::PacketHeader;
+using reliable::Type;
+using Turn = Attendant::Turn;
+
+/// Silence is counted in sweeps, not read off the clock, so a job that was suspended lives on.
+constexpr int sweeps_per_timeout = 64;
+constexpr Duration sharing_period = 20ms;
+/// How soon a wire is tried again if it is full, or cannot tell of arrivals.
+constexpr Duration short_nap = 200us;
+constexpr Duration longest_linger = 200ms;
+
+}  // namespace
+
+std::unique_ptr<Transport> ReliableTransport::attended(const TransportContext& context,
+                                                       std::unique_ptr<Wire> wire) {
+  auto transport = std::make_unique<ReliableTransport>(context, std::move(wire), precise_now,
+                                                       static_cast<std::uint32_t>(random_word()));
+  transport->attended_ = true;
+  transport->station_.attendant.start(*transport);
+  return transport;
+}
+
+ReliableTransport::ReliableTransport(const TransportContext& context, std::unique_ptr<Wire> wire,
+                                     std::function<Instant()> clock, std::uint32_t epoch)
+    : station_(context, std::move(wire), std::move(clock), epoch),
+      sweep_interval_(std::min(context.settings.peer_timeout, context.settings.connect_timeout) /
+                      sweeps_per_timeout),
+      next_sweep_(station_.now + sweep_interval_),
+      next_period_(station_.now) {}
+
+// A close carries the last acknowledgement, so it is worth a short wait to get it across.
+ReliableTransport::~ReliableTransport() {
+  station_.attendant.stop();
+  if (!attended_) return;
+  for (const auto& connection : connections_) connection->disconnect();
+  for (const Instant end = precise_now() + longest_linger; precise_now() < end;) {
+    const timespec nap = to_timespec(std::min<Duration>(tend(), 10ms));
+    if (drained()) break;
+    pollfd arrival{descriptor(), POLLIN, 0};
+    ppoll(&arrival, 1, &nap, nullptr);
+  }
+}
+
+std::vector<std::byte> ReliableTransport::address() const {
+  const Turn turn{station_.attendant};
+  std::vector<std::byte> bytes;
+  append(bytes, bytes_of(station_.epoch));
+  append(bytes, wire().address());
+  return bytes;
+}
+
+Link& ReliableTransport::connect(const Identity& peer, Bytes address) {
+  const Turn turn{station_.attendant};
+  const auto epoch = take<std::uint32_t>(address);
+  if (!epoch) throw Error(Errc::bad_argument, "its address is malformed");
+  const auto found = by_peer_.find(peer);
+  Connection& connection =
+      found != by_peer_.end() ? *found->second : add_connection(peer, *epoch, address);
+  station_.now = station_.clock();
+  connection.open();
+  station_.attendant.note_traffic();
+  station_.backoff.reset();
+  return connection;
+}
+
+reliable::Connection& ReliableTransport::add_connection(const Identity& peer, std::uint32_t epoch,
+                                                        Bytes wire_address) {
+  const auto number = static_cast<std::uint32_t>(connections_.size());
+  auto connection =
+      std::make_unique<Connection>(station_, peer, epoch, number, wire().resolve(wire_address));
+  by_peer_[peer] = connection.get();
+  return *connections_.emplace_back(std::move(connection));
+}
+
+bool ReliableTransport::poll() {
+  if (station_.backoff.skips()) return false;
+  const Turn turn{station_.attendant};
+  const bool happened = work(Caller::owner);
+  station_.backoff.on_poll(happened);
+  return happened;
+}
+
+bool ReliableTransport::service() {
+  const Turn turn{station_.attendant};
+  station_.attendant.set_owner_asleep(false);
+  check_wire();
+  const bool happened = work(Caller::owner);
+  if (happened) station_.backoff.reset();
+  return happened;
+}
+
+Duration ReliableTransport::tend() {
+  check_wire();
+  const Duration longest = wire().arm() ? Duration::max() : short_nap;
+  return work(Caller::attendant) ? 0ns : std::min(longest, time_to_deadline());
+}
+
+Duration ReliableTransport::arm() {
+  const Turn turn{station_.attendant};
+  station_.backoff.poll_next();
+  return wire().arm() ? Duration::max() : short_nap;
+}
+
+Duration ReliableTransport::begin_sleep() {
+  const Turn turn{station_.attendant};
+  station_.attendant.set_owner_asleep(true);
+  // The attendant may have been at work since arm().
+  return std::exchange(tended_, false) ? 0ns : time_to_deadline();
+}
+
+Duration ReliableTransport::time_to_deadline() const {
+  const Instant due =
+      connections_.empty() ? Instant::max() : std::min(station_.deadline, next_sweep_);
+  const Duration left = due == Instant::max() ? Duration::max() : due - station_.clock();
+  return station_.owing.empty() ? left : std::min(left, short_nap);
+}
+
+bool ReliableTransport::drained() const {
+  const Turn turn{station_.attendant};
+  return std::all_of(connections_.begin(), connections_.end(), std::mem_fn(&Connection::drained));
+}
+
+bool ReliableTransport::work(Caller caller) {
+  const bool owner = caller == Caller::owner;
+  // What was held back goes first, since its sender now has nothing to add.
+  if (!station_.owing.empty()) dispatch();
+  station_.in_batch = true;
+  bool happened = owner && report();
+  const std::span<const Arrival> arrivals = wire().receive();
+  station_.now = station_.clock();
+  if (!arrivals.empty()) {
+    station_.context.counters.add(Count::packets_received, arrivals.size());
+    for (const Arrival& arrival : arrivals) {
+      if (const auto drop = on_arrival(arrival, caller)) station_.context.counters.add(*drop);
+    }
+    wire().release();
+    happened = true;
+  }
+  // Timeouts wait until the wire is empty, where the answers may be; but not for ever.
+  const Instant due = std::min(station_.deadline, next_sweep_);
+  if (station_.now >= due && (arrivals.empty() || station_.now - due > short_nap))
+    check_deadlines();
+  happened |= owner && report();
+  station_.in_batch = false;
+  dispatch();
+  if (owner && happened) station_.attendant.note_traffic();
+  tended_ = !owner && (tended_ || happened || !station_.news.empty());
+  return happened;
+}
+
+void ReliableTransport::dispatch() {
+  while (Connection* connection = station_.owing.front()) {
+    if (connection->transmit()) continue;
+    // The wire is full. Someone else gets the first turn next time.
+    station_.owing.remove(*connection);
+    return station_.owing.push_back(*connection);
+  }
+}
+
+bool ReliableTransport::report() {
+  const bool any = !station_.news.empty();
+  while (Connection* connection = station_.news.pop_front()) connection->report();
+  return any;
+}
+
+std::optional<Count> ReliableTransport::on_arrival(const Arrival& arrival, Caller caller) {
+  Bytes body = arrival.bytes;
+  const auto header = take<PacketHeader>(body);
+  if (!header) return Count::packets_short;
+  if (header->key != station_.context.identity.key) return Count::packets_foreign;
+  if (header->epoch != station_.epoch) return Count::packets_stale;
+  if (header->length > arrival.bytes.size()) return Count::packets_short;
+  if (header->length < sizeof *header || header->length > station_.packets.limits().mtu ||
+      header->type < Type::request || header->type > Type::close) {
+    return Count::packets_garbled;
+  }
+  body = body.first(header->length - sizeof *header);
+  if (header->type <= Type::reply) return on_hello(*header, body);
+  if (header->connection >= connections_.size() ||
+      !connections_[header->connection]->on_packet(*header, body, arrival.congested, caller)) {
+    return Count::packets_garbled;
+  }
+  return std::nullopt;
+}
+
+std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Bytes body) {
+  const auto hello = take<reliable::Hello>(body);
+  if (!hello || hello->identity == station_.context.identity) return Count::packets_garbled;
+  const auto found = by_peer_.find(hello->identity);
+  if (found == by_peer_.end() && header.type == Type::reply) return Count::packets_stale;
+  try {
+    Connection& connection = found != by_peer_.end()
+                                 ? *found->second
+                                 : add_connection(hello->identity, hello->epoch, body);
+    if (!connection.on_hello(header, *hello)) return Count::packets_stale;
+  } catch (const Error&) {
+    return Count::packets_garbled;
+  }
+  return std::nullopt;
+}
+
+void ReliableTransport::check_deadlines() {
+  const Instant now = station_.now;
+  station_.deadline = Instant::max();
+  station_.timed.for_each([](Connection& connection) { connection.check_deadlines(); });
+  if (now >= next_period_) {
+    next_period_ = now + sharing_period;
+    ++station_.period;
+    station_.senders_before = std::exchange(station_.senders, 0);
+  }
+  if (now < next_sweep_) return;
+  next_sweep_ = now + sweep_interval_;
+  for (const auto& connection : connections_) connection->count_silence(sweep_interval_);
+}
+
+void ReliableTransport::check_wire() {
+  const std::string trouble = wire().service();
+  if (trouble.empty()) return;
+  for (const auto& connection : connections_) connection->fail("is cut off: " + trouble);
+}
+
+}  // namespace tagwire

@@ -1,0 +1,67 @@
+// Loss recovery, written once: a Transport over any Wire.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "transports/reliable/connection.hpp"
+
+namespace tagwire {
+
+class ReliableTransport final : public Transport, Attendant::Duty {
+ public:
+  /// Has a thread of its own, the real clock and a random epoch.
+  static std::unique_ptr<Transport> attended(const TransportContext& context,
+                                             std::unique_ptr<Wire> wire);
+
+  /// Has no thread: whoever makes it calls tend() while the owner is away.
+  ReliableTransport(const TransportContext& context, std::unique_ptr<Wire> wire,
+                    std::function<Instant()> clock, std::uint32_t epoch);
+  ReliableTransport(const ReliableTransport&) = delete;
+  ReliableTransport& operator=(const ReliableTransport&) = delete;
+  ~ReliableTransport() override;
+
+  [[nodiscard]] std::string_view name() const override { return wire().name(); }
+  [[nodiscard]] std::vector<std::byte> address() const override;
+  Link& connect(const Identity& peer, Bytes address) override;
+  bool poll() override;
+  bool service() override;
+  Duration arm() override;
+  Duration begin_sleep() override;
+  [[nodiscard]] int descriptor() const override { return wire().descriptor(); }
+  [[nodiscard]] bool drained() const override;
+
+  Duration tend() override;
+
+ private:
+  using Connection = reliable::Connection;
+  using Caller = Connection::Caller;
+
+  [[nodiscard]] Wire& wire() const { return station_.packets.wire(); }
+  Connection& add_connection(const Identity& peer, std::uint32_t epoch, Bytes wire_address);
+
+  /// One round of receiving, timers and sending. Returns whether anything arrived or was reported.
+  bool work(Caller caller);
+  /// Returns the counter of the reason to drop it, if there is one.
+  std::optional<Count> on_arrival(const Arrival& arrival, Caller caller);
+  std::optional<Count> on_hello(const reliable::PacketHeader& header, Bytes body);
+  bool report();
+  void check_deadlines();
+  void check_wire();
+  void dispatch() override;
+  [[nodiscard]] Duration time_to_deadline() const;
+
+  mutable reliable::Station station_;
+  std::vector<std::unique_ptr<Connection>> connections_;
+  std::map<Identity, Connection*> by_peer_;
+  Duration sweep_interval_;
+  Instant next_sweep_;
+  Instant next_period_;
+  bool attended_ = false;
+  bool tended_ = false;  ///< The attendant has changed something since the owner last looked.
+};
+
+}  // namespace tagwire

@@ -3,11 +3,13 @@
 #include <fmt/core.h>
 #include <pthread.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include <mutex>
 #include <set>
 
 #include <cstdio>
+#include <fstream>
 #include <system_error>
 
 #include "tagwire/types.hpp"
@@ -56,6 +58,22 @@ std::uint64_t random_word() {
   std::uint64_t word = 0;
   checked(uninterrupted([&] { return getrandom(&word, sizeof word, 0); }), "get random bytes");
   return word;
+}
+
+std::uint64_t node_id() {
+  std::string boot;
+  struct stat network {};
+  if (!(std::ifstream{"/proc/sys/kernel/random/boot_id"} >> boot) ||
+      stat("/proc/thread-self/ns/net", &network) != 0) {
+    static const std::uint64_t unique = random_word();
+    return unique;
+  }
+  // FNV-1a, since nodes must agree whatever standard library they have.
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char letter : fmt::format("{} {}", boot, network.st_ino)) {
+    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
+  }
+  return hash;
 }
 
 void warn(std::string_view text) { std::fputs(fmt::format("tagwire: {}\n", text).c_str(), stderr); }

@@ -67,6 +67,10 @@ auto uninterrupted(const Call& call) {
 /// 64 bits from the kernel's generator.
 std::uint64_t random_word();
 
+/// Equal for processes that share a running kernel and a network namespace. Without /proc it is
+/// random, so no other process seems to be on this node.
+std::uint64_t node_id();
+
 /// Writes "tagwire: <text>" to standard error as one line.
 void warn(std::string_view text);
 

@@ -37,6 +37,8 @@ struct Route {
   virtual ~Route() = default;
   /// For error messages: the peer's address, and our device or port.
   [[nodiscard]] virtual std::string describe() const = 0;
+  /// Why the peer can no longer be reached, to follow describe(); or nothing.
+  [[nodiscard]] virtual std::string fault() const { return {}; }
 
   std::size_t mtu = 0;      ///< The largest datagram that both ends take. At least `least_mtu`.
   std::size_t backlog = 0;  ///< How many of that size can wait for our receive() without loss.

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <stdexcept>
 
+#include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
 #include "lib/base/system.hpp"
 #include "tagwire/types.hpp"
@@ -30,6 +31,19 @@ void parse_transports(Settings& settings, Text value) {
   for (const std::string& item : parse_list(value)) {
     settings.transports.emplace_back(names.at(parse_choice(item, names)));
   }
+}
+
+void parse_ports(Settings& settings, Text value) {
+  settings.udp_ports = {};
+  if (value == "auto") return;
+  const std::size_t dash = value.find_first_of("-:");
+  const auto first = whole_number<std::uint16_t>(trimmed(value.substr(0, dash)));
+  const auto last =
+      dash == Text::npos ? first : whole_number<std::uint16_t>(trimmed(value.substr(dash + 1)));
+  if (!first || !last || *first == 0 || *first > *last) {
+    throw std::invalid_argument("auto, a port from 1 to 65535, or a range such as 7000-7099");
+  }
+  settings.udp_ports = {*first, *last};
 }
 
 template <auto field, std::size_t least, std::size_t most>
@@ -70,6 +84,19 @@ constexpr std::array table{
             seconds<&Settings::connect_timeout>},
     Setting{"TAGWIRE_PEER_TIMEOUT", "60", "Seconds of silence after which a peer is dead.",
             seconds<&Settings::peer_timeout>},
+    Setting{"TAGWIRE_DEVICES", "auto", "The network interfaces and RDMA devices that may be used.",
+            [](Settings& settings, Text value) {
+              settings.devices.clear();
+              if (value != "auto") settings.devices = parse_list(value);
+            }},
+    Setting{"TAGWIRE_UDP_PORTS", "auto", "The range of UDP ports to listen on.", parse_ports},
+    Setting{"TAGWIRE_UDP_OFFLOAD", "auto", "Whether UDP uses GSO and GRO: auto or off.",
+            [](Settings& settings, Text value) {
+              static constexpr std::array names{"auto"sv, "off"sv};
+              settings.udp_offload = parse_choice(value, names) == 0;
+            }},
+    Setting{"TAGWIRE_UDP_BUFFER", "8M", "The socket buffers to ask the kernel for.",
+            size<&Settings::udp_buffer, 64 << 10, 1024 * mebi>},
 };
 
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }

@@ -15,6 +15,12 @@ namespace tagwire {
 
 enum class Rendezvous : std::uint8_t { automatic, read, tid };
 
+/// Both ends are included. Port 0 leaves the choice to the kernel.
+struct PortRange {
+  std::uint16_t first;
+  std::uint16_t last;
+};
+
 struct Settings {
   /// The defaults, overridden by `variables` ("NAME=value"). Throws Error with Errc::bad_setting.
   static Settings from(std::span<const std::string_view> variables = {});
@@ -31,6 +37,10 @@ struct Settings {
   std::size_t shm_rings{};
   Duration connect_timeout{};
   Duration peer_timeout{};
+  std::vector<std::string> devices;  ///< Empty leaves the choice to each transport.
+  PortRange udp_ports{};
+  bool udp_offload{};
+  std::size_t udp_buffer{};
 };
 
 struct Setting {

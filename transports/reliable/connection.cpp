@@ -197,6 +197,7 @@ void Connection::check_deadlines() {
 
 void Connection::count_silence(Duration interval) {
   if (state_ > State::open) return;
+  if (const std::string fault = route_->fault(); !fault.empty()) return fail(fault);
   const Settings& settings = station_.context.settings;
   const bool open = state_ == State::open;
   const Duration limit = open ? settings.peer_timeout : settings.connect_timeout;

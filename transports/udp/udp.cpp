@@ -1,0 +1,99 @@
+#include "transports/udp/udp.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "transports/udp/batches.hpp"
+#include "transports/udp/host.hpp"
+
+namespace tagwire::udp {
+namespace {
+
+struct UdpRoute final : Route {
+  UdpRoute(const Destination& its_destination, const Socket& socket)
+      : destination(its_destination),
+        address(destination.ip, destination.port),
+        in_runs(socket.splits()) {
+    mtu = destination.mtu;
+    backlog = socket.backlog(mtu);
+  }
+
+  [[nodiscard]] std::string describe() const override {
+    const std::string where = "UDP address " + destination.text();
+    if (last_error == 0) return where;
+    return fmt::format("{} (the last send failed: {})", where, error_text(last_error));
+  }
+
+  [[nodiscard]] std::string fault() const override {
+    if (!too_narrow) return {};
+    return fmt::format(
+        "is behind a path whose MTU is {}, not the {} expected; set the MTU of the interface or "
+        "the route to match",
+        path_mtu(destination.ip).value_or(0), mtu + destination.ip.overhead());
+  }
+
+  Destination destination;
+  SocketAddress address;
+  bool in_runs;
+  bool too_narrow = false;
+  int last_error = 0;
+};
+
+class UdpWire final : public Wire {
+ public:
+  explicit UdpWire(const Settings& settings)
+      : host_(settings.devices), socket_(host_.local(), settings), incoming_(socket_, host_.mtu()) {}
+
+  [[nodiscard]] std::string_view name() const override { return "udp"; }
+  [[nodiscard]] int descriptor() const override { return socket_.descriptor(); }
+
+  [[nodiscard]] Limits limits() const override {
+    return {.mtu = host_.mtu(),
+            .burst = std::clamp<std::size_t>(largest_run / host_.mtu(), 8, longest_run),
+            .gathers = true};
+  }
+
+  [[nodiscard]] std::vector<std::byte> address() const override {
+    return host_.address(socket_.port());
+  }
+
+  std::unique_ptr<Route> resolve(Bytes address) override {
+    return std::make_unique<UdpRoute>(host_.resolve(address), socket_);
+  }
+
+  std::size_t send(Route& any_route, std::span<const Datagram> burst) override {
+    auto& route = static_cast<UdpRoute&>(any_route);
+    std::size_t taken = 0;
+    while (taken < burst.size()) {
+      const auto [count, error] =
+          outgoing_.send(descriptor(), route.address, burst.subspan(taken), route.in_runs);
+      if (error == EAGAIN) break;
+      // This device, or IPsec on the way, cannot split. If the path is too narrow, a single
+      // datagram says so more clearly.
+      if (count > 1 && (error == EIO || error == EINVAL)) {
+        route.in_runs = false;
+        continue;
+      }
+      route.last_error = error;
+      route.too_narrow |= error == EMSGSIZE;
+      taken += count;
+    }
+    return taken;
+  }
+
+  std::span<const Arrival> receive() override { return incoming_.receive(); }
+
+ private:
+  Host host_;
+  Socket socket_;
+  SendBatch outgoing_;
+  ReceiveBatch incoming_;
+};
+
+}  // namespace
+}  // namespace tagwire::udp
+
+std::unique_ptr<tagwire::Wire> tagwire::make_udp_wire(const TransportContext& context) {
+  return std::make_unique<udp::UdpWire>(context.settings);
+}

@@ -129,6 +129,14 @@ def choose_peers(suite: Suite, names: str | None) -> list[Contender]:
     return [peer for peer in suite.peers if peer.name in names.split(",")]
 
 
+def restart_in_namespace(set_up: str) -> None:
+    os.environ["TW_BENCH_NAMESPACE"] = "1"
+    os.environ["PATH"] += ":/usr/sbin:/sbin"
+    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
+    script = f'{set_up} && exec "$@"'
+    os.execvp("unshare", [*unshare, "sh", "-c", script, "sh", sys.executable, *sys.argv])
+
+
 def main() -> None:
     parser = make_parser()
     options = parser.parse_intermixed_args()
@@ -143,6 +151,8 @@ def main() -> None:
 
     places = Places(options.build_dir.resolve(), options.openmpi5.resolve())
     entrants = enter([suite.ours, *peers], places)
+    if suite.network and "TW_BENCH_NAMESPACE" not in os.environ:
+        restart_in_namespace(suite.network)
     samples = collect(suite.ranks, cases, entrants, options.rounds, options.seconds)
     print(f"# {suite.name}, {suite.ranks} ranks: medians of {options.rounds} rounds;", end=" ")
     print("the ratio is the best peer's time over ours")

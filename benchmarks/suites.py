@@ -44,6 +44,7 @@ class Suite:
     ours: Contender
     peers: list[Contender]
     cases: list[Case]
+    network: str = ""  # Shell commands that set up a network namespace for the whole suite.
 
 
 def by_bytes(benchmark: str, unit: Unit, targets: dict[int, float | None]) -> list[Case]:
@@ -91,4 +92,51 @@ ONE_NODE = Suite(
     ],
 )
 
-SUITES = {suite.name: suite for suite in [ONE_NODE]}
+ETHERNET = "ip link set lo mtu 1500 up"
+OVER_UDP = {"TAGWIRE_TRANSPORTS": "udp"}
+OB1_TCP = mca(pml="ob1", btl="tcp,self", btl_tcp_if_include="lo")
+TCP_PEERS = [
+    Contender("debian-tcp", "openmpi-debian", OB1_TCP),
+    Contender("ompi5-tcp", "openmpi5", OB1_TCP),
+    Contender("ucx-tcp", "openmpi5", UCX, {"UCX_TLS": "tcp,self", "UCX_NET_DEVICES": "lo"}),
+]
+
+UDP = Suite(
+    name="udp",
+    ranks=2,
+    ours=Contender("tagwire", "tagwire", environment=OVER_UDP),
+    peers=TCP_PEERS,
+    cases=[
+        *by_bytes("latency", MICROSECONDS, {8: 1.3, 4 * KIB: 1.1}),
+        *by_bytes("rate", MILLIONS_PER_SECOND, {8: 5}),
+        *by_bytes("bandwidth", GB_PER_SECOND, {4 * KIB: 1.5, MIB: 1.0}),
+    ],
+    network=ETHERNET,
+)
+
+
+def lossy_udp(name: str, settings: dict[str, str]) -> Suite:
+    """Our own bandwidth with 1% of the packets to some ports dropped, against that with none."""
+    ports = "20000-20099"
+    rule = f"udp dport {ports} numgen random mod 100 == 0 drop"
+    chain = "type filter hook input priority 0"
+    return Suite(
+        name=name,
+        ranks=2,
+        ours=Contender("lossy", "tagwire", environment=settings | {"TAGWIRE_UDP_PORTS": ports}),
+        peers=[Contender("loss-free", "tagwire", environment=settings)],
+        cases=by_bytes("bandwidth", GB_PER_SECOND, {MIB: 0.5}),
+        network=f"{ETHERNET} && nft 'table inet loss {{ chain in {{ {chain}; {rule}; }}; }}'",
+    )
+
+
+SUITES = {
+    suite.name: suite
+    for suite in [
+        ONE_NODE,
+        UDP,
+        # With offload the kernel passes, and so drops, up to 45 packets as one.
+        lossy_udp("udp-loss", OVER_UDP),
+        lossy_udp("udp-loss-single", OVER_UDP | {"TAGWIRE_UDP_OFFLOAD": "off"}),
+    ]
+}

@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "lib/api/queue_impl.hpp"
+#include "lib/api/transports.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
 
 namespace tagwire {
@@ -21,12 +22,11 @@ class Job::Impl {
         queue(std::make_unique<Queue::Impl>(options, bootstrap->info(), [this](Rank rank) {
           return bootstrap->lookup(rank, address_name);
         })) {
-    bootstrap->publish(address_name, queue.address());
-    bootstrap->enter_barrier();
-    while (!bootstrap->barrier_passed()) {
-      pollfd launcher{bootstrap->descriptor(), POLLIN, 0};
-      poll(&launcher, 1, -1);
-    }
+    // A job within one node opens no socket, loads no module and starts no thread.
+    Engine& engine = queue.impl_->engine;
+    if (exchange_addresses(neighbourhood(engine))) return;
+    open_network_transports(engine, bootstrap->info());
+    exchange_addresses(0);
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -38,7 +38,7 @@ class Job::Impl {
       warn(error.what());
     }
     // If we have not left, peers get no goodbye and see a failure, which is what this is.
-    if (queue.impl_->owned_by_this_process()) queue.impl_->engine.shut_down();
+    if (queue.impl_->owned_by_this_process()) queue.impl_->shut_down();
   }
 
   void leave() {
@@ -50,7 +50,7 @@ class Job::Impl {
       if (impl.engine.has_freed_receives()) {
         // They must still match whatever is sent before the last rank leaves.
         impl.waiter.wait([&] { return impl.engine.settled(); }, forever);
-        bootstrap->enter_barrier();
+        bootstrap->enter_barrier(0);
         impl.waiter.wait([&] { return !impl.engine.has_freed_receives() || all_left(); }, forever,
                          bootstrap->descriptor());
         while (impl.engine.service() || impl.engine.progress()) {
@@ -58,11 +58,11 @@ class Job::Impl {
         impl.wind_down(forever);
       } else {
         impl.wind_down(forever);
-        bootstrap->enter_barrier();
+        bootstrap->enter_barrier(0);
       }
       // Slower ranks may still send, connect or need acknowledgements, so the queue stays up.
       impl.waiter.wait(all_left, forever, bootstrap->descriptor());
-      impl.engine.shut_down();
+      impl.shut_down();
     }
     queue.close();
     bootstrap->finalize();
@@ -72,6 +72,17 @@ class Job::Impl {
   Queue queue;
 
  private:
+  /// Returns whether all ranks gave the same `vote`.
+  bool exchange_addresses(std::uint64_t vote) {
+    bootstrap->publish(address_name, queue.address());
+    bootstrap->enter_barrier(vote);
+    while (!bootstrap->barrier_passed()) {
+      pollfd launcher{bootstrap->descriptor(), POLLIN, 0};
+      poll(&launcher, 1, -1);
+    }
+    return bootstrap->unanimous();
+  }
+
   int exceptions_at_join_ = std::uncaught_exceptions();
   bool left_ = false;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/api/queue_impl.hpp"
+#include "lib/api/transports.hpp"
 
 namespace tagwire {
 namespace {
@@ -72,7 +73,9 @@ void detail::release(Outcome* outcome) noexcept {
 }
 
 Queue::Queue(const Options& options)
-    : impl_(std::make_unique<Impl>(options, job_of_one(), nullptr)) {}
+    : impl_(std::make_unique<Impl>(options, job_of_one(), nullptr)) {
+  open_network_transports(impl_->engine, {});
+}
 
 Queue::Queue(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
@@ -89,7 +92,7 @@ Status Queue::close(Timeout timeout) {
   if (!impl_->owned_by_this_process()) return {};
   const Turn turn{impl_->waiter};
   const bool delivered = impl_->wind_down(timeout);
-  impl_->engine.shut_down();
+  impl_->shut_down();
   impl_->waiter.wait([&] { return !impl_->engine.operations().callbacks_due(); }, timeout);
   return {delivered ? Errc::ok : Errc::timed_out};
 }

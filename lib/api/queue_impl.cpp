@@ -2,9 +2,9 @@
 
 #include <unistd.h>
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "transports/shm/shm.hpp"
+#include "lib/api/transports.hpp"
 
 namespace tagwire {
 
@@ -18,11 +18,17 @@ Queue::Impl::Impl(const Options& options, const JobInfo& job,
               job.crowded}),
       waiter(engine, options.thread_safe, job.crowded),
       creator_(getpid()) {
-  const TransportContext context = engine.transport_context();
-  const auto& named = context.settings.transports;
-  if (named.empty() || std::find(named.begin(), named.end(), "shm") != named.end()) {
-    engine.router().add(make_shm_transport(context, job.launcher));
+  open_first_transports(engine, job);
+}
+
+void Queue::Impl::shut_down() {
+  engine.shut_down();
+  if (!engine.transport_context().settings.stats || std::exchange(stats_printed_, true)) return;
+  std::string line = fmt::format("rank {}:", engine.rank());
+  for (const auto& [name, value] : engine.counters().list()) {
+    line += fmt::format(" {}={}", name, value);
   }
+  warn(line);
 }
 
 bool Queue::Impl::owned_by_this_process() const { return getpid() == creator_; }

@@ -22,12 +22,15 @@ class Queue::Impl {
 
   /// Says goodbye and waits until all of ours is delivered; false on timeout. Needs a turn.
   bool wind_down(Timeout timeout);
+  /// Fails what is left, destroys the transports, and prints the counters if that was asked for.
+  void shut_down();
 
   Engine engine;
   Waiter waiter;
 
  private:
   pid_t creator_;
+  bool stats_printed_ = false;
 };
 
 }  // namespace tagwire

@@ -25,7 +25,7 @@ constexpr std::array tool_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE
                                     "TAGWIRE_CC"sv, "TAGWIRE_CXX"sv};
 
 void parse_transports(Settings& settings, Text value) {
-  static constexpr std::array names{"self"sv, "shm"sv};
+  static constexpr std::array names{"self"sv, "shm"sv, "udp"sv};
   settings.transports.clear();
   if (value == "auto") return;
   for (const std::string& item : parse_list(value)) {
@@ -68,6 +68,12 @@ constexpr std::array table{
             [](Settings& settings, Text value) {
               settings.eager_limit.reset();
               if (value != "auto") settings.eager_limit = parse_size(value, 0, 16 * mebi);
+            }},
+    Setting{"TAGWIRE_STATS", "0", "1 prints each queue's counters when it closes.",
+            [](Settings& settings, Text value) {
+              static constexpr std::array names{"0"sv,  "1"sv,   "off"sv,   "on"sv,
+                                                "no"sv, "yes"sv, "false"sv, "true"sv};
+              settings.stats = parse_choice(value, names) % 2 == 1;
             }},
     Setting{"TAGWIRE_UNEXPECTED_BUDGET", "64M",
             "Memory for payload that arrives before its receive is posted.",

@@ -30,6 +30,7 @@ struct Settings {
   std::vector<std::string> transports;  ///< Empty leaves the choice to the library.
   Rendezvous rendezvous{};
   std::optional<std::size_t> eager_limit;  ///< Unset leaves it to the transport.
+  bool stats{};
   std::size_t unexpected_budget{};
   std::size_t max_unexpected{};
   std::size_t tid_window{};

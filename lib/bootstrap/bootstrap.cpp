@@ -30,7 +30,8 @@ class JobOfOne final : public Bootstrap {
     throw Error(Errc::bad_argument, fmt::format("rank {} has not published '{}'", rank, name));
   }
 
-  void enter_barrier() override {}
+  void enter_barrier(std::uint64_t /*vote*/) override {}
+  [[nodiscard]] bool unanimous() const override { return true; }
   bool barrier_passed() override { return true; }
   [[nodiscard]] int descriptor() const override { return -1; }
   void finalize() override {}

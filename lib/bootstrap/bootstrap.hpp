@@ -37,8 +37,10 @@ class Bootstrap {
   virtual std::vector<std::byte> lookup(Rank rank, std::string_view name) = 0;
 
   /// A barrier in two halves, so that the rank can make progress (and look up) in between.
-  virtual void enter_barrier() = 0;
+  virtual void enter_barrier(std::uint64_t vote) = 0;
   [[nodiscard]] virtual bool barrier_passed() = 0;
+  /// Whether all ranks entered the last barrier with the same vote.
+  [[nodiscard]] virtual bool unanimous() const = 0;
   /// Becomes readable when barrier_passed() is worth asking again; -1 if barriers pass at once.
   [[nodiscard]] virtual int descriptor() const = 0;
 

@@ -22,16 +22,16 @@ enum class Kind : std::uint32_t {
   // From a rank.
   publish,        ///< : name, NUL, value
   lookup,         ///< : Rank, name. Answered by `value` or `refused`.
-  enter_barrier,  ///< Answered by `barrier_passed` once all ranks have sent it.
+  enter_barrier,  ///< : uint64 vote. Answered by `barrier_passed` once all ranks have sent it.
   finalize,       ///< Answered by an empty `value`.
   abort,          ///< : int32 code, reason. Answered by hanging up.
 
   // To a rank.
-  welcome,   ///< : Welcome. This, `stranger` or `refused` answers a knock.
-  stranger,  ///< The caller was started by the process that holds the rank.
-  refused,   ///< : reason
-  value,     ///< : bytes
-  barrier_passed,
+  welcome,         ///< : Welcome. This, `stranger` or `refused` answers a knock.
+  stranger,        ///< The caller was started by the process that holds the rank.
+  refused,         ///< : reason
+  value,           ///< : bytes
+  barrier_passed,  ///< : uint8, whether the votes were all the same
 
   // From the front end to an agent.
   launch,         ///< : Launch, then each argument and a NUL

@@ -77,10 +77,10 @@ class RunnerClient final : public Bootstrap {
     return await_answer().payload;
   }
 
-  void enter_barrier() override {
+  void enter_barrier(std::uint64_t vote) override {
     clear_passed_event();
     in_barrier_ = true;
-    send(Kind::enter_barrier);
+    send(Kind::enter_barrier, bytes_of(vote));
   }
 
   bool barrier_passed() override {
@@ -89,6 +89,7 @@ class RunnerClient final : public Bootstrap {
     return !in_barrier_;
   }
 
+  [[nodiscard]] bool unanimous() const override { return unanimous_; }
   [[nodiscard]] int descriptor() const override { return either_.get(); }
 
   void finalize() override {
@@ -135,9 +136,10 @@ class RunnerClient final : public Bootstrap {
         uninterrupted([&] { return recv(connection_.get(), chunk.data(), chunk.size(), flags); });
     if (length <= 0) return length < 0 && errno == EAGAIN;
     decoder_.feed({chunk.data(), static_cast<std::size_t>(length)});
-    while (const auto frame = decoder_.next()) {
+    while (auto frame = decoder_.next()) {
       if (frame->kind == Kind::barrier_passed) {
         in_barrier_ = false;
+        unanimous_ = frame->take<std::uint8_t>() != 0;
         eventfd_write(passed_event_.get(), 1);
       } else {
         answer_ = {frame->kind, {frame->payload.begin(), frame->payload.end()}};
@@ -168,6 +170,7 @@ class RunnerClient final : public Bootstrap {
   control::Decoder decoder_;
   std::optional<Answer> answer_;
   bool in_barrier_ = false;
+  bool unanimous_ = false;
 };
 
 }  // namespace

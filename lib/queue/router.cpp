@@ -17,6 +17,15 @@ void Router::add(std::unique_ptr<Transport> transport) {
   transports_.push_back(std::move(transport));
 }
 
+void Router::reject(std::string_view name, std::string_view reason) {
+  rejections_ += fmt::format("; {}: {}", name, reason);
+}
+
+bool Router::has(std::string_view name) const {
+  return std::any_of(transports_.begin(), transports_.end(),
+                     [&](const auto& transport) { return transport->name() == name; });
+}
+
 void Router::destroy_transports() {
   active_.clear();
   transports_.clear();
@@ -48,7 +57,7 @@ Link& Router::connect(const QueueAddress& peer) {
       report += fmt::format("; {}: {}", transport->name(), error.what());
     }
   }
-  report += "; the peer offers self";
+  report += rejections_ + "; the peer offers self";
   for (const auto& route : peer.routes) report += fmt::format(", {}", route.transport);
   throw Error(Errc::unreachable, report + " (see TAGWIRE_TRANSPORTS)");
 }

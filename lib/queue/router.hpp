@@ -16,7 +16,13 @@ class Router {
 
   /// Transports are preferred in the order added.
   void add(std::unique_ptr<Transport> transport);
+  /// Notes why a transport could not be opened, for the error if no other reaches a peer.
+  void reject(std::string_view name, std::string_view reason);
   void destroy_transports();
+
+  [[nodiscard]] bool has(std::string_view name) const;
+  /// "; name: reason" for each.
+  [[nodiscard]] const std::string& rejections() const { return rejections_; }
 
   [[nodiscard]] QueueAddress address() const;
 
@@ -32,6 +38,7 @@ class Router {
   std::unique_ptr<Transport> self_;
   std::vector<std::unique_ptr<Transport>> transports_;
   std::vector<Transport*> active_;
+  std::string rejections_;
 };
 
 }  // namespace tagwire

@@ -111,6 +111,14 @@ def test_c_api_in_a_job_of_one(run, c_api):
     assert (result.stdout, result.stderr) == ("rank 0 passed\n", "")
 
 
+def test_stats_are_printed_once_by_each_rank(run_job, c_api):
+    lines = sorted(run_job(2, c_api, env={"TAGWIRE_STATS": "1"}).stderr.splitlines())
+    busy = [line for line in lines if re.search(r" injected=[1-9]", line)]
+    assert {line.split()[2] for line in busy} == {"0:", "1:"}
+    assert len(set(lines)) == len(lines)
+    assert all(" retransmissions=0 " in line for line in busy)
+
+
 def test_c_api_abort(run_job, c_api):
     result = run_job(2, c_api, "out of coffee", check=False)
     assert result.returncode == 42

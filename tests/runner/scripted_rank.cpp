@@ -33,7 +33,7 @@ std::string value_of(Rank rank) { return std::to_string(rank) + std::string(rank
 void join() {
   launcher = open_bootstrap();
   launcher->publish("value", control::text_bytes(value_of(launcher->info().rank)));
-  launcher->enter_barrier();
+  launcher->enter_barrier(0);
   await_barrier();
 }
 
@@ -61,7 +61,7 @@ const std::map<std::string, std::function<void(Value)>> steps{
     {"info", [](Value) { print_info(); }},
     {"lookup", [](Value rank) { check_value(std::stoi(rank)); }},
     {"next", [](Value) { check_value((launcher->info().rank + 1) % launcher->info().size); }},
-    {"enter", [](Value) { launcher->enter_barrier(); }},
+    {"enter", [](Value) { launcher->enter_barrier(0); }},
     {"await", [](Value) { await_barrier(); }},
     {"finalize", [](Value) { launcher->finalize(); }},
     {"abort", [](Value code) { launcher->abort(std::stoi(code), "out of {} luck %s"); }},

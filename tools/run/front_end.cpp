@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "tools/run/job_streams.hpp"
 #include "tools/run/process_tree.hpp"
@@ -114,9 +115,7 @@ class FrontEnd {
       case Kind::joined: return roster_.joined(rank);
       case Kind::publish: return publish(rank, as_text(frame.payload));
       case Kind::lookup: return lookup(frame);
-      case Kind::enter_barrier:
-        if (roster_.entered_barrier(now)) agent_.send(Kind::barrier_passed, all_ranks);
-        return;
+      case Kind::enter_barrier: return enter_barrier(frame.take<std::uint64_t>(), now);
       case Kind::finalize: roster_.finalized(rank); return agent_.send(Kind::value, rank);
       case Kind::abort: {
         const auto code = frame.take<std::int32_t>();
@@ -139,6 +138,13 @@ class FrontEnd {
       case Kind::done: done_ = true; return;
       default: throw Error(Errc::peer_failed, "the node's agent sent an unknown message");
     }
+  }
+
+  void enter_barrier(std::uint64_t vote, Time now) {
+    votes_.insert(vote);
+    if (!roster_.entered_barrier(now)) return;
+    const std::uint8_t unanimous = std::exchange(votes_, {}).size() == 1 ? 1 : 0;
+    agent_.send(Kind::barrier_passed, all_ranks, bytes_of(unanimous));
   }
 
   void publish(Rank rank, std::string_view entry) {
@@ -229,6 +235,7 @@ class FrontEnd {
   SignalWatch signals_;
   Roster roster_;
   std::map<std::pair<Rank, std::string>, std::string> values_;
+  std::set<std::uint64_t> votes_;
 
   std::optional<JobInput> input_;
   std::optional<JobOutput> out_;

@@ -57,7 +57,8 @@ SendBatch::Result SendBatch::send(int socket, const SocketAddress& to,
                                   std::span<const Datagram> burst, bool in_runs) {
   if (burst.size() == 1 && burst.front().body.empty()) {
     const Bytes bytes = burst.front().head;
-    const long sent = syscall(SYS_sendto, socket, bytes.data(), bytes.size(), 0, to.get(), to.size());
+    const long sent =
+        syscall(SYS_sendto, socket, bytes.data(), bytes.size(), 0, to.get(), to.size());
     return {1, sent < 0 ? errno : 0};
   }
   burst = burst.first(std::min(burst.size(), longest_run));

@@ -144,8 +144,9 @@ Destination Host::resolve(Bytes address) const {
     }
     reasons.push_back(fmt::format("{} {}", entry.ip.text(), reason));
   }
-  throw Error(Errc::unreachable, fmt::format("none of its addresses will do (see TAGWIRE_DEVICES): {}",
-                                             fmt::join(reasons, ", ")));
+  throw Error(Errc::unreachable,
+              fmt::format("none of its addresses will do (see TAGWIRE_DEVICES): {}",
+                          fmt::join(reasons, ", ")));
 }
 
 }  // namespace tagwire::udp

@@ -56,7 +56,8 @@ void Socket::bind_in_range(const Ip& local, PortRange ports) {
   const auto start = static_cast<unsigned>(random_word() % count);
   int error = 0;
   for (unsigned i = 0; i < count; ++i) {
-    const SocketAddress address{local, static_cast<std::uint16_t>(ports.first + (start + i) % count)};
+    const SocketAddress address{local,
+                                static_cast<std::uint16_t>(ports.first + (start + i) % count)};
     if (bind(fd_.get(), address.get(), address.size()) == 0) return;
     error = errno;
     if (error != EADDRINUSE && error != EACCES) break;

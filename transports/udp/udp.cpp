@@ -43,7 +43,9 @@ struct UdpRoute final : Route {
 class UdpWire final : public Wire {
  public:
   explicit UdpWire(const Settings& settings)
-      : host_(settings.devices), socket_(host_.local(), settings), incoming_(socket_, host_.mtu()) {}
+      : host_(settings.devices),
+        socket_(host_.local(), settings),
+        incoming_(socket_, host_.mtu()) {}
 
   [[nodiscard]] std::string_view name() const override { return "udp"; }
   [[nodiscard]] int descriptor() const override { return socket_.descriptor(); }

@@ -70,7 +70,8 @@ class Wire {
   /// Takes datagrams from the front of `burst`, and returns how many; the others are offered again
   /// later. One that can never be sent counts as taken. Their bytes stay as they are until reap().
   virtual std::size_t send(Route& route, std::span<const Datagram> burst) = 0;
-  /// How many of the datagrams taken last may still be read by the device.
+  /// How many of the datagrams taken last may still be read by the device. Calls of this alone
+  /// must see it through every datagram that has a body.
   virtual std::size_t reap() { return 0; }
 
   /// Does not wait. The result is valid until release(), which follows each that is not empty.

@@ -68,14 +68,16 @@ bool Connection::on_packet(const PacketHeader& header, Bytes body, bool congeste
     return true;
   }
   if (state_ != State::open) {
-    // While connecting we do not know where to answer, and the peer will send it again.
-    if (state_ != State::connecting) send_control(Type::close);
+    // The reply to a request tells us where to send a close, if we gave up before we knew.
+    if (state_ > State::open) send_control(peer_number_ == no_number ? Type::request : Type::close);
     return true;
   }
   silence_ = {};
   const bool newest = newest_serial_ < header.serial;
   if (newest) newest_serial_ = header.serial;
   outbound_.on_packet(header, body, newest, station_.now);
+  // Marked acknowledgements that were acknowledged would go to and fro for ever.
+  congested &= data;
   marks_ += congested ? 1 : 0;
   if (congested) station_.context.counters.add(Count::congestion_marks);
   ack_owed_ |= header.answer_now != 0 || congested;
@@ -126,7 +128,7 @@ void Connection::note_news() {
 void Connection::report() {
   Sink& sink = station_.context.sink;
   if (!std::exchange(announced_, true)) sink.accept(peer_, *this);
-  if (window_to_offer() == 0) {
+  if (stopped_peer_) {
     ack_owed_ = true;
     owe();
   }
@@ -135,7 +137,7 @@ void Connection::report() {
 }
 
 void Connection::on_close(const PacketHeader& header) {
-  if (header.answer_now != 0 && state_ != State::connecting) send_control(Type::close);
+  if (header.answer_now != 0 && peer_number_ != no_number) send_control(Type::close);
   fail("has dropped the connection");
   state_ = State::closed;
   retry_deadline_ = Instant::max();
@@ -209,6 +211,7 @@ void Connection::count_silence(Duration interval) {
                            "firewall and TAGWIRE_DEVICES (see TAGWIRE_CONNECT_TIMEOUT)",
                            seconds));
   }
+  inbound_.trim();
   silence_ += interval;
   if (!open || silence_ < limit / 4) return;
   question_owed_ = true;

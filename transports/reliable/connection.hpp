@@ -94,6 +94,7 @@ class Connection final : public Link,
 
  private:
   enum class State : std::uint8_t { connecting, open, closing, closed };
+  static constexpr std::uint32_t no_number = ~std::uint32_t{0};
 
   // connection_sending.cpp
   /// Queues the start of a frame, and returns its packet for the payload; null if there is no room.
@@ -119,7 +120,7 @@ class Connection final : public Link,
   Identity peer_;
   std::uint32_t peer_epoch_;
   std::uint32_t number_;
-  std::uint32_t peer_number_ = 0;
+  std::uint32_t peer_number_ = no_number;
   Sequence newest_serial_ = first_sequence + -1;  ///< Of the peer's packets.
   std::uint32_t sending_period_ = 0;              ///< The last in which the peer sent data.
   Instant ack_deadline_ = Instant::max();
@@ -133,6 +134,7 @@ class Connection final : public Link,
   State state_ = State::connecting;
   bool announced_ = false;
   bool wanted_ = true;  ///< The Sink has not disconnected it.
+  bool stopped_peer_ = false;  ///< The last window that we offered was zero.
   bool ack_owed_ = false;
   bool question_owed_ = false;
 };

@@ -107,10 +107,11 @@ bool Connection::transmit() {
     if (taken > 0 && inbound_.ranges().empty()) ack_deadline_ = Instant::max();
   }
   if (state_ == State::open && (ack_owed_ || question_owed_)) {
-    room = send_control(Type::ack, question_owed_);
-    if (room) {
+    if (send_control(Type::ack, question_owed_)) {
       ack_owed_ = question_owed_ = false;
       ack_deadline_ = Instant::max();
+    } else {
+      room = false;
     }
   }
   if (room) station_.owing.remove(*this);
@@ -121,6 +122,7 @@ bool Connection::transmit() {
 std::uint16_t Connection::window_to_offer() const {
   const std::size_t undelivered = inbound_.undelivered();
   if (undelivered * route_->mtu >= most_undelivered_bytes || undelivered >= max_span) return 0;
+  if (undelivered > 0 && station_.packets.scarce()) return 0;
   const std::size_t sharers = std::max({station_.senders, station_.senders_before, 1U});
   return static_cast<std::uint16_t>(
       std::clamp<std::size_t>(route_->backlog / sharers, 2, max_span));
@@ -139,6 +141,7 @@ void Connection::write_header(Packet& packet, bool answer_now) {
                             .marks = marks_,
                             .type = packet.type,
                             .answer_now = answer_now};
+  stopped_peer_ = header.window == 0;
   std::memcpy(packet.datagram.head.data(), &header, sizeof header);
 }
 

@@ -58,7 +58,8 @@ bool Inbound::hold(Sequence sequence, Bytes frames) {
 
 void Inbound::clear() {
   while (Packet* packet = held_.front()) packets_.recycle(*packet);
-  ranges_ = {};
+  ranges_.clear();
+  trim();
 }
 
 }  // namespace tagwire::reliable

@@ -34,6 +34,10 @@ class Inbound {
   [[nodiscard]] std::int32_t undelivered() const {
     return has_due() ? expected_ - held_.front()->sequence : 0;
   }
+  /// Frees the memory that past gaps have taken.
+  void trim() {
+    if (ranges_.empty()) ranges_ = std::vector<Range>{};
+  }
   void clear();
 
  private:

@@ -38,10 +38,13 @@ void Outbound::recall(const Cursor& loan) {
   unacknowledged_.for_each([&](Packet& packet) {
     if (packet.loan == &loan) retire(packet);
   });
+  // What has arrived has been read, but a repeat of it may not have been.
+  packets_.await_device(last_lent_repeat_);
 }
 
 void Outbound::clear() {
   unacknowledged_.for_each([&](Packet& packet) { retire(packet); });
+  packets_.await_device(last_lent_);
 }
 
 // A repeat gets a new header, which must not be written under a device that still reads the old.
@@ -97,6 +100,8 @@ void Outbound::on_sent(std::span<Packet* const> burst, Instant now) {
       --waiting_count_;
       unsent_ = packet->sequence + 1;
     }
+    if (packet->loan != nullptr) last_lent_ = packet->ticket;
+    if (packet->loan != nullptr && packet->repeated) last_lent_repeat_ = packet->ticket;
     packet->stage = Stage::in_flight;
     packet->sent = now;
     List<Packet>::remove(*packet);
@@ -136,7 +141,7 @@ void Outbound::on_packet(const PacketHeader& header, Bytes body, bool newest, In
       Packet& packet = *std::exchange(it, unacknowledged_.after(*it));
       if (packet.sequence < begin) continue;
       // Which transmission does this answer? After a timeout only the echo can tell.
-      if (!packet.repeated && packet.stage == Stage::in_flight && silences_ == 0)
+      if (!packet.repeated && packet.stage == Stage::in_flight && packet.sent >= last_timeout_)
         last_sent = packet.sent;
       retire(packet);
       ++retired;
@@ -186,7 +191,7 @@ Instant Outbound::deadline() const {
 
 // One packet goes again, and the answer to it tells what else is lost.
 bool Outbound::on_timeout(Instant now) {
-  timer_start_ = now;
+  timer_start_ = last_timeout_ = now;
   silences_ = std::min(silences_ + 1, 64);
   if (in_flight_.empty()) return true;
   counters_.add(Count::timeouts);

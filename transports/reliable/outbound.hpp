@@ -69,6 +69,9 @@ class Outbound {
   RoundTrip round_trip_;
   CongestionWindow congestion_;
   Instant timer_start_{};
+  Instant last_timeout_{};
+  std::uint64_t last_lent_ = 0;         ///< The ticket of the last packet with a body,
+  std::uint64_t last_lent_repeat_ = 0;  ///< and of the last such that was a repeat.
   std::optional<Probe> probe_;
   Sequence next_ = first_sequence;
   Sequence unsent_ = first_sequence;

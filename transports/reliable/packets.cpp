@@ -7,6 +7,7 @@ namespace {
 
 constexpr std::size_t plentiful_bytes = 16 << 20;
 constexpr std::size_t line_size = 64;
+constexpr Duration longest_device_wait = std::chrono::seconds{1};
 
 }  // namespace
 
@@ -66,6 +67,12 @@ bool Packets::grow() {
 bool Packets::in_device(const Packet& packet) {
   if (packet.ticket > finished_) finished_ = taken_ - wire_->reap();
   return packet.ticket > finished_;
+}
+
+void Packets::await_device(std::uint64_t ticket) {
+  if (ticket <= finished_) return;
+  const Instant end = precise_now() + longest_device_wait;
+  while (ticket > finished_ && precise_now() < end) finished_ = taken_ - wire_->reap();
 }
 
 std::size_t Packets::send(Route& route, std::span<Packet* const> burst) {

@@ -55,6 +55,8 @@ class Packets {
 
   /// Whether the device may still read the packet, which then must not change.
   [[nodiscard]] bool in_device(const Packet& packet);
+  /// Spins until the device has read the packet with this ticket, or seems to have stopped.
+  void await_device(std::uint64_t ticket);
   /// Returns how many the wire took.
   std::size_t send(Route& route, std::span<Packet* const> burst);
 

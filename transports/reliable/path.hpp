@@ -15,6 +15,7 @@ inline constexpr Duration ack_delay = std::chrono::microseconds{100};
 class RoundTrip {
  public:
   void sample(Duration time) {
+    time = std::min(time, longest_believed);
     if (!std::exchange(measured_, true)) {
       smoothed_ = time;
       deviation_ = time / 2;
@@ -33,6 +34,8 @@ class RoundTrip {
 
  private:
   static constexpr Duration longest_back_off = std::chrono::milliseconds{200};
+  /// An answer that took longer has waited for a process that was suspended.
+  static constexpr Duration longest_believed = std::chrono::milliseconds{500};
 
   Duration smoothed_ = std::chrono::milliseconds{2};
   Duration deviation_{};
@@ -56,7 +59,7 @@ class CongestionWindow {
 
   /// The transmission `serial` was lost or marked. Those before `next` then share the one cut.
   bool cut(Sequence serial, Sequence next) {
-    if (next - recovered_ > 0 && serial < recovered_) return false;
+    if (next - recovered_ >= 0 && serial < recovered_) return false;
     recovered_ = next;
     size_ = threshold_ = std::max(size_ * 3 / 4, least);
     return true;

@@ -1,0 +1,13 @@
+fuzz_targets = declare_dependency(
+  link_whole: static_library('fuzz-targets', 'job.cpp', 'peers.cpp', 'targets.cpp',
+    dependencies: [core, bootstrap], override_options: 'optimization=1'),
+  dependencies: [core, bootstrap],
+)
+executable('fuzz-replay', 'replay.cpp', dependencies: fuzz_targets,
+  override_options: 'optimization=1')
+
+# ./dev fuzz asks for it by name, in a build whose every object is instrumented.
+if cpp.get_id() == 'clang'
+  executable('fuzzer', dependencies: fuzz_targets, link_args: '-fsanitize=fuzzer',
+    build_by_default: false)
+endif

@@ -155,6 +155,7 @@ Buffer PacketPeer::speak(Script& script) {
     append(body, bytes_of(Hello{identity, script.near(peer_epoch), 0}));
     if (header.type == Type::request) body.push_back(static_cast<std::byte>(rank_));
     body = script.damaged(std::move(body));
+    header.sequence = digest(body);
   } else if (header.type == Type::ack) {
     body = ack_body(script, header.ack);
   } else if (header.type != Type::close) {

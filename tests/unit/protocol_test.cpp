@@ -44,6 +44,30 @@ TEST(Sessions, DataForAnOldGenerationIsCountedAndDropped) {
   EXPECT_EQ(room, std::vector<std::byte>(room.size(), std::byte{7}));
 }
 
+TEST(Sessions, AWindowsPartsMayComeInAnyOrder) {
+  ScriptedJob job;
+  std::vector<std::byte> room(3);
+  const Receive& receive = offer(job, 1, room);
+  const std::uint64_t session = take_posted(job.links[1]).second;
+  for (const std::uint8_t offset : {2, 0, 1}) {
+    EXPECT_FALSE(receive.done);
+    job.arrive(1, header_of(Kind::data, 0, session, offset), bytes_of(offset));
+  }
+  EXPECT_TRUE(receive.done && receive.status.ok());
+  EXPECT_EQ(room, (std::vector{std::byte{0}, std::byte{1}, std::byte{2}}));
+  EXPECT_EQ(job.engine.counters()[Count::sequence_errors], 2);
+}
+
+TEST(Sessions, DataBeyondItsWindowCutsOffTheSender) {
+  for (const std::uint64_t offset : {std::uint64_t{1}, std::uint64_t{1024}, UINT64_MAX}) {
+    ScriptedJob job;
+    std::vector<std::byte> room(1024);
+    const Receive& receive = offer(job, 1, room);
+    job.arrive(1, header_of(Kind::data, 0, take_posted(job.links[1]).second, offset), kilobyte);
+    EXPECT_TRUE(receive.done && receive.status.error == Errc::peer_failed);
+  }
+}
+
 TEST(Sessions, PeersTakeTurnsForOneSlotUnlessOneIsWaitedFor) {
   for (const bool waited_for : {false, true}) {
     ScriptedJob job{{"TAGWIRE_TID_WINDOW=1K", "TAGWIRE_TID_SLOTS=1"}};

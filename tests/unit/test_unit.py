@@ -8,6 +8,11 @@ def test_unit(gtest_case):
     gtest_case.run(env={"RC_PARAMS": "seed=1"})
 
 
+@pytest.mark.gtest("tests/unit/arrival-tests")
+def test_arrivals(gtest_case):
+    gtest_case.run(env={"RC_PARAMS": "seed=1"})
+
+
 def test_every_setting_and_counter_is_documented(source_dir):
     manual = (source_dir / "docs/settings.md").read_text()
     base = source_dir / "lib/base"

@@ -151,7 +151,10 @@ bool Connection::send_control(Type type, bool answer_now) {
   packet->sequence = {};
   if (type == Type::request || type == Type::reply) {
     packet->append(bytes_of(Hello{station_.context.identity, station_.epoch, number_}));
-    if (type == Type::request) packet->append(station_.packets.wire().address());
+    if (type == Type::request) {
+      packet->append(station_.packets.wire().address());
+      packet->sequence = digest(packet->body());
+    }
   } else if (type == Type::ack) {
     const std::span<const Range> ranges = inbound_.ranges();
     packet->append(bytes_of(newest_serial_));

@@ -42,7 +42,7 @@ struct [[gnu::packed]] PacketHeader {
   std::uint64_t key;         ///< Of the receiver's job.
   std::uint32_t epoch;       ///< Of the receiver's transport.
   std::uint32_t connection;  ///< The receiver's number for it.
-  Sequence sequence;         ///< Of `messages` and `lent`.
+  Sequence sequence;         ///< Of `messages` and `lent`. In a `request`, digest() of its body.
   Sequence serial;           ///< Counts every transmission, repeated ones too.
   Sequence ack;              ///< All before this has arrived.
   std::uint16_t length;      ///< With this header and without padding.
@@ -57,6 +57,13 @@ struct Hello {
   std::uint32_t epoch;
   std::uint32_t connection;
 };
+
+/// FNV-1a. A request makes us allocate and may introduce a peer, so a garbled one must not pass.
+inline Sequence digest(Bytes bytes) {
+  std::uint32_t hash = 0x811c9dc5;
+  for (const std::byte byte : bytes) hash = (hash ^ static_cast<std::uint32_t>(byte)) * 0x01000193;
+  return {hash};
+}
 
 /// [begin, end)
 struct Range {

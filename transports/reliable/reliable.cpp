@@ -194,6 +194,9 @@ std::optional<Count> ReliableTransport::on_arrival(const Arrival& arrival, Calle
 }
 
 std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Bytes body) {
+  if (header.type == Type::request && reliable::digest(body) != header.sequence) {
+    return Count::packets_garbled;
+  }
   const auto hello = take<reliable::Hello>(body);
   if (!hello || hello->identity == station_.context.identity) return Count::packets_garbled;
   const auto found = by_peer_.find(hello->identity);

@@ -133,7 +133,7 @@ class Connection final : public Link,
   std::uint8_t streak_ = 0;  ///< Flushes in quick succession.
   State state_ = State::connecting;
   bool announced_ = false;
-  bool wanted_ = true;  ///< The Sink has not disconnected it.
+  bool wanted_ = true;         ///< The Sink has not disconnected it.
   bool stopped_peer_ = false;  ///< The last window that we offered was zero.
   bool ack_owed_ = false;
   bool question_owed_ = false;

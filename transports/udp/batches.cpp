@@ -53,12 +53,13 @@ Run Run::leading(std::span<const Datagram> burst) {
   return run;
 }
 
-SendBatch::Result SendBatch::send(int socket, const SocketAddress& to,
+SendBatch::Result SendBatch::send(int socket, const SocketAddress* to,
                                   std::span<const Datagram> burst, bool in_runs) {
+  const sockaddr* name = to != nullptr ? to->get() : nullptr;
+  const socklen_t name_size = to != nullptr ? to->size() : 0;
   if (burst.size() == 1 && burst.front().body.empty()) {
     const Bytes bytes = burst.front().head;
-    const long sent =
-        syscall(SYS_sendto, socket, bytes.data(), bytes.size(), 0, to.get(), to.size());
+    const long sent = syscall(SYS_sendto, socket, bytes.data(), bytes.size(), 0, name, name_size);
     return {1, sent < 0 ? errno : 0};
   }
   burst = burst.first(std::min(burst.size(), longest_run));
@@ -68,8 +69,8 @@ SendBatch::Result SendBatch::send(int socket, const SocketAddress& to,
     const Run run = in_runs ? Run::leading(burst.subspan(next)) : Run{1, 0};
     msghdr& message = messages_[count].msg_hdr;
     message = {};
-    message.msg_name = const_cast<sockaddr*>(to.get());
-    message.msg_namelen = to.size();
+    message.msg_name = const_cast<sockaddr*>(name);
+    message.msg_namelen = name_size;
     message.msg_iov = part;
     for (std::size_t left = run.count; left > 0; --left) {
       const Datagram& datagram = burst[next++];

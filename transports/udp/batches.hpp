@@ -30,8 +30,9 @@ class SendBatch {
     int error;          ///< and then why.
   };
 
-  /// Makes one system call for the front of `burst`, which is not empty.
-  Result send(int socket, const SocketAddress& to, std::span<const Datagram> burst, bool in_runs);
+  /// Makes one system call for the front of `burst`, which is not empty. A connected socket needs
+  /// no `to`.
+  Result send(int socket, const SocketAddress* to, std::span<const Datagram> burst, bool in_runs);
 
  private:
   struct alignas(cmsghdr) Control {

@@ -10,6 +10,9 @@
 namespace tagwire::udp {
 namespace {
 
+constexpr std::uint64_t sends_of_a_busy_route = 256;
+constexpr int most_shortcuts = 8;
+
 struct UdpRoute final : Route {
   UdpRoute(const Destination& its_destination, const Socket& socket)
       : destination(its_destination),
@@ -35,6 +38,8 @@ struct UdpRoute final : Route {
 
   Destination destination;
   SocketAddress address;
+  std::optional<Socket> shortcut;
+  std::uint64_t sends = 0;
   bool in_runs;
   bool too_narrow = false;
   int last_error = 0;
@@ -43,7 +48,8 @@ struct UdpRoute final : Route {
 class UdpWire final : public Wire {
  public:
   explicit UdpWire(const Settings& settings)
-      : host_(settings.devices),
+      : settings_(settings),
+        host_(settings.devices),
         socket_(host_.local(), settings),
         incoming_(socket_, host_.mtu()) {}
 
@@ -66,10 +72,12 @@ class UdpWire final : public Wire {
 
   std::size_t send(Route& any_route, std::span<const Datagram> burst) override {
     auto& route = static_cast<UdpRoute&>(any_route);
+    if (++route.sends == sends_of_a_busy_route) open_shortcut(route);
+    const int socket = route.shortcut ? route.shortcut->descriptor() : descriptor();
+    const SocketAddress* to = route.shortcut ? nullptr : &route.address;
     std::size_t taken = 0;
     while (taken < burst.size()) {
-      const auto [count, error] =
-          outgoing_.send(descriptor(), route.address, burst.subspan(taken), route.in_runs);
+      const auto [count, error] = outgoing_.send(socket, to, burst.subspan(taken), route.in_runs);
       if (error == EAGAIN) break;
       // This device, or IPsec on the way, cannot split. If the path is too narrow, a single
       // datagram says so more clearly.
@@ -87,6 +95,24 @@ class UdpWire final : public Wire {
   std::span<const Arrival> receive() override { return incoming_.receive(); }
 
  private:
+  /// A connected socket spares each send the kernel's search for a route. It takes a port, so there
+  /// is none where ports are rationed.
+  void open_shortcut(UdpRoute& route) {
+    if (shortcuts_ == most_shortcuts || settings_.udp_ports.first != 0) return;
+    ++shortcuts_;
+    try {
+      // A dual-stack socket would search for IPv4 routes all the same.
+      const int family = route.destination.ip.family();
+      const Ip local = host_.local().family() == family ? host_.local() : Ip::any(family);
+      const int socket = route.shortcut.emplace(local, settings_).descriptor();
+      checked(connect(socket, route.address.get(), route.address.size()), "connect a UDP socket");
+    } catch (const Error&) {
+      route.shortcut.reset();
+    }
+  }
+
+  const Settings& settings_;
+  int shortcuts_ = 0;
   Host host_;
   Socket socket_;
   SendBatch outgoing_;

@@ -63,8 +63,8 @@ class Node {
   Network& network_;
   std::unique_ptr<ReliableTransport> transport_;
   std::list<Request> requests_;
-  std::map<Rank, std::uint32_t> sends_;
-  std::map<Rank, std::uint32_t> receives_;
+  std::vector<std::uint32_t> sends_;  ///< By rank.
+  std::vector<std::uint32_t> receives_;
   std::optional<Network::Agenda::iterator> alarm_;
   Mode mode_ = Mode::waiting;
   Life life_ = Life::working;

@@ -70,7 +70,7 @@ TEST(Connecting, GivingUpClosesThatConnectionAndNoOther) {
   job[2].send(0, 1 << 20);
   ASSERT_TRUE(mentions(job.finish(), "did not answer"));
   job.network.drops = {};
-  job[0].receive(2, 8);
+  job[0].send(2, 1 << 20);
   job.run_for(2s);
   EXPECT_EQ(job[0].errors, std::vector<std::string>{"rank 2: port 2 has dropped the connection"});
   job.transfer(1, 0, 8);

@@ -3,7 +3,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 
 #include "lib/base/cursor.hpp"
 #include "lib/base/list.hpp"
@@ -69,7 +68,6 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot> {
   // Engine
   bool leaving = false;  ///< It will post no more sends or receives.
   Errc failure = Errc::ok;
-  std::string failure_reason;
 };
 
 }  // namespace tagwire::protocol

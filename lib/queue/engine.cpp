@@ -172,7 +172,7 @@ std::string Engine::explain(const Status& status) const {
     return fmt::format("rank {} has finalized or closed its queue", status.source);
   }
   if (peer != nullptr && peer->failed() && peer->failure == status.error) {
-    return fmt::format("rank {}: {}", peer->rank, peer->failure_reason);
+    return fmt::format("rank {}: {}", peer->rank, reasons_.at(peer->rank));
   }
   return describe(status.error);
 }

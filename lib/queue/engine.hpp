@@ -148,6 +148,7 @@ class Engine final : Sink {
 
   std::vector<std::unique_ptr<Peer>> peers_;  ///< By rank; null until first used.
   std::map<Identity, Rank> strangers_;        ///< Peers outside the job.
+  std::map<Rank, std::string> reasons_;       ///< Why each failed peer did.
   std::deque<Rank> untold_failures_;          ///< For the next receives from any source.
   bool all_well_ = true;                      ///< No peer has left or failed, nor are we closing.
   bool closing_ = false;

@@ -85,7 +85,7 @@ void Engine::lost(Link& link, std::string_view reason) {
 void Engine::fail_peer(Peer& peer, Errc error, std::string reason) {
   if (peer.failed()) return;
   peer.failure = error;
-  peer.failure_reason = std::move(reason);
+  reasons_[peer.rank] = std::move(reason);
   all_well_ = false;
   // First the link, so that nothing writes to a buffer that has gone back to the user.
   if (peer.link != nullptr) peer.link->disconnect();

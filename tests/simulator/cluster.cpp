@@ -54,7 +54,9 @@ Node::Node(Network& network, Engine::Config config, const Device& device)
       network_(network),
       transport_(std::make_unique<ReliableTransport>(
           engine.transport_context(), network.plug(device, [this] { wake_within(wake_up_time); }),
-          [&network] { return network.now(); }, network.between(0, UINT32_MAX))), sends_(engine.size()), receives_(engine.size()) {
+          [&network] { return network.now(); }, network.between(0, UINT32_MAX))),
+      sends_(engine.size()),
+      receives_(engine.size()) {
   engine.router().add(std::make_unique<Borrowed>(*transport_));
   wake_within(0ns);
 }

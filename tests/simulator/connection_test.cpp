@@ -96,6 +96,7 @@ TEST(Closing, EndsSoonThoughTheLastAcknowledgementsAreLost) {
   EXPECT_TRUE(job.run_until([&] { return job[0].gone() && job[1].gone(); }, 1s));
   EXPECT_EQ(job.finish(), "");
   EXPECT_EQ(job[1].received, 2U);
+  EXPECT_GT(acks_lost, 0);
 }
 
 TEST(Closing, ALostLastMessageReachesAPeerThatComputes) {

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <cstdio>
 #include <cstdlib>
 
 #include "tests/simulator/cluster.hpp"
@@ -52,7 +53,9 @@ void plan_messages(Cluster& job, Rank from, Rank to) {
   Duration sent{};
   Duration posted{};
   for (std::size_t left = dice.between(1, 12); left > 0; --left) {
-    const std::size_t size = dice.between(0, one_of<std::size_t>(dice, {8, 600, 9000, 100'000}));
+    // A few are large enough to fill every window.
+    const auto largest = dice.chance(0.0005) ? 8 << 20 : one_of(dice, {8, 600, 9000, 100'000});
+    const std::size_t size = dice.between(0, largest);
     const bool synchronous = dice.chance(0.1);
     if (dice.chance(0.3)) sent += dice.up_to(busy_time - sent);
     if (dice.chance(0.3)) posted += dice.up_to(busy_time - posted);
@@ -95,7 +98,7 @@ Outcome run_job(std::uint64_t seed) try {
              (from == cut || (both_ways && to == cut));
     };
   }
-  job.run_for(busy_time);
+  job.run_for(busy_time + one_of<Duration>(dice, {0ms, 1s}));
   for (const auto& node : job.nodes) node->set_mode(Node::Mode::waiting);
 
   // The peer of a rank whose every close is lost has to wait for its timeout, which here is never.

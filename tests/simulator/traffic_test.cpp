@@ -131,7 +131,7 @@ TEST(Congestion, LossesInOneWindowCutItOnce) {
 }
 
 TEST(Congestion, EightSendersShareABottleneck) {
-  constexpr std::size_t size = 2 << 20;
+  constexpr std::size_t size = 8 << 20;
   for (const Duration marking_threshold : {Duration{1h}, Duration{50us}}) {
     Cluster job{9};
     job.network.conditions = {.jitter = 1us,
@@ -147,7 +147,7 @@ TEST(Congestion, EightSendersShareABottleneck) {
       EXPECT_GT(through * Device{}.limits.mtu, size / 2 / 3) << "a third of a fair share";
     }
     EXPECT_LT(time_to_finish(job), ideal * 3 / 4);
-    EXPECT_LT(job.total(Count::retransmissions), job.total(Count::packets_sent) / 4);
+    EXPECT_LT(job.total(Count::retransmissions), job.total(Count::packets_sent) / 7);
   }
 }
 

@@ -90,6 +90,7 @@ class Connection final : public Link,
   /// Tells the Sink what has happened without it.
   void report();
 
+  [[nodiscard]] const Identity& peer() const { return peer_; }
   [[nodiscard]] bool drained() const { return outbound_.empty() && state_ != State::closing; }
 
  private:

@@ -51,7 +51,7 @@ class CongestionWindow {
   void grow(std::int32_t packets) {
     if (size_ < threshold_) {
       size_ = std::min(size_ + packets, threshold_);
-    } else if ((earned_ += packets * increase) >= size_) {
+    } else if ((earned_ += packets * increase()) >= size_) {
       size_ = std::min(size_ + earned_ / size_, max_span);
       earned_ = 0;
     }
@@ -70,7 +70,9 @@ class CongestionWindow {
 
  private:
   static constexpr std::int32_t least = 8;
-  static constexpr std::int32_t increase = 8;  ///< Per round trip.
+
+  /// Per round trip. Small windows share a bottleneck with many, who must not overrun it together.
+  [[nodiscard]] std::int32_t increase() const { return std::min(1 + size_ / 8, 8); }
 
   std::int32_t size_ = 64;
   std::int32_t threshold_ = max_span;

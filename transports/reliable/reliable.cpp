@@ -63,9 +63,8 @@ Link& ReliableTransport::connect(const Identity& peer, Bytes address) {
   const Turn turn{station_.attendant};
   const auto epoch = take<std::uint32_t>(address);
   if (!epoch) throw Error(Errc::bad_argument, "its address is malformed");
-  const auto found = by_peer_.find(peer);
-  Connection& connection =
-      found != by_peer_.end() ? *found->second : add_connection(peer, *epoch, address);
+  Connection* found = find(peer);
+  Connection& connection = found != nullptr ? *found : add_connection(peer, *epoch, address);
   station_.now = station_.clock();
   connection.open();
   station_.attendant.note_traffic();
@@ -73,12 +72,24 @@ Link& ReliableTransport::connect(const Identity& peer, Bytes address) {
   return connection;
 }
 
+std::vector<std::uint32_t>::const_iterator ReliableTransport::place_of(const Identity& peer) const {
+  return std::partition_point(by_peer_.begin(), by_peer_.end(), [&](std::uint32_t number) {
+    return connections_[number]->peer() < peer;
+  });
+}
+
+reliable::Connection* ReliableTransport::find(const Identity& peer) const {
+  const auto place = place_of(peer);
+  const bool found = place != by_peer_.end() && connections_[*place]->peer() == peer;
+  return found ? connections_[*place].get() : nullptr;
+}
+
 reliable::Connection& ReliableTransport::add_connection(const Identity& peer, std::uint32_t epoch,
                                                         Bytes wire_address) {
   const auto number = static_cast<std::uint32_t>(connections_.size());
   auto connection =
       std::make_unique<Connection>(station_, peer, epoch, number, wire().resolve(wire_address));
-  by_peer_[peer] = connection.get();
+  by_peer_.insert(place_of(peer), number);
   return *connections_.emplace_back(std::move(connection));
 }
 
@@ -199,12 +210,11 @@ std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Byt
   }
   const auto hello = take<reliable::Hello>(body);
   if (!hello || hello->identity == station_.context.identity) return Count::packets_garbled;
-  const auto found = by_peer_.find(hello->identity);
-  if (found == by_peer_.end() && header.type == Type::reply) return Count::packets_stale;
+  Connection* found = find(hello->identity);
+  if (found == nullptr && header.type == Type::reply) return Count::packets_stale;
   try {
-    Connection& connection = found != by_peer_.end()
-                                 ? *found->second
-                                 : add_connection(hello->identity, hello->epoch, body);
+    Connection& connection =
+        found != nullptr ? *found : add_connection(hello->identity, hello->epoch, body);
     if (!connection.on_hello(header, *hello)) return Count::packets_stale;
   } catch (const Error&) {
     return Count::packets_garbled;

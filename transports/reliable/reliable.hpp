@@ -2,7 +2,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -41,6 +40,8 @@ class ReliableTransport final : public Transport, Attendant::Duty {
   using Caller = Connection::Caller;
 
   [[nodiscard]] Wire& wire() const { return station_.packets.wire(); }
+  [[nodiscard]] std::vector<std::uint32_t>::const_iterator place_of(const Identity& peer) const;
+  [[nodiscard]] Connection* find(const Identity& peer) const;
   Connection& add_connection(const Identity& peer, std::uint32_t epoch, Bytes wire_address);
 
   /// One round of receiving, timers and sending. Returns whether anything arrived or was reported.
@@ -56,7 +57,7 @@ class ReliableTransport final : public Transport, Attendant::Duty {
 
   mutable reliable::Station station_;
   std::vector<std::unique_ptr<Connection>> connections_;
-  std::map<Identity, Connection*> by_peer_;
+  std::vector<std::uint32_t> by_peer_;  ///< Their numbers, sorted: a map takes 60 bytes more each.
   Duration sweep_interval_;
   Instant next_sweep_;
   Instant next_period_;

@@ -83,10 +83,9 @@ TEST(Closing, EndsSoonThoughTheLastAcknowledgementsAreLost) {
   job.transfer(0, 1, 8);
   ASSERT_EQ(job.finish(), "");
   int closes_to_lose = 3;
-  int acks_lost = 0;
   job.network.drops = [&](Rank from, Rank, Bytes datagram) {
     if (from == 0) return false;
-    if (type_of(datagram) == Type::ack) return ++acks_lost > 0;
+    if (type_of(datagram) == Type::ack) return true;
     return type_of(datagram) == Type::close && closes_to_lose-- > 0;
   };
   job.transfer(0, 1, 8);
@@ -96,7 +95,7 @@ TEST(Closing, EndsSoonThoughTheLastAcknowledgementsAreLost) {
   EXPECT_TRUE(job.run_until([&] { return job[0].gone() && job[1].gone(); }, 1s));
   EXPECT_EQ(job.finish(), "");
   EXPECT_EQ(job[1].received, 2U);
-  EXPECT_GT(acks_lost, 0);
+  EXPECT_LT(closes_to_lose, 0);
 }
 
 TEST(Closing, ALostLastMessageReachesAPeerThatComputes) {

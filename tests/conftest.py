@@ -19,6 +19,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from hosts import Hosts
 
 SOURCE_DIR = Path(__file__).resolve().parent.parent
 BUILD_DIR = Path(os.environ.get("TW_BUILD_DIR", SOURCE_DIR / "build")).resolve()
@@ -134,6 +135,13 @@ def start():
             return process
 
         yield start_until_test_ends
+
+
+@pytest.fixture
+def network():
+    """network(count, mtu=, ipv6=) gives Hosts that are deleted after the test: see hosts.py."""
+    with contextlib.ExitStack() as cleanup:
+        yield functools.partial(Hosts, run_command, run_ranks, cleanup)
 
 
 @dataclass

@@ -1,0 +1,2 @@
+executable('scenarios', 'scenarios.cpp', 'strays.cpp',
+  dependencies: [queue_harness, core], override_options: 'optimization=1')

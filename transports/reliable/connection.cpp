@@ -212,6 +212,13 @@ void Connection::count_silence(Duration interval) {
                            seconds));
   }
   inbound_.trim();
+  // A path that passes only small packets never falls silent.
+  if (const Duration stall = outbound_.count_stall(interval); stall > 2 * limit) {
+    return fail(
+        fmt::format("answers, but a packet has not reached it for {:.1f} s; check the MTU "
+                    "of the links on the way",
+                    std::chrono::duration<double>{stall}.count()));
+  }
   silence_ += interval;
   if (!open || silence_ < limit / 4) return;
   question_owed_ = true;

@@ -29,6 +29,7 @@ Packet* Outbound::queue(Type type, Instant now) {
 }
 
 void Outbound::retire(Packet& packet) {
+  if (&packet == unacknowledged_.front()) stall_ = {};
   waiting_count_ -= packet.stage == Stage::waiting ? 1 : 0;
   in_flight_count_ -= packet.stage == Stage::in_flight ? 1 : 0;
   packets_.recycle(packet);
@@ -187,6 +188,12 @@ void Outbound::declare_lost(Packet& packet) {
 
 Instant Outbound::deadline() const {
   return empty() ? Instant::max() : timer_start_ + round_trip_.timeout(silences_);
+}
+
+Duration Outbound::count_stall(Duration interval) {
+  const bool stalled =
+      !empty() && unacknowledged_.front()->stage != Stage::waiting && peer_window_ > 0;
+  return stall_ = stalled ? stall_ + interval : Duration{};
 }
 
 // One packet goes again, and the answer to it tells what else is lost.

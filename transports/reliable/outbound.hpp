@@ -46,6 +46,9 @@ class Outbound {
   [[nodiscard]] Instant deadline() const;
   /// Returns whether the peer has to be asked for an acknowledgement, no packet being fit for it.
   [[nodiscard]] bool on_timeout(Instant now);
+  /// Another `interval` has passed. Returns for how long the oldest packet has failed to arrive
+  /// though the peer had room for it.
+  Duration count_stall(Duration interval);
 
  private:
   /// The packet that a timeout has sent, whose echo measures the round trip.
@@ -69,6 +72,7 @@ class Outbound {
   RoundTrip round_trip_;
   CongestionWindow congestion_;
   Instant timer_start_{};
+  Duration stall_{};
   Instant last_timeout_{};
   std::uint64_t last_lent_ = 0;         ///< The ticket of the last packet with a body,
   std::uint64_t last_lent_repeat_ = 0;  ///< and of the last such that was a repeat.

@@ -8,8 +8,8 @@ UDP = {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo"}
 @pytest.mark.parametrize(
     "ranks, flags",
     [
-        (2, ["--scale-down=4", "--gtest_filter=-Threads.*"]),
-        (3, ["--scale-down=16", "--thread-safe"]),
+        (2, ["--gtest_filter=-Threads.*"]),
+        (3, ["--scale-down=4", "--thread-safe"]),
     ],
     ids=["plain", "thread-safe"],
 )

@@ -50,7 +50,7 @@ def route_through_switch(hosts, narrow_mtu=1500):
     )
 
 
-@pytest.mark.parametrize("percent, scale_down", [(1, 8), (5, 16), (20, 64)])
+@pytest.mark.parametrize("percent, scale_down", [(1, 2), (5, 4), (20, 32)])
 def test_conformance_under_loss(network, build_dir, percent, scale_down):
     hosts = network(2)
     hosts.lose(percent)
@@ -80,11 +80,14 @@ def test_a_device_without_checksum_offload(network, play):
     play(hosts, "Exchange")
 
 
-@pytest.mark.parametrize("family", ["ip", "ip6"])
-def test_congestion_marks_slow_the_sender(network, play, family):
-    hosts = network(2, ipv6=family == "ip6")
+@pytest.mark.parametrize("ipv6", [False, True], ids=["ipv4", "ipv6"])
+def test_congestion_marks_slow_the_sender(network, play, ipv6):
+    hosts = network(2, ipv6=ipv6)
+    # Raw bits for IPv6, where nft 1.0's `ip6 ecn set` changes nothing.
+    family = "ip6" if ipv6 else "ip"
+    mark = "@nh,0,16 set 0x6030" if ipv6 else "ip ecn set ce"
     for host in hosts:
-        host.filter(f"{family} ecn ect0 numgen inc mod 4 == 0 {family} ecn set ce")
+        host.filter(f"{family} ecn ect0 numgen inc mod 4 == 0 {mark}")
     play(hosts, "ExchangeMeetsCongestionMarks")
 
 
@@ -104,7 +107,7 @@ def test_eight_senders_share_a_bottleneck(network, play):
     hosts.split_batches()
     bottleneck = "qdisc add dev port0 root tbf rate 200mbit burst 32k limit 256k"
     hosts.switch.run("tc", *bottleneck.split())
-    print(play(hosts, "EverySenderGetsAShare"))
+    play(hosts, "EverySenderGetsAShare")
 
 
 def test_a_rank_that_sleeps_for_15_seconds(network, play):

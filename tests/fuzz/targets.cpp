@@ -3,6 +3,8 @@
 
 #include "lib/bootstrap/control.hpp"
 #include "lib/queue/address.hpp"
+#include "transports/udp/host.hpp"
+#include "transports/wire.hpp"
 
 namespace tagwire::fuzz {
 namespace {
@@ -20,6 +22,39 @@ void parse_queue_address(Script& script) {
   } catch (const Error& error) {
     require(error.code() == Errc::bad_argument && bytes != sound.serialize(),
             "only a bad address is refused");
+  }
+}
+
+/// Its interfaces and routes are made up, so that it asks the kernel nothing.
+udp::Host made_up_host(std::uint8_t node, bool dual_stack) {
+  const auto ip = [](const std::string& text) { return udp::Ip::parse(text).value_or(udp::Ip{}); };
+  udp::Surroundings surroundings{node,
+                                 {{"lo", ip("127.0.0.1"), 104, 65536},
+                                  {"eth0", ip("192.0.2." + std::to_string(node)), 120, 1500}},
+                                 [](const udp::Ip& to) -> std::optional<std::size_t> {
+                                   if (to.bytes.back() == 0) return std::nullopt;
+                                   return 65536 >> (to.bytes.back() % 16);
+                                 }};
+  if (dual_stack) {
+    surroundings.interfaces.push_back({"eth1", ip("2001:db8::" + std::to_string(node)), 64, 9000});
+  }
+  return {{}, std::move(surroundings)};
+}
+
+void parse_udp_address(Script& script) {
+  const udp::Host host = made_up_host(1, script.flag());
+  const std::uint8_t node = script.any();
+  Buffer address = made_up_host(node, script.flag()).address(script.any());
+  if (script.flag()) address.resize(script.below(address.size()));
+  if (script.flag()) append(address, script.bytes(SIZE_MAX));
+  try {
+    const udp::Destination found = host.resolve(script.damaged(address));
+    require(found.mtu >= Wire::least_mtu && found.mtu <= host.mtu(), "packets fit their buffers");
+    require(found.port != 0 && found.ip.names_one_host() && !found.text().empty(),
+            "a destination is one port of one host");
+  } catch (const Error& error) {
+    require(error.code() == Errc::bad_argument || error.code() == Errc::unreachable,
+            "an address is malformed or out of reach");
   }
 }
 
@@ -53,6 +88,7 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   switch (script.below(16)) {
     case 1: parse_queue_address(script); break;
     case 2: decode_control_stream(script); break;
+    case 3: parse_udp_address(script); break;
     default: play_job(script);
   }
   return 0;

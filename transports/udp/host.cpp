@@ -67,7 +67,13 @@ std::string Destination::text() const {
 }
 
 Host::Host(std::span<const std::string> devices)
-    : node_(node_id()), all_(list_interfaces()), used_(named(all_, devices)) {
+    : Host(devices, {node_id(), list_interfaces(), path_mtu}) {}
+
+Host::Host(std::span<const std::string> devices, Surroundings surroundings)
+    : node_(surroundings.node),
+      path_mtu_(surroundings.path_mtu),
+      all_(std::move(surroundings.interfaces)),
+      used_(named(all_, devices)) {
   if (used_.empty()) throw_no_interface(all_, devices);
   const auto like_first = [&](const Interface& it) { return it.name == used_.front().name; };
   if (!devices.empty() && std::all_of(used_.begin(), used_.end(), like_first)) {
@@ -134,7 +140,7 @@ Destination Host::resolve(Bytes address) const {
   for (const Entry& entry : entries) {
     std::string reason = objection(entry.ip, same_node);
     if (reason.empty()) {
-      const std::optional<std::size_t> path = path_mtu(entry.ip);
+      const std::optional<std::size_t> path = path_mtu_(entry.ip);
       const int error = errno;
       const std::size_t mtu =
           std::min({payload_of(path.value_or(0), entry.ip), std::size_t{entry.mtu}, mtu_});

@@ -18,12 +18,20 @@ struct Destination {
   std::size_t mtu;  ///< The largest datagram, without its IP and UDP headers.
 };
 
+/// What a Host learns from the kernel.
+struct Surroundings {
+  std::uint64_t node;
+  std::vector<Interface> interfaces;
+  std::optional<std::size_t> (*path_mtu)(const Ip&);
+};
+
 /// The interfaces that a wire uses.
 class Host {
  public:
   /// `devices` holds names or addresses of interfaces; empty means all. Those that are neither are
   /// left to other wires. Throws Error if nothing remains.
   explicit Host(std::span<const std::string> devices);
+  Host(std::span<const std::string> devices, Surroundings surroundings);
 
   /// The address to bind to: the only one in use, or else a wildcard.
   [[nodiscard]] Ip local() const { return local_; }
@@ -40,6 +48,7 @@ class Host {
   [[nodiscard]] std::string objection(const Ip& ip, bool same_node) const;
 
   std::uint64_t node_;
+  decltype(Surroundings::path_mtu) path_mtu_;
   std::vector<Interface> all_;
   std::vector<Interface> used_;  ///< Best first.
   Ip local_{};

@@ -46,7 +46,8 @@ class ScriptedWire final : public Wire {
     for (const Datagram& datagram : burst) on_send(static_cast<Way&>(route).address, datagram);
     return burst.size();
   }
-  std::size_t reap() override { return in_device; }
+  /// A slow device finishes one datagram each time that it is asked.
+  std::size_t reap() override { return in_device == 0 ? 0 : in_device--; }
 
   std::span<const Arrival> receive() override { return inbox; }
   void release() override { inbox.clear(); }

@@ -1,6 +1,6 @@
 base = declare_dependency(
   link_with: static_library('base',
-    'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
+    'base/cursor.cpp', 'base/errors.cpp', 'base/module.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
     gnu_symbol_visibility: 'inlineshidden'),
   include_directories: all_headers,
@@ -37,5 +37,17 @@ tagwire_library = shared_library('tagwire',
 )
 tagwire_dep = declare_dependency(link_with: tagwire_library, include_directories: public_headers)
 install_subdir('../include/tagwire', install_dir: get_option('includedir'))
+
+# Modules are loaded from the library's own directory, and only when they are wanted.
+foreach name, module : transport_modules
+  if module['dependency'].found()
+    shared_module('tagwire-' + name, module['sources'],
+      dependencies: [core, module['dependency']],
+      link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
+      gnu_symbol_visibility: 'hidden',
+      install: true,
+    )
+  endif
+endforeach
 
 subdir('mpi')

@@ -6,3 +6,12 @@ transport_sources = files(
   'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/link.cpp', 'shm/segment.cpp', 'shm/shm.cpp',
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/udp.cpp',
 )
+
+transport_modules = {
+  'verbs': {
+    'dependency': dependency('libibverbs', required: get_option('verbs')),
+    'sources': files(
+      'verbs/device.cpp',
+    ),
+  },
+}

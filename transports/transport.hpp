@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -32,10 +33,24 @@ struct Header {
   std::uint64_t second;
 };
 
+/// How a peer reaches some of our memory.
+struct RemoteBuffer {
+  std::uint64_t address = 0;
+  std::uint64_t key = 0;
+};
+
+/// A buffer that a link has opened to its peer.
+struct Exposure {
+  enum class To : std::uint8_t { reads, writes };
+
+  RemoteBuffer remote;
+  void* hold = nullptr;  ///< The link's own.
+};
+
 /// A copy out of a peer's memory. It belongs to the link from get() until Sink::transferred().
 struct Transfer : Hook<Transfer> {
   MutableBytes local;
-  std::uint64_t remote_address = 0;
+  RemoteBuffer remote;
 };
 
 /// One transport's connection to one peer. It lives as long as the transport.
@@ -69,8 +84,23 @@ class Link {
   /// Ends a run of send() and lend().
   virtual void flush() {}
 
-  /// Starts a read of the peer's memory. False if this link cannot read.
+  /// Opens `buffer` to the peer's get() or put() until conceal(). Nothing if this link cannot.
+  [[nodiscard]] virtual std::optional<Exposure> expose(Bytes /*buffer*/, Exposure::To /*to*/) {
+    return std::nullopt;
+  }
+  /// Also follows disconnect().
+  virtual void conceal(const Exposure& /*exposure*/) {}
+
+  /// Starts a read of the peer's memory, or queues it. False if this link cannot read.
   [[nodiscard]] virtual bool get(Transfer& /*transfer*/) { return false; }
+
+  enum class Put : std::uint8_t { posted, again, refused };
+  /// Writes `part` of the buffer `whole` to the peer, whose Sink then gets `notice`. The peer's
+  /// answer is the only completion. After `refused` the bytes have to go as messages.
+  [[nodiscard]] virtual Put put(Bytes /*whole*/, Bytes /*part*/, const RemoteBuffer& /*remote*/,
+                                std::uint32_t /*notice*/) {
+    return Put::refused;
+  }
 
   /// Ends the connection for good. On return no buffer of ours is touched any more, transfers are
   /// forgotten, and the Sink hears nothing further of this link. May be called from the Sink.
@@ -91,6 +121,10 @@ class Sink {
   virtual bool deliver(Link& link, const Header& header, Bytes payload) = 0;
   /// `copied` is false if the read was refused; the link still carries messages.
   virtual void transferred(Transfer& transfer, bool copied) = 0;
+  /// All of a peer's put() is in place.
+  virtual void landed(Link& link, std::uint32_t notice) = 0;
+  /// The peer will not take this connection, which has accepted no post. Another transport may do.
+  virtual void declined(Link& link, std::string_view reason) = 0;
   /// The peer is gone, and all that arrived from it has been delivered.
   virtual void lost(Link& link, std::string_view reason) = 0;
 
@@ -133,5 +167,8 @@ class Transport {
   /// Whether every accepted message would arrive even if the transport were destroyed now.
   [[nodiscard]] virtual bool drained() const { return true; }
 };
+
+/// What a module exports for each of its transports. The caller owns the result. Throws Error.
+using OpenTransport = Transport*(const TransportContext& context);
 
 }  // namespace tagwire

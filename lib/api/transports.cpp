@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/base/module.hpp"
 #include "transports/reliable/reliable.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/udp/udp.hpp"
@@ -18,11 +19,27 @@ struct Maker {
   std::unique_ptr<Transport> (*make)(const TransportContext&, const JobInfo&);
 };
 
+std::unique_ptr<Transport> from_verbs(const char* entry, const TransportContext& context) {
+  // Unless they were asked for, a machine without devices does not pay for loading the libraries.
+  if (context.settings.transports.empty() && access("/dev/infiniband", F_OK) != 0) {
+    throw Error(Errc::unreachable, "there is no RDMA device (/dev/infiniband does not exist)");
+  }
+  return std::unique_ptr<Transport>{module_function<OpenTransport>("verbs", entry)(context)};
+}
+
 /// Best first.
 constexpr std::array makers{
     Maker{"shm", Use::always,
           [](const TransportContext& context, const JobInfo& job) {
             return make_shm_transport(context, job.launcher);
+          }},
+    Maker{"rc", Use::off_node,
+          [](const TransportContext& context, const JobInfo& /*job*/) {
+            return from_verbs("tagwire_open_rc", context);
+          }},
+    Maker{"ud", Use::off_node,
+          [](const TransportContext& context, const JobInfo& /*job*/) {
+            return from_verbs("tagwire_open_ud", context);
           }},
     Maker{"udp", Use::off_node,
           [](const TransportContext& context, const JobInfo& /*job*/) {

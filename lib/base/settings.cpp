@@ -25,7 +25,7 @@ constexpr std::array tool_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE
                                     "TAGWIRE_CC"sv, "TAGWIRE_CXX"sv};
 
 void parse_transports(Settings& settings, Text value) {
-  static constexpr std::array names{"self"sv, "shm"sv, "udp"sv};
+  static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "udp"sv};
   settings.transports.clear();
   if (value == "auto") return;
   for (const std::string& item : parse_list(value)) {

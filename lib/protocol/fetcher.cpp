@@ -30,9 +30,10 @@ void Fetcher::start(Peer& peer, Receive& receive, const Offer& offer, Bytes encl
   Fetch& fetch = fetches_.make(peer, receive, offer.token);
   ++fetch_count_;
   receive.fetch = &fetch;
-  if (offer.address != 0 && fetch.room.contiguous() && settings_.rendezvous != Rendezvous::tid) {
+  if (exists(offer.readable) && fetch.room.contiguous() &&
+      settings_.rendezvous != Rendezvous::tid) {
     fetch.local = {fetch.room.data(), length};
-    fetch.remote_address = offer.address;
+    fetch.remote = offer.readable;
     if (peer.link->get(fetch)) {
       fetch.granted = length;
       return peer.under_way.push_back(fetch);
@@ -82,9 +83,15 @@ void Fetcher::grant_windows() {
 
 void Fetcher::grant(Peer& peer) {
   Fetch& fetch = *peer.ungranted.front();
-  const Window window{fetch.granted,
-                      std::min(fetch.length() - fetch.granted, settings_.tid_window)};
+  Window window{fetch.granted, std::min(fetch.length() - fetch.granted, settings_.tid_window)};
+  std::optional<Exposure> exposure;
+  if (fetch.room.contiguous()) {
+    exposure =
+        peer.link->expose({fetch.room.data() + window.offset, window.length}, Exposure::To::writes);
+  }
+  if (exposure) window.writable = exposure->remote;
   Session& session = session_pool_.make(fetch, window);
+  session.exposure = exposure;
   session.id = sessions_.insert(session);
   peer.sessions.push_back(session);
   ++peer.session_count;
@@ -97,11 +104,16 @@ void Fetcher::grant(Peer& peer) {
   outbox_.notify(peer, header_of(Kind::grant, 0, fetch.token, session.id), bytes_of(window));
 }
 
+Session* Fetcher::find(const Peer& peer, SessionId id) {
+  Session* session = sessions_.find(id);
+  if (session != nullptr && session->fetch->peer == &peer) return session;
+  counters_.add(Count::stale_generations);
+  return nullptr;
+}
+
 void Fetcher::on_data(Peer& peer, const Header& header, Bytes payload) {
-  Session* session = sessions_.find(static_cast<SessionId>(header.first));
-  if (session == nullptr || session->fetch->peer != &peer) {
-    return counters_.add(Count::stale_generations);
-  }
+  Session* session = find(peer, static_cast<SessionId>(header.first));
+  if (session == nullptr) return;
   // Parts come once each, in any order, so counting their bytes tells when the window is full.
   const Window& window = session->window;
   if (payload.size() > window.length - session->arrived ||
@@ -110,20 +122,31 @@ void Fetcher::on_data(Peer& peer, const Header& header, Bytes payload) {
   }
   if (header.second != session->next_offset) counters_.add(Count::sequence_errors);
   session->next_offset = header.second + payload.size();
-  Fetch& fetch = *session->fetch;
-  fetch.room.write(window.offset + header.second, payload);
+  session->fetch->room.write(window.offset + header.second, payload);
   counters_.add(Count::tid_bytes_copied, payload.size());
   session->arrived += payload.size();
-  if (session->arrived < session->window.length) return;
+  if (session->arrived == window.length) on_filled(*session);
+}
 
-  fetch.arrived += session->window.length;
-  close(*session);
+void Fetcher::on_landed(Peer& peer, SessionId id) {
+  Session* session = find(peer, id);
+  if (session == nullptr) return;
+  if (!session->exposure) throw Violation{"a write to a window that was not open to writes"};
+  on_filled(*session);
+}
+
+void Fetcher::on_filled(Session& session) {
+  Fetch& fetch = *session.fetch;
+  Peer& peer = *fetch.peer;
+  fetch.arrived += session.window.length;
+  close(session);
   if (fetch.arrived == fetch.length()) finish(fetch);
   get_in_line(peer);
   grant_windows();
 }
 
 void Fetcher::close(Session& session) {
+  if (session.exposure) session.fetch->peer->link->conceal(*session.exposure);
   --session.fetch->peer->session_count;
   sessions_.erase(session.id);
   session.unlink();

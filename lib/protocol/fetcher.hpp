@@ -29,6 +29,7 @@ struct Session : Hook<> {
 
   Fetch* fetch;
   Window window;
+  std::optional<Exposure> exposure;
   SessionId id = 0;
   std::size_t next_offset = 0;
   std::size_t arrived = 0;
@@ -46,6 +47,7 @@ class Fetcher {
 
   void on_transferred(Transfer& transfer, bool copied);
   void on_data(Peer& peer, const Header& header, Bytes payload);
+  void on_landed(Peer& peer, SessionId id);
   /// Fails every fetch from a peer whose link has been disconnected.
   void abandon(Peer& peer);
 
@@ -56,6 +58,9 @@ class Fetcher {
   void get_in_line(Peer& peer);
   void grant_windows();
   void grant(Peer& peer);
+  /// Null, and counted, if the session is over.
+  Session* find(const Peer& peer, SessionId id);
+  void on_filled(Session& session);
   void close(Session& session);
   void finish(Fetch& fetch);
   Receive& discard(Fetch& fetch);

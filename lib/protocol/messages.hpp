@@ -39,9 +39,13 @@ using SessionId = std::uint32_t;
 inline constexpr int session_slot_bits = 12;
 inline constexpr std::size_t max_sessions = std::size_t{1} << session_slot_bits;
 
+/// Stands for a buffer that is not exposed. Zero will not do: some devices address by offset.
+inline constexpr RemoteBuffer nowhere{~std::uint64_t{0}, 0};
+constexpr bool exists(const RemoteBuffer& remote) { return remote.address != nowhere.address; }
+
 struct Offer {
   Token token;
-  std::uint64_t address;  ///< Where the payload can be read, or 0 if it cannot.
+  RemoteBuffer readable = nowhere;
 };
 
 /// A synchronous send up to this size travels with its offer, which saves a round trip.
@@ -50,9 +54,10 @@ inline constexpr std::size_t max_offer_data = 32;
 struct Window {
   std::uint64_t offset;
   std::uint64_t length;
+  RemoteBuffer writable = nowhere;  ///< The start of the window.
 };
 
-static_assert(sizeof(Header) == 24 && sizeof(Offer) == 16 && sizeof(Window) == 16);
+static_assert(sizeof(Header) == 24 && sizeof(Offer) == 24 && sizeof(Window) == 32);
 
 constexpr Header header_of(Kind kind, std::uint64_t value = 0, std::uint64_t first = 0,
                            std::uint64_t second = 0) {

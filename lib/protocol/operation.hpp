@@ -39,6 +39,7 @@ struct Send : Operation, Hook<> {
   Peer* peer = nullptr;
   std::size_t posted = 0;  ///< Bytes of an eager message handed to the link.
   Token token = 0;
+  std::optional<Exposure> exposure;
   std::uint32_t open_windows = 0;
   Stage stage = Stage::queued;
   bool synchronous;

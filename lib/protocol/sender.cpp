@@ -88,10 +88,12 @@ bool Sender::post_eager(Peer& peer, Send& send) {
 
 bool Sender::post_offer(Peer& peer, Send& send) {
   const std::size_t length = send.payload.size();
-  const bool readable = send.payload.contiguous() && settings_.rendezvous != Rendezvous::tid;
-  const Offer offer{offers_.insert(send),
-                    readable ? reinterpret_cast<std::uintptr_t>(send.payload.data()) : 0};
   const std::size_t enclosed = length <= std::min(max_offer_data, peer.eager_limit) ? length : 0;
+  if (!send.exposure && enclosed < length && send.payload.contiguous() &&
+      settings_.rendezvous != Rendezvous::tid) {
+    send.exposure = peer.link->expose({send.payload.data(), length}, Exposure::To::reads);
+  }
+  const Offer offer{offers_.insert(send), send.exposure ? send.exposure->remote : nowhere};
   std::array<std::byte, sizeof offer + max_offer_data> body{};
   std::memcpy(body.data(), &offer, sizeof offer);
   send.payload.read(0, {body.data() + sizeof offer, enclosed});
@@ -124,11 +126,24 @@ void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
 }
 
 bool Sender::fill(Peer& peer, Filling& filling) {
-  const std::size_t part =
-      std::min<std::size_t>(filling.window.length - filling.posted, peer.link->limits.max_payload);
-  if (!peer.link->lend(header_of(Kind::data, 0, filling.session, filling.posted),
-                       filling.send->payload, filling.window.offset + filling.posted, part)) {
-    return false;
+  Window& window = filling.window;
+  Cursor& payload = filling.send->payload;
+  std::size_t part = window.length - filling.posted;
+  if (exists(window.writable) && payload.contiguous()) {
+    const Bytes whole{payload.data(), payload.size()};
+    const Link::Put put =
+        peer.link->put(whole, whole.subspan(window.offset, part), window.writable, filling.session);
+    if (put == Link::Put::again) return false;
+    if (put == Link::Put::refused) {
+      window.writable = nowhere;
+      return true;
+    }
+  } else {
+    part = std::min(part, peer.link->limits.max_payload);
+    if (!peer.link->lend(header_of(Kind::data, 0, filling.session, filling.posted), payload,
+                         window.offset + filling.posted, part)) {
+      return false;
+    }
   }
   filling.posted += part;
   if (filling.posted == filling.window.length) {
@@ -193,6 +208,7 @@ Send& Sender::offered(const Peer& peer, Token token) const {
 
 void Sender::settle(Send& send, Errc error) {
   if (send.stage >= Stage::offered) offers_.erase(send.token);
+  if (send.exposure) send.peer->link->conceal(*send.exposure);
   if (send.lent) send.peer->link->recall(send.payload);
   send.unlink();
   if (error == Errc::ok) return operations_.complete(send);

@@ -123,11 +123,14 @@ class Engine final : Sink {
   /// Ends the posted receives that name `source`; returns whether there were any.
   bool fail_receives(Rank source, Errc error, Rank culprit);
   void accept(const Identity& identity, Link& link) override;
+  void declined(Link& link, std::string_view reason) override;
   void lost(Link& link, std::string_view reason) override;
 
   // engine_arrivals.cpp
   bool deliver(Link& link, const Header& header, Bytes payload) override;
   void transferred(Transfer& transfer, bool copied) override;
+  void landed(Link& link, std::uint32_t notice) override;
+  void on_violation(Peer& peer, const protocol::Violation& violation);
   bool on_eager(Peer& peer, const Header& header, Bytes payload);
   void on_other(Peer& peer, const Header& header, Bytes payload);
   void on_offer(Peer& peer, const Header& header, Bytes payload);

@@ -45,8 +45,7 @@ bool Engine::deliver(Link& link, const Header& header, Bytes payload) {
       return on_eager(peer, header, payload);
     on_other(peer, header, payload);
   } catch (const Violation& violation) {
-    fail_peer(peer, Errc::peer_failed,
-              fmt::format("it broke the protocol with {}", violation.what));
+    on_violation(peer, violation);
   }
   return !posted_.empty() || protocol::kind_of(header) != Kind::fragment || peer.assembly.active();
 }
@@ -107,6 +106,19 @@ bool Engine::admit_unexpected(Peer& peer) {
   // The application may be waiting for someone else, and never see that status.
   warn(explain({Errc::overflow, peer.rank}));
   return false;
+}
+
+void Engine::on_violation(Peer& peer, const Violation& violation) {
+  fail_peer(peer, Errc::peer_failed, fmt::format("it broke the protocol with {}", violation.what));
+}
+
+void Engine::landed(Link& link, std::uint32_t notice) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  try {
+    fetcher_.on_landed(peer, notice);
+  } catch (const Violation& violation) {
+    on_violation(peer, violation);
+  }
 }
 
 void Engine::transferred(Transfer& transfer, bool copied) {

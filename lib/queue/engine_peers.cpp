@@ -76,6 +76,8 @@ void Engine::on_goodbye(Peer& peer) {
   fail_receives(peer.rank, Errc::peer_closed, peer.rank);
 }
 
+void Engine::declined(Link& link, std::string_view reason) { lost(link, reason); }
+
 void Engine::lost(Link& link, std::string_view reason) {
   Peer& peer = *static_cast<Peer*>(link.owner);
   link.disconnect();

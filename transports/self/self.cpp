@@ -28,7 +28,7 @@ class SelfTransport final : public Transport, Link {
       rest = rest.subspan(record->size);
     }
     while (Transfer* transfer = transfers_.pop_front()) {
-      std::memmove(transfer->local.data(), reinterpret_cast<const void*>(transfer->remote_address),
+      std::memmove(transfer->local.data(), reinterpret_cast<const void*>(transfer->remote.address),
                    transfer->local.size());
       sink_.transferred(*transfer, true);
     }
@@ -58,6 +58,11 @@ class SelfTransport final : public Transport, Link {
     std::memcpy(waiting_.data() + start, &record, sizeof record);
     payload.read(offset, MutableBytes{waiting_}.last(length));
     return true;
+  }
+
+  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override {
+    if (to != Exposure::To::reads) return std::nullopt;
+    return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data())}};
   }
 
   bool get(Transfer& transfer) override {

@@ -60,7 +60,7 @@ void Copier::start(ShmLink& link, Transfer& transfer) {
   const std::size_t length = transfer.local.size();
   const auto destination = reinterpret_cast<std::uintptr_t>(transfer.local.data());
   Pull& pull = pool_.make(link, transfer);
-  pull.plan = {0, ++generation_, transfer.remote_address, destination, length, length};
+  pull.plan = {0, ++generation_, transfer.remote.address, destination, length, length};
   fresh_.push_back(pull);
   ++work_;
   const bool asleep = link.segment()->asleep.load(std::memory_order_relaxed);

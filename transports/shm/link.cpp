@@ -184,6 +184,11 @@ bool ShmLink::await_room() {
   if (segment_->asleep.exchange(false)) home_.doorbell.ring(address_.name);
 }
 
+std::optional<Exposure> ShmLink::expose(Bytes buffer, Exposure::To to) {
+  if (to != Exposure::To::reads) return std::nullopt;
+  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data())}};
+}
+
 bool ShmLink::get(Transfer& transfer) {
   if (!segment_ || !may_copy(Direction::pull)) return false;
   home_.copier->start(*this, transfer);

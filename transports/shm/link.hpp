@@ -35,6 +35,7 @@ class ShmLink final : public Link, public Hook<Stalled> {
 
   bool inject(const Header& header, Bytes payload) override;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
+  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override;
   bool get(Transfer& transfer) override;
   void disconnect() override;
 

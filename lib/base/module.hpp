@@ -1,0 +1,16 @@
+// The parts that need other libraries, which are loaded only when they are wanted.
+#pragma once
+
+#include <string_view>
+
+namespace tagwire {
+
+/// Loads libtagwire-NAME.so from beside the library, for good. Throws Error.
+void* module_symbol(std::string_view name, const char* symbol);
+
+template <class Function>
+Function* module_function(std::string_view name, const char* symbol) {
+  return reinterpret_cast<Function*>(module_symbol(name, symbol));
+}
+
+}  // namespace tagwire

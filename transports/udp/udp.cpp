@@ -38,8 +38,8 @@ struct UdpRoute final : Route {
 
   Destination destination;
   SocketAddress address;
-  std::optional<Socket> shortcut;
-  std::uint64_t sends = 0;
+  std::unique_ptr<Socket> shortcut;
+  std::uint32_t sends = 0;
   bool in_runs;
   bool too_narrow = false;
   int last_error = 0;
@@ -98,13 +98,14 @@ class UdpWire final : public Wire {
   /// A connected socket spares each send the kernel's search for a route. It takes a port, so there
   /// is none where ports are rationed.
   void open_shortcut(UdpRoute& route) {
-    if (shortcuts_ == most_shortcuts || settings_.udp_ports.first != 0) return;
+    if (route.shortcut || shortcuts_ == most_shortcuts || settings_.udp_ports.first != 0) return;
     ++shortcuts_;
     try {
       // A dual-stack socket would search for IPv4 routes all the same.
       const int family = route.destination.ip.family();
       const Ip local = host_.local().family() == family ? host_.local() : Ip::any(family);
-      const int socket = route.shortcut.emplace(local, settings_).descriptor();
+      route.shortcut = std::make_unique<Socket>(local, settings_);
+      const int socket = route.shortcut->descriptor();
       checked(connect(socket, route.address.get(), route.address.size()), "connect a UDP socket");
     } catch (const Error&) {
       route.shortcut.reset();

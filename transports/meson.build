@@ -1,5 +1,6 @@
 transport_sources = files(
   'attendant.cpp',
+  'registration/cache.cpp', 'registration/watcher.cpp',
   'reliable/connection.cpp', 'reliable/connection_sending.cpp', 'reliable/inbound.cpp',
   'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',

@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import os
+import re
 import shlex
 import statistics
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 
 from jobs import CuedJob, Entrant
 from libraries import FINDERS, Places, Unavailable
-from suites import JOB_MILLISECONDS, SUITES, Case, Contender, Suite
+from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, ON_ONE_HOST, SUITES, Case, Contender, Suite
 
 # A job keeps its luck with addresses and ports, so no one job gives most of the samples.
 ROUNDS_PER_JOB = 7
@@ -20,11 +21,11 @@ ROUNDS_PER_JOB = 7
 Samples = dict[tuple[Case, str], list[float]]  # By case and contender's name.
 
 
-def enter(contenders: list[Contender], places: Places) -> list[Entrant]:
+def enter(contenders: list[Contender], places: Places, hosts: str) -> list[Entrant]:
     entrants = []
     for contender in contenders:
         try:
-            entrants.append(Entrant(contender, FINDERS[contender.library](places)))
+            entrants.append(Entrant(contender, FINDERS[contender.library](places), hosts))
         except Unavailable as reason:
             print(f"leaving out {contender.name}: {reason}", file=sys.stderr)
     return entrants
@@ -55,6 +56,21 @@ def collect(
                 for case in cued:
                     for job in jobs[first:] + jobs[:first]:
                         samples[case, job.name].append(job.measure(case))
+    show_progress("")
+    return samples
+
+
+def collect_between_hosts(
+    ranks: int, cases: list[Case], entrants: list[Entrant], rounds: int, seconds: float
+) -> Samples:
+    """Cues do not reach other hosts, so contenders take turns with a whole job each."""
+    samples: Samples = defaultdict(list)
+    for done in range(rounds):
+        show_progress(f"round {done + 1} of {rounds}")
+        first = done % len(entrants)
+        for entrant in entrants[first:] + entrants[:first]:
+            for case, figure in zip(cases, entrant.measure_once(ranks, cases, seconds)):
+                samples[case, entrant.contender.name].append(figure)
     show_progress("")
     return samples
 
@@ -96,7 +112,10 @@ def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("filters", nargs="*", metavar="CASE", help="run the cases whose title starts like this")
-    add("--suite", choices=SUITES, default="shm")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--suite", choices=SUITES, help="(default: shm)")
+    either("--transport", choices=ON_ONE_HOST, help="compare this with the peers' counterpart")
+    add("--hosts", metavar="A,B", help="run a rank on each; needs --transport")
     add("--rounds", type=int, default=35, help="runs of each case (default: %(default)s)")
     add("--seconds", type=float, default=0.01, help="least time of a run (default: %(default)s)")
     add("--peers", metavar="LIST", help="a comma list of peers, or none (default: all)")
@@ -109,6 +128,16 @@ def make_parser() -> argparse.ArgumentParser:
         help="where Open MPI 5 is, or gets installed (default: TW_OPENMPI5, else %(default)s)",
     )
     return parser
+
+
+def choose_suite(name: str | None, transport: str | None, hosts: str | None) -> Suite:
+    if hosts is None:
+        return ON_ONE_HOST[transport] if transport else SUITES[name or "shm"]
+    if transport is None or transport not in BETWEEN_HOSTS:
+        raise ValueError(f"--hosts needs --transport with one of: {', '.join(BETWEEN_HOSTS)}")
+    if not re.fullmatch(r"\w[\w.-]*,\w[\w.-]*", hosts):
+        raise ValueError(f"--hosts takes two host names with a comma between, not {hosts!r}")
+    return BETWEEN_HOSTS[transport]
 
 
 def choose_cases(suite: Suite, filters: list[str]) -> list[Case]:
@@ -140,20 +169,21 @@ def restart_in_namespace(set_up: str) -> None:
 def main() -> None:
     parser = make_parser()
     options = parser.parse_intermixed_args()
-    suite = SUITES[options.suite]
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     try:
+        suite = choose_suite(options.suite, options.transport, options.hosts)
         cases = choose_cases(suite, options.filters)
         peers = choose_peers(suite, options.peers)
     except ValueError as mistake:
         parser.error(str(mistake))
 
     places = Places(options.build_dir.resolve(), options.openmpi5.resolve())
-    entrants = enter([suite.ours, *peers], places)
+    entrants = enter([suite.ours, *peers], places, options.hosts or "")
     if suite.network and "TW_BENCH_NAMESPACE" not in os.environ:
         restart_in_namespace(suite.network)
-    samples = collect(suite.ranks, cases, entrants, options.rounds, options.seconds)
+    gather = collect_between_hosts if options.hosts else collect
+    samples = gather(suite.ranks, cases, entrants, options.rounds, options.seconds)
     print(f"# {suite.name}, {suite.ranks} ranks: medians of {options.rounds} rounds;", end=" ")
     print("the ratio is the best peer's time over ours")
     print_table(cases, [entrant.contender.name for entrant in entrants], samples)

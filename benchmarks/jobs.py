@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -22,9 +23,15 @@ JOB_TIMEOUT_SECONDS = 600
 class Entrant:
     contender: Contender
     library: Library
+    hosts: str = ""  # A comma list, with a host for each rank.
 
     def start(self, ranks: int, arguments: list[str]) -> "subprocess.Popen[str]":
         command = [*self.library.launcher, *self.contender.launch_options, "-n", str(ranks)]
+        if self.hosts:
+            # A rank on another host inherits nothing.
+            settings = {k: v for k, v in os.environ.items() if k.startswith(("TAGWIRE_", "UCX_"))}
+            settings |= self.contender.environment
+            command += ["--host", self.hosts, "env", *(f"{k}={v}" for k, v in settings.items())]
         command += [str(self.library.bench), "--json", *arguments]
         return subprocess.Popen(
             ["timeout", "--foreground", str(JOB_TIMEOUT_SECONDS), *command],
@@ -43,6 +50,33 @@ class Entrant:
             give_up(job, output)
         return (time.perf_counter() - start) * case.unit.scale
 
+    def measure_once(self, ranks: int, cases: list[Case], seconds: float) -> list[float]:
+        """A figure for each case, from a job of their own."""
+        job = self.start(ranks, [f"--seconds={seconds}", *tables(cases)])
+        output, _ = job.communicate()
+        if job.returncode != 0:
+            give_up(job, output)
+        rows = next_document(job, output.splitlines(keepends=True))["results"]
+        return [figure(row, case) for row, case in zip(rows, cases, strict=True)]
+
+
+def tables(cases: list[Case]) -> list[str]:
+    return [f"{case.benchmark}={case.size}" for case in cases]
+
+
+def figure(row: Any, case: Case) -> float:
+    return float(row[case.unit.key] * case.unit.scale)
+
+
+def next_document(job: "subprocess.Popen[str]", output: Iterable[str]) -> Any:
+    # Warnings come in between the documents.
+    lines = []
+    for line in output:
+        lines.append(line)
+        if line == "}\n":
+            return json.loads("".join(lines[lines.index("{\n"):]))
+    give_up(job, "".join(lines))
+
 
 def give_up(job: "subprocess.Popen[str]", output: str) -> NoReturn:
     assert isinstance(job.args, list)
@@ -59,9 +93,8 @@ class CuedJob(contextlib.ExitStack):
         fifos = Path(self.enter_context(tempfile.TemporaryDirectory()))
         for rank in range(ranks):
             os.mkfifo(fifos / str(rank))
-        tables = [f"{case.benchmark}={case.size}" for case in cases]
         self.job = self.enter_context(
-            entrant.start(ranks, [f"--cues={fifos}", f"--seconds={seconds}", *tables])
+            entrant.start(ranks, [f"--cues={fifos}", f"--seconds={seconds}", *tables(cases)])
         )
         # Opening for reading too does not wait for the rank. Closing ends the job.
         self.cues = [self.enter_context(open(fifo, "r+b", 0)) for fifo in fifos.iterdir()]
@@ -70,13 +103,4 @@ class CuedJob(contextlib.ExitStack):
     def measure(self, case: Case) -> float:
         for cue in self.cues:
             cue.write(b"%d\n" % self.cases.index(case))
-        return float(self.next_document()["results"][0][case.unit.key] * case.unit.scale)
-
-    def next_document(self) -> Any:
-        # Warnings come in between the documents.
-        lines = []
-        for line in self.job.stdout or []:
-            lines.append(line)
-            if line == "}\n":
-                return json.loads("".join(lines[lines.index("{\n"):]))
-        give_up(self.job, "".join(lines))
+        return figure(next_document(self.job, self.job.stdout or [])["results"][0], case)

@@ -1,6 +1,6 @@
 """What `./dev bench` compares: the cases, the speed-up each aims for, and the rivals."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 KIB = 1 << 10
 MIB = 1 << 20
@@ -140,3 +140,35 @@ SUITES = {
         lossy_udp("udp-loss-single", OVER_UDP | {"TAGWIRE_UDP_OFFLOAD": "off"}),
     ]
 }
+
+
+def over_network(transport: str, peers: list[Contender]) -> Suite:
+    """Nothing here has been measured on hardware, so the cases have no targets."""
+    return Suite(
+        name=transport,
+        ranks=2,
+        ours=Contender("tagwire", "tagwire", environment={"TAGWIRE_TRANSPORTS": transport}),
+        peers=peers,
+        cases=[
+            replace(case, target=None)
+            for case in ONE_NODE.cases
+            if case.benchmark in ("latency", "rate", "bandwidth", "halo")
+        ],
+    )
+
+
+def ucx(name: str, transports: str) -> Contender:
+    return Contender(name, "openmpi5", UCX, {"UCX_TLS": f"{transports},self"})
+
+
+# UCX sets up its RC connections over UD.
+RC = over_network("rc", [ucx("ucx-rc", "rc_verbs,ud_verbs")])
+UD = over_network("ud", [ucx("ucx-ud", "ud_verbs")])
+ROUTED_UDP = over_network(
+    "udp",
+    [Contender("ompi5-tcp", "openmpi5", mca(pml="ob1", btl="tcp,self")), ucx("ucx-tcp", "tcp")],
+)
+
+# By transport.
+ON_ONE_HOST = {suite.name: suite for suite in [ONE_NODE, UDP, RC, UD]}
+BETWEEN_HOSTS = {suite.name: suite for suite in [ROUTED_UDP, RC, UD]}

@@ -97,6 +97,54 @@ def test_comparison_names_an_unknown_choice(compare, word):
     assert refusal.returncode == 2 and "'nonesuch'" in refusal.stderr
 
 
+@pytest.mark.parametrize(
+    "words, message",
+    [
+        (["--transport=nonesuch"], "'nonesuch'"),
+        (["--transport=rc", "--suite=shm"], "not allowed with"),
+        (["--hosts=localhost,localhost"], "--hosts needs --transport"),
+        (["--hosts=localhost,localhost", "--transport=shm"], "--hosts needs --transport"),
+        (["--hosts=localhost", "--transport=rc"], "two host names"),
+        (["--hosts=", "--transport=rc"], "two host names"),
+        (["--hosts=-x,localhost", "--transport=rc"], "two host names"),
+    ],
+)
+def test_comparison_explains_a_bad_transport_or_host_list(compare, words, message):
+    refusal = compare("--peers=none", *words, check=False)
+    assert refusal.returncode == 2 and message in refusal.stderr
+
+
+def test_a_host_list_gets_a_job_for_each_round(compare, build_dir, tmp_path):
+    (tmp_path / "benchmarks").symlink_to(build_dir / "benchmarks")
+    launcher = tmp_path / "tools" / "tagwire-run"
+    launcher.parent.mkdir()
+    launcher.write_text('#!/bin/sh\necho "$*" >>"$0.log"\nshift 4\nexec "$RUNNER" -n 2 "$@"\n')
+    launcher.chmod(0o755)
+    output = compare(
+        *["--build-dir", tmp_path, "--transport=udp", "--hosts=localhost,localhost"],
+        *["--peers=none", "--rounds=2", "--seconds=0.001", "latency 8", "rate"],
+        env={"RUNNER": str(build_dir / "tools" / "tagwire-run"), "TAGWIRE_DEVICES": "lo"},
+    ).stdout
+    rows = [line.split() for line in output.splitlines()[2:]]
+    assert [row[0] for row in rows] == ["latency", "rate"]
+    assert all(float(row[4]) >= 0 for row in rows)
+    first, second = launcher.with_suffix(".log").read_text().splitlines()
+    assert first == second and first.startswith("-n 2 --host localhost,localhost env ")
+    assert {"TAGWIRE_TRANSPORTS=udp", "TAGWIRE_DEVICES=lo"} <= set(first.split())
+
+
+@pytest.mark.parametrize("ours, theirs", [("rc", "rc_verbs"), ("ud", "ud_verbs"), ("udp", "tcp")])
+def test_a_transport_meets_its_counterpart(source_dir, monkeypatch, ours, theirs):
+    monkeypatch.syspath_prepend(source_dir / "benchmarks")
+    from compare import choose_suite
+
+    for hosts in None, "a,b":
+        suite = choose_suite(None, ours, hosts)
+        assert suite.ours.environment == {"TAGWIRE_TRANSPORTS": ours}
+        assert suite.peers[-1].environment["UCX_TLS"].split(",")[0] == theirs
+        assert not (hosts and suite.network)
+
+
 def test_ratio_is_against_the_best_peer(source_dir, monkeypatch):
     monkeypatch.syspath_prepend(source_dir / "benchmarks")
     from compare import verdict

@@ -44,7 +44,8 @@ class Cache {
   ~Cache();
 
   /// Valid until release(). Null if the memory cannot be registered even after evicting, in which
-  /// case it has to go through bounce buffers.
+  /// case it has to go through bounce buffers. Even a hit costs one cheap system call, so acquire a
+  /// buffer once and not for each packet.
   const Region* acquire(Bytes memory, Access access);
   void release(const Region& region);
 

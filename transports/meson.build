@@ -12,7 +12,8 @@ transport_modules = {
   'verbs': {
     'dependency': dependency('libibverbs', required: get_option('verbs')),
     'sources': files(
-      'verbs/device.cpp',
+      'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/device.cpp', 'verbs/events.cpp',
+      'verbs/port.cpp', 'verbs/survey.cpp', 'verbs/timeouts.cpp',
     ),
   },
 }

@@ -1,4 +1,4 @@
-// Strict reading of decimal numbers.
+// Strict reading of whole numbers.
 #pragma once
 
 #include <charconv>
@@ -7,12 +7,12 @@
 
 namespace tagwire {
 
-/// Empty unless all of `text` is one decimal number that fits.
+/// Empty unless all of `text` is one number that fits.
 template <class Number>
-std::optional<Number> whole_number(std::string_view text) {
+std::optional<Number> whole_number(std::string_view text, int base = 10) {
   Number number{};
   const char* end = text.data() + text.size();
-  const auto result = std::from_chars(text.data(), end, number);
+  const auto result = std::from_chars(text.data(), end, number, base);
   if (result.ec != std::errc{} || result.ptr != end) return std::nullopt;
   return number;
 }

@@ -46,6 +46,30 @@ void parse_ports(Settings& settings, Text value) {
   settings.udp_ports = {*first, *last};
 }
 
+void parse_gid_index(Settings& settings, Text value) {
+  settings.verbs_gid_index = whole_number<std::uint8_t>(value);
+  if (!settings.verbs_gid_index && value != "auto") {
+    throw std::invalid_argument("auto, or a number from 0 to 255");
+  }
+}
+
+void parse_partition(Settings& settings, Text value) {
+  settings.verbs_partition.reset();
+  if (value == "auto") return;
+  const bool hexadecimal = value.starts_with("0x") || value.starts_with("0X");
+  const auto key = hexadecimal ? whole_number<std::uint16_t>(value.substr(2), 16)
+                               : whole_number<std::uint16_t>(value);
+  if (!key || (*key & 0x7fff) == 0) {
+    throw std::invalid_argument("auto, or a partition key such as 0x8001");
+  }
+  settings.verbs_partition = key;
+}
+
+template <auto field, std::uint8_t most>
+void octet(Settings& settings, Text value) {
+  settings.*field = static_cast<std::uint8_t>(parse_size(value, 0, most));
+}
+
 template <auto field, std::size_t least, std::size_t most>
 void size(Settings& settings, Text value) {
   settings.*field = parse_size(value, least, most);
@@ -103,6 +127,18 @@ constexpr std::array table{
             }},
     Setting{"TAGWIRE_UDP_BUFFER", "8M", "The socket buffers to ask the kernel for.",
             size<&Settings::udp_buffer, 64 << 10, 1024 * mebi>},
+    Setting{"TAGWIRE_VERBS_GID_INDEX", "auto", "Which of an RDMA port's GIDs to use.",
+            parse_gid_index},
+    Setting{"TAGWIRE_VERBS_PARTITION", "auto", "The partition key.", parse_partition},
+    Setting{"TAGWIRE_VERBS_SERVICE_LEVEL", "0", "The service level of RDMA packets.",
+            octet<&Settings::verbs_service_level, 15>},
+    Setting{"TAGWIRE_VERBS_TRAFFIC_CLASS", "0", "The traffic class of RDMA packets.",
+            octet<&Settings::verbs_traffic_class, 255>},
+    Setting{"TAGWIRE_VERBS_ACK_TIMEOUT", "1", "Seconds after which a device repeats an RC packet.",
+            seconds<&Settings::verbs_ack_timeout>},
+    Setting{"TAGWIRE_VERBS_RNR_TIMEOUT", "0.001",
+            "Seconds that a device waits for an RC receiver that was not ready.",
+            seconds<&Settings::verbs_rnr_timeout>},
 };
 
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }

@@ -42,6 +42,12 @@ struct Settings {
   PortRange udp_ports{};
   bool udp_offload{};
   std::size_t udp_buffer{};
+  std::optional<std::uint8_t> verbs_gid_index;
+  std::optional<std::uint16_t> verbs_partition;
+  std::uint8_t verbs_service_level{};
+  std::uint8_t verbs_traffic_class{};
+  Duration verbs_ack_timeout{};
+  Duration verbs_rnr_timeout{};
 };
 
 struct Setting {

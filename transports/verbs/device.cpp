@@ -1,1 +1,165 @@
 #include "transports/verbs/device.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+
+#include <map>
+
+#include "lib/base/system.hpp"
+#include "transports/verbs/survey.hpp"
+
+namespace tagwire::verbs {
+namespace {
+
+using registration::Access;
+
+constexpr std::uint32_t most_inline = 512;
+
+unsigned flags_for(Access access) {
+  switch (access) {
+    case Access::local_write:
+      return IBV_ACCESS_LOCAL_WRITE;
+    case Access::remote_read:
+      return IBV_ACCESS_REMOTE_READ;
+    case Access::remote_write:
+      return IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    default:
+      return 0;
+  }
+}
+
+}  // namespace
+
+class Device::Impl final : public registration::Registrar {
+ public:
+  Impl(const TransportContext& transport, const Port& its_port)
+      : settings(transport.settings),
+        counters(transport.counters),
+        port(its_port),
+        context(open_context(port.device)),
+        domain(ibv_alloc_pd(context.get())) {
+    if (!domain) throw_system_error("allocate a protection domain on " + port.name);
+    checked(fcntl(context->async_fd, F_SETFL, O_NONBLOCK), "read the events of " + port.name);
+  }
+
+  [[nodiscard]] ibv_mr* register_memory(Bytes memory, Access access) const {
+    return ibv_reg_mr(domain.get(), const_cast<std::byte*>(memory.data()), memory.size(),
+                      flags_for(access));
+  }
+
+  std::optional<registration::Keys> enrol(Bytes memory, Access access) override {
+    ibv_mr* region = register_memory(memory, access);
+    if (region == nullptr) return std::nullopt;
+    return registration::Keys{region, region->lkey, region->rkey};
+  }
+
+  void withdraw(const registration::Keys& keys) override {
+    ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle));
+  }
+
+  [[nodiscard]] PortAddress current_address() const {
+    PortAddress now = port.address;
+    const GidEntry entry = gid_at(context.get(), port.number, port.gid_index).value_or(GidEntry{});
+    now.gid = entry.gid;
+    now.gid_type = entry.type;
+    now.partition = partition_at(context.get(), port.number, port.partition_index);
+    ibv_port_attr attributes{};
+    if (now.lid != 0 && ibv_query_port(context.get(), port.number, &attributes) == 0) {
+      now.lid = attributes.lid;
+    }
+    return now;
+  }
+
+  const Settings& settings;
+  Counters& counters;
+  Port port;
+  Context context;
+  Owned<ibv_pd, ibv_dealloc_pd> domain;
+  std::map<PortAddress, Owned<ibv_ah, ibv_destroy_ah>> handles;
+  std::optional<registration::Cache> cache;  ///< Made on first use.
+};
+
+Device::Device(const TransportContext& context)
+    : Device(context, best_of(survey(context.settings))) {}
+
+Device::Device(const TransportContext& context, const Port& port)
+    : impl_(std::make_unique<Impl>(context, best_of({&port, 1}))) {}
+
+Device::~Device() { impl_->cache.reset(); }
+
+const Port& Device::surveyed() const { return impl_->port; }
+const std::string& Device::name() const { return surveyed().name; }
+ibv_context* Device::context() const { return impl_->context.get(); }
+ibv_pd* Device::domain() const { return impl_->domain.get(); }
+std::uint8_t Device::port() const { return surveyed().number; }
+std::uint16_t Device::partition_index() const { return surveyed().partition_index; }
+const ibv_device_attr& Device::attributes() const { return surveyed().device_attributes; }
+const ibv_port_attr& Device::port_attributes() const { return surveyed().attributes; }
+const PortAddress& Device::address() const { return surveyed().address; }
+int Device::event_descriptor() const { return context()->async_fd; }
+
+ibv_ah_attr Device::path_to(const PortAddress& peer) const {
+  return surveyed().path_to(peer, impl_->settings);
+}
+
+ibv_ah* Device::handle_for(const PortAddress& peer) {
+  if (const auto known = impl_->handles.find(peer); known != impl_->handles.end()) {
+    return known->second.get();
+  }
+  ibv_ah_attr path = path_to(peer);
+  Owned<ibv_ah, ibv_destroy_ah> handle{ibv_create_ah(domain(), &path)};
+  if (!handle) {
+    const std::string cause = error_text(errno);
+    throw Error(Errc::unreachable,
+                fmt::format("{} does not reach {}: {}", name(), peer.text(), cause));
+  }
+  return impl_->handles.emplace(peer, std::move(handle)).first->second.get();
+}
+
+Owned<ibv_qp, ibv_destroy_qp> Device::create_qp(ibv_qp_init_attr& attributes) const {
+  const ibv_qp_init_attr asked = attributes;
+  // No query tells how much inline room there is.
+  std::uint32_t room = asked.cap.max_inline_data != 0 ? asked.cap.max_inline_data : most_inline;
+  for (;; room = room > 32 ? room / 2 : 0) {
+    attributes = asked;
+    attributes.cap.max_inline_data = room;
+    Owned<ibv_qp, ibv_destroy_qp> qp{ibv_create_qp(domain(), &attributes)};
+    if (qp) return qp;
+    if (room == 0) throw_pinning_error("create a queue pair");
+  }
+}
+
+Owned<ibv_mr, ibv_dereg_mr> Device::pin(MutableBytes memory) {
+  ibv_mr* region = impl_->register_memory(memory, Access::local_write);
+  if (region == nullptr && impl_->cache) {
+    impl_->cache->evict_idle();
+    region = impl_->register_memory(memory, Access::local_write);
+  }
+  if (region == nullptr) throw_pinning_error("register buffers");
+  return Owned<ibv_mr, ibv_dereg_mr>{region};
+}
+
+void Device::throw_pinning_error(const char* action) const {
+  const int error = errno;
+  const char* hint = error == ENOMEM || error == EPERM ? " (is `ulimit -l` too low?)" : "";
+  throw Error(Errc::system,
+              fmt::format("cannot {} on {}: {}{}", action, name(), error_text(error), hint));
+}
+
+registration::Cache& Device::registrations() {
+  return impl_->cache ? *impl_->cache : impl_->cache.emplace(*impl_, impl_->counters);
+}
+
+std::vector<Mishap> Device::take_mishaps() {
+  if (impl_->cache) impl_->cache->service();
+  std::vector<Mishap> mishaps;
+  ibv_async_event event{};
+  while (ibv_get_async_event(context(), &event) == 0) {
+    ibv_ack_async_event(&event);
+    auto mishap = mishap_of(event, surveyed(), [&] { return impl_->current_address(); });
+    if (mishap) mishaps.push_back(std::move(*mishap));
+  }
+  return mishaps;
+}
+
+}  // namespace tagwire::verbs

@@ -1,0 +1,34 @@
+// What is known of adapters and their links beforehand.
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <cstdint>
+#include <string_view>
+
+#include "lib/base/clock.hpp"
+
+namespace tagwire::verbs {
+
+struct PciId {
+  std::uint16_t vendor = 0;  ///< Zero if the device is made of software.
+  std::uint16_t device = 0;
+};
+
+struct Adapter {
+  std::string_view model;
+  int rank;                  ///< Higher is newer. Zero is software.
+  bool dynamic_connections;  ///< Has the DC transport.
+};
+
+Adapter adapter_of(PciId id);
+
+/// Estimates from the link's speed and width, good for comparing ports and no more.
+struct Pace {
+  double bandwidth = 0;  ///< Bytes a second.
+  Duration latency{};
+};
+
+Pace pace_of(const ibv_port_attr& port, const Adapter& adapter);
+
+}  // namespace tagwire::verbs

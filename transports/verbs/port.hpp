@@ -1,0 +1,62 @@
+// What an RDMA port can do, and which is best. Nothing here touches a device.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/base/settings.hpp"
+#include "transports/verbs/adapters.hpp"
+#include "transports/verbs/address.hpp"
+
+namespace tagwire::verbs {
+
+struct GidEntry {
+  Gid gid{};
+  std::uint32_t index = 0;
+  ibv_gid_type type{};
+  std::string interface;  ///< On RoCE the one that has this address; on InfiniBand, IPoIB's.
+};
+
+/// What the device and the kernel say of a port.
+struct PortFacts {
+  std::string device;
+  std::uint8_t number = 0;
+  std::string trouble;  ///< Why nothing more could be learnt, or nothing.
+  ibv_transport_type transport{};
+  ibv_device_attr device_attributes{};
+  ibv_port_attr attributes{};
+  std::vector<GidEntry> gids;
+  std::vector<std::uint16_t> partitions;  ///< The table of keys.
+  PciId pci_id;
+  std::string pci_address;  ///< Such as "0000:3b:00.0". Empty for software.
+  std::string local_cpus;   ///< Such as "0-15,32-47". Empty if unknown.
+  int numa_node = -1;
+  bool on_demand_paging = false;
+  bool bonded = false;
+};
+
+/// A port as the settings would have it used.
+struct Port : PortFacts {
+  explicit Port(PortFacts facts, const Settings& settings);
+
+  [[nodiscard]] bool has_atomics() const { return device_attributes.atomic_cap != IBV_ATOMIC_NONE; }
+  /// With the service level, traffic class and GID. Throws Error with the reason if out of reach.
+  [[nodiscard]] ibv_ah_attr path_to(const PortAddress& peer, const Settings& settings) const;
+
+  std::string name;  ///< Such as "mlx5_0:1".
+  Adapter adapter;
+  Pace pace;
+  std::string rejection;  ///< Why it cannot be used. Only if empty is the rest set.
+  std::size_t preference = 0;  ///< Its place in TAGWIRE_DEVICES.
+  std::uint8_t gid_index = 0;
+  std::uint16_t partition_index = 0;
+  PortAddress address;
+};
+
+/// Puts the best first and the rejected last.
+void rank(std::vector<Port>& ports);
+/// The first of `ranked`. Throws Error with every port's reason if none can be used.
+const Port& best_of(std::span<const Port> ranked);
+
+}  // namespace tagwire::verbs

@@ -1,0 +1,144 @@
+#include "transports/verbs/survey.hpp"
+
+#include <endian.h>
+#include <net/if.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+
+#include "lib/base/number.hpp"
+#include "lib/base/system.hpp"
+
+namespace tagwire::verbs {
+namespace {
+
+namespace fs = std::filesystem;
+
+std::string first_line(const fs::path& file) {
+  std::string line;
+  std::ifstream stream{file};
+  std::getline(stream, line);
+  return line;
+}
+
+std::uint16_t hexadecimal(const fs::path& file) {
+  return static_cast<std::uint16_t>(std::strtoul(first_line(file).c_str(), nullptr, 16));
+}
+
+void read_place(const fs::path& parent, PortFacts& facts) {
+  facts.pci_id = {hexadecimal(parent / "vendor"), hexadecimal(parent / "device")};
+  if (facts.pci_id.vendor == 0) return;
+  std::error_code ignored;
+  facts.pci_address = fs::canonical(parent, ignored).filename();
+  facts.local_cpus = first_line(parent / "local_cpulist");
+  facts.numa_node = whole_number<int>(first_line(parent / "numa_node")).value_or(-1);
+}
+
+/// The port's IPoIB interface. Those of its partitions have longer names.
+std::string ipoib_interface(const fs::path& parent, std::uint8_t port) {
+  std::string shortest;
+  std::error_code ignored;
+  for (const auto& entry : fs::directory_iterator{parent / "net", ignored}) {
+    if (whole_number<int>(first_line(entry.path() / "dev_port")) != port - 1) continue;
+    std::string name = entry.path().filename();
+    if (shortest.empty() || name.size() < shortest.size()) shortest = std::move(name);
+  }
+  return shortest;
+}
+
+void read_port(ibv_context* context, const fs::path& parent, PortFacts& facts) {
+  if (const int error = ibv_query_port(context, facts.number, &facts.attributes)) {
+    facts.trouble = "cannot be queried: " + error_text(error);
+    return;
+  }
+  if (facts.attributes.state != IBV_PORT_ACTIVE) return;
+  for (int index = 0; index < facts.attributes.gid_tbl_len; ++index) {
+    auto entry = gid_at(context, facts.number, static_cast<std::uint32_t>(index));
+    if (!entry) continue;
+    if (entry->type == IBV_GID_TYPE_IB) entry->interface = ipoib_interface(parent, facts.number);
+    std::error_code ignored;
+    facts.bonded |= fs::exists(fs::path{"/sys/class/net"} / entry->interface / "bonding", ignored);
+    facts.gids.push_back(std::move(*entry));
+  }
+  for (std::uint16_t index = 0; index < facts.attributes.pkey_tbl_len; ++index) {
+    facts.partitions.push_back(partition_at(context, facts.number, index));
+  }
+}
+
+std::vector<PortFacts> ports_of(ibv_device* device) {
+  const fs::path parent = fs::path{device->ibdev_path} / "device";
+  PortFacts common;
+  common.device = ibv_get_device_name(device);
+  common.transport = device->transport_type;
+  read_place(parent, common);
+
+  const Context context{ibv_open_device(device)};
+  ibv_device_attr_ex attributes{};
+  if (const int error =
+          context ? ibv_query_device_ex(context.get(), nullptr, &attributes) : errno) {
+    common.trouble = "cannot be opened: " + error_text(error);
+    return {common};
+  }
+  common.device_attributes = attributes.orig_attr;
+  common.on_demand_paging = (attributes.odp_caps.general_caps & IBV_ODP_SUPPORT) != 0;
+
+  std::vector<PortFacts> ports(attributes.orig_attr.phys_port_cnt, common);
+  std::uint8_t number = 0;
+  for (PortFacts& port : ports) {
+    port.number = ++number;
+    read_port(context.get(), parent, port);
+  }
+  return ports;
+}
+
+class DeviceList {
+ public:
+  DeviceList() : list_(ibv_get_device_list(&count_)) {}
+  [[nodiscard]] ibv_device** begin() const { return list_.get(); }
+  [[nodiscard]] ibv_device** end() const { return list_ ? begin() + count_ : nullptr; }
+
+ private:
+  int count_ = 0;
+  Owned<ibv_device*, ibv_free_device_list> list_;
+};
+
+}  // namespace
+
+std::optional<GidEntry> gid_at(ibv_context* context, std::uint8_t port, std::uint32_t index) {
+  ibv_gid_entry raw{};
+  if (ibv_query_gid_ex(context, port, index, &raw, 0) != 0) return std::nullopt;
+  GidEntry entry{{}, index, static_cast<ibv_gid_type>(raw.gid_type), {}};
+  std::ranges::copy(raw.gid.raw, entry.gid.begin());
+  std::array<char, IF_NAMESIZE> name{};
+  if (raw.ndev_ifindex != 0 && if_indextoname(raw.ndev_ifindex, name.data()) != nullptr) {
+    entry.interface = name.data();
+  }
+  return entry;
+}
+
+std::uint16_t partition_at(ibv_context* context, std::uint8_t port, std::uint16_t index) {
+  __be16 key = 0;
+  return ibv_query_pkey(context, port, index, &key) == 0 ? be16toh(key) : 0;
+}
+
+Context open_context(const std::string& device) {
+  const DeviceList list;
+  auto* const* found = std::find_if(
+      list.begin(), list.end(), [&](ibv_device* it) { return device == ibv_get_device_name(it); });
+  errno = ENODEV;
+  Context context{found != list.end() ? ibv_open_device(*found) : nullptr};
+  if (!context) throw_system_error("open the RDMA device " + device);
+  return context;
+}
+
+std::vector<Port> survey(const Settings& settings) {
+  std::vector<Port> ports;
+  for (ibv_device* device : DeviceList{}) {
+    for (PortFacts& facts : ports_of(device)) ports.emplace_back(std::move(facts), settings);
+  }
+  rank(ports);
+  return ports;
+}
+
+}  // namespace tagwire::verbs

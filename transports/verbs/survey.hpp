@@ -1,0 +1,23 @@
+// Asks rdma-core and sysfs for the facts about ports, and decides nothing.
+#pragma once
+
+#include <optional>
+
+#include "transports/verbs/owned.hpp"
+#include "transports/verbs/port.hpp"
+
+namespace tagwire::verbs {
+
+/// Every port of every device, the best first and the rejected last. Opens each device briefly.
+std::vector<Port> survey(const Settings& settings);
+
+using Context = Owned<ibv_context, ibv_close_device>;
+/// Throws Error.
+Context open_context(const std::string& device);
+
+/// Nothing if the entry is empty.
+std::optional<GidEntry> gid_at(ibv_context* context, std::uint8_t port, std::uint32_t index);
+/// Zero if the entry is empty.
+std::uint16_t partition_at(ibv_context* context, std::uint8_t port, std::uint16_t index);
+
+}  // namespace tagwire::verbs

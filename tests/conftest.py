@@ -18,12 +18,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import guest
 import pytest
 from hosts import Hosts
+from places import BUILD_DIR, RUNNER, SOURCE_DIR
 
-SOURCE_DIR = Path(__file__).resolve().parent.parent
-BUILD_DIR = Path(os.environ.get("TW_BUILD_DIR", SOURCE_DIR / "build")).resolve()
-RUNNER = BUILD_DIR / "tools" / "tagwire-run"
 DEFAULT_TIMEOUT = 60
 
 # Tests with one of these markers run only when the option of the same name is given.
@@ -142,6 +141,26 @@ def network():
     """network(count, mtu=, ipv6=) gives Hosts that are deleted after the test: see hosts.py."""
     with contextlib.ExitStack() as cleanup:
         yield functools.partial(Hosts, run_command, run_ranks, cleanup)
+
+
+@pytest.fixture(scope="session")
+def guest_outcomes(request, sanitized, tmp_path_factory):
+    """Boots the guest once, for the commands of all selected tests."""
+    if sanitized:
+        pytest.skip("an emulated guest is too slow for sanitizers")
+    calls = [item.callspec.params for item in request.session.items if hasattr(item, "callspec")]
+    commands = [params["outcome"] for params in calls if "outcome" in params]
+    return guest.boot(run_command, commands, tmp_path_factory.mktemp("guest"))
+
+
+@pytest.fixture
+def outcome(request, guest_outcomes):
+    """What became of the test's command in the guest, as a CompletedProcess: see guest.py."""
+    problem, result = guest_outcomes[request.param]
+    if problem:
+        line = shlex.join(result.args)
+        pytest.fail(f"{line} {problem}\n{tail(result.stdout)}{tail(result.stderr)}", pytrace=False)
+    return result
 
 
 @dataclass

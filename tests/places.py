@@ -1,0 +1,8 @@
+"""Where things are. TW_BUILD_DIR names the build under test (default: build/)."""
+
+import os
+from pathlib import Path
+
+SOURCE_DIR = Path(__file__).resolve().parent.parent
+BUILD_DIR = Path(os.environ.get("TW_BUILD_DIR", SOURCE_DIR / "build")).resolve()
+RUNNER = BUILD_DIR / "tools" / "tagwire-run"

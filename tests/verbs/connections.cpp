@@ -1,0 +1,78 @@
+// Connections that are made at awkward moments.
+#include <deque>
+#include <thread>
+
+#include "scenario.hpp"
+
+namespace tagwire::test {
+namespace {
+
+// The timeouts are set to 3 s. More is sent than the sleeper has receives posted for.
+TEST(Connections, AComputingPeerAcceptsAndIsNotTakenForDead) {
+  constexpr std::size_t count = 1500;
+  constexpr std::size_t size = 200;
+  constexpr auto absence = 7s;
+  if (me() == 1) {
+    std::this_thread::sleep_for(absence);
+    for (std::size_t i = 0; i < count; ++i) {
+      Payload in{size};
+      EXPECT_TRUE(succeeded(queue(), queue().recv(0, Tag{}, in.room())));
+      EXPECT_TRUE(in.holds(i));
+    }
+    return;
+  }
+  std::deque<Payload> out;
+  std::vector<Request> sends;
+  for (std::size_t i = 0; i < count; ++i) {
+    sends.push_back(queue().isend(1, Tag{}, out.emplace_back(size, i).data()));
+  }
+  EXPECT_TRUE(queue().await(sends.front(), absence - 2s));
+  EXPECT_TRUE(succeeded(queue(), queue().wait_all(sends)));
+}
+
+TEST(Alone, ConnectsMayCross) {
+  for (const std::size_t size : {8UL, 5000UL, large}) {
+    const BothEnds ends;
+    Payload out{size, 1};
+    std::deque<Payload> ins;
+    std::vector<Request> requests;
+    for (Queue* end : {ends.near.get(), ends.far.get()}) {
+      requests.push_back(end->isend(BothEnds::other, Tag{}, out.data()));
+      requests.push_back(end->irecv(BothEnds::other, Tag{}, ins.emplace_back(size).room()));
+    }
+    for (const Request& request : requests) {
+      ends.run_until([&] { return request.done(); });
+      EXPECT_OK(request.status());
+    }
+    for (const Payload& in : ins) EXPECT_TRUE(in.holds(1));
+    EXPECT_EQ(ends.near->size() + ends.far->size(), 4) << "a peer was counted twice";
+  }
+}
+
+// Ranks 0 and 1 meet first. The counters then tell which transport carried the others' messages.
+TEST(Connections, PeersPastTheLimitUseDatagrams) {
+  constexpr std::size_t size = 200 * kib;
+  if (me() == 0) notify(1);
+  if (me() == 1) await(0);
+  for (Rank other = 2; other < ranks(); ++other) {
+    if (me() == 1) notify(other);
+    if (me() == other) await(1);
+  }
+  Payload out{size, static_cast<std::uint64_t>(me())};
+  std::deque<Payload> ins;
+  std::vector<Request> requests;
+  for (Rank peer = 0; peer < ranks(); ++peer) {
+    ins.emplace_back(size);
+    if (peer == me()) continue;
+    requests.push_back(queue().isend(peer, Tag{}, out.data()));
+    requests.push_back(queue().irecv(peer, Tag{}, ins.back().room()));
+  }
+  EXPECT_TRUE(succeeded(queue(), queue().wait_all(requests)));
+  for (Rank peer = 0; peer < ranks(); ++peer) EXPECT_TRUE(peer == me() || ins[peer].holds(peer));
+  EXPECT_LE(counter("reads"), 1);
+  EXPECT_TRUE(me() > 1 || counter("reads") == 1);
+  EXPECT_EQ(counter("reads") + counter("tid_sessions"), ranks() - 1);
+}
+
+}  // namespace
+}  // namespace tagwire::test

@@ -1,0 +1,9 @@
+ibverbs = transport_modules['verbs']['dependency']
+if not ibverbs.found()
+  subdir_done()
+endif
+
+shared_module('checker', 'checker.cpp', dependencies: [ibverbs, fmt, threads])
+executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: 'optimization=1')
+executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
+  include_directories: all_headers, dependencies: queue_harness, override_options: 'optimization=1')

@@ -1,0 +1,69 @@
+// What the scenarios share. test_verbs.py runs them in the guest, one to a process.
+#pragma once
+
+#include <cstdlib>
+#include <memory>
+#include <string>
+
+#include "tests/queue/harness.hpp"
+#include "tests/queue/payload.hpp"
+
+namespace tagwire::test {
+
+using Clock = std::chrono::steady_clock;
+
+inline bool setting_is(const char* name, std::string_view value) {
+  const char* found = std::getenv(name);
+  return found != nullptr && found == value;
+}
+inline bool on_ud() { return setting_is("TAGWIRE_TRANSPORTS", "ud"); }
+
+inline testing::AssertionResult succeeded(const Queue& queue, const Status& status) {
+  if (status.ok()) return testing::AssertionSuccess();
+  return testing::AssertionFailure() << queue.explain(status);
+}
+
+/// The two ranks of a job swap a message.
+inline void trade(const SendBuffer& out, const RecvBuffer& in) {
+  Request send = queue().isend(next(), Tag{}, out);
+  EXPECT_TRUE(succeeded(queue(), queue().recv(previous(), Tag{}, in)));
+  EXPECT_TRUE(succeeded(queue(), queue().wait(send)));
+}
+
+inline std::unique_ptr<Queue> queue_on(const char* device) {
+  setenv("TAGWIRE_DEVICES", device, 1);
+  return std::make_unique<Queue>();
+}
+
+/// A queue at each end of the link, so that one thread decides the order of events.
+struct BothEnds {
+  static constexpr Rank other = 1;
+
+  BothEnds() {
+    EXPECT_EQ(near->connect(far->address()), other);
+    EXPECT_EQ(far->connect(near->address()), other);
+  }
+
+  /// Never sleeps.
+  template <class Ready>
+  void run_until(const Ready& ready) const {
+    while (!ready()) {
+      far->progress();
+      near->progress();
+    }
+  }
+
+  /// From the far end to the near one.
+  void carry(const SendBuffer& out, const RecvBuffer& in) const {
+    const Request receive = near->irecv(other, Tag{}, in);
+    const Request send = far->isend(other, Tag{}, out);
+    run_until([&] { return send.done() && receive.done(); });
+    EXPECT_TRUE(succeeded(*far, send.status()));
+    EXPECT_TRUE(succeeded(*near, receive.status()));
+  }
+
+  std::unique_ptr<Queue> near = queue_on("rxe0");
+  std::unique_ptr<Queue> far = queue_on("rxe1");
+};
+
+}  // namespace tagwire::test

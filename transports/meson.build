@@ -14,6 +14,7 @@ transport_modules = {
     'sources': files(
       'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/device.cpp', 'verbs/events.cpp',
       'verbs/port.cpp', 'verbs/survey.cpp', 'verbs/timeouts.cpp',
+      'verbs/ud.cpp', 'verbs/ud_queues.cpp',
     ),
   },
 }

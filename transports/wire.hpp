@@ -73,6 +73,9 @@ class Wire {
   /// How many of the datagrams taken last may still be read by the device. Calls of this alone
   /// must see it through every datagram that has a body.
   virtual std::size_t reap() { return 0; }
+  /// This lender, or if it is empty any, may go back to the application. A later one at the same
+  /// address may have other pages.
+  virtual void forget(Bytes /*lender*/) {}
 
   /// Does not wait. The result is valid until release(), which follows each that is not empty.
   virtual std::span<const Arrival> receive() = 0;

@@ -41,11 +41,13 @@ void Outbound::recall(const Cursor& loan) {
   });
   // What has arrived has been read, but a repeat of it may not have been.
   packets_.await_device(last_lent_repeat_);
+  if (loan.contiguous()) packets_.wire().forget({loan.data(), loan.size()});
 }
 
 void Outbound::clear() {
   unacknowledged_.for_each([&](Packet& packet) { retire(packet); });
   packets_.await_device(last_lent_);
+  if (last_lent_ != 0) packets_.wire().forget({});
 }
 
 // A repeat gets a new header, which must not be written under a device that still reads the old.

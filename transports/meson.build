@@ -13,6 +13,8 @@ transport_modules = {
     'dependency': dependency('libibverbs', required: get_option('verbs')),
     'sources': files(
       'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/device.cpp', 'verbs/events.cpp',
+      'verbs/rc_greeter.cpp', 'verbs/rc_queue_pair.cpp', 'verbs/rc_station.cpp',
+      'verbs/rc_switchboard.cpp', 'verbs/rc_transport.cpp',
       'verbs/port.cpp', 'verbs/survey.cpp', 'verbs/timeouts.cpp',
       'verbs/ud.cpp', 'verbs/ud_queues.cpp',
     ),

@@ -139,6 +139,8 @@ constexpr std::array table{
     Setting{"TAGWIRE_VERBS_RNR_TIMEOUT", "0.001",
             "Seconds that a device waits for an RC receiver that was not ready.",
             seconds<&Settings::verbs_rnr_timeout>},
+    Setting{"TAGWIRE_RC_PEERS", "256", "How many peers get an RC queue pair.",
+            size<&Settings::rc_peers, 0, mebi>},
 };
 
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }

@@ -48,6 +48,7 @@ struct Settings {
   std::uint8_t verbs_traffic_class{};
   Duration verbs_ack_timeout{};
   Duration verbs_rnr_timeout{};
+  std::size_t rc_peers{};
 };
 
 struct Setting {

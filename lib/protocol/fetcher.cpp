@@ -30,7 +30,7 @@ void Fetcher::start(Peer& peer, Receive& receive, const Offer& offer, Bytes encl
   Fetch& fetch = fetches_.make(peer, receive, offer.token);
   ++fetch_count_;
   receive.fetch = &fetch;
-  if (exists(offer.readable) && fetch.room.contiguous() &&
+  if (exists(offer.readable) && peer.other_link == nullptr && fetch.room.contiguous() &&
       settings_.rendezvous != Rendezvous::tid) {
     fetch.local = {fetch.room.data(), length};
     fetch.remote = offer.readable;

@@ -38,6 +38,8 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot> {
   Rank rank;
   bool is_self = false;
   Link* link = nullptr;  ///< Null only if failed().
+  /// The peer's own choice, if it differs. Keys that come by it mean nothing to `link`.
+  Link* other_link = nullptr;
 
   // Sender
   std::size_t inject_below = 0;  ///< Zero while earlier sends wait, which must not be overtaken.

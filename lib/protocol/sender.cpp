@@ -113,12 +113,13 @@ bool Sender::post_offer(Peer& peer, Send& send) {
 
 void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
   Send& send = offered(peer, header.first);
-  const auto window = take<Window>(payload);
+  auto window = take<Window>(payload);
   const std::size_t length = send.payload.size();
   if (!window || window->length == 0 || window->length > length ||
       window->offset > length - window->length || send.open_windows == max_sessions) {
     throw Violation{"a window outside the message"};
   }
+  if (peer.other_link != nullptr) window->writable = nowhere;
   ++send.open_windows;
   send.lent = true;
   peer.windows.push_back(fillings_.make(send, static_cast<SessionId>(header.second), *window));

@@ -116,6 +116,8 @@ class Engine final : Sink {
   /// Connects on first use. Null if there is no such rank.
   Peer* reach(Rank rank);
   Rank rank_of(const Identity& identity);
+  /// Throws Error.
+  [[nodiscard]] QueueAddress address_of(Rank rank) const;
   Peer& add_peer(Rank rank);
   void attach(Peer& peer, Link& link);
   void on_goodbye(Peer& peer);
@@ -151,6 +153,7 @@ class Engine final : Sink {
 
   std::vector<std::unique_ptr<Peer>> peers_;  ///< By rank; null until first used.
   std::map<Identity, Rank> strangers_;        ///< Peers outside the job.
+  std::map<Rank, Address> given_addresses_;   ///< To connect(), in case a link is declined.
   std::map<Rank, std::string> reasons_;       ///< Why each failed peer did.
   std::deque<Rank> untold_failures_;          ///< For the next receives from any source.
   bool all_well_ = true;                      ///< No peer has left or failed, nor are we closing.

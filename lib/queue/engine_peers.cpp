@@ -17,7 +17,7 @@ protocol::Peer* Engine::reach(Rank rank) {
   Peer& peer = add_peer(rank);
   try {
     attach(peer, peer.is_self ? router_.connect_to_self()
-                              : router_.connect(QueueAddress::parse(config_.directory(rank))));
+                              : router_.connect(address_of(rank)));
   } catch (const Error& error) {
     service();  // It may have sent us something before it ended.
     if (peer.link == nullptr) fail_peer(peer, Errc::unreachable, error.what());
@@ -34,7 +34,15 @@ Rank Engine::connect(Bytes address) {
   }
   Link& link = router_.connect(parsed);
   accept(parsed.identity, link);
-  return rank_of(parsed.identity);
+  const Rank rank = rank_of(parsed.identity);
+  given_addresses_.try_emplace(rank, address.begin(), address.end());
+  return rank;
+}
+
+QueueAddress Engine::address_of(Rank rank) const {
+  const auto given = given_addresses_.find(rank);
+  return QueueAddress::parse(given != given_addresses_.end() ? given->second
+                                                             : config_.directory(rank));
 }
 
 Rank Engine::rank_of(const Identity& identity) {
@@ -63,7 +71,10 @@ void Engine::attach(Peer& peer, Link& link) {
   link.owner = &peer;
   if (peer.failed()) return link.disconnect();
   // If the two sides chose different transports, each sends on the link that it had first.
-  if (peer.link != nullptr) return;
+  if (peer.link != nullptr) {
+    if (peer.link != &link) peer.other_link = &link;
+    return;
+  }
   peer.link = &link;
   sender_.open(peer);
   if (said_goodbye_) sender_.say_goodbye(peer);
@@ -76,7 +87,22 @@ void Engine::on_goodbye(Peer& peer) {
   fail_receives(peer.rank, Errc::peer_closed, peer.rank);
 }
 
-void Engine::declined(Link& link, std::string_view reason) { lost(link, reason); }
+// The link has taken no post, so all that is for the peer still waits, in order. Its transport
+// refuses that peer from now on, so the router goes on to the next, as the peer's own does.
+void Engine::declined(Link& link, std::string_view /*reason*/) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  link.disconnect();
+  if (peer.other_link == &link) peer.other_link = nullptr;
+  if (peer.failed() || peer.link != &link) return;
+  try {
+    peer.link = peer.other_link != nullptr ? std::exchange(peer.other_link, nullptr)
+                                           : &router_.connect(address_of(peer.rank));
+  } catch (const Error& error) {
+    return fail_peer(peer, Errc::unreachable, error.what());
+  }
+  peer.link->owner = &peer;
+  sender_.open(peer);
+}
 
 void Engine::lost(Link& link, std::string_view reason) {
   Peer& peer = *static_cast<Peer*>(link.owner);
@@ -90,7 +116,9 @@ void Engine::fail_peer(Peer& peer, Errc error, std::string reason) {
   reasons_[peer.rank] = std::move(reason);
   all_well_ = false;
   // First the link, so that nothing writes to a buffer that has gone back to the user.
-  if (peer.link != nullptr) peer.link->disconnect();
+  for (Link* link : {peer.link, peer.other_link}) {
+    if (link != nullptr) link->disconnect();
+  }
   sender_.abandon(peer);
   receiver_.abandon(peer);
   fetcher_.abandon(peer);

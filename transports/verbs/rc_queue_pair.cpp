@@ -1,0 +1,277 @@
+#include "transports/verbs/rc_queue_pair.hpp"
+
+#include <endian.h>
+
+#include <algorithm>
+
+namespace tagwire::verbs::rc {
+namespace {
+
+using registration::Access;
+using registration::Region;
+
+constexpr std::size_t eager_limit = 16 << 10;
+constexpr int most_reads = 16;
+/// Seven would mean for ever on Soft-RoCE.
+constexpr std::uint8_t retries = 6;
+constexpr std::uint8_t for_ever = 7;
+
+}  // namespace
+
+QueuePair::QueuePair(Station& station)
+    : Link({.max_payload = buffer_size - sizeof(Header), .eager_limit = eager_limit}),
+      station_(station),
+      depth_(std::min({most_depth, station.most_requests / 4,
+                       static_cast<std::uint32_t>(station.device.attributes().max_qp_wr)})) {
+  const Device& device = station.device;
+  ibv_qp_init_attr wanted{};
+  wanted.send_cq = wanted.recv_cq = station.cq.get();
+  wanted.srq = station.srq.get();
+  wanted.cap.max_send_wr = depth_;
+  wanted.cap.max_send_sge = 1;
+  wanted.cap.max_inline_data = Chain::most_inline;
+  wanted.qp_type = IBV_QPT_RC;
+  qp_ = device.create_qp(wanted);
+  inline_room_ = std::min<std::size_t>(wanted.cap.max_inline_data, Chain::most_inline);
+  terms_ = {qp_->qp_num, static_cast<std::uint32_t>(random_word() & 0xffffff),
+            static_cast<std::uint32_t>(std::min(most_reads, device.attributes().max_qp_rd_atom))};
+
+  ibv_qp_attr attributes{};
+  attributes.pkey_index = device.partition_index();
+  attributes.port_num = device.port();
+  attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
+  move_to(qp_.get(), IBV_QPS_INIT, attributes,
+         IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+}
+
+void QueuePair::join(const PortAddress& port, const Terms& peer) {
+  const Device& device = station_.device;
+  const Settings& settings = station_.context.settings;
+  most_reads_ = std::min(
+      peer.reads_served,
+      static_cast<std::uint32_t>(std::min(most_reads, device.attributes().max_qp_init_rd_atom)));
+  ibv_qp_attr attributes{};
+  attributes.ah_attr = device.path_to(port);
+  attributes.path_mtu = std::min(port.mtu, device.address().mtu);
+  attributes.dest_qp_num = peer.number;
+  attributes.rq_psn = peer.first_packet;
+  attributes.max_dest_rd_atomic = static_cast<std::uint8_t>(terms_.reads_served);
+  attributes.min_rnr_timer = encode_rnr_timer(settings.verbs_rnr_timeout);
+  move_to(qp_.get(), IBV_QPS_RTR, attributes,
+         IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
+             IBV_QP_MIN_RNR_TIMER);
+
+  // Seven tries, each rounded up to at most twice this, still end within the peer timeout.
+  attributes.timeout =
+      encode_ack_timeout(std::min(settings.peer_timeout / 16, settings.verbs_ack_timeout));
+  attributes.retry_cnt = retries;
+  attributes.rnr_retry = for_ever;
+  attributes.sq_psn = terms_.first_packet;
+  attributes.max_rd_atomic = static_cast<std::uint8_t>(most_reads_);
+  move_to(qp_.get(), IBV_QPS_RTS, attributes,
+         IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+             IBV_QP_MAX_QP_RD_ATOMIC);
+}
+
+// Destroying it would also purge its completions, and with them buffers of the shared queue.
+void QueuePair::halt() {
+  if (std::exchange(halted_, true)) return;
+  running_ = false;
+  ibv_qp_attr attributes{};
+  attributes.qp_state = IBV_QPS_ERR;
+  if (qp_ && ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) != 0) qp_.reset();
+
+  if (station_.chain.of == this) station_.chain.length = 0;
+  while (completed_ < posted_) give_back(held_[completed_++ % most_depth]);
+  for (Copy* copy : {&read_, &write_}) {
+    if (const Region* region = std::exchange(copy->region, nullptr)) station_.release(*region);
+  }
+  while (reads_.pop_front() != nullptr) continue;
+  station_.copying.remove(*this);
+}
+
+// Shares shrink as the pools empty, so peers that compute leave something for the others.
+bool QueuePair::has_room() const {
+  return running_ && posted_ - completed_ < std::min(depth_, station_.free_requests);
+}
+
+ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
+  Chain& chain = station_.chain;
+  if (chain.length > 0 && (chain.of != this || chain.length == Chain::most)) chain.of->flush();
+  chain.of = this;
+  const std::size_t place = chain.length++;
+  ibv_send_wr& request = chain.requests[place];
+  if (place > 0) chain.requests[place - 1].next = &request;
+  request.wr_id = posted_++;
+  request.next = nullptr;
+  request.sg_list = &chain.pieces[place];
+  request.num_sge = 1;
+  request.opcode = opcode;
+  request.send_flags = 0;
+  held_by(request) = {};
+  --station_.free_requests;
+  return request;
+}
+
+bool QueuePair::inject(const Header& header, Bytes payload) {
+  Cursor cursor{SendBuffer{payload}};
+  if (!send(header, cursor, 0, payload.size())) return false;
+  flush();
+  return true;
+}
+
+bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
+                     std::size_t length) {
+  const std::size_t size = sizeof header + length;
+  const bool inlined = size <= inline_room_;
+  if (!has_room() || (!inlined && 3 * buffers_held_ >= station_.free_buffers.size())) return false;
+  ibv_send_wr& request = chain(IBV_WR_SEND);
+  std::byte* start = station_.chain.inlined[station_.chain.length - 1].data();
+  if (inlined) {
+    request.send_flags = IBV_SEND_INLINE;
+  } else {
+    held_by(request).buffer = start = station_.free_buffers.back();
+    station_.free_buffers.pop_back();
+    ++buffers_held_;
+    signal_owed_ = true;
+  }
+  std::memcpy(start, &header, sizeof header);
+  payload.read(offset, {start + sizeof header, length});
+  *request.sg_list = station_.buffers.piece(start, size);
+  messages_end_ = posted_;
+  return true;
+}
+
+void QueuePair::flush() {
+  Chain& chain = station_.chain;
+  if (chain.of != this || chain.length == 0) return;
+  ibv_send_wr& last = chain.requests[std::exchange(chain.length, 0) - 1];
+  // Unsignalled requests keep their places while a peer is idle, so they get half the budget.
+  if (std::exchange(signal_owed_, false) || posted_ - signalled_ >= depth_ / 4 ||
+      station_.free_requests < station_.most_requests / 2) {
+    last.send_flags |= IBV_SEND_SIGNALED;
+    signalled_ = posted_;
+  }
+  station_.backoff.reset();
+  station_.context.counters.add(Count::verbs_posts);
+  ibv_send_wr* refused = nullptr;
+  const int error = running_ ? ibv_post_send(qp_.get(), chain.requests.data(), &refused) : 0;
+  if (error == 0) return;
+  running_ = false;
+  fail("is cut off: cannot post a send: " + error_text(error));
+}
+
+void QueuePair::probe() {
+  if (signalled_ > completed_ || !has_room()) return;
+  // A write of nothing needs neither a key nor a receive, so the peer's device answers alone.
+  ibv_send_wr& request = chain(IBV_WR_RDMA_WRITE);
+  request.num_sge = 0;
+  request.wr.rdma = {};
+  signal_owed_ = true;
+  flush();
+}
+
+void QueuePair::give_back(const Held& held) {
+  ++station_.free_requests;
+  if (held.buffer != nullptr) {
+    station_.free_buffers.push_back(held.buffer);
+    --buffers_held_;
+  }
+  if (held.region != nullptr) station_.release(*held.region);
+  if (held.is_read) --reads_posted_;
+}
+
+void QueuePair::on_completion(std::uint64_t id) {
+  while (completed_ <= id) {
+    const Held held = held_[completed_++ % most_depth];
+    give_back(held);
+    if (held.transfer != nullptr) station_.context.sink.transferred(*held.transfer, true);
+  }
+}
+
+// Not before it runs, since until then the peer may decline and the key would mean nothing.
+std::optional<Exposure> QueuePair::expose(Bytes buffer, Exposure::To to) {
+  const Access access = to == Exposure::To::reads ? Access::remote_read : Access::remote_write;
+  const Region* region = running_ ? station_.acquire(buffer, access) : nullptr;
+  if (region == nullptr) return std::nullopt;
+  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data()), region->keys.remote},
+                  const_cast<Region*>(region)};
+}
+
+void QueuePair::conceal(const Exposure& exposure) {
+  station_.release(*static_cast<const Region*>(exposure.hold));
+}
+
+bool QueuePair::begin_read(const Transfer& transfer) {
+  read_ = {station_.acquire(transfer.local, Access::local_write), transfer.local, transfer.remote};
+  return read_.region != nullptr;
+}
+
+// A read that has to wait is registered only when its turn comes.
+bool QueuePair::get(Transfer& transfer) {
+  if (!running_ || most_reads_ == 0 || (reads_.empty() && !begin_read(transfer))) return false;
+  reads_.push_back(transfer);
+  post_copies();
+  return true;
+}
+
+// Only the window is registered: the whole may not fit the limit, or not be kept by the cache.
+Link::Put QueuePair::put(Bytes /*whole*/, Bytes part, const RemoteBuffer& remote,
+                         std::uint32_t notice) {
+  if (write_.region != nullptr || !has_room()) return Put::again;
+  const Region* region = station_.acquire(part, Access::local_read);
+  if (region == nullptr) return Put::refused;
+  write_ = {region, part, remote};
+  notice_ = notice;
+  post_copies();
+  return Put::posted;
+}
+
+ibv_send_wr& QueuePair::chain_piece(Copy& copy, ibv_wr_opcode opcode) {
+  const auto length = static_cast<std::uint32_t>(
+      std::min<std::size_t>(copy.local.size(), station_.device.port_attributes().max_msg_sz));
+  ibv_send_wr& request = chain(opcode);
+  *request.sg_list = {reinterpret_cast<std::uintptr_t>(copy.local.data()), length,
+                      static_cast<std::uint32_t>(copy.region->keys.local)};
+  request.wr.rdma = {copy.remote.address, static_cast<std::uint32_t>(copy.remote.key)};
+  copy.local = copy.local.subspan(length);
+  copy.remote.address += length;
+  if (copy.local.empty()) held_by(request).region = std::exchange(copy.region, nullptr);
+  signal_owed_ = true;
+  return request;
+}
+
+bool QueuePair::post_copies() {
+  const std::uint64_t before = posted_;
+  while (write_.region != nullptr && has_room()) {
+    ibv_send_wr& request = chain_piece(write_, IBV_WR_RDMA_WRITE);
+    if (write_.region != nullptr) continue;
+    request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    request.imm_data = htobe32(notice_);
+  }
+  while (read_.region != nullptr && reads_posted_ < most_reads_ && has_room()) {
+    Held& held = held_by(chain_piece(read_, IBV_WR_RDMA_READ));
+    held.is_read = true;
+    ++reads_posted_;
+    if (read_.region == nullptr) held.transfer = reads_.pop_front();
+  }
+  flush();
+  if (write_.region == nullptr && reads_.empty()) {
+    station_.copying.remove(*this);
+  } else if (!station_.copying.holds(*this)) {
+    station_.copying.push_back(*this);
+  }
+  return posted_ != before;
+}
+
+bool QueuePair::resume_copies() {
+  bool happened = post_copies();
+  while (read_.region == nullptr && !reads_.empty()) {
+    if (!begin_read(*reads_.front())) station_.context.sink.transferred(*reads_.pop_front(), false);
+    post_copies();
+    happened = true;
+  }
+  return happened;
+}
+
+}  // namespace tagwire::verbs::rc

@@ -1,0 +1,222 @@
+// The rc transport: takes completions, and tells the Sink of them and of connections.
+#include <endian.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "transports/verbs/rc_switchboard.hpp"
+
+namespace tagwire::verbs::rc {
+namespace {
+
+using namespace std::chrono_literals;
+using Stage = Connection::Stage;
+using Turn = Attendant::Turn;
+
+class RcTransport final : public Transport {
+ public:
+  explicit RcTransport(const TransportContext& context)
+      : station_(context),
+        switchboard_(station_),
+        probe_interval_(std::min<Duration>(context.settings.peer_timeout / 16, 1s)) {}
+
+  [[nodiscard]] std::string_view name() const override { return "rc"; }
+  [[nodiscard]] std::vector<std::byte> address() const override {
+    std::vector<std::byte> bytes;
+    switchboard_.door().pack(bytes);
+    return bytes;
+  }
+  [[nodiscard]] int descriptor() const override { return station_.channel->fd; }
+
+  Link& connect(const Identity& peer, Bytes address) override;
+  bool poll() override;
+  bool service() override;
+  Duration arm() override;
+  Duration begin_sleep() override;
+  [[nodiscard]] bool drained() const override;
+
+ private:
+  bool work();
+  bool take_completions();
+  bool on_completion(const ibv_wc& completion);
+  bool on_arrival(Connection& connection, const ibv_wc& completion);
+  Connection* connection_of(const ibv_wc& completion);
+  void adopt(Connection& connection);
+  void report(Connection& connection);
+  void probe_the_silent();
+
+  Station station_;
+  Switchboard switchboard_;
+  Sink& sink_ = station_.context.sink;
+  /// Those that have been open, by the number of their queue pair.
+  std::unordered_map<std::uint32_t, Connection*> adopted_;
+  Connection* latest_ = nullptr;
+  std::array<ibv_wc, 16> completions_{};
+  std::span<const ibv_wc> unhandled_;
+  Duration probe_interval_;
+  Instant next_probes_;
+};
+
+Link& RcTransport::connect(const Identity& peer, Bytes address) {
+  const Turn turn{station_.attendant};
+  Connection& connection = switchboard_.connect(peer, Door::unpack(address));
+  connection.announced = true;
+  station_.backoff.reset();
+  return connection;
+}
+
+bool RcTransport::poll() {
+  if (station_.backoff.skips()) return false;
+  const bool happened = work();
+  station_.backoff.on_poll(happened);
+  return happened;
+}
+
+bool RcTransport::work() {
+  bool happened = take_completions();
+  // The Sink may take any of them off the list.
+  for (QueuePair* it = station_.copying.front(); it != nullptr;) {
+    QueuePair* const next = station_.copying.after(*it);
+    happened |= it->resume_copies();
+    it = next != nullptr && station_.copying.holds(*next) ? next : nullptr;
+  }
+  if (!switchboard_.has_news()) return happened;
+  const Turn turn{station_.attendant};
+  while (Connection* connection = switchboard_.take_news()) report(*connection);
+  return true;
+}
+
+bool RcTransport::service() {
+  {
+    const Turn turn{station_.attendant};
+    station_.attendant.set_owner_asleep(false);
+    switchboard_.serve();
+    for (const Mishap& mishap : station_.device.take_mishaps()) switchboard_.on_mishap(mishap);
+    if (!station_.trouble.empty()) switchboard_.on_mishap({nullptr, station_.trouble});
+  }
+  const bool happened = work();
+  if (happened) station_.backoff.reset();
+  probe_the_silent();
+  return happened;
+}
+
+void RcTransport::probe_the_silent() {
+  const Instant now = precise_now();
+  if (now < next_probes_) return;
+  next_probes_ = now + probe_interval_;
+  for (const auto& [number, connection] : adopted_) {
+    if (!std::exchange(connection->heard, false)) connection->probe();
+  }
+}
+
+Duration RcTransport::arm() {
+  const Turn turn{station_.attendant};
+  switchboard_.arm();
+  station_.backoff.poll_next();
+  return ibv_req_notify_cq(station_.cq.get(), 0) == 0 ? Duration::max() : 1ms;
+}
+
+Duration RcTransport::begin_sleep() {
+  const Turn turn{station_.attendant};
+  return std::min(switchboard_.begin_sleep(),
+                  adopted_.empty() ? Duration::max() : next_probes_ - precise_now());
+}
+
+// Only a later completion shows that an unsignalled send has arrived, so this asks for one.
+bool RcTransport::drained() const {
+  bool all = true;
+  for (const auto& [number, connection] : adopted_) {
+    if (connection->acknowledged()) continue;
+    connection->probe();
+    all = false;
+  }
+  return all;
+}
+
+bool RcTransport::take_completions() {
+  if (unhandled_.empty()) {
+    const int count =
+        ibv_poll_cq(station_.cq.get(), static_cast<int>(completions_.size()), completions_.data());
+    if (count < 0) station_.trouble = "cannot poll the completion queue";
+    if (count <= 0) return false;
+    unhandled_ = std::span{completions_}.first(static_cast<std::size_t>(count));
+  }
+  for (bool more = true; more && !unhandled_.empty();) {
+    const ibv_wc& completion = unhandled_.front();
+    unhandled_ = unhandled_.subspan(1);
+    more = on_completion(completion);
+  }
+  return true;
+}
+
+Connection* RcTransport::connection_of(const ibv_wc& completion) {
+  if (latest_ != nullptr && latest_->terms().number == completion.qp_num) return latest_;
+  if (const auto found = adopted_.find(completion.qp_num); found != adopted_.end()) {
+    return latest_ = found->second;
+  }
+  const Turn turn{station_.attendant};
+  Connection* connection =
+      switchboard_.on_first_completion(completion.qp_num, completion.status == IBV_WC_SUCCESS);
+  if (connection != nullptr) adopt(*connection);
+  return connection;
+}
+
+bool RcTransport::on_completion(const ibv_wc& completion) {
+  const bool is_receive = (completion.wr_id & Station::receive_mark) != 0;
+  Connection* connection = connection_of(completion);
+  bool more = true;
+  if (connection != nullptr && connection->wanted) {
+    if (completion.status == IBV_WC_RETRY_EXC_ERR) {
+      connection->fail("no longer answers (see TAGWIRE_PEER_TIMEOUT)");
+    } else if (completion.status != IBV_WC_SUCCESS) {
+      connection->fail(fmt::format("is cut off: {}", ibv_wc_status_str(completion.status)));
+    } else if (is_receive) {
+      more = on_arrival(*connection, completion);
+    } else {
+      connection->on_completion(completion.wr_id);
+    }
+  }
+  if (is_receive) station_.repost(completion.wr_id);
+  return more;
+}
+
+bool RcTransport::on_arrival(Connection& connection, const ibv_wc& completion) {
+  connection.heard = true;
+  if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+    sink_.landed(connection, be32toh(completion.imm_data));
+    return true;
+  }
+  Bytes payload = station_.received(completion);
+  if (const auto header = take<Header>(payload)) return sink_.deliver(connection, *header, payload);
+  connection.fail("sent a message without a header");
+  return true;
+}
+
+void RcTransport::adopt(Connection& connection) {
+  if (!connection.was_open || !adopted_.emplace(connection.terms().number, &connection).second) {
+    return;
+  }
+  if (connection.stage == Stage::open) connection.start();
+  if (!std::exchange(connection.announced, true)) sink_.accept(connection.peer, connection);
+}
+
+void RcTransport::report(Connection& connection) {
+  adopt(connection);
+  if (connection.stage <= Stage::open) return;
+  connection.halt();
+  // What it has received is in the completion queue by now, behind at most a queueful.
+  for (int left = station_.cq->cqe; left >= 0 && take_completions();) --left;
+  if (!connection.announced || !std::exchange(connection.wanted, false)) return;
+  if (connection.stage == Stage::declined) return sink_.declined(connection, connection.reason);
+  sink_.lost(connection, connection.reason);
+}
+
+}  // namespace
+}  // namespace tagwire::verbs::rc
+
+extern "C" [[gnu::visibility("default")]] tagwire::OpenTransport tagwire_open_rc;
+
+tagwire::Transport* tagwire_open_rc(const tagwire::TransportContext& context) {
+  return new tagwire::verbs::rc::RcTransport(context);
+}

@@ -30,6 +30,41 @@ bool fill(ScriptedJob& job, Rank from) {
   return true;
 }
 
+TEST(Links, KeysAreUsedOnlyIfBothSidesChoseOneTransport) {
+  ScriptedLink other;
+  ScriptedJob job;
+  job.sink().accept({ScriptedJob::key, 2}, other);
+  std::vector<std::byte> buffer(8 << 10);
+  const RemoteBuffer remote{4096, 7};
+  for (const Rank rank : {1, 2}) {
+    ScriptedLink& inward = rank == 1 ? job.links[1] : other;
+    const Send& send = job.engine.send(rank, Tag{1}, std::span{buffer}, false);
+    const Window window{0, buffer.size(), remote};
+    job.sink().deliver(inward, header_of(Kind::grant, 0, send.token, 0), bytes_of(window));
+    job.engine.receive({rank, Tag{1}}, std::span{buffer});
+    job.sink().deliver(inward, header_of(Kind::offer, buffer.size(), Tag{1}),
+                       bytes_of(Offer{42, remote}));
+  }
+  EXPECT_EQ(job.links[1].copies_asked, 2);
+  EXPECT_EQ(job.links[2].copies_asked, 0);
+  job.sink().lost(job.links[2], "is gone");
+  EXPECT_FALSE(other.connected);
+}
+
+TEST(Links, WhatWaitedForADeclinedLinkGoesInOrderByThePeersChoice) {
+  ScriptedLink other;
+  ScriptedJob job;
+  job.links[1].full = true;
+  job.engine.send(1, Tag{1}, {}, false);
+  job.sink().accept({ScriptedJob::key, 1}, other);
+  job.sink().declined(job.links[1], "has no room");
+  EXPECT_FALSE(job.engine.inject(1, Tag{2}, {}));
+  job.engine.send(1, Tag{2}, {}, false);
+  EXPECT_EQ(take_posted(other).second, 1);
+  EXPECT_EQ(take_posted(other).second, 2);
+  EXPECT_FALSE(job.links[1].connected);
+}
+
 TEST(Sessions, DataForAnOldGenerationIsCountedAndDropped) {
   ScriptedJob job{{"TAGWIRE_TID_WINDOW=1K", "TAGWIRE_TID_SLOTS=1"}};
   std::vector<std::byte> room(8 << 10);

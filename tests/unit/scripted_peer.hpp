@@ -30,9 +30,19 @@ class ScriptedLink final : public Link {
                  posted.emplace_back(Posted{header, std::vector<std::byte>(length)}).payload);
     return true;
   }
+  bool get(Transfer& /*transfer*/) override {
+    ++copies_asked;
+    return false;
+  }
+  Put put(Bytes /*whole*/, Bytes /*part*/, const RemoteBuffer& /*remote*/,
+          std::uint32_t /*notice*/) override {
+    ++copies_asked;
+    return Put::refused;
+  }
   void disconnect() override { connected = false; }
 
   std::deque<Posted> posted;
+  int copies_asked = 0;
   bool full = false;
   bool connected = true;
 };

@@ -31,7 +31,7 @@
   X(registration_invalidations) \
   X(registration_evictions)     \
   X(registration_refusals)      \
-  X(verbs_posts)            \
+  X(verbs_posts)                \
   X(packets_sent)               \
   X(packets_received)           \
   X(coalesced)                  \

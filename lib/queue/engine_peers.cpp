@@ -16,8 +16,7 @@ protocol::Peer* Engine::reach(Rank rank) {
   if (rank < 0 || rank >= config_.job_size) return nullptr;
   Peer& peer = add_peer(rank);
   try {
-    attach(peer, peer.is_self ? router_.connect_to_self()
-                              : router_.connect(address_of(rank)));
+    attach(peer, peer.is_self ? router_.connect_to_self() : router_.connect(address_of(rank)));
   } catch (const Error& error) {
     service();  // It may have sent us something before it ended.
     if (peer.link == nullptr) fail_peer(peer, Errc::unreachable, error.what());

@@ -147,7 +147,8 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
   return count;
 }
 
-int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes, std::size_t size) {
+int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
+               std::size_t size) {
   const int error = books.query_port(context, port, attributes, size);
   if (const char* lower = std::getenv("TW_MAX_MESSAGE")) {
     attributes->max_msg_sz = std::min<std::size_t>(attributes->max_msg_sz, std::stoul(lower));
@@ -187,8 +188,8 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
 ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
   ibv_srq* srq = REAL(ibv_create_srq)(pd, srq_init_attr);
   const std::lock_guard lock{books.mutex};
-  books.shared[srq] = std::make_shared<WorkQueue>(
-      WorkQueue{"shared receive", srq_init_attr->attr.max_wr, false});
+  books.shared[srq] =
+      std::make_shared<WorkQueue>(WorkQueue{"shared receive", srq_init_attr->attr.max_wr, false});
   return srq;
 }
 

@@ -49,6 +49,77 @@ TEST(Alone, ConnectsMayCross) {
   }
 }
 
+/// Messages with one tag, all started at once, so that any change of order shows.
+struct Stream {
+  void send(Queue& from, std::span<const std::size_t> sizes) {
+    for (const std::size_t size : sizes) {
+      requests.push_back(from.isend(1, Tag{}, out.emplace_back(size, out.size()).data()));
+    }
+  }
+  void receive(Queue& at, std::span<const std::size_t> sizes) {
+    for (const std::size_t size : sizes) {
+      requests.push_back(at.irecv(any_source, Tag{}, in.emplace_back(size).room()));
+    }
+  }
+  void expect_intact(const BothEnds& ends) {
+    for (const Request& request : requests) {
+      ends.run_until([&] { return request.done(); });
+      EXPECT_OK(request.status());
+    }
+    for (std::size_t i = 0; i < in.size(); ++i) EXPECT_TRUE(in[i].holds(i)) << i;
+  }
+
+  std::deque<Payload> out;
+  std::deque<Payload> in;
+  std::vector<Request> requests;
+};
+
+TEST(Alone, MoreTransfersThanASendQueueHolds) {
+  const std::vector<std::size_t> sizes(150, 17 * kib);
+  const BothEnds ends;
+  Stream stream;
+  stream.send(*ends.far, sizes);
+  stream.receive(*ends.near, sizes);
+  stream.expect_intact(ends);
+}
+
+// The near end has no room, so it goes straight to ud while the far end still asks for rc.
+TEST(Alone, ADeclinedPeerMovesOnInOrder) {
+  const std::vector<std::size_t> sizes{8, 5000, 100 * kib, 8, 8};
+  for (const bool crossing : {false, true}) {
+    setenv("TAGWIRE_RC_PEERS", "0", 1);
+    auto full = queue_on("rxe0");
+    unsetenv("TAGWIRE_RC_PEERS");
+    const BothEnds ends{std::move(full), queue_on("rxe1")};
+    ends.far->connect(ends.near->address());
+    Stream inward;
+    Stream outward;
+    inward.send(*ends.far, sizes);
+    inward.receive(*ends.near, sizes);
+    if (crossing) {
+      ends.near->connect(ends.far->address());
+      outward.send(*ends.near, sizes);
+      outward.receive(*ends.far, sizes);
+    }
+    inward.expect_intact(ends);
+    outward.expect_intact(ends);
+    for (const Counter& each : ends.near->counters()) {
+      if (each.name != std::string_view{"tid_bytes_copied"}) continue;
+      EXPECT_EQ(each.value, 100 * kib) << "it did not come by ud";
+    }
+  }
+}
+
+TEST(Alone, ADeclinedPeerWithNoOtherTransportIsToldWhy) {
+  setenv("TAGWIRE_RC_PEERS", "0", 1);
+  const auto full = queue_on("rxe0");
+  unsetenv("TAGWIRE_RC_PEERS");
+  const auto asking = queue_on("rxe1");
+  const Status status = asking->send(asking->connect(full->address()), Tag{}, {});
+  EXPECT_EQ(status.error, Errc::unreachable);
+  EXPECT_NE(asking->explain(status).find("TAGWIRE_RC_PEERS"), std::string::npos);
+}
+
 // Ranks 0 and 1 meet first. The counters then tell which transport carried the others' messages.
 TEST(Connections, PeersPastTheLimitUseDatagrams) {
   constexpr std::size_t size = 200 * kib;

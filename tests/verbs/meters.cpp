@@ -26,7 +26,9 @@ void* __libc_realloc(void*, std::size_t);
 void* __libc_memalign(std::size_t, std::size_t);
 
 void* malloc(std::size_t size) { return ++allocated, __libc_malloc(size); }
-void* calloc(std::size_t count, std::size_t size) { return ++allocated, __libc_calloc(count, size); }
+void* calloc(std::size_t count, std::size_t size) {
+  return ++allocated, __libc_calloc(count, size);
+}
 void* realloc(void* old, std::size_t size) { return ++allocated, __libc_realloc(old, size); }
 void* aligned_alloc(std::size_t alignment, std::size_t size) {
   return ++allocated, __libc_memalign(alignment, size);
@@ -70,8 +72,8 @@ void with_system_calls_counted(const std::function<void()>& body) {
   std::atomic<int> listener = 0;
   const std::jthread watched{[&] {
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    listener = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER,
-                       &program);
+    listener =
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_NEW_LISTENER, &program);
     body();
   }};
   while (listener == 0) std::this_thread::yield();

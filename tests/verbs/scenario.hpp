@@ -43,6 +43,9 @@ struct BothEnds {
     EXPECT_EQ(near->connect(far->address()), other);
     EXPECT_EQ(far->connect(near->address()), other);
   }
+  /// These are not yet connected.
+  BothEnds(std::unique_ptr<Queue> its_near, std::unique_ptr<Queue> its_far)
+      : near(std::move(its_near)), far(std::move(its_far)) {}
 
   /// Never sleeps.
   template <class Ready>

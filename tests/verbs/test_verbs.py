@@ -159,6 +159,25 @@ def test_peers_past_the_limit_use_ud(outcome):
     assert_passed(outcome, 4)
 
 
+@in_guest(
+    scenario_alone(
+        "Alone.ADeclinedPeerMovesOn*", modes=["read"], env=CHECKED | {"TAGWIRE_TRANSPORTS": "rc,ud"}
+    )
+)
+def test_a_declined_peer_moves_on_in_order(outcome):
+    assert_passed(outcome, 1)
+
+
+@in_guest(scenario_alone("Alone.ADeclinedPeerWithNoOther*", modes=["read"]))
+def test_a_declined_peer_with_no_other_transport(outcome):
+    assert_passed(outcome, 1)
+
+
+@in_guest(scenario_alone("Alone.MoreTransfers*", modes=["read", "tid"]))
+def test_more_transfers_than_a_send_queue_holds(outcome):
+    assert_passed(outcome, 1)
+
+
 @in_guest(scenario_alone("Alone/KilledPeer.*", env=IMPATIENT))
 def test_a_killed_peer(outcome):
     assert_passed(outcome, 1)

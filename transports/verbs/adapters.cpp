@@ -44,7 +44,7 @@ struct Lane {
 
 /// By the bit that is set in `active_speed`: SDR, DDR, QDR, FDR10, FDR, EDR, HDR and NDR.
 constexpr std::array lanes{
-    Lane{2, 2.5, 5000ns},    Lane{4, 5, 2500ns},   Lane{8, 10, 1300ns},  Lane{10, 10, 1100ns},
+    Lane{2, 2.5, 5000ns},    Lane{4, 5, 2500ns},  Lane{8, 10, 1300ns}, Lane{10, 10, 1100ns},
     Lane{13.64, 14, 1000ns}, Lane{25, 25, 900ns}, Lane{50, 50, 900ns}, Lane{100, 100, 900ns},
 };
 /// By the bit that is set in `active_width`.

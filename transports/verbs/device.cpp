@@ -17,14 +17,10 @@ constexpr std::uint32_t most_inline = 512;
 
 unsigned flags_for(Access access) {
   switch (access) {
-    case Access::local_write:
-      return IBV_ACCESS_LOCAL_WRITE;
-    case Access::remote_read:
-      return IBV_ACCESS_REMOTE_READ;
-    case Access::remote_write:
-      return IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
-    default:
-      return 0;
+    case Access::local_write: return IBV_ACCESS_LOCAL_WRITE;
+    case Access::remote_read: return IBV_ACCESS_REMOTE_READ;
+    case Access::remote_write: return IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    default: return 0;
   }
 }
 

@@ -16,8 +16,7 @@ std::optional<Mishap> mishap_of(const ibv_async_event& event, const Port& port,
       return mishap(event.element.qp, "reports an invalid request from the peer");
     case IBV_EVENT_QP_ACCESS_ERR:
       return mishap(event.element.qp, "has refused the peer access to memory");
-    case IBV_EVENT_CQ_ERR:
-      return mishap(nullptr, "reports that a completion queue has failed");
+    case IBV_EVENT_CQ_ERR: return mishap(nullptr, "reports that a completion queue has failed");
     case IBV_EVENT_SRQ_ERR:
       return mishap(nullptr, "reports that the shared receive queue has failed");
     case IBV_EVENT_DEVICE_FATAL:
@@ -31,8 +30,7 @@ std::optional<Mishap> mishap_of(const ibv_async_event& event, const Port& port,
       if (event.element.port_num != port.number || current() == port.address) break;
       return mishap(nullptr, fmt::format("has lost its address {} or its partition {:#x}",
                                          port.address.text(), port.address.partition));
-    default:
-      break;
+    default: break;
   }
   return std::nullopt;
 }

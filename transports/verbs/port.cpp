@@ -117,8 +117,8 @@ ibv_ah_attr Port::path_to(const PortAddress& peer, const Settings& settings) con
 
 void rank(std::vector<Port>& ports) {
   std::ranges::sort(ports, {}, [](const Port& it) {
-    return std::tuple{!it.rejection.empty(), it.preference,    it.adapter.rank == 0,
-                      -it.pace.bandwidth,    it.pace.latency, -it.adapter.rank,
+    return std::tuple{!it.rejection.empty(),    it.preference,   it.adapter.rank == 0,
+                      -it.pace.bandwidth,       it.pace.latency, -it.adapter.rank,
                       std::string_view{it.name}};
   });
 }

@@ -47,7 +47,7 @@ struct Port : PortFacts {
   std::string name;  ///< Such as "mlx5_0:1".
   Adapter adapter;
   Pace pace;
-  std::string rejection;  ///< Why it cannot be used. Only if empty is the rest set.
+  std::string rejection;       ///< Why it cannot be used. Only if empty is the rest set.
   std::size_t preference = 0;  ///< Its place in TAGWIRE_DEVICES.
   std::uint8_t gid_index = 0;
   std::uint16_t partition_index = 0;

@@ -41,7 +41,7 @@ QueuePair::QueuePair(Station& station)
   attributes.port_num = device.port();
   attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
   move_to(qp_.get(), IBV_QPS_INIT, attributes,
-         IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
+          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
 }
 
 void QueuePair::join(const PortAddress& port, const Terms& peer) {
@@ -58,8 +58,8 @@ void QueuePair::join(const PortAddress& port, const Terms& peer) {
   attributes.max_dest_rd_atomic = static_cast<std::uint8_t>(terms_.reads_served);
   attributes.min_rnr_timer = encode_rnr_timer(settings.verbs_rnr_timeout);
   move_to(qp_.get(), IBV_QPS_RTR, attributes,
-         IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC |
-             IBV_QP_MIN_RNR_TIMER);
+          IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
 
   // Seven tries, each rounded up to at most twice this, still end within the peer timeout.
   attributes.timeout =
@@ -69,8 +69,8 @@ void QueuePair::join(const PortAddress& port, const Terms& peer) {
   attributes.sq_psn = terms_.first_packet;
   attributes.max_rd_atomic = static_cast<std::uint8_t>(most_reads_);
   move_to(qp_.get(), IBV_QPS_RTS, attributes,
-         IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-             IBV_QP_MAX_QP_RD_ATOMIC);
+          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
+              IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
 // Destroying it would also purge its completions, and with them buffers of the shared queue.

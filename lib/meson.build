@@ -39,14 +39,16 @@ tagwire_dep = declare_dependency(link_with: tagwire_library, include_directories
 install_subdir('../include/tagwire', install_dir: get_option('includedir'))
 
 # Modules are loaded from the library's own directory, and only when they are wanted.
+built_modules = {}
 foreach name, module : transport_modules
   if module['dependency'].found()
-    shared_module('tagwire-' + name, module['sources'],
+    built = shared_module('tagwire-' + name, module['sources'],
       dependencies: [core, module['dependency']],
       link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
       gnu_symbol_visibility: 'hidden',
       install: true,
     )
+    built_modules += {name: built}
   endif
 endforeach
 

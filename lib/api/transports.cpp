@@ -53,7 +53,8 @@ void open(Engine& engine, const JobInfo& job, const Maker& maker) {
   try {
     router.add(maker.make(engine.transport_context(), job));
   } catch (const Error& error) {
-    if (error.code() == Errc::bad_setting) throw;
+    // TAGWIRE_DEVICES need name no network interface once it has named an RDMA device.
+    if (error.code() == Errc::bad_setting && !router.has("rc") && !router.has("ud")) throw;
     router.reject(maker.name, error.what());
   }
 }

@@ -7,3 +7,6 @@ shared_module('checker', 'checker.cpp', dependencies: [ibverbs, fmt, threads])
 executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: 'optimization=1')
 executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
   include_directories: all_headers, dependencies: queue_harness, override_options: 'optimization=1')
+executable('device-tests', 'device_test.cpp',
+  objects: built_modules['verbs'].extract_all_objects(recursive: false),
+  dependencies: [wire_conformance, ibverbs, gtest_main], override_options: 'optimization=1')

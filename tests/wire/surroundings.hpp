@@ -22,6 +22,8 @@ class Surroundings final : private Sink {
     return true;
   }
   void transferred(Transfer& /*transfer*/, bool /*copied*/) override {}
+  void landed(Link& /*link*/, std::uint32_t /*notice*/) override {}
+  void declined(Link& /*link*/, std::string_view /*reason*/) override {}
   void lost(Link& /*link*/, std::string_view /*reason*/) override {}
 
   Settings settings_;

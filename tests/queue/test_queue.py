@@ -92,7 +92,8 @@ def test_huge_message(gtest_case, setting):
 @pytest.mark.parametrize("setting", ["default", "tid"])
 @pytest.mark.gtest(PROMISES, filter="ByAddress.*")
 def test_without_a_launcher(gtest_case, setting):
-    gtest_case.run(env=SETTINGS[setting])
+    # A queue that is gone looks like one on another node, which gets this long to answer.
+    gtest_case.run(env=SETTINGS[setting] | {"TAGWIRE_CONNECT_TIMEOUT": "2"})
 
 
 @pytest.mark.system
@@ -114,8 +115,8 @@ def test_c_api_in_a_job_of_one(run, c_api):
 def test_stats_are_printed_once_by_each_rank(run_job, c_api):
     lines = sorted(run_job(2, c_api, env={"TAGWIRE_STATS": "1"}).stderr.splitlines())
     busy = [line for line in lines if re.search(r" injected=[1-9]", line)]
-    assert {line.split()[2] for line in busy} == {"0:", "1:"}
-    assert len(set(lines)) == len(lines)
+    # The others are of queues that each process makes outside the job.
+    assert [line.split()[2] for line in busy] == ["0:", "1:"]
     assert all(" retransmissions=0 " in line for line in busy)
 
 

@@ -12,8 +12,8 @@ struct Door {
   void pack(std::vector<std::byte>& bytes) const;
 
   std::uint32_t number;
-  std::uint32_t
-      epoch;  ///< Random, and the Q_Key, so the device drops what is for an earlier queue.
+  /// Random, and the Q_Key, so the device drops what is for an earlier queue.
+  std::uint32_t epoch;
   PortAddress port;
 };
 

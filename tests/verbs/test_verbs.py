@@ -7,6 +7,7 @@ from guest import Command, in_guest, job
 from places import BUILD_DIR
 
 CONFORMANCE = BUILD_DIR / "tests/queue/conformance"
+MPI_TESTS = BUILD_DIR / "tests/mpi/mpi-tests"
 SCENARIOS = BUILD_DIR / "tests/verbs/scenarios"
 
 MODES = {
@@ -78,7 +79,17 @@ def test_mpi_comparison(outcome):
     assert_checked(outcome)
 
 
-@in_guest(jobs(BUILD_DIR / "tests/mpi/mpi-tests", timeout=200))
+# Each case needs a job of its own. These are the ones that lean on the transport.
+MPI_CASES = ["Truncation", "Isendrecv", "AFreedSend", "ManyMay", "MakeCommunicators"]
+
+
+@in_guest(
+    {
+        f"{mode}-{case}": command
+        for case in MPI_CASES
+        for mode, command in jobs(MPI_TESTS, f"--gtest_filter=*.{case}*").items()
+    }
+)
 def test_mpi_calls(outcome):
     assert_passed(outcome)
 

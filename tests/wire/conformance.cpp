@@ -33,7 +33,7 @@ bool readable(int descriptor, Duration within) {
 
 WireEnd::WireEnd(const WireKind& kind)
     : surroundings_(kind.settings), wire_(kind.make(surroundings_.context())) {
-  memory_.resize(capacity * (Datagram::headroom + wire_->limits().mtu));
+  memory_.resize(slots * (Datagram::headroom + wire_->limits().mtu));
   lender_.resize(capacity * wire_->limits().mtu);
   key_ = wire_->enlist(memory_);
 }
@@ -41,25 +41,30 @@ WireEnd::WireEnd(const WireKind& kind)
 void WireEnd::send(Route& route, const Sizes& sizes, bool gathered) {
   ASSERT_LE(sizes.size(), capacity);
   const std::size_t mtu = wire_->limits().mtu;
+  const Instant end = precise_now() + patience;
+  while (wire_->reap() > slots - capacity)
+    ASSERT_TRUE(precise_now() < end) << "the device is stuck";
   std::vector<Datagram> burst;
   for (const std::size_t size : sizes) {
     const std::size_t i = burst.size();
     const std::vector<std::byte> bytes = contents(i, size);
     const MutableBytes head = MutableBytes{memory_}.subspan(
-        i * (Datagram::headroom + mtu) + Datagram::headroom, gathered ? smallest : size);
+        sent_++ % slots * (Datagram::headroom + mtu) + Datagram::headroom,
+        gathered ? smallest : size);
     const MutableBytes body = MutableBytes{lender_}.subspan(i * mtu, size - head.size());
     copy_bytes(head.data(), bytes.data(), head.size());
     copy_bytes(body.data(), bytes.data() + head.size(), body.size());
     burst.push_back({head, key_, body, body.empty() ? Bytes{} : Bytes{lender_}});
   }
-  const Instant end = precise_now() + patience;
   for (std::span<const Datagram> rest = burst; !rest.empty();) {
     const std::size_t taken = wire_->send(route, rest);
     ASSERT_LE(taken, rest.size());
     rest = rest.subspan(taken);
     ASSERT_TRUE(precise_now() < end) << "the wire takes no more";
   }
-  while (wire_->reap() > 0) ASSERT_TRUE(precise_now() < end) << "the device never finishes";
+  while (gathered && wire_->reap() > 0) {
+    ASSERT_TRUE(precise_now() < end) << "the device never finishes";
+  }
 }
 
 void WireEnd::expect(const Sizes& sizes) {

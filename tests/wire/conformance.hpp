@@ -40,6 +40,10 @@ class WireEnd {
   void expect(const std::vector<std::size_t>& sizes);
 
  private:
+  /// Heads take turns, since a device need not report each one as it finishes.
+  static constexpr std::size_t slots = 2 * capacity;
+
+  std::size_t sent_ = 0;
   Surroundings surroundings_;
   std::vector<std::byte> memory_;
   std::vector<std::byte> lender_;

@@ -111,6 +111,7 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   release_signals();
 
   std::vector<char*> arguments;
+  arguments.reserve(command_.size() + 1);
   for (std::string& argument : command_) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
   execvp(command_.front().c_str(), arguments.data());

@@ -23,7 +23,7 @@ struct UdpRoute final : Route {
   }
 
   [[nodiscard]] std::string describe() const override {
-    const std::string where = "UDP address " + destination.text();
+    std::string where = "UDP address " + destination.text();
     if (last_error == 0) return where;
     return fmt::format("{} (the last send failed: {})", where, error_text(last_error));
   }

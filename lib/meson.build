@@ -20,7 +20,8 @@ core = declare_dependency(
     'protocol/credits.cpp', 'protocol/fetcher.cpp', 'protocol/outbox.cpp', 'protocol/receiver.cpp',
     'protocol/sender.cpp',
     'queue/address.cpp', 'queue/engine.cpp', 'queue/engine_arrivals.cpp', 'queue/engine_peers.cpp',
-    'queue/router.cpp', 'queue/waiter.cpp',
+    'queue/pairing.cpp', 'queue/router.cpp', 'queue/waiter.cpp',
+    'topology/choice.cpp',
     transport_sources,
     cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
@@ -51,5 +52,12 @@ foreach name, module : transport_modules
     built_modules += {name: built}
   endif
 endforeach
+
+shared_module('tagwire-topology', locator_sources,
+  dependencies: [base, hwloc],
+  link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
+  gnu_symbol_visibility: 'hidden',
+  install: true,
+)
 
 subdir('mpi')

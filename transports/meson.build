@@ -5,7 +5,8 @@ transport_sources = files(
   'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
   'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/link.cpp', 'shm/segment.cpp', 'shm/shm.cpp',
-  'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/udp.cpp',
+  'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
+  'udp/udp.cpp',
 )
 
 transport_modules = {

@@ -139,6 +139,7 @@ struct TransportContext {
   Counters& counters;
   Sink& sink;
   bool crowded = false;  ///< The processes of the node share cores.
+  std::string device{};  ///< A name from the transport's survey. Empty leaves the choice to it.
 };
 
 class Transport {

@@ -75,6 +75,12 @@ void size(Settings& settings, Text value) {
   settings.*field = parse_size(value, least, most);
 }
 
+template <auto field, std::size_t least, std::size_t most>
+void size_or_auto(Settings& settings, Text value) {
+  (settings.*field).reset();
+  if (value != "auto") settings.*field = parse_size(value, least, most);
+}
+
 template <auto field>
 void seconds(Settings& settings, Text value) {
   settings.*field = parse_seconds(value);
@@ -89,10 +95,9 @@ constexpr std::array table{
               settings.rendezvous = static_cast<Rendezvous>(parse_choice(value, names));
             }},
     Setting{"TAGWIRE_EAGER_LIMIT", "auto", "The largest message sent before it is matched.",
-            [](Settings& settings, Text value) {
-              settings.eager_limit.reset();
-              if (value != "auto") settings.eager_limit = parse_size(value, 0, 16 * mebi);
-            }},
+            size_or_auto<&Settings::eager_limit, 0, 16 * mebi>},
+    Setting{"TAGWIRE_INJECT_LIMIT", "auto", "The largest message sent without a request.",
+            size_or_auto<&Settings::inject_limit, 0, 16 * mebi>},
     Setting{"TAGWIRE_STATS", "0", "1 prints each queue's counters when it closes.",
             [](Settings& settings, Text value) {
               static constexpr std::array names{"0"sv,  "1"sv,   "off"sv,   "on"sv,
@@ -119,6 +124,8 @@ constexpr std::array table{
               settings.devices.clear();
               if (value != "auto") settings.devices = parse_list(value);
             }},
+    Setting{"TAGWIRE_RAILS", "auto", "The most devices over which a transport spreads a transfer.",
+            size_or_auto<&Settings::rails, 1, 16>},
     Setting{"TAGWIRE_UDP_PORTS", "auto", "The range of UDP ports to listen on.", parse_ports},
     Setting{"TAGWIRE_UDP_OFFLOAD", "auto", "Whether UDP uses GSO and GRO: auto or off.",
             [](Settings& settings, Text value) {

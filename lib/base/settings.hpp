@@ -29,7 +29,8 @@ struct Settings {
 
   std::vector<std::string> transports;  ///< Empty leaves the choice to the library.
   Rendezvous rendezvous{};
-  std::optional<std::size_t> eager_limit;  ///< Unset leaves it to the transport.
+  std::optional<std::size_t> eager_limit;   ///< Unset leaves it to the transport.
+  std::optional<std::size_t> inject_limit;  ///< Likewise.
   bool stats{};
   std::size_t unexpected_budget{};
   std::size_t max_unexpected{};
@@ -39,6 +40,7 @@ struct Settings {
   Duration connect_timeout{};
   Duration peer_timeout{};
   std::vector<std::string> devices;  ///< Empty leaves the choice to each transport.
+  std::optional<std::size_t> rails;
   PortRange udp_ports{};
   bool udp_offload{};
   std::size_t udp_buffer{};

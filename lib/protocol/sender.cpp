@@ -18,9 +18,10 @@ void Sender::open(Peer& peer) const {
   update_inject_limit(peer);
 }
 
-void Sender::update_inject_limit(Peer& peer) {
+void Sender::update_inject_limit(Peer& peer) const {
   const bool clear = peer.queued.empty() && !peer.failed();
-  peer.inject_below = clear ? std::min(peer.eager_limit, peer.link->limits.max_payload) + 1 : 0;
+  const std::size_t limit = std::min(peer.eager_limit, settings_.inject_limit.value_or(SIZE_MAX));
+  peer.inject_below = clear ? std::min(limit, peer.link->limits.max_payload) + 1 : 0;
 }
 
 void Sender::start(Peer& peer, Send& send) {

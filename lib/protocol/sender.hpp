@@ -67,7 +67,7 @@ class Sender {
   Send& offered(const Peer& peer, Token token) const;
   void settle(Send& send, Errc error);
   void void_offers(Peer& peer, Errc error);
-  static void update_inject_limit(Peer& peer);
+  void update_inject_limit(Peer& peer) const;
 
   const Settings& settings_;
   Operations& operations_;

@@ -4,14 +4,22 @@
 #include <string>
 #include <vector>
 
+#include "transports/device.hpp"
 #include "transports/transport.hpp"
 
 namespace tagwire {
 
 struct QueueAddress {
+  /// One transport on one device.
   struct Route {
-    std::string transport;
-    std::vector<std::byte> address;
+    /// Such as "rc on mlx5_0:1".
+    [[nodiscard]] std::string text() const;
+
+    std::string transport;  ///< Routes of one name talk to each other.
+    std::vector<std::byte> address{};
+    std::string device{};
+    Merit merit{};
+    bool spare = false;  ///< Only for peers that the others of its name do not reach.
   };
 
   /// Throws Error with Errc::bad_argument.
@@ -19,7 +27,8 @@ struct QueueAddress {
   [[nodiscard]] Address serialize() const;
 
   Identity identity;
-  std::vector<Route> routes;
+  std::vector<Route> routes;  ///< Best first.
+  bool ordered = false;       ///< The user gave that order, so scores do not change it.
 };
 
 }  // namespace tagwire

@@ -3,16 +3,38 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <optional>
 #include <string>
 
+#include "lib/queue/pairing.hpp"
 #include "transports/self/self.hpp"
 
 namespace tagwire {
+namespace {
+
+std::string offers_of(const QueueAddress& queue) {
+  std::string offers = "self";
+  for (const auto& route : queue.routes) offers += ", " + route.text();
+  return offers;
+}
+
+bool offers(const QueueAddress& queue, const std::string& transport) {
+  return std::ranges::count(queue.routes, transport, &QueueAddress::Route::transport) > 0;
+}
+
+}  // namespace
 
 Router::Router(const TransportContext& context)
-    : identity_(context.identity), self_(make_self_transport(context)) {}
+    : self_(make_self_transport(context)),
+      address_{context.identity, {}, !context.settings.transports.empty()} {}
 
-void Router::add(std::unique_ptr<Transport> transport) {
+void Router::add(std::unique_ptr<Transport> transport, QueueAddress::Route route) {
+  if (route.transport.empty()) route.transport = transport->name();
+  route.address = transport->address();
+  has_rails_ |= !route.spare && offers(address_, route.transport);
+  address_.routes.push_back(std::move(route));
+  // We must score our routes as peers do, who see the merits rounded.
+  address_ = QueueAddress::parse(address_.serialize());
   active_.push_back(transport.get());
   transports_.push_back(std::move(transport));
 }
@@ -29,37 +51,54 @@ bool Router::has(std::string_view name) const {
 void Router::destroy_transports() {
   active_.clear();
   transports_.clear();
-}
-
-QueueAddress Router::address() const {
-  QueueAddress address{identity_, {}};
-  for (const auto& transport : transports_) {
-    address.routes.push_back({std::string{transport->name()}, transport->address()});
-  }
-  return address;
+  address_.routes.clear();
 }
 
 Link& Router::connect_to_self() {
   active_.push_back(self_.get());
-  return self_->connect(identity_, {});
+  return self_->connect(address_.identity, {});
 }
 
-Link& Router::connect(const QueueAddress& peer) {
-  std::string report = "no transport reaches it";
-  for (const auto& transport : transports_) {
-    const auto route = std::find_if(peer.routes.begin(), peer.routes.end(), [&](const auto& it) {
-      return it.transport == transport->name();
-    });
+Link& Router::connect(const QueueAddress& peer) { return *open_rails(peer, 1).front().link; }
+
+std::vector<Rail> Router::rails(const QueueAddress& peer) { return open_rails(peer, SIZE_MAX); }
+
+std::vector<Rail> Router::open_rails(const QueueAddress& peer, std::size_t most) {
+  std::vector<Rail> rails;
+  std::optional<Pairing> first;
+  std::string failures;
+  for (const Pairing& pair : pairings(address_, peer)) {
+    const auto& ours = address_.routes[pair.ours];
+    const auto& theirs = peer.routes[pair.theirs];
+    if (first && (ours.transport != address_.routes[first->ours].transport || !pair.independent ||
+                  pair.same_network != first->same_network)) {
+      continue;
+    }
+    Transport& transport = *transports_[pair.ours];
     try {
-      if (route == peer.routes.end()) throw Error(Errc::unreachable, "the peer does not offer it");
-      return transport->connect(peer.identity, route->address);
+      Link& link = transport.connect(peer.identity, theirs.address);
+      rails.push_back({&link, bandwidth_between(ours, theirs), std::string{transport.name()},
+                       ours.device, theirs.device});
+      if (rails.size() == most) break;
+      first = first.value_or(pair);
     } catch (const Error& error) {
-      report += fmt::format("; {}: {}", transport->name(), error.what());
+      failures += fmt::format("; {}{}{}: {}", ours.text(), theirs.device.empty() ? "" : " to ",
+                              theirs.device, error.what());
     }
   }
-  report += rejections_ + "; the peer offers self";
-  for (const auto& route : peer.routes) report += fmt::format(", {}", route.transport);
-  throw Error(Errc::unreachable, report + " (see TAGWIRE_TRANSPORTS)");
+  if (rails.empty()) throw_unreachable(peer, std::move(failures));
+  return rails;
+}
+
+void Router::throw_unreachable(const QueueAddress& peer, std::string failures) const {
+  for (const auto& route : address_.routes) {
+    if (offers(peer, route.transport)) continue;
+    failures += fmt::format("; {}: the peer does not offer it", route.text());
+  }
+  throw Error(Errc::unreachable,
+              fmt::format("no transport reaches it{}{}; we offer {}; the peer offers {} (see "
+                          "TAGWIRE_TRANSPORTS, and tagwire-info on both nodes)",
+                          failures, rejections_, offers_of(address_), offers_of(peer)));
 }
 
 }  // namespace tagwire

@@ -1,4 +1,4 @@
-// A queue's transports, and the choice of one for each peer.
+// A queue's transports, and the choice among them for each peer.
 #pragma once
 
 #include <memory>
@@ -10,12 +10,22 @@
 
 namespace tagwire {
 
+/// A link, and what it runs on.
+struct Rail {
+  Link* link;
+  double bandwidth;  ///< Bytes a second, at the slower end.
+  std::string transport;
+  std::string device;  ///< Empty if the transport has none, or uses all.
+  std::string peer_device;
+};
+
 class Router {
  public:
   explicit Router(const TransportContext& context);
 
-  /// Transports are preferred in the order added.
-  void add(std::unique_ptr<Transport> transport);
+  /// Among equals, transports are preferred in the order added. Peers see `route`, with the
+  /// transport's address, and with its name unless it talks to those of another.
+  void add(std::unique_ptr<Transport> transport, QueueAddress::Route route = {});
   /// Notes why a transport could not be opened, for the error if no other reaches a peer.
   void reject(std::string_view name, std::string_view reason);
   void destroy_transports();
@@ -24,21 +34,31 @@ class Router {
   /// "; name: reason" for each.
   [[nodiscard]] const std::string& rejections() const { return rejections_; }
 
-  [[nodiscard]] QueueAddress address() const;
+  [[nodiscard]] const QueueAddress& address() const { return address_; }
 
-  /// Throws Error with Errc::unreachable that says why each transport failed.
+  /// Throws Error with Errc::unreachable that says what each side offers and why each failed.
   Link& connect(const QueueAddress& peer);
   Link& connect_to_self();
+
+  /// Whether rails() can ever give more than one.
+  [[nodiscard]] bool has_rails() const { return has_rails_; }
+  /// What connect() gives, then the equally good links on other devices. The peer gets the same
+  /// list. Any of them may be new, and so needs an owner before the next poll. Throws as connect().
+  std::vector<Rail> rails(const QueueAddress& peer);
 
   /// Those that can have work to do.
   [[nodiscard]] std::span<Transport* const> active() const { return active_; }
 
  private:
-  Identity identity_;
+  std::vector<Rail> open_rails(const QueueAddress& peer, std::size_t most);
+  [[noreturn]] void throw_unreachable(const QueueAddress& peer, std::string failures) const;
+
+  std::vector<Transport*> active_;
   std::unique_ptr<Transport> self_;
   std::vector<std::unique_ptr<Transport>> transports_;
-  std::vector<Transport*> active_;
+  QueueAddress address_;  ///< Has a route for each of `transports_`.
   std::string rejections_;
+  bool has_rails_ = false;
 };
 
 }  // namespace tagwire

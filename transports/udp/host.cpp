@@ -39,9 +39,8 @@ std::vector<Interface> named(const std::vector<Interface>& all,
   if (devices.empty()) return all;
   std::vector<Interface> chosen;
   for (const std::string& device : devices) {
-    std::copy_if(all.begin(), all.end(), std::back_inserter(chosen), [&](const Interface& it) {
-      return it.name == device || it.ip == Ip::parse(device);
-    });
+    std::copy_if(all.begin(), all.end(), std::back_inserter(chosen),
+                 [&](const Interface& it) { return it.goes_by(device); });
   }
   return chosen;
 }

@@ -33,6 +33,8 @@ class Host {
   explicit Host(std::span<const std::string> devices);
   Host(std::span<const std::string> devices, Surroundings surroundings);
 
+  /// Those in use, best first.
+  [[nodiscard]] std::span<const Interface> interfaces() const { return used_; }
   /// The address to bind to: the only one in use, or else a wildcard.
   [[nodiscard]] Ip local() const { return local_; }
   /// No destination's is larger.

@@ -4,6 +4,8 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
+// Only after net/if.h, whose names it would otherwise define too.
+#include <linux/if.h>
 
 #include <algorithm>
 #include <bit>
@@ -98,7 +100,8 @@ std::vector<Interface> list_interfaces() {
       std::string_view{it->ifa_name}.copy(request.ifr_name, IFNAMSIZ - 1);
       if (ioctl(asker.get(), SIOCGIFMTU, &request) != 0) continue;  // It has just gone.
       interfaces.push_back({it->ifa_name, ip, prefix_of(it->ifa_netmask),
-                            static_cast<std::size_t>(request.ifr_mtu)});
+                            static_cast<std::size_t>(request.ifr_mtu),
+                            (it->ifa_flags & IFF_LOWER_UP) != 0});
     }
   }
   return interfaces;

@@ -48,10 +48,16 @@ class SocketAddress {
 
 /// One address of an interface that is up.
 struct Interface {
+  /// Whether `text` is its name or its address.
+  [[nodiscard]] bool goes_by(const std::string& text) const {
+    return name == text || ip == Ip::parse(text);
+  }
+
   std::string name;
   Ip ip;
   std::uint8_t prefix;
   std::size_t mtu;
+  bool carrier = true;
 };
 
 /// Those whose address names one host, IPv4 first. Throws Error.

@@ -47,10 +47,10 @@ struct UdpRoute final : Route {
 
 class UdpWire final : public Wire {
  public:
-  explicit UdpWire(const Settings& settings)
-      : settings_(settings),
-        host_(settings.devices),
-        socket_(host_.local(), settings),
+  explicit UdpWire(const TransportContext& context)
+      : settings_(context.settings),
+        host_(context.device.empty() ? settings_.devices : std::vector{context.device}),
+        socket_(host_.local(), settings_),
         incoming_(socket_, host_.mtu()) {}
 
   [[nodiscard]] std::string_view name() const override { return "udp"; }
@@ -124,5 +124,5 @@ class UdpWire final : public Wire {
 }  // namespace tagwire::udp
 
 std::unique_ptr<tagwire::Wire> tagwire::make_udp_wire(const TransportContext& context) {
-  return std::make_unique<udp::UdpWire>(context.settings);
+  return std::make_unique<udp::UdpWire>(context);
 }

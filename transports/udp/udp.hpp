@@ -3,10 +3,14 @@
 
 #include <memory>
 
+#include "transports/device.hpp"
 #include "transports/transport.hpp"
 #include "transports/wire.hpp"
 
 namespace tagwire {
+
+/// Gives a device for each interface in TAGWIRE_DEVICES, or else one nameless for all.
+SurveyDevices survey_udp;
 
 /// Throws Error with the reason if there is no such interface, or no free port.
 std::unique_ptr<Wire> make_udp_wire(const TransportContext& context);

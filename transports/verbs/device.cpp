@@ -76,7 +76,7 @@ class Device::Impl final : public registration::Registrar {
 };
 
 Device::Device(const TransportContext& context)
-    : Device(context, best_of(survey(context.settings))) {}
+    : Device(context, best_of(survey(context.settings, context.device))) {}
 
 Device::Device(const TransportContext& context, const Port& port)
     : impl_(std::make_unique<Impl>(context, best_of({&port, 1}))) {}

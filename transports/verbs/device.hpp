@@ -20,7 +20,7 @@ namespace tagwire::verbs {
 /// Each transport opens its own, and one thread at a time calls it.
 class Device {
  public:
-  /// Opens the best active port that TAGWIRE_DEVICES allows. Throws Error with the reason.
+  /// Opens the context's port, or else the best that TAGWIRE_DEVICES allows. Throws Error.
   explicit Device(const TransportContext& context);
   /// Opens a port that survey() has not rejected. Throws Error.
   Device(const TransportContext& context, const Port& port);

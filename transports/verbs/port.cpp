@@ -13,12 +13,19 @@ namespace {
 
 constexpr std::uint8_t hop_limit = 64;
 
-std::string unfitness(const PortFacts& port) {
-  if (!port.trouble.empty()) return port.trouble;
-  if (port.transport != IBV_TRANSPORT_IB) return "is neither InfiniBand nor RoCE";
-  if (port.attributes.state != IBV_PORT_ACTIVE) return "is not active";
+struct Objection {
+  std::string reason;  ///< Empty if there is none.
+  std::string remedy;
+};
+
+Objection unfitness(const PortFacts& port) {
+  if (!port.trouble.empty()) return {port.trouble, "check the permissions in /dev/infiniband"};
+  if (port.transport != IBV_TRANSPORT_IB)
+    return {"is neither InfiniBand nor RoCE", "use it through ofi"};
+  if (port.attributes.state != IBV_PORT_ACTIVE)
+    return {"is not active", "check its cable, and its interface or the subnet manager"};
   if (mtu_bytes(port.attributes.active_mtu) < Wire::least_mtu) {
-    return fmt::format("has an MTU under {}", Wire::least_mtu);
+    return {fmt::format("has an MTU under {}", Wire::least_mtu), "raise the MTU"};
   }
   return {};
 }
@@ -47,16 +54,17 @@ auto drawbacks(const GidEntry& it) {
                     !is_ipv4(it.gid), it.index};
 }
 
-std::string choose_gid(Port& port, const Settings& settings) {
+Objection choose_gid(Port& port, const Settings& settings) {
   std::vector<GidEntry> gids = port.gids;
   const auto place = narrow(gids, port, settings.devices);
-  if (!place) return "is not in TAGWIRE_DEVICES";
+  if (!place) return {"is not in TAGWIRE_DEVICES", "name it there"};
   const auto wanted = settings.verbs_gid_index;
   std::erase_if(gids, [&](const GidEntry& it) {
     return wanted ? it.index != *wanted : it.index > UINT8_MAX;
   });
   if (gids.empty()) {
-    return wanted ? fmt::format("has no GID at TAGWIRE_VERBS_GID_INDEX={}", *wanted) : "has no GID";
+    if (!wanted) return {"has no GID", "give its interface an address"};
+    return {fmt::format("has no GID at TAGWIRE_VERBS_GID_INDEX={}", *wanted), "choose another"};
   }
   const GidEntry& best = *std::ranges::min_element(gids, {}, drawbacks);
   port.preference = *place;
@@ -66,7 +74,7 @@ std::string choose_gid(Port& port, const Settings& settings) {
   return {};
 }
 
-std::string choose_partition(Port& port, const Settings& settings) {
+Objection choose_partition(Port& port, const Settings& settings) {
   const auto wanted = settings.verbs_partition;
   for (const std::uint16_t membership : {full_member, std::uint16_t{0}}) {
     const auto found = std::ranges::find_if(port.partitions, [&](std::uint16_t key) {
@@ -78,8 +86,18 @@ std::string choose_partition(Port& port, const Settings& settings) {
     port.address.partition = *found;
     return {};
   }
-  return wanted ? fmt::format("is not in TAGWIRE_VERBS_PARTITION={:#x}", *wanted)
-                : "is in no partition";
+  return {wanted ? fmt::format("is not in TAGWIRE_VERBS_PARTITION={:#x}", *wanted)
+                 : "is in no partition",
+          "have the subnet manager add it"};
+}
+
+/// The same for ports that obstacle_between() does not part, limited members aside.
+std::uint32_t network_of(const PortAddress& address) {
+  Gid subnet{};
+  if (address.gid_type == IBV_GID_TYPE_IB) std::copy_n(address.gid.begin(), 8, subnet.begin());
+  return network_id(fmt::format("{} {} {} {}", static_cast<int>(address.gid_type),
+                                partition_of(address.partition), is_ipv4(address.gid),
+                                gid_text(subnet)));
 }
 
 }  // namespace
@@ -88,12 +106,19 @@ Port::Port(PortFacts facts, const Settings& settings)
     : PortFacts(std::move(facts)),
       name(number == 0 ? device : fmt::format("{}:{}", device, number)),
       adapter(adapter_of(pci_id)),
-      pace(pace_of(attributes, adapter)),
-      rejection(unfitness(*this)) {
-  if (rejection.empty()) rejection = choose_gid(*this, settings);
-  if (rejection.empty()) rejection = choose_partition(*this, settings);
+      pace(pace_of(attributes, adapter)) {
+  Objection objection = unfitness(*this);
+  if (objection.reason.empty()) objection = choose_gid(*this, settings);
+  if (objection.reason.empty()) objection = choose_partition(*this, settings);
+  rejection = std::move(objection.reason);
+  remedy = std::move(objection.remedy);
   address.lid = attributes.link_layer == IBV_LINK_LAYER_ETHERNET ? 0 : attributes.lid;
   address.mtu = attributes.active_mtu;
+}
+
+DeviceInfo Port::info() const {
+  return {name,       pci_address, {pace.bandwidth, pace.latency, {network_of(address)}},
+          preference, rejection,   remedy};
 }
 
 ibv_ah_attr Port::path_to(const PortAddress& peer, const Settings& settings) const {

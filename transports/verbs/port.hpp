@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/base/settings.hpp"
+#include "transports/device.hpp"
 #include "transports/verbs/adapters.hpp"
 #include "transports/verbs/address.hpp"
 
@@ -40,6 +41,7 @@ struct PortFacts {
 struct Port : PortFacts {
   explicit Port(PortFacts facts, const Settings& settings);
 
+  [[nodiscard]] DeviceInfo info() const;
   [[nodiscard]] bool has_atomics() const { return device_attributes.atomic_cap != IBV_ATOMIC_NONE; }
   /// With the service level, traffic class and GID. Throws Error with the reason if out of reach.
   [[nodiscard]] ibv_ah_attr path_to(const PortAddress& peer, const Settings& settings) const;
@@ -47,7 +49,8 @@ struct Port : PortFacts {
   std::string name;  ///< Such as "mlx5_0:1".
   Adapter adapter;
   Pace pace;
-  std::string rejection;       ///< Why it cannot be used. Only if empty is the rest set.
+  std::string rejection;  ///< Why it cannot be used. Only if empty is the rest set.
+  std::string remedy;
   std::size_t preference = 0;  ///< Its place in TAGWIRE_DEVICES.
   std::uint8_t gid_index = 0;
   std::uint16_t partition_index = 0;

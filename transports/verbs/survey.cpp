@@ -132,13 +132,26 @@ Context open_context(const std::string& device) {
   return context;
 }
 
-std::vector<Port> survey(const Settings& settings) {
+std::vector<Port> survey(const Settings& settings, const std::string& only) {
   std::vector<Port> ports;
   for (ibv_device* device : DeviceList{}) {
+    if (!only.empty() && only.substr(0, only.rfind(':')) != ibv_get_device_name(device)) continue;
     for (PortFacts& facts : ports_of(device)) ports.emplace_back(std::move(facts), settings);
   }
+  std::erase_if(ports, [&](const Port& it) { return !only.empty() && it.name != only; });
   rank(ports);
   return ports;
 }
 
 }  // namespace tagwire::verbs
+
+extern "C" [[gnu::visibility("default")]] tagwire::SurveyDevices tagwire_survey_verbs;
+
+void tagwire_survey_verbs(const tagwire::Settings& settings,
+                          std::vector<tagwire::DeviceInfo>& devices) {
+  for (const auto& port : tagwire::verbs::survey(settings)) devices.push_back(port.info());
+  if (!devices.empty()) return;
+  devices.push_back({.rejection = "there is no RDMA device",
+                     .remedy = "if there is an adapter, load its driver and ib_uverbs, and install "
+                               "rdma-core's provider for it"});
+}

@@ -9,7 +9,8 @@
 namespace tagwire::verbs {
 
 /// Every port of every device, the best first and the rejected last. Opens each device briefly.
-std::vector<Port> survey(const Settings& settings);
+/// With `only`, such as "mlx5_0:1", just that port.
+std::vector<Port> survey(const Settings& settings, const std::string& only = {});
 
 using Context = Owned<ibv_context, ibv_close_device>;
 /// Throws Error.

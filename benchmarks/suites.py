@@ -130,11 +130,25 @@ def lossy_udp(name: str, settings: dict[str, str]) -> Suite:
     )
 
 
+def idle(network: str) -> Suite:
+    """Shared memory beside an open network transport that has nothing to do, against it alone."""
+    both = {"TAGWIRE_TRANSPORTS": f"shm,{network}"}
+    return Suite(
+        name=f"idle-{network}",
+        ranks=2,
+        ours=Contender(f"shm,{network}", "tagwire", environment=both),
+        peers=[Contender("shm", "tagwire", environment={"TAGWIRE_TRANSPORTS": "shm"})],
+        cases=by_bytes("latency", MICROSECONDS, {8: 1 / 1.1}),
+        network=ETHERNET,
+    )
+
+
 SUITES = {
     suite.name: suite
     for suite in [
         ONE_NODE,
         UDP,
+        idle("udp"),
         # With offload the kernel passes, and so drops, up to 45 packets as one.
         lossy_udp("udp-loss", OVER_UDP),
         lossy_udp("udp-loss-single", OVER_UDP | {"TAGWIRE_UDP_OFFLOAD": "off"}),

@@ -50,6 +50,9 @@ class Namespace:
         words = self.run("cat", "/proc/net/snmp6").stdout.split()
         return counts | dict(zip(words[::2], map(int, words[1::2])))
 
+    def bytes_received(self, interface):
+        return int(self.run("cat", f"/sys/class/net/{interface}/statistics/rx_bytes").stdout)
+
     def await_traffic(self, datagrams=100, timeout=30):
         end = time.monotonic() + timeout
         while self.statistics()["UdpInDatagrams"] < datagrams:
@@ -98,6 +101,12 @@ class Hosts(list):
         self.split_batches()
         for host in self:
             host.filter(f"meta l4proto udp numgen random mod 100 < {percent} counter drop")
+
+    def add_rail(self):
+        """Joins two hosts by a further veth pair: eth1, with 10.78.0.N/24."""
+        self[0].ip(f"link add eth1 type veth peer eth1 netns {self[1].name}")
+        for i in (0, 1):
+            self[i].ip("link set eth1 up", f"address add 10.78.0.{i + 1}/24 dev eth1")
 
     def cut(self, i):
         self.switch.ip(f"link set port{i} nomaster")

@@ -8,6 +8,19 @@ executable('tagwire-run',
   install: true,
 )
 
+executable('tagwire-info',
+  'info/main.cpp', 'info/text.cpp', 'info/topology.cpp', 'info/transports.cpp',
+  cpp_args: '-DTAGWIRE_VERSION="@0@"'.format(meson.project_version()),
+  objects: tagwire_library.extract_objects('api/transports.cpp'),
+  dependencies: [core, topology, dependency('CLI11'), dependency('nlohmann_json')],
+  override_options: 'optimization=0',
+  # The modules are found by an RPATH, which unlike a RUNPATH also holds for a sanitizer's dlopen.
+  link_args: '-Wl,--disable-new-dtags',
+  build_rpath: meson.project_build_root() / 'lib',
+  install: true,
+  install_rpath: get_option('prefix') / get_option('libdir'),
+)
+
 subdir('mpicc')
 foreach name, language : wrappers
   configure_file(input: wrapper_template, output: name,

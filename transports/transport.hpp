@@ -62,6 +62,7 @@ class Link {
   struct Limits {
     std::size_t max_payload;  ///< Of one message. At least 256.
     std::size_t eager_limit;  ///< Above this a rendezvous is faster.
+    bool reads = false;  ///< It has get(). Only reports go by this, since a read may be refused.
   };
 
   explicit Link(const Limits& its_limits) : limits(its_limits) {}

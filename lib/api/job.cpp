@@ -24,9 +24,11 @@ class Job::Impl {
         })) {
     // A job within one node opens no socket, loads no module and starts no thread.
     Engine& engine = queue.impl_->engine;
-    if (exchange_addresses(neighbourhood(engine))) return;
-    open_network_transports(engine, bootstrap->info());
-    exchange_addresses(0);
+    if (!exchange_addresses(neighbourhood(engine))) {
+      open_network_transports(engine, bootstrap->info());
+      exchange_addresses(0);
+    }
+    engine.explain_transports();
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;

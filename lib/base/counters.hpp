@@ -21,6 +21,8 @@
   X(reads_refused)              \
   X(tid_sessions)               \
   X(tid_bytes_copied)           \
+  X(rail_bytes)                 \
+  X(rail_failures)              \
   X(stale_generations)          \
   X(sequence_errors)            \
   X(sleeps)                     \

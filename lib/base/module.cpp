@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <link.h>
 
 #include "tagwire/types.hpp"
 
@@ -9,9 +10,11 @@ namespace tagwire {
 
 void* module_symbol(std::string_view name, const char* symbol) {
   static const char here = 0;
-  Dl_info library{};
-  dladdr(&here, &library);
-  const std::string_view own_path = library.dli_fname;
+  Dl_info place{};
+  link_map* library = nullptr;
+  dladdr1(&here, &place, reinterpret_cast<void**>(&library), RTLD_DL_LINKMAP);
+  // A program that has this code in itself has no name here, and so finds modules by its run path.
+  const std::string_view own_path = library->l_name;
   const std::string path =
       fmt::format("{}libtagwire-{}.so", own_path.substr(0, own_path.rfind('/') + 1), name);
   void* module = dlopen(path.c_str(), RTLD_NOW);

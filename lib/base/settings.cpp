@@ -82,6 +82,13 @@ void size_or_auto(Settings& settings, Text value) {
 }
 
 template <auto field>
+void flag(Settings& settings, Text value) {
+  static constexpr std::array names{"0"sv,  "1"sv,   "off"sv,   "on"sv,
+                                    "no"sv, "yes"sv, "false"sv, "true"sv};
+  settings.*field = parse_choice(value, names) % 2 == 1;
+}
+
+template <auto field>
 void seconds(Settings& settings, Text value) {
   settings.*field = parse_seconds(value);
 }
@@ -99,11 +106,9 @@ constexpr std::array table{
     Setting{"TAGWIRE_INJECT_LIMIT", "auto", "The largest message sent without a request.",
             size_or_auto<&Settings::inject_limit, 0, 16 * mebi>},
     Setting{"TAGWIRE_STATS", "0", "1 prints each queue's counters when it closes.",
-            [](Settings& settings, Text value) {
-              static constexpr std::array names{"0"sv,  "1"sv,   "off"sv,   "on"sv,
-                                                "no"sv, "yes"sv, "false"sv, "true"sv};
-              settings.stats = parse_choice(value, names) % 2 == 1;
-            }},
+            flag<&Settings::stats>},
+    Setting{"TAGWIRE_EXPLAIN", "0", "1 prints each queue's transports and its way to each peer.",
+            flag<&Settings::explain>},
     Setting{"TAGWIRE_UNEXPECTED_BUDGET", "64M",
             "Memory for payload that arrives before its receive is posted.",
             size<&Settings::unexpected_budget, 0, mebi * mebi>},

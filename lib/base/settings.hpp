@@ -32,6 +32,7 @@ struct Settings {
   std::optional<std::size_t> eager_limit;   ///< Unset leaves it to the transport.
   std::optional<std::size_t> inject_limit;  ///< Likewise.
   bool stats{};
+  bool explain{};
   std::size_t unexpected_budget{};
   std::size_t max_unexpected{};
   std::size_t tid_window{};

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/protocol/rails.hpp"
+
 namespace tagwire::protocol {
 namespace {
 
@@ -31,7 +33,7 @@ void Fetcher::start(Peer& peer, Receive& receive, const Offer& offer, Bytes encl
   ++fetch_count_;
   receive.fetch = &fetch;
   if (exists(offer.readable) && peer.other_link == nullptr && fetch.room.contiguous() &&
-      settings_.rendezvous != Rendezvous::tid) {
+      prefers_reading(settings_, spreads(peer, length))) {
     fetch.local = {fetch.room.data(), length};
     fetch.remote = offer.readable;
     if (peer.link->get(fetch)) {
@@ -83,25 +85,46 @@ void Fetcher::grant_windows() {
 
 void Fetcher::grant(Peer& peer) {
   Fetch& fetch = *peer.ungranted.front();
-  Window window{fetch.granted, std::min(fetch.length() - fetch.granted, settings_.tid_window)};
-  std::optional<Exposure> exposure;
-  if (fetch.room.contiguous()) {
-    exposure =
-        peer.link->expose({fetch.room.data() + window.offset, window.length}, Exposure::To::writes);
-  }
-  if (exposure) window.writable = exposure->remote;
-  Session& session = session_pool_.make(fetch, window);
-  session.exposure = exposure;
-  session.id = sessions_.insert(session);
+  const auto [track, length] = next_window(
+      peer, fetch.length(), std::min(fetch.length() - fetch.granted, settings_.tid_window));
+  Session& session = session_pool_.make(fetch, Window{fetch.granted, length});
   peer.sessions.push_back(session);
   ++peer.session_count;
-  counters_.add(Count::tid_sessions);
-  fetch.granted += window.length;
+  fetch.granted += length;
   if (fetch.granted == fetch.length()) {
     peer.ungranted.remove(fetch);
     peer.under_way.push_back(fetch);
   }
-  outbox_.notify(peer, header_of(Kind::grant, 0, fetch.token, session.id), bytes_of(window));
+  open(session, *track);
+}
+
+void Fetcher::open(Session& session, Track& track) {
+  Fetch& fetch = *session.fetch;
+  Window& window = session.window;
+  if (fetch.room.contiguous()) {
+    session.exposure = track.link->expose({fetch.room.data() + window.offset, window.length},
+                                          Exposure::To::writes);
+  }
+  window.writable = session.exposure ? session.exposure->remote : nowhere;
+  session.track = &track;
+  session.id = sessions_.insert(session);
+  counters_.add(Count::tid_sessions);
+  outbox_.notify_by(track, *fetch.peer, header_of(Kind::grant, 0, fetch.token, session.id),
+                    bytes_of(window));
+}
+
+void Fetcher::revoke(Session& session) {
+  if (session.exposure) session.track->link->conceal(*session.exposure);
+  sessions_.erase(session.id);
+}
+
+void Fetcher::leave(Peer& peer, const Track& track) {
+  peer.sessions.for_each([&](Session& session) {
+    if (session.track != &track) return;
+    revoke(session);
+    session.next_offset = session.arrived = 0;
+    open(session, peer);
+  });
 }
 
 Session* Fetcher::find(const Peer& peer, SessionId id) {
@@ -139,6 +162,7 @@ void Fetcher::on_filled(Session& session) {
   Fetch& fetch = *session.fetch;
   Peer& peer = *fetch.peer;
   fetch.arrived += session.window.length;
+  if (session.track != &peer) counters_.add(Count::rail_bytes, session.window.length);
   close(session);
   if (fetch.arrived == fetch.length()) finish(fetch);
   get_in_line(peer);
@@ -146,9 +170,8 @@ void Fetcher::on_filled(Session& session) {
 }
 
 void Fetcher::close(Session& session) {
-  if (session.exposure) session.fetch->peer->link->conceal(*session.exposure);
+  revoke(session);
   --session.fetch->peer->session_count;
-  sessions_.erase(session.id);
   session.unlink();
   session_pool_.recycle(session);
 }

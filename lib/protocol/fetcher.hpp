@@ -29,6 +29,7 @@ struct Session : Hook<> {
 
   Fetch* fetch;
   Window window;
+  Track* track = nullptr;
   std::optional<Exposure> exposure;
   SessionId id = 0;
   std::size_t next_offset = 0;
@@ -48,6 +49,8 @@ class Fetcher {
   void on_transferred(Transfer& transfer, bool copied);
   void on_data(Peer& peer, const Header& header, Bytes payload);
   void on_landed(Peer& peer, SessionId id);
+  /// Grants anew, by the first link, the windows of one that has been disconnected.
+  void leave(Peer& peer, const Track& track);
   /// Fails every fetch from a peer whose link has been disconnected.
   void abandon(Peer& peer);
 
@@ -58,6 +61,9 @@ class Fetcher {
   void get_in_line(Peer& peer);
   void grant_windows();
   void grant(Peer& peer);
+  void open(Session& session, Track& track);
+  /// Makes the session's id and key void.
+  void revoke(Session& session);
   /// Null, and counted, if the session is over.
   Session* find(const Peer& peer, SessionId id);
   void on_filled(Session& session);

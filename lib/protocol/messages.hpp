@@ -26,6 +26,7 @@ enum class Kind : std::uint8_t {
   credit,     //  bytes
   full,       //
   goodbye,    //
+  derailed,   //
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;
@@ -50,6 +51,9 @@ struct Offer {
 
 /// A synchronous send up to this size travels with its offer, which saves a round trip.
 inline constexpr std::size_t max_offer_data = 32;
+
+/// Smaller messages gain less from a further rail than their grants cost.
+inline constexpr std::size_t least_spread = 256 << 10;
 
 struct Window {
   std::uint64_t offset;

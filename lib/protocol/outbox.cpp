@@ -2,8 +2,9 @@
 
 namespace tagwire::protocol {
 
-void Outbox::notify(Peer& peer, const Header& header, Bytes payload, Operation* then_complete) {
-  if (peer.failed() || (peer.notices.empty() && peer.link->inject(header, payload))) {
+void Outbox::notify_by(Track& track, Peer& peer, const Header& header, Bytes payload,
+                       Operation* then_complete) {
+  if (peer.failed() || (track.notices.empty() && track.link->inject(header, payload))) {
     if (then_complete != nullptr) operations_.complete(*then_complete);
     return;
   }
@@ -12,22 +13,26 @@ void Outbox::notify(Peer& peer, const Header& header, Bytes payload, Operation* 
   notice.size = payload.size();
   copy_bytes(notice.payload.data(), payload.data(), payload.size());
   notice.then_complete = then_complete;
-  peer.notices.push_back(notice);
+  track.notices.push_back(notice);
   mark_backlogged(peer);
 }
 
-bool Outbox::flush(Peer& peer) {
+bool Outbox::flush(Track& track) {
   bool posted = false;
-  while (Notice* notice = peer.notices.front()) {
-    if (!peer.link->inject(notice->header, {notice->payload.data(), notice->size})) break;
+  while (Notice* notice = track.notices.front()) {
+    if (!track.link->inject(notice->header, {notice->payload.data(), notice->size})) break;
     retire(*notice);
     posted = true;
   }
   return posted;
 }
 
+void Outbox::drop(Track& track) {
+  while (Notice* notice = track.notices.front()) retire(*notice);
+}
+
 void Outbox::abandon(Peer& peer) {
-  while (Notice* notice = peer.notices.front()) retire(*notice);
+  peer.for_each_track([&](Track& track) { drop(track); });
   backlogged_.remove(peer);
 }
 

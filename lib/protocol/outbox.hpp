@@ -26,10 +26,15 @@ class Outbox {
   /// Posts now or later, in order with other notices but ahead of waiting sends. `then_complete`
   /// completes once the link has the notice, so that the peer never depends on our next call.
   void notify(Peer& peer, const Header& header, Bytes payload = {},
-              Operation* then_complete = nullptr);
+              Operation* then_complete = nullptr) {
+    notify_by(peer, peer, header, payload, then_complete);
+  }
+  void notify_by(Track& track, Peer& peer, const Header& header, Bytes payload,
+                 Operation* then_complete = nullptr);
 
   /// Posts waiting notices; returns whether any went.
-  bool flush(Peer& peer);
+  bool flush(Track& track);
+  void drop(Track& track);
   /// Drops the notices of a peer that has failed.
   void abandon(Peer& peer);
 

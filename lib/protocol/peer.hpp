@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 
 #include "lib/base/cursor.hpp"
 #include "lib/base/list.hpp"
@@ -30,23 +31,46 @@ struct Assembly {
   [[nodiscard]] bool active() const { return arrived < length; }
 };
 
-struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot> {
+/// One of a peer's links, and what waits for room in it.
+struct Track {
+  [[nodiscard]] bool idle() const { return notices.empty() && windows.empty(); }
+
+  Link* link = nullptr;
+  List<Notice> notices;   ///< Outbox's.
+  List<Filling> windows;  ///< Sender's.
+};
+
+/// A further link: a rail, or the peer's own first choice if that differs from ours.
+struct Siding : Track {
+  double share = 0;  ///< Of the bytes that we grant. Zero unless we have opened it as a rail.
+  double due = 0;    ///< How many bytes it is behind that share.
+};
+
+enum class Rails : std::uint8_t { unopened, opened, failed };
+
+/// Its own track carries all that we send in order. That link is null only if failed().
+struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Track {
   explicit Peer(Rank its_rank) : rank(its_rank) {}
 
   [[nodiscard]] bool failed() const { return failure != Errc::ok; }
 
+  template <class Visit>
+  void for_each_track(const Visit& visit) {
+    visit(static_cast<Track&>(*this));
+    for (Siding& siding : sidings) visit(siding);
+  }
+
   Rank rank;
   bool is_self = false;
-  Link* link = nullptr;  ///< Null only if failed().
-  /// The peer's own choice, if it differs. Keys that come by it mean nothing to `link`.
-  Link* other_link = nullptr;
+  bool leaving = false;  ///< It will post no more sends or receives.
+  Rails rails = Rails::unopened;
+  Errc failure = Errc::ok;
 
   // Sender
   std::size_t inject_below = 0;  ///< Zero while earlier sends wait, which must not be overtaken.
   std::size_t eager_limit = 0;
   List<Send> queued;
   List<Send> offered;
-  List<Filling> windows;
   bool goodbye_owed = false;
 
   // Credits
@@ -54,9 +78,6 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot> {
   std::int64_t allowance = 0;  ///< The peer's credit with us, counting what has arrived.
   std::int64_t refill_to = 0;
   bool budget_full = false;  ///< The peer has said that no credit is coming for now.
-
-  // Outbox
-  List<Notice> notices;
 
   // Receiver
   Assembly assembly;
@@ -68,8 +89,9 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot> {
   std::size_t session_count = 0;
 
   // Engine
-  bool leaving = false;  ///< It will post no more sends or receives.
-  Errc failure = Errc::ok;
+  std::forward_list<Siding> sidings;
+  /// The siding by which its envelopes come, if any. Keys in them mean nothing to `link`.
+  Link* other_link = nullptr;
 };
 
 }  // namespace tagwire::protocol

@@ -41,9 +41,19 @@ bool Sender::flush(Peer& peer) {
   while (steps < steps_per_turn && !peer.queued.empty() && advance(peer, *peer.queued.front())) {
     ++steps;
   }
-  const int last_step = steps + steps_per_turn;
-  while (steps < last_step && !peer.windows.empty() && fill(peer, *peer.windows.front())) ++steps;
-  if (steps > 0) peer.link->flush();
+  if ((!peer.windows.empty() && fill_windows(peer)) || steps > 0) {
+    peer.link->flush();
+    posted = true;
+  }
+  bool sidings_idle = true;
+  for (Siding& siding : peer.sidings) {
+    posted |= outbox_.flush(siding);
+    if (fill_windows(siding)) {
+      siding.link->flush();
+      posted = true;
+    }
+    sidings_idle &= siding.idle();
+  }
 
   if (peer.goodbye_owed && peer.queued.empty()) {
     peer.goodbye_owed = false;
@@ -51,12 +61,21 @@ bool Sender::flush(Peer& peer) {
     posted = true;
   }
   update_inject_limit(peer);
-  if (peer.notices.empty() && peer.queued.empty() && peer.windows.empty()) {
+  if (peer.idle() && peer.queued.empty() && sidings_idle) {
     outbox_.backlogged().remove(peer);
   } else {
     outbox_.mark_backlogged(peer);
   }
-  return posted || steps > 0;
+  return posted;
+}
+
+bool Sender::fill_windows(Track& track) {
+  int steps = 0;
+  while (steps < steps_per_turn && !track.windows.empty() &&
+         fill(*track.link, *track.windows.front())) {
+    ++steps;
+  }
+  return steps > 0;
 }
 
 bool Sender::advance(Peer& peer, Send& send) {
@@ -112,7 +131,7 @@ bool Sender::post_offer(Peer& peer, Send& send) {
   return true;
 }
 
-void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
+void Sender::on_grant(Peer& peer, Track& track, const Header& header, Bytes payload) {
   Send& send = offered(peer, header.first);
   auto window = take<Window>(payload);
   const std::size_t length = send.payload.size();
@@ -120,40 +139,48 @@ void Sender::on_grant(Peer& peer, const Header& header, Bytes payload) {
       window->offset > length - window->length || send.open_windows == max_sessions) {
     throw Violation{"a window outside the message"};
   }
-  if (peer.other_link != nullptr) window->writable = nowhere;
   ++send.open_windows;
   send.lent = true;
-  peer.windows.push_back(fillings_.make(send, static_cast<SessionId>(header.second), *window));
+  track.windows.push_back(fillings_.make(send, static_cast<SessionId>(header.second), *window));
   flush(peer);
 }
 
-bool Sender::fill(Peer& peer, Filling& filling) {
+bool Sender::fill(Link& link, Filling& filling) {
   Window& window = filling.window;
   Cursor& payload = filling.send->payload;
   std::size_t part = window.length - filling.posted;
   if (exists(window.writable) && payload.contiguous()) {
     const Bytes whole{payload.data(), payload.size()};
     const Link::Put put =
-        peer.link->put(whole, whole.subspan(window.offset, part), window.writable, filling.session);
+        link.put(whole, whole.subspan(window.offset, part), window.writable, filling.session);
     if (put == Link::Put::again) return false;
     if (put == Link::Put::refused) {
       window.writable = nowhere;
       return true;
     }
   } else {
-    part = std::min(part, peer.link->limits.max_payload);
-    if (!peer.link->lend(header_of(Kind::data, 0, filling.session, filling.posted), payload,
-                         window.offset + filling.posted, part)) {
+    part = std::min(part, link.limits.max_payload);
+    if (!link.lend(header_of(Kind::data, 0, filling.session, filling.posted), payload,
+                   window.offset + filling.posted, part)) {
       return false;
     }
   }
   filling.posted += part;
-  if (filling.posted == filling.window.length) {
-    --filling.send->open_windows;
-    filling.unlink();
-    fillings_.recycle(filling);
-  }
+  if (filling.posted == filling.window.length) retire(filling);
   return true;
+}
+
+void Sender::retire(Filling& filling) {
+  --filling.send->open_windows;
+  filling.unlink();
+  fillings_.recycle(filling);
+}
+
+void Sender::leave(Peer& peer, Track& track) {
+  while (Filling* filling = track.windows.front()) retire(*filling);
+  peer.offered.for_each([&](Send& send) {
+    if (send.lent) track.link->recall(send.payload);
+  });
 }
 
 void Sender::cancel(Send& send) {
@@ -195,7 +222,9 @@ void Sender::abandon(Peer& peer) {
 }
 
 void Sender::void_offers(Peer& peer, Errc error) {
-  while (Filling* filling = peer.windows.pop_front()) fillings_.recycle(*filling);
+  peer.for_each_track([&](Track& track) {
+    while (Filling* filling = track.windows.front()) retire(*filling);
+  });
   while (Send* send = peer.offered.front()) {
     const bool withdrawn = send->stage == Stage::withdrawing && error == Errc::peer_closed;
     settle(*send, withdrawn ? Errc::cancelled : error);
@@ -211,7 +240,9 @@ Send& Sender::offered(const Peer& peer, Token token) const {
 void Sender::settle(Send& send, Errc error) {
   if (send.stage >= Stage::offered) offers_.erase(send.token);
   if (send.exposure) send.peer->link->conceal(*send.exposure);
-  if (send.lent) send.peer->link->recall(send.payload);
+  if (send.lent) {
+    send.peer->for_each_track([&](Track& track) { track.link->recall(send.payload); });
+  }
   send.unlink();
   if (error == Errc::ok) return operations_.complete(send);
   operations_.fail(send, error, send.peer->rank);

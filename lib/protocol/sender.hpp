@@ -46,11 +46,14 @@ class Sender {
   /// Posts what waits for the peer's link, as far as it goes; returns whether anything went.
   bool flush(Peer& peer);
 
-  void on_grant(Peer& peer, const Header& header, Bytes payload);
+  /// The window is filled by the `track` that its grant came by.
+  void on_grant(Peer& peer, Track& track, const Header& header, Bytes payload);
   void on_finished(Peer& peer, Token token);
   void on_withdrawn(Peer& peer, Token token);
   /// The peer will match nothing more, so offers to it are void.
   void on_goodbye(Peer& peer);
+  /// Forgets the windows of a link that has been disconnected.
+  void leave(Peer& peer, Track& track);
   /// Fails every send to a peer that has failed.
   void abandon(Peer& peer);
 
@@ -61,7 +64,10 @@ class Sender {
   bool advance(Peer& peer, Send& send);
   bool post_eager(Peer& peer, Send& send);
   bool post_offer(Peer& peer, Send& send);
-  bool fill(Peer& peer, Filling& filling);
+  bool fill(Link& link, Filling& filling);
+  /// Returns whether anything went.
+  bool fill_windows(Track& track);
+  void retire(Filling& filling);
 
   /// The offer that the peer names; throws Violation if there is none.
   Send& offered(const Peer& peer, Token token) const;

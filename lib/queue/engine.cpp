@@ -114,10 +114,12 @@ bool Engine::flush_backlog() {
 bool Engine::service() {
   bool happened = false;
   for (Transport* transport : router_.active()) happened |= transport->service();
+  explain_new_peers();
   return happened;
 }
 
 void Engine::begin_closing() {
+  explain_new_peers();
   closing_ = true;
   all_well_ = false;
   posted_.for_each([&](match::Posted& receive) { cancel(static_cast<Receive&>(receive)); });

@@ -100,6 +100,8 @@ class Engine final : Sink {
   void shut_down();
 
   [[nodiscard]] std::string explain(const Status& status) const;
+  /// Prints the open and the rejected transports, if TAGWIRE_EXPLAIN asks for that.
+  void explain_transports() const;
 
  private:
   using Peer = protocol::Peer;
@@ -128,13 +130,28 @@ class Engine final : Sink {
   void declined(Link& link, std::string_view reason) override;
   void lost(Link& link, std::string_view reason) override;
 
+  // engine_rails.cpp
+  /// Gives `link` its owner, and a siding unless it has a track already.
+  static protocol::Siding& siding_for(Peer& peer, Link& link);
+  void open_rails(Peer& peer);
+  void on_siding_lost(Peer& peer, std::string_view reason);
+  /// Ends all rails to the peer, and moves their windows to the first link.
+  void derail(Peer& peer, std::string_view reason);
+  void report_failed_rails(const Peer& peer);
+
+  // engine_explain.cpp
+  void explain_new_peers();
+  void explain_way(const Peer& peer, std::span<const Rail> rails) const;
+
   // engine_arrivals.cpp
+  /// For a link that is not the first, or a peer that has failed. False if the message is void.
+  static bool admit_aside(Peer& peer, Link& link, const Header& header);
   bool deliver(Link& link, const Header& header, Bytes payload) override;
   void transferred(Transfer& transfer, bool copied) override;
   void landed(Link& link, std::uint32_t notice) override;
   void on_violation(Peer& peer, const protocol::Violation& violation);
   bool on_eager(Peer& peer, const Header& header, Bytes payload);
-  void on_other(Peer& peer, const Header& header, Bytes payload);
+  void on_other(Peer& peer, Link& link, const Header& header, Bytes payload);
   void on_offer(Peer& peer, const Header& header, Bytes payload);
   void on_withdraw(Peer& peer, const Header& header, Bytes payload);
   /// False if the peer has been cut off for passing TAGWIRE_MAX_UNEXPECTED.
@@ -151,12 +168,14 @@ class Engine final : Sink {
   match::PostedQueue posted_;
   match::UnexpectedQueue unexpected_;
 
-  std::vector<std::unique_ptr<Peer>> peers_;  ///< By rank; null until first used.
-  std::map<Identity, Rank> strangers_;        ///< Peers outside the job.
-  std::map<Rank, Address> given_addresses_;   ///< To connect(), in case a link is declined.
-  std::map<Rank, std::string> reasons_;       ///< Why each failed peer did.
-  std::deque<Rank> untold_failures_;          ///< For the next receives from any source.
-  bool all_well_ = true;                      ///< No peer has left or failed, nor are we closing.
+  std::vector<std::unique_ptr<Peer>> peers_;   ///< By rank; null until first used.
+  std::map<Identity, Rank> strangers_;         ///< Peers outside the job.
+  std::map<Rank, Address> given_addresses_;    ///< To connect(), in case a link is declined.
+  std::map<Rank, std::string> reasons_;        ///< Why each failed peer did.
+  std::map<Rank, std::string> rail_troubles_;  ///< Not yet reported.
+  std::vector<Rank> unexplained_;              ///< New peers, for TAGWIRE_EXPLAIN.
+  std::deque<Rank> untold_failures_;           ///< For the next receives from any source.
+  bool all_well_ = true;                       ///< No peer has left or failed, nor are we closing.
   bool closing_ = false;
   bool said_goodbye_ = false;
 

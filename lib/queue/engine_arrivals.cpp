@@ -34,27 +34,38 @@ inline bool Engine::on_eager(Peer& peer, const Header& header, Bytes payload) {
   return true;
 }
 
+bool Engine::admit_aside(Peer& peer, Link& link, const Header& header) {
+  if (peer.failed()) {
+    link.disconnect();
+    return false;
+  }
+  const Kind kind = protocol::kind_of(header);
+  if (kind != Kind::grant && kind != Kind::data) peer.other_link = &link;
+  return true;
+}
+
 bool Engine::deliver(Link& link, const Header& header, Bytes payload) {
   Peer& peer = *static_cast<Peer*>(link.owner);
-  if (peer.failed()) [[unlikely]] {
-    link.disconnect();
-    return true;
+  if (peer.failed() || &link != peer.link) [[unlikely]] {
+    if (!admit_aside(peer, link, header)) return true;
   }
   try {
     if (protocol::kind_of(header) == Kind::eager) [[likely]]
       return on_eager(peer, header, payload);
-    on_other(peer, header, payload);
+    on_other(peer, link, header, payload);
   } catch (const Violation& violation) {
     on_violation(peer, violation);
   }
   return !posted_.empty() || protocol::kind_of(header) != Kind::fragment || peer.assembly.active();
 }
 
-void Engine::on_other(Peer& peer, const Header& header, Bytes payload) {
+void Engine::on_other(Peer& peer, Link& link, const Header& header, Bytes payload) {
   switch (protocol::kind_of(header)) {
     case Kind::fragment: return receiver_.on_fragment(peer, payload);
     case Kind::offer: return on_offer(peer, header, payload);
-    case Kind::grant: return sender_.on_grant(peer, header, payload);
+    case Kind::grant:
+      if (&link == peer.link) return sender_.on_grant(peer, peer, header, payload);
+      return sender_.on_grant(peer, siding_for(peer, link), header, payload);
     case Kind::data: return fetcher_.on_data(peer, header, payload);
     case Kind::finished: return sender_.on_finished(peer, header.first);
     case Kind::withdraw: return on_withdraw(peer, header, payload);
@@ -62,6 +73,7 @@ void Engine::on_other(Peer& peer, const Header& header, Bytes payload) {
     case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
     case Kind::full: peer.budget_full = true; return;
     case Kind::goodbye: return on_goodbye(peer);
+    case Kind::derailed: return derail(peer, "it has given them up");
     default: throw Violation{"a message of an unknown kind"};
   }
 }
@@ -72,6 +84,7 @@ void Engine::on_offer(Peer& peer, const Header& header, Bytes payload) {
   if (!offer || payload.size() > protocol::max_offer_data || peer.assembly.active()) {
     throw Violation{"a malformed offer"};
   }
+  if (length >= protocol::least_spread && router_.has_rails()) open_rails(peer);
   const match::Envelope envelope = envelope_of(peer, header);
   if (auto* receive = static_cast<Receive*>(posted_.take(envelope))) {
     receive->matched(envelope, length);

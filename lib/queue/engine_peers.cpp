@@ -69,12 +69,15 @@ void Engine::accept(const Identity& identity, Link& link) {
 void Engine::attach(Peer& peer, Link& link) {
   link.owner = &peer;
   if (peer.failed()) return link.disconnect();
-  // If the two sides chose different transports, each sends on the link that it had first.
+  if (peer.link == &link) return;
+  // It is a rail, or the two sides chose differently. Each sends on the link that it had first.
   if (peer.link != nullptr) {
-    if (peer.link != &link) peer.other_link = &link;
+    if (peer.rails == protocol::Rails::failed) return link.disconnect();
+    siding_for(peer, link);
     return;
   }
   peer.link = &link;
+  if (config_.settings.explain && !peer.is_self) unexplained_.push_back(peer.rank);
   sender_.open(peer);
   if (said_goodbye_) sender_.say_goodbye(peer);
 }
@@ -88,24 +91,33 @@ void Engine::on_goodbye(Peer& peer) {
 
 // The link has taken no post, so all that is for the peer still waits, in order. Its transport
 // refuses that peer from now on, so the router goes on to the next, as the peer's own does.
-void Engine::declined(Link& link, std::string_view /*reason*/) {
+void Engine::declined(Link& link, std::string_view reason) {
   Peer& peer = *static_cast<Peer*>(link.owner);
   link.disconnect();
-  if (peer.other_link == &link) peer.other_link = nullptr;
-  if (peer.failed() || peer.link != &link) return;
+  if (peer.failed()) return;
+  if (peer.link != &link) {
+    if (siding_for(peer, link).share > 0) return on_siding_lost(peer, reason);
+    peer.sidings.remove_if([&](const protocol::Siding& it) { return it.link == &link; });
+    return;
+  }
   try {
-    peer.link = peer.other_link != nullptr ? std::exchange(peer.other_link, nullptr)
-                                           : &router_.connect(address_of(peer.rank));
+    peer.link =
+        peer.sidings.empty() ? &router_.connect(address_of(peer.rank)) : peer.sidings.front().link;
   } catch (const Error& error) {
     return fail_peer(peer, Errc::unreachable, error.what());
   }
+  // Nothing waits in a siding: no offer has gone out to be granted, and none has come by `link`.
+  if (!peer.sidings.empty()) peer.sidings.pop_front();
+  peer.other_link = nullptr;
   peer.link->owner = &peer;
+  if (config_.settings.explain) unexplained_.push_back(peer.rank);
   sender_.open(peer);
 }
 
 void Engine::lost(Link& link, std::string_view reason) {
   Peer& peer = *static_cast<Peer*>(link.owner);
   link.disconnect();
+  if (&link != peer.link && &link != peer.other_link) return on_siding_lost(peer, reason);
   fail_peer(peer, peer.leaving ? Errc::peer_closed : Errc::peer_failed, std::string{reason});
 }
 
@@ -115,9 +127,9 @@ void Engine::fail_peer(Peer& peer, Errc error, std::string reason) {
   reasons_[peer.rank] = std::move(reason);
   all_well_ = false;
   // First the link, so that nothing writes to a buffer that has gone back to the user.
-  for (Link* link : {peer.link, peer.other_link}) {
-    if (link != nullptr) link->disconnect();
-  }
+  peer.for_each_track([](protocol::Track& track) {
+    if (track.link != nullptr) track.link->disconnect();
+  });
   sender_.abandon(peer);
   receiver_.abandon(peer);
   fetcher_.abandon(peer);

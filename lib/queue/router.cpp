@@ -59,11 +59,9 @@ Link& Router::connect_to_self() {
   return self_->connect(address_.identity, {});
 }
 
-Link& Router::connect(const QueueAddress& peer) { return *open_rails(peer, 1).front().link; }
+Link& Router::connect(const QueueAddress& peer) { return *rails(peer, 1).front().link; }
 
-std::vector<Rail> Router::rails(const QueueAddress& peer) { return open_rails(peer, SIZE_MAX); }
-
-std::vector<Rail> Router::open_rails(const QueueAddress& peer, std::size_t most) {
+std::vector<Rail> Router::rails(const QueueAddress& peer, std::size_t most) {
   std::vector<Rail> rails;
   std::optional<Pairing> first;
   std::string failures;

@@ -44,13 +44,12 @@ class Router {
   [[nodiscard]] bool has_rails() const { return has_rails_; }
   /// What connect() gives, then the equally good links on other devices. The peer gets the same
   /// list. Any of them may be new, and so needs an owner before the next poll. Throws as connect().
-  std::vector<Rail> rails(const QueueAddress& peer);
+  std::vector<Rail> rails(const QueueAddress& peer, std::size_t most = SIZE_MAX);
 
   /// Those that can have work to do.
   [[nodiscard]] std::span<Transport* const> active() const { return active_; }
 
  private:
-  std::vector<Rail> open_rails(const QueueAddress& peer, std::size_t most);
   [[noreturn]] void throw_unreachable(const QueueAddress& peer, std::string failures) const;
 
   std::vector<Transport*> active_;

@@ -76,6 +76,14 @@ Placement::Placement(std::size_t ranks, bool bind) : topology_(discover_cores())
   if (crowded_ || !bind) cores_.clear();
 }
 
+std::string Placement::cpuset_of(std::size_t local_rank) const {
+  if (cores_.empty()) return {};
+  const hwloc_bitmap_s* core = cores_[local_rank].get();
+  std::string text(hwloc_bitmap_list_snprintf(nullptr, 0, core), '\0');
+  hwloc_bitmap_list_snprintf(text.data(), text.size() + 1, core);
+  return text;
+}
+
 bool Placement::bind(std::size_t local_rank) const {
   return cores_.empty() ||
          hwloc_set_cpubind(topology_.get(), cores_[local_rank].get(), HWLOC_CPUBIND_THREAD) == 0;

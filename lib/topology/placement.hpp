@@ -22,6 +22,9 @@ class Placement {
   /// Whether the ranks outnumber the cores that they have to themselves.
   [[nodiscard]] bool crowded() const { return crowded_; }
 
+  /// The processors of `local_rank`, such as "2-3"; empty if ranks are not bound.
+  [[nodiscard]] std::string cpuset_of(std::size_t local_rank) const;
+
   /// Binds the calling thread where `local_rank` belongs. On failure errno has the cause.
   [[nodiscard]] bool bind(std::size_t local_rank) const;
 

@@ -36,6 +36,27 @@ TEST(Network, Exchange) {
   EXPECT_GT(counter("packets_sent"), 0U);
 }
 
+TEST(Network, OneTransferOf32MiB) {
+  if (me() == 0) {
+    EXPECT_TRUE(succeeded(queue().send(1, Tag{}, Payload{32 * mib, 1}.data())));
+    return;
+  }
+  Payload in{32 * mib};
+  EXPECT_TRUE(succeeded(queue().recv(0, Tag{}, in.room())));
+  EXPECT_TRUE(in.holds(1));
+}
+
+TEST(Network, ExchangeUntilARailFails) {
+  constexpr Tag last{1};
+  for (std::uint64_t round = 0;; ++round) {
+    const bool enough = counter("rail_failures") > 0;
+    if (swap(4 * mib, round, enough ? last : Tag{}) == last || enough) break;
+  }
+  swap(4 * mib, 0);
+  EXPECT_GT(counter("rail_bytes"), 0U);
+  EXPECT_EQ(counter("rail_failures"), 1U);
+}
+
 TEST(Network, ExchangeMeetsCongestionMarks) {
   for (std::uint64_t round = 0; round < 8; ++round) swap(large, round);
   EXPECT_GT(counter("congestion_marks"), 0U);

@@ -209,3 +209,38 @@ def test_a_stock_socket_buffer_never_overflows(network, play, offload):
     hosts = network(2)
     play(hosts, "Exchange", env={"TAGWIRE_UDP_BUFFER": "212992", "TAGWIRE_UDP_OFFLOAD": offload})
     assert [host.statistics()["UdpRcvbufErrors"] for host in hosts] == [0, 0]
+
+
+TWO_RAILS = {"TAGWIRE_DEVICES": "eth0,eth1"}
+
+
+@pytest.mark.parametrize("rails, shares", [("auto", [0.5, 0.5]), ("1", [1, 0])])
+def test_a_transfer_puts_bytes_on_both_rails(network, play, rails, shares):
+    hosts = network(2)
+    hosts.add_rail()
+    settings = TWO_RAILS | {"TAGWIRE_RAILS": rails, "TAGWIRE_EXPLAIN": "1"}
+    output = play(hosts, "OneTransferOf32MiB", env=settings)
+    received = [hosts[1].bytes_received(name) / (32 << 20) for name in ("eth0", "eth1")]
+    assert received == pytest.approx(shares, rel=0.3, abs=0.01)
+    assert ("by udp on eth0 to eth0 and udp on eth1 to eth1" in output) == (rails == "auto")
+
+
+def test_conformance_over_two_rails(network, build_dir):
+    hosts = network(2)
+    hosts.add_rail()
+    command = [build_dir / "tests/queue/conformance", "--scale-down=4"]
+    assert hosts.run_job(*command, env=TWO_RAILS, timeout=300).stdout.count("[  PASSED  ]") == 2
+    assert all(host.bytes_received("eth1") > 1 << 20 for host in hosts)
+
+
+def test_a_rail_that_fails_loses_nothing(network, play):
+    hosts = network(2)
+    hosts.add_rail()
+    settings = TWO_RAILS | {"TAGWIRE_PEER_TIMEOUT": "1.5"}
+    with ThreadPoolExecutor() as background:
+        job = background.submit(play, hosts, "ExchangeUntilARailFails", env=settings)
+        while not job.done() and min(host.bytes_received("eth1") for host in hosts) < 8 << 20:
+            time.sleep(0.05)
+        hosts[1].filter("iifname eth1 drop")
+        output = job.result()
+    assert re.search(r"rank \d has lost its rails to rank \d .*10\.78\.0\.\d", output)

@@ -76,7 +76,8 @@ class FrontEnd {
                         .first_rank = 0,
                         .local_size = options_.ranks,
                         .binding = options_.binding,
-                        .terminal_output = isatty(STDOUT_FILENO) != 0 ? 1U : 0U};
+                        .terminal_output = isatty(STDOUT_FILENO) != 0 ? 1U : 0U,
+                        .explain = options_.explain ? 1U : 0U};
     std::string command;
     for (const std::string& argument : options_.command) command += argument + '\0';
     agent_.send(Kind::launch, all_ranks, bytes_of(launch), text_bytes(command));

@@ -29,7 +29,8 @@ struct Launch {
   Rank first_rank;
   Rank local_size;
   Binding binding;
-  std::uint64_t terminal_output;  ///< Whether the job's standard output is a terminal.
+  std::uint32_t terminal_output;  ///< Whether the job's standard output is a terminal.
+  std::uint32_t explain;
 };
 
 struct OutputCredit {

@@ -83,6 +83,8 @@ std::variant<Options, int> parse_options(std::span<char*> arguments) {
       [&](int seconds) { options.kill_after = std::chrono::seconds(seconds); },
       "How long ranks may live after SIGINT, SIGTERM or SIGHUP (default 5)")
       ->type_name("SECONDS");
+  app.add_flag("--explain", options.explain,
+               "Print each rank's binding, its transports and its way to each peer");
 
   try {
     std::vector<std::string> own = take_own_arguments(app, arguments);

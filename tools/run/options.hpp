@@ -14,6 +14,7 @@ namespace tagwire::run {
 struct Options {
   Rank ranks = 0;
   Binding binding = Binding::core;
+  bool explain = false;
   std::chrono::seconds kill_after{5};
   std::vector<std::string> command;
 };

@@ -73,6 +73,7 @@ Spawner::Spawner(const Launch& launch, std::vector<std::string> command,
       exec_errors_(map_shared_integers(launch.local_size)) {
   setenv(control::size_variable, std::to_string(launch.size).c_str(), 1);
   setenv(control::launcher_variable, door.to_text().c_str(), 1);
+  if (launch.explain != 0) setenv("TAGWIRE_EXPLAIN", "1", 1);
 }
 
 Spawner::~Spawner() { munmap(exec_errors_.data(), exec_errors_.size_bytes()); }
@@ -105,6 +106,8 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
   if (!placement_.bind(local_rank)) {
     warn(fmt::format("rank {} is not bound to its core: {}", rank, error_text(errno)));
+  } else if (launch_.explain != 0) {
+    warn(fmt::format("rank {} is {}", rank, binding_of(local_rank)));
   }
   setrlimit(RLIMIT_NOFILE, &original_limit_);
   setenv(control::rank_variable, std::to_string(rank).c_str(), 1);
@@ -119,6 +122,13 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   if (errno == ENOENT) execv(command_.front().c_str(), arguments.data());
   exec_errors_[local_rank] = errno;
   _exit(EXIT_FAILURE);
+}
+
+std::string Spawner::binding_of(Rank local_rank) const {
+  const std::string cpuset = placement_.cpuset_of(local_rank);
+  if (!cpuset.empty()) return "bound to processors " + cpuset;
+  return launch_.binding == Binding::none ? "not bound, as --bind-to asks"
+                                          : "not bound: there are fewer free cores than ranks";
 }
 
 std::optional<StartFailure> Spawner::start_failure(Rank local_rank) const {

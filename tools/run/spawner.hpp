@@ -44,6 +44,7 @@ class Spawner {
   [[nodiscard]] std::optional<StartFailure> start_failure(Rank local_rank) const;
 
  private:
+  [[nodiscard]] std::string binding_of(Rank local_rank) const;
   [[noreturn]] void become_rank(Rank local_rank, const std::array<int, 3>& streams);
 
   Launch launch_;

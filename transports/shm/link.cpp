@@ -11,7 +11,7 @@ namespace tagwire::shm {
 namespace {
 
 /// Up to the eager limit, two copies through a lane cost no more than a read's system calls.
-constexpr Link::Limits shm_limits{.max_payload = 16 << 10, .eager_limit = 64 << 10};
+constexpr Link::Limits shm_limits{.max_payload = 16 << 10, .eager_limit = 64 << 10, .reads = true};
 static_assert(sizeof(Header) + shm_limits.max_payload <= max_body);
 
 /// A sender is busy, and tries for a ring, each time it has put this many entries in the inbox.

@@ -19,7 +19,8 @@ constexpr std::uint8_t for_ever = 7;
 }  // namespace
 
 QueuePair::QueuePair(Station& station)
-    : Link({.max_payload = buffer_size - sizeof(Header), .eager_limit = eager_limit}),
+    : Link(
+          {.max_payload = buffer_size - sizeof(Header), .eager_limit = eager_limit, .reads = true}),
       station_(station),
       depth_(std::min({most_depth, station.most_requests / 4,
                        static_cast<std::uint32_t>(station.device.attributes().max_qp_wr)})) {

@@ -21,6 +21,14 @@ struct Merit {
 };
 
 struct DeviceInfo {
+  /// Says why a transport has no device at all.
+  static DeviceInfo none(std::string_view why, std::string_view what_to_do) {
+    DeviceInfo device;
+    device.rejection = why;
+    device.remedy = what_to_do;
+    return device;
+  }
+
   [[nodiscard]] bool usable() const { return rejection.empty(); }
 
   /// What TransportContext::device takes. Empty stands for the transport as a whole.

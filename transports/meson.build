@@ -20,4 +20,12 @@ transport_modules = {
       'verbs/ud.cpp', 'verbs/ud_queues.cpp',
     ),
   },
+  'ofi': {
+    'dependency': dependency('libfabric', required: get_option('ofi'), include_type: 'system'),
+    'sources': files(
+      'ofi/connected_endpoints.cpp', 'ofi/connection.cpp', 'ofi/copies.cpp',
+      'ofi/datagram_endpoint.cpp', 'ofi/domain.cpp', 'ofi/endpoints.cpp', 'ofi/providers.cpp',
+      'ofi/station.cpp', 'ofi/transport.cpp',
+    ),
+  },
 }

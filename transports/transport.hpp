@@ -124,6 +124,8 @@ class Sink {
   virtual void transferred(Transfer& transfer, bool copied) = 0;
   /// All of a peer's put() is in place.
   virtual void landed(Link& link, std::uint32_t notice) = 0;
+  /// The link whose put() is to bring `notice`, for a transport that cannot tell. May be null.
+  virtual Link* writer_of(std::uint32_t /*notice*/) { return nullptr; }
   /// The peer will not take this connection, which has accepted no post. Another transport may do.
   virtual void declined(Link& link, std::string_view reason) = 0;
   /// The peer is gone, and all that arrived from it has been delivered.

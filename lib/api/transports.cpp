@@ -33,11 +33,27 @@ void survey_shm(const Settings& /*settings*/, std::vector<DeviceInfo>& devices) 
 void survey_verbs(const Settings& settings, std::vector<DeviceInfo>& devices) {
   // Unless they were asked for, a machine without devices does not pay for loading the libraries.
   if (settings.transports.empty() && access("/dev/infiniband", F_OK) != 0) {
-    devices.push_back({.rejection = "there is no RDMA device (/dev/infiniband does not exist)",
-                       .remedy = "if there is an adapter, load its driver and ib_uverbs"});
+    devices.push_back(DeviceInfo::none("there is no RDMA device (/dev/infiniband does not exist)",
+                                       "if there is an adapter, load its driver and ib_uverbs"));
     return;
   }
   module_function<SurveyDevices>("verbs", "tagwire_survey_verbs")(settings, devices);
+}
+
+// Loading libfabric can take half a second, and adapters that verbs drives do not need it.
+void survey_ofi(const Settings& settings, std::vector<DeviceInfo>& devices) {
+  static constexpr std::array drivers{"/sys/class/cxi", "/sys/bus/pci/drivers/efa",
+                                      "/sys/bus/pci/drivers/hfi1"};
+  const bool wanted =
+      settings.transports.empty()
+          ? std::getenv("FI_PROVIDER") != nullptr ||
+                std::ranges::any_of(drivers, [](const char* it) { return access(it, F_OK) == 0; })
+          : std::ranges::count(settings.transports, "ofi") > 0;
+  if (wanted) return module_function<SurveyDevices>("ofi", "tagwire_survey_ofi")(settings, devices);
+  devices.push_back(
+      DeviceInfo::none("libfabric is loaded only on request, or for EFA, Slingshot and "
+                       "Omni-Path",
+                       "name ofi in TAGWIRE_TRANSPORTS"));
 }
 
 std::unique_ptr<Transport> from_module(std::string_view module, const char* entry,
@@ -58,6 +74,10 @@ constexpr std::array makers{
     Maker{"ud", Use::off_node, survey_verbs,
           [](const TransportContext& context, const JobInfo& /*job*/) {
             return from_module("verbs", "tagwire_open_ud", context);
+          }},
+    Maker{"ofi", Use::off_node, survey_ofi,
+          [](const TransportContext& context, const JobInfo& /*job*/) {
+            return from_module("ofi", "tagwire_open_ofi", context);
           }},
     Maker{"udp", Use::off_node, survey_udp,
           [](const TransportContext& context, const JobInfo& /*job*/) {
@@ -121,10 +141,9 @@ class Planner {
       maker.survey(settings_, devices);
     } catch (const Error& error) {
       if (error.code() == Errc::bad_setting) bad_setting_ = error.what();
-      devices = {{.rejection = error.what(),
-                  .remedy = error.code() == Errc::bad_setting
-                                ? "correct the setting"
-                                : "install or enable what is missing"}};
+      devices = {DeviceInfo::none(error.what(), error.code() == Errc::bad_setting
+                                                    ? "correct the setting"
+                                                    : "install or enable what is missing")};
     }
     return devices;
   }

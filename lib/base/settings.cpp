@@ -25,7 +25,7 @@ constexpr std::array tool_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE
                                     "TAGWIRE_CC"sv, "TAGWIRE_CXX"sv};
 
 void parse_transports(Settings& settings, Text value) {
-  static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "udp"sv};
+  static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "ofi"sv, "udp"sv};
   settings.transports.clear();
   if (value == "auto") return;
   for (const std::string& item : parse_list(value)) {
@@ -153,6 +153,13 @@ constexpr std::array table{
             seconds<&Settings::verbs_rnr_timeout>},
     Setting{"TAGWIRE_RC_PEERS", "256", "How many peers get an RC queue pair.",
             size<&Settings::rc_peers, 0, mebi>},
+    Setting{"TAGWIRE_OFI_ENDPOINT", "auto", "The kind of libfabric endpoint: auto, msg or rdm.",
+            [](Settings& settings, Text value) {
+              static constexpr std::array names{"auto"sv, "msg"sv, "rdm"sv};
+              settings.ofi_endpoint = static_cast<OfiEndpoint>(parse_choice(value, names));
+            }},
+    Setting{"TAGWIRE_OFI_CONNECT_TIMEOUT", "5", "Seconds to wait for a msg endpoint to connect.",
+            seconds<&Settings::ofi_connect_timeout>},
 };
 
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }

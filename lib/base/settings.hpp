@@ -14,6 +14,7 @@
 namespace tagwire {
 
 enum class Rendezvous : std::uint8_t { automatic, read, tid };
+enum class OfiEndpoint : std::uint8_t { automatic, msg, rdm };
 
 /// Both ends are included. Port 0 leaves the choice to the kernel.
 struct PortRange {
@@ -52,6 +53,8 @@ struct Settings {
   Duration verbs_ack_timeout{};
   Duration verbs_rnr_timeout{};
   std::size_t rc_peers{};
+  OfiEndpoint ofi_endpoint{};
+  Duration ofi_connect_timeout{};
 };
 
 struct Setting {

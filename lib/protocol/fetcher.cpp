@@ -134,6 +134,12 @@ Session* Fetcher::find(const Peer& peer, SessionId id) {
   return nullptr;
 }
 
+Link* Fetcher::link_of(SessionId id) {
+  if (const Session* session = sessions_.find(id)) return session->track->link;
+  counters_.add(Count::stale_generations);
+  return nullptr;
+}
+
 void Fetcher::on_data(Peer& peer, const Header& header, Bytes payload) {
   Session* session = find(peer, static_cast<SessionId>(header.first));
   if (session == nullptr) return;

@@ -49,6 +49,8 @@ class Fetcher {
   void on_transferred(Transfer& transfer, bool copied);
   void on_data(Peer& peer, const Header& header, Bytes payload);
   void on_landed(Peer& peer, SessionId id);
+  /// The link by which a window was granted. Null, and counted, if the session is over.
+  Link* link_of(SessionId id);
   /// Grants anew, by the first link, the windows of one that has been disconnected.
   void leave(Peer& peer, const Track& track);
   /// Fails every fetch from a peer whose link has been disconnected.

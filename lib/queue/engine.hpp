@@ -149,6 +149,7 @@ class Engine final : Sink {
   bool deliver(Link& link, const Header& header, Bytes payload) override;
   void transferred(Transfer& transfer, bool copied) override;
   void landed(Link& link, std::uint32_t notice) override;
+  Link* writer_of(std::uint32_t notice) override { return fetcher_.link_of(notice); }
   void on_violation(Peer& peer, const protocol::Violation& violation);
   bool on_eager(Peer& peer, const Header& header, Bytes payload);
   void on_other(Peer& peer, Link& link, const Header& header, Bytes payload);

@@ -1,5 +1,7 @@
 // The shared-memory lane, and the inbox's recovery from a writer's death.
 #include <gtest/gtest.h>
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include <deque>
@@ -47,6 +49,15 @@ TEST(Lane, AWaitingWriterIsWokenOnce) {
   while (const auto mark = reader.peek()) wakes += reader.advance(*mark) ? 1 : 0;
   EXPECT_EQ(wakes, 1);
   EXPECT_NE(writer.claim(*lane, max_body), nullptr);
+}
+
+TEST(Segment, PrefersItsOwnersNumaNodeWhoeverMapsIt) {
+  const Mapping segment{create_segment(1, 2)};
+  int policy = -1;
+  if (syscall(SYS_get_mempolicy, &policy, nullptr, 0, &segment.rings().back(), MPOL_F_ADDR) != 0) {
+    GTEST_SKIP() << "the kernel refuses NUMA calls";
+  }
+  EXPECT_EQ(policy, MPOL_PREFERRED);
 }
 
 class DeadWriter : public testing::TestWithParam<bool> {};

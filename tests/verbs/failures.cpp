@@ -20,7 +20,7 @@ void expect_failure(const Queue& queue, const Status& status, std::string_view p
   std::cout << reason << '\n';
   EXPECT_EQ(status.error, Errc::peer_failed);
   EXPECT_TRUE(reason.starts_with("rank 1: "));
-  EXPECT_NE(reason.find(port), std::string::npos);
+  EXPECT_NE(reason.find(setting_is("TAGWIRE_TRANSPORTS", "ofi") ? "/lo" : port), std::string::npos);
 }
 
 /// Whether the survivor only waits, or also fetches a large message from the victim.
@@ -50,6 +50,13 @@ TEST_P(KilledPeer, IsNamedWithThePort) {
 
 INSTANTIATE_TEST_SUITE_P(Alone, KilledPeer, testing::Values("Waiting", "Fetching"),
                          [](const auto& named) { return named.param; });
+
+TEST(Alone, WaitsForASignal) {
+  const BothEnds ends;
+  ends.carry({}, {});
+  std::cout << "waiting\n" << std::flush;
+  EXPECT_TRUE(ends.near->wait_until([] { return false; }, patience));
+}
 
 /// A large message that the near end knows of, and has not begun to fetch.
 class Link : public testing::Test {

@@ -1,4 +1,4 @@
-// What the scenarios share. test_verbs.py runs them in the guest, one to a process.
+// What the scenarios share. They run one to a process: in the guest, and some also on ofi.
 #pragma once
 
 #include <cstdlib>
@@ -30,8 +30,10 @@ inline void trade(const SendBuffer& out, const RecvBuffer& in) {
   EXPECT_TRUE(succeeded(queue(), queue().wait(send)));
 }
 
+/// TW_DEVICE stands in for both of the guest's devices.
 inline std::unique_ptr<Queue> queue_on(const char* device) {
-  setenv("TAGWIRE_DEVICES", device, 1);
+  const char* stand_in = std::getenv("TW_DEVICE");
+  setenv("TAGWIRE_DEVICES", stand_in != nullptr ? stand_in : device, 1);
   return std::make_unique<Queue>();
 }
 

@@ -2,10 +2,14 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <linux/mempolicy.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
 #include <string>
+#include <vector>
 
 #include "lib/base/clock.hpp"
 #include "tagwire/types.hpp"
@@ -19,6 +23,18 @@ std::string link_target(const std::string& path) {
   std::array<char, 64> target{};
   const ssize_t length = readlink(path.c_str(), target.data(), target.size());
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
+}
+
+// Senders touch these pages first, which would put them on their own NUMA nodes. The policy of a
+// memfd holds for all who map it. One that the user has set, with numactl say, is left alone.
+void prefer_this_numa_node(void* start, std::size_t size) {
+  int policy = -1;
+  unsigned node = 0;
+  syscall(SYS_get_mempolicy, &policy, nullptr, 0, nullptr, 0);
+  if (policy != MPOL_DEFAULT || getcpu(nullptr, &node) != 0) return;
+  std::vector<std::uint64_t> nodes(node / 64 + 1);
+  nodes.back() = std::uint64_t{1} << node % 64;
+  syscall(SYS_mbind, start, size, MPOL_PREFERRED, nodes.data(), 64 * nodes.size() + 1, 0);
 }
 
 }  // namespace
@@ -58,14 +74,15 @@ std::span<Lane> Mapping::rings() const {
 
 Fd create_segment(std::uint64_t name, std::size_t rings) {
   Fd memfd{checked(memfd_create(memfd_name(name).c_str(), MFD_CLOEXEC), "create shared memory")};
-  checked(ftruncate(memfd.get(), static_cast<off_t>(sizeof(Segment) + rings * sizeof(Lane))),
-          "size shared memory (see ulimit -f)");
+  const std::size_t size = sizeof(Segment) + rings * sizeof(Lane);
+  checked(ftruncate(memfd.get(), static_cast<off_t>(size)), "size shared memory (see ulimit -f)");
+  const Mapping segment{memfd};
+  prefer_this_numa_node(segment.operator->(), size);
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  pthread_mutex_init(
-      &Mapping { memfd } -> inbox_mutex, &attributes);
+  pthread_mutex_init(&segment->inbox_mutex, &attributes);
   pthread_mutexattr_destroy(&attributes);
   return memfd;
 }

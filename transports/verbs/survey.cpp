@@ -151,7 +151,8 @@ void tagwire_survey_verbs(const tagwire::Settings& settings,
                           std::vector<tagwire::DeviceInfo>& devices) {
   for (const auto& port : tagwire::verbs::survey(settings)) devices.push_back(port.info());
   if (!devices.empty()) return;
-  devices.push_back({.rejection = "there is no RDMA device",
-                     .remedy = "if there is an adapter, load its driver and ib_uverbs, and install "
-                               "rdma-core's provider for it"});
+  devices.push_back(tagwire::DeviceInfo::none(
+      "there is no RDMA device",
+      "if there is an adapter, load its driver and ib_uverbs, and install "
+      "rdma-core's provider for it"));
 }

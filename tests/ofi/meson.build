@@ -1,0 +1,4 @@
+libfabric = transport_modules['ofi']['dependency']
+if libfabric.found()
+  shared_module('strict', 'strict.cpp', dependencies: [libfabric, fmt, threads])
+endif

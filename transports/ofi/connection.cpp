@@ -1,0 +1,204 @@
+#include "transports/ofi/connection.hpp"
+
+#include "transports/ofi/endpoints.hpp"
+
+namespace tagwire::ofi {
+namespace {
+
+using Turn = Attendant::Turn;
+using Type = Frame::Type;
+
+constexpr unsigned bit_of(Type type) { return 1U << static_cast<unsigned>(type); }
+
+/// Where the provider copies anyway, a rendezvous saves less, and its round trip costs more.
+Link::Limits limits_on(const Station& station) {
+  const std::size_t most = station.frame_size - sizeof(Frame) - sizeof(Header);
+  return {most, station.domain.wants_descriptors() ? most : 4 * most, true};
+}
+
+}  // namespace
+
+Connection::Connection(Station& station, const Identity& its_peer, std::uint32_t number)
+    : Link(limits_on(station)), peer(its_peer), station_(station), number_(number) {}
+
+void Connection::greeted(const Greeting& greeting) {
+  peer_number_ = static_cast<std::uint32_t>(greeting.connection);
+  if (!std::exchange(announced, true)) station_.news.push_back({News::Kind::accepted, this});
+}
+
+void Connection::open() {
+  if (stage == Stage::ended) return;
+  stage = Stage::open;
+  was_open_ = true;
+  silence_ = {};
+  station_.news.push_back({News::Kind::opened, this});
+}
+
+void Connection::fail(std::string_view why) {
+  if (std::exchange(stage, Stage::ended) == Stage::ended) return;
+  reason = fmt::format("the peer on {} {}", station_.context.device, why);
+  station_.news.push_back({News::Kind::lost, this});
+}
+
+void Connection::disconnect() {
+  const Turn turn{station_.attendant};
+  if (!std::exchange(wanted, false)) return;
+  stage = Stage::ended;
+  unlink();
+  early_.clear();
+  while (Work* copy = unposted_copies_.front()) discard(*copy);
+  station_.endpoints->hang_up(*this);
+}
+
+// Silence is counted in sweeps and not read off the clock, so that a suspended job lives on.
+void Connection::sweep(Duration interval) {
+  if (stage == Stage::unused || stage == Stage::ended) return;
+  silence_ += interval;
+  const Settings& settings = station_.context.settings;
+  const bool connected = station_.domain.connected();
+  const auto [limit, name] =
+      was_open_   ? std::pair{settings.peer_timeout, "TAGWIRE_PEER_TIMEOUT"}
+      : connected ? std::pair{settings.ofi_connect_timeout, "TAGWIRE_OFI_CONNECT_TIMEOUT"}
+                  : std::pair{settings.connect_timeout, "TAGWIRE_CONNECT_TIMEOUT"};
+  if (silence_ > limit) {
+    fail(fmt::format("has not answered for {:g} s (see {})",
+                     std::chrono::duration<double>{limit}.count(), name));
+  } else if (was_open_ && silence_ >= limit / 4 && !asking_) {
+    owe(Type::ping);
+  }
+}
+
+bool Connection::taken(ssize_t result) {
+  if (result != 0 && result != -FI_EAGAIN) fail(fmt::format("is cut off: {}", text_of(result)));
+  return result == 0;
+}
+
+// Shares shrink as the buffers run out, so a peer that is stuck leaves some for the others.
+template <class Fill>
+bool Connection::post_frame(Type type, std::size_t size, const Fill& fill) {
+  size += sizeof(Frame);
+  const bool injected = size <= station_.scratch.size() && type != Type::close;
+  if (!injected && sends_posted_ >= station_.spare_sends.size()) return false;
+  Work* send = injected ? nullptr : station_.spare_sends.back();
+  std::byte* start = injected ? station_.scratch.data() : send->memory.data();
+  const Frame frame{type, peer_number_, sent_, received_};
+  std::memcpy(start, &frame, sizeof frame);
+  fill(start + sizeof frame);
+  if (injected) return taken(fi_inject(endpoint, start, size, destination));
+  if (!taken(fi_send(endpoint, start, size, send->descriptor, destination, &send->room)))
+    return false;
+  station_.spare_sends.pop_back();
+  send->connection = this;
+  posted_.push_back(*send);
+  ++sends_posted_;
+  return true;
+}
+
+bool Connection::inject(const Header& header, Bytes payload) {
+  Cursor cursor{SendBuffer{payload}};
+  return send(header, cursor, 0, payload.size());
+}
+
+bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
+                      std::size_t length) {
+  const Turn turn{station_.attendant};
+  const auto fill = [&](std::byte* body) {
+    std::memcpy(body, &header, sizeof header);
+    payload.read(offset, {body + sizeof header, length});
+  };
+  if (stage != Stage::open) return false;
+  station_.backoff.reset();
+  if (!post_frame(Type::message, sizeof header + length, fill)) return false;
+  ++sent_;
+  station_.note_traffic();
+  return true;
+}
+
+bool Connection::post_own(Type type) {
+  std::vector<std::byte> body;
+  if (type == Type::hello) {
+    append(body, bytes_of(greeting()));
+    append(body, station_.endpoints->name());
+  }
+  return post_frame(type, body.size(), [&](std::byte* to) { std::ranges::copy(body, to); });
+}
+
+void Connection::owe(Type type) {
+  owed_ |= bit_of(type);
+  asking_ |= type == Type::ping;
+  catch_up();
+}
+
+void Connection::catch_up() {
+  for (const Type type : {Type::hello, Type::pong, Type::ping}) {
+    const bool can = stage == Stage::open || (stage == Stage::dialling && type == Type::hello);
+    if (can && (owed_ & bit_of(type)) != 0 && post_own(type)) owed_ &= ~bit_of(type);
+  }
+  post_copies();
+  if (stage == Stage::ended || (owed_ == 0 && unposted_copies_.empty())) return unlink();
+  if (!linked()) station_.owing.push_back(*this);
+}
+
+void Connection::say_farewell() {
+  if (was_open_ && reason.empty() && post_own(Type::close)) farewell_ = posted_.back();
+}
+
+bool Connection::confirm_delivery() {
+  if (stage != Stage::open || acknowledged_ == sent_) return true;
+  if (!asking_) owe(Type::ping);
+  return false;
+}
+
+bool Connection::on_frame(const Frame& frame, Bytes body, Work& receive) {
+  if (stage == Stage::unused || stage == Stage::ended) return false;
+  if (static_cast<std::int32_t>(frame.acknowledged - acknowledged_) > 0) {
+    acknowledged_ = frame.acknowledged;
+  }
+  // While a message is missing nothing counts as a sign of life, so a lost one ends in a timeout.
+  const bool in_turn = static_cast<std::int32_t>(frame.sequence - received_) <= 0;
+  if (in_turn) silence_ = {};
+  switch (frame.type) {
+    case Type::message: break;
+    case Type::ping: owe(Type::pong); return false;
+    case Type::pong: asking_ = false; return false;
+    case Type::close: fail("has closed the connection"); return false;
+    default: fail("sent a frame of an unknown type"); return false;
+  }
+  if (!in_turn) {
+    station_.context.counters.add(Count::early_packets);
+    early_.try_emplace(frame.sequence, body.begin(), body.end());
+    return false;
+  }
+  station_.news.push_back({News::Kind::message, this, body, &receive});
+  for (++received_; !early_.empty(); ++received_) {
+    auto due = early_.extract(received_);
+    if (due.empty()) break;
+    station_.news.push_back(
+        {News::Kind::message, this, due.mapped(), nullptr, std::move(due.mapped())});
+  }
+  return true;
+}
+
+void Connection::on_completion(Work& work) {
+  if (work.kind == Work::Kind::send) return retire(work);
+  on_piece_copied(work);
+}
+
+void Connection::retire(Work& work) {
+  if (work.kind != Work::Kind::send) {
+    --copies_posted_;
+    --station_.copies_posted;
+    return discard(work);
+  }
+  if (&work == farewell_) farewell_ = nullptr;
+  work.unlink();
+  work.connection = nullptr;
+  --sends_posted_;
+  station_.spare_sends.push_back(&work);
+}
+
+void Connection::retire_all() {
+  while (Work* work = posted_.front()) retire(*work);
+}
+
+}  // namespace tagwire::ofi

@@ -1,0 +1,102 @@
+// The link to one peer: its frames, its reads and writes, and whether it still lives.
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "transports/ofi/station.hpp"
+
+namespace tagwire::ofi {
+
+/// The methods of Link take the attendant's Turn; all others need it.
+class Connection final : public Link, public Hook<> {
+ public:
+  enum class Stage : std::uint8_t { unused, dialling, accepting, open, ended };
+
+  Connection(Station& station, const Identity& its_peer, std::uint32_t number);
+
+  bool inject(const Header& header, Bytes payload) override;
+  bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
+  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override;
+  void conceal(const Exposure& exposure) override;
+  bool get(Transfer& transfer) override;
+  Put put(Bytes whole, Bytes part, const RemoteBuffer& remote, std::uint32_t notice) override;
+  void disconnect() override;
+
+  [[nodiscard]] Greeting greeting() const { return {station_.context.identity, peer, number_}; }
+  /// Tells the Sink of a peer that it has not asked for.
+  void greeted(const Greeting& greeting);
+  void open();
+  /// The Sink hears of it after all that has arrived. `why` follows the peer's description.
+  void fail(std::string_view why);
+  /// Call every `interval`: asks a silent peer to answer, and gives up on one that does not.
+  void sweep(Duration interval);
+
+  /// Sends a frame of our own, now or once the provider has room.
+  void owe(Frame::Type type);
+  /// Posts what the provider had no room for.
+  void catch_up();
+  /// Tells a living peer that we hang up, if the provider has room.
+  void say_farewell();
+  /// Whether all our messages have arrived. If that is not known, asks.
+  bool confirm_delivery();
+
+  /// Returns whether it has kept `receive`, as news.
+  bool on_frame(const Frame& frame, Bytes body, Work& receive);
+  void on_completion(Work& work);
+  /// The provider is done with a send, read or write.
+  void retire(Work& work);
+  void retire_all();
+
+  [[nodiscard]] bool was_open() const { return was_open_; }
+  [[nodiscard]] bool said_farewell() const { return farewell_ == nullptr; }
+  [[nodiscard]] bool copying() const { return copies_posted_ > 0; }
+  [[nodiscard]] bool exposed_to_writes() const { return !open_to_writes_.empty(); }
+
+  const Identity peer;
+  Stage stage = Stage::unused;
+  fid_ep* endpoint = nullptr;
+  fi_addr_t destination = FI_ADDR_UNSPEC;
+  bool announced = false;  ///< The Sink knows of it, or has that news coming.
+  bool wanted = true;      ///< The Sink has not disconnected it.
+  std::string reason;      ///< Why it has ended.
+
+ private:
+  /// `fill` writes the `size` bytes that follow the Frame.
+  template <class Fill>
+  bool post_frame(Frame::Type type, std::size_t size, const Fill& fill);
+  bool post_own(Frame::Type type);
+  /// False if the provider has no room. Any other refusal is a failure of the connection.
+  bool taken(ssize_t result);
+
+  // copies.cpp
+  /// Null if the memory cannot be registered.
+  Work* make_copy(Work::Kind kind, Bytes memory, const RemoteBuffer& remote);
+  [[nodiscard]] std::size_t next_piece(const Work& copy) const;
+  bool post_piece(Work& copy);
+  void post_copies();
+  void on_piece_copied(Work& copy);
+  void discard(Work& copy);
+
+  Station& station_;
+  const std::uint32_t number_;
+  std::uint32_t peer_number_ = 0;
+  bool was_open_ = false;
+
+  std::uint32_t sent_ = 0;
+  std::uint32_t acknowledged_ = 0;
+  std::uint32_t received_ = 0;
+  std::map<std::uint32_t, std::vector<std::byte>> early_;  ///< By sequence.
+  unsigned owed_ = 0;                                      ///< A bit for each Frame::Type.
+  bool asking_ = false;                                    ///< A ping awaits its pong.
+  Duration silence_{};
+
+  List<Work> posted_;
+  List<Work> unposted_copies_;
+  std::size_t sends_posted_ = 0;
+  std::size_t copies_posted_ = 0;
+  Work* farewell_ = nullptr;
+  std::vector<const void*> open_to_writes_;
+};
+
+}  // namespace tagwire::ofi

@@ -1,0 +1,118 @@
+#include "transports/ofi/domain.hpp"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <array>
+
+#include "transports/ofi/providers.hpp"
+
+namespace tagwire::ofi {
+namespace {
+
+using namespace std::chrono_literals;
+using registration::Access;
+
+/// Well above all that Station lets be under way.
+constexpr std::size_t completion_room = 4096;
+constexpr Duration polling_interval = 500us;
+
+std::uint64_t flags_for(Access access) {
+  switch (access) {
+    case Access::local_read: return FI_WRITE;
+    case Access::local_write: return FI_READ | FI_WRITE;
+    case Access::remote_read: return FI_REMOTE_READ;
+    case Access::remote_write: return FI_REMOTE_WRITE;
+  }
+  return 0;
+}
+
+}  // namespace
+
+Domain::Domain(const TransportContext& context)
+    : info_(find_offer(context.settings, context.device)),
+      epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")),
+      cache_(*this, context.counters) {
+  fid_fabric* fabric = nullptr;
+  check(fi_fabric(info_->fabric_attr, &fabric, nullptr), "open the fabric");
+  fabric_.reset(fabric);
+  if (connected()) {
+    fi_eq_attr wanted{};
+    wanted.wait_obj = FI_WAIT_FD;
+    events_ = make(fi_eq_open, fabric, &wanted, "open an event queue");
+    watch(events_->fid);
+  }
+  domain_ = make(fi_domain, fabric, info_.get(), "open the domain");
+
+  fi_cq_attr wanted{};
+  wanted.size = completion_room;
+  wanted.format = FI_CQ_FORMAT_DATA;
+  wanted.wait_obj = FI_WAIT_FD;
+  fid_cq* queue = nullptr;
+  if (fi_cq_open(get(), &wanted, &queue, nullptr) == 0) {
+    completions_.reset(queue);
+    watch(queue->fid);
+  } else {
+    can_wait_ = false;
+    wanted.wait_obj = FI_WAIT_NONE;
+    completions_ = make(fi_cq_open, get(), &wanted, "open a completion queue");
+  }
+}
+
+void Domain::watch(fid& queue) {
+  int descriptor = -1;
+  epoll_event readable{EPOLLIN, {}};
+  can_wait_ = can_wait_ && fi_control(&queue, FI_GETWAIT, &descriptor) == 0 &&
+              epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, descriptor, &readable) == 0;
+}
+
+Duration Domain::prepare_sleep() {
+  if (!can_wait_) return polling_interval;
+  std::array queues{&completions_->fid, connected() ? &events_->fid : nullptr};
+  const int result = fi_trywait(fabric(), queues.data(), connected() ? 2 : 1);
+  return result == 0 ? Duration::max() : result == -FI_EAGAIN ? Duration::zero() : polling_interval;
+}
+
+int Domain::enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region) {
+  const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);
+  fid_mr* made = nullptr;
+  int result = -FI_ENOKEY;
+  // A key that we choose is random, so that a late or stray write finds nothing under it.
+  for (int tries = 0; result == -FI_ENOKEY && tries < 16; ++tries) {
+    const std::uint64_t key = has(FI_MR_PROV_KEY) ? 0 : random_word() >> (65 - key_bits);
+    result = fi_mr_reg(get(), memory.data(), memory.size(), access, 0, key, 0, &made, nullptr);
+  }
+  if (result != 0) return result;
+  region.reset(made);
+  if (!has(FI_MR_ENDPOINT)) return 0;
+  result = region_owner_ != nullptr ? fi_mr_bind(made, &region_owner_->fid, 0) : -FI_EOPBADSTATE;
+  return result != 0 ? result : fi_mr_enable(made);
+}
+
+Owned<fid_mr> Domain::pin(MutableBytes memory) {
+  Owned<fid_mr> region;
+  if (wants_descriptors()) {
+    check(enrol(memory, FI_SEND | FI_RECV, region), "register its buffers (see ulimit -l)");
+  }
+  return region;
+}
+
+std::optional<registration::Keys> Domain::enrol(Bytes memory, Access access) {
+  Owned<fid_mr> region;
+  errno = -enrol(memory, flags_for(access), region);
+  if (errno != 0) return std::nullopt;
+  fid_mr* kept = region.release();
+  return {{kept, reinterpret_cast<std::uintptr_t>(fi_mr_desc(kept)), fi_mr_key(kept)}};
+}
+
+void Domain::withdraw(const registration::Keys& keys) {
+  Closer{}(static_cast<fid_mr*>(keys.handle));
+}
+
+RemoteBuffer Domain::remote(const registration::Region& region, Bytes part) const {
+  const std::byte* origin = has(FI_MR_VIRT_ADDR) ? nullptr : region.memory.data();
+  return {reinterpret_cast<std::uintptr_t>(part.data()) - reinterpret_cast<std::uintptr_t>(origin),
+          region.keys.remote};
+}
+
+}  // namespace tagwire::ofi

@@ -1,0 +1,64 @@
+// One provider on one device: its queues, its sleeping, and its rules for memory.
+#pragma once
+
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+
+#include <optional>
+
+#include "lib/base/system.hpp"
+#include "transports/ofi/handles.hpp"
+#include "transports/registration/cache.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire::ofi {
+
+class Domain final : registration::Registrar {
+ public:
+  /// Throws Error.
+  explicit Domain(const TransportContext& context);
+
+  [[nodiscard]] fi_info& info() const { return *info_; }
+  [[nodiscard]] bool connected() const { return info_->ep_attr->type == FI_EP_MSG; }
+  [[nodiscard]] fid_fabric* fabric() const { return fabric_.get(); }
+  [[nodiscard]] fid_domain* get() const { return domain_.get(); }
+  [[nodiscard]] fid_cq* completions() const { return completions_.get(); }
+  /// Only if connected().
+  [[nodiscard]] fid_eq* events() const { return events_.get(); }
+
+  /// Where FI_MR_ENDPOINT asks for that, regions are bound to this from now on.
+  void bind_regions_to(fid_ep* endpoint) { region_owner_ = endpoint; }
+  /// Whether even local buffers need a region.
+  [[nodiscard]] bool wants_descriptors() const { return has(FI_MR_LOCAL); }
+  /// For sending and receiving. Null unless wants_descriptors(). Throws Error.
+  Owned<fid_mr> pin(MutableBytes memory);
+  registration::Cache& registrations() { return cache_; }
+
+  [[nodiscard]] static void* descriptor_of(const registration::Region* region) {
+    return region != nullptr ? reinterpret_cast<void*>(region->keys.local) : nullptr;
+  }
+  [[nodiscard]] RemoteBuffer remote(const registration::Region& region, Bytes part) const;
+
+  /// How long one may sleep on descriptor() from now on.
+  Duration prepare_sleep();
+  [[nodiscard]] int descriptor() const { return epoll_.get(); }
+
+ private:
+  [[nodiscard]] bool has(int mr_mode) const { return (info_->domain_attr->mr_mode & mr_mode) != 0; }
+  void watch(fid& queue);
+  int enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region);
+  std::optional<registration::Keys> enrol(Bytes memory, registration::Access access) override;
+  void withdraw(const registration::Keys& keys) override;
+
+  Owned<fi_info> info_;
+  Owned<fid_fabric> fabric_;
+  Owned<fid_eq> events_;
+  Owned<fid_domain> domain_;
+  Owned<fid_cq> completions_;
+  Fd epoll_;
+  bool can_wait_ = true;
+  fid_ep* region_owner_ = nullptr;
+  registration::Cache cache_;
+};
+
+}  // namespace tagwire::ofi

@@ -1,0 +1,17 @@
+// What libfabric offers here, and which of it to use.
+#pragma once
+
+#include <string>
+
+#include "lib/base/settings.hpp"
+#include "transports/ofi/handles.hpp"
+
+namespace tagwire::ofi {
+
+/// The description of a `device` that the survey has named. Throws Error.
+Owned<fi_info> find_offer(const Settings& settings, const std::string& device);
+
+/// Whether its addresses mean something on this node alone.
+bool stays_on_node(const fi_info& info);
+
+}  // namespace tagwire::ofi

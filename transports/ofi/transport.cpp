@@ -1,0 +1,207 @@
+// The ofi transport: drives the provider, from the owner or the attendant, and tells the Sink.
+#include <algorithm>
+
+#include "transports/device.hpp"
+#include "transports/ofi/endpoints.hpp"
+#include "transports/ofi/providers.hpp"
+
+namespace tagwire::ofi {
+namespace {
+
+using namespace std::chrono_literals;
+using Turn = Attendant::Turn;
+
+constexpr Duration retry_interval = 200us;
+
+/// Comes before the provider's own address, which means something only to its like.
+struct Dialect {
+  std::uint64_t node;  ///< Zero unless it reaches only this one.
+  std::uint32_t provider;
+  std::uint32_t format;
+};
+
+Dialect dialect_of(const fi_info& info) {
+  const std::string kind =
+      fmt::format("{} {} {}", info.fabric_attr->prov_name, static_cast<int>(info.ep_attr->type),
+                  info.ep_attr->protocol);
+  return {stays_on_node(info) ? node_id() : 0, network_id(kind), info.addr_format};
+}
+
+class OfiTransport final : public Transport, Attendant::Duty {
+ public:
+  explicit OfiTransport(const TransportContext& context);
+  OfiTransport(const OfiTransport&) = delete;
+  OfiTransport& operator=(const OfiTransport&) = delete;
+  ~OfiTransport() override { station_.attendant.stop(); }
+
+  [[nodiscard]] std::string_view name() const override { return "ofi"; }
+  [[nodiscard]] std::vector<std::byte> address() const override;
+  [[nodiscard]] int descriptor() const override { return station_.domain.descriptor(); }
+
+  Link& connect(const Identity& peer, Bytes address) override;
+  bool poll() override;
+  bool service() override;
+  Duration arm() override;
+  Duration begin_sleep() override;
+  [[nodiscard]] bool drained() const override;
+
+ private:
+  Duration tend() override;
+  void do_chores();
+  Duration prepare_sleep();
+  [[nodiscard]] bool has_news() const { return station_.news_told < station_.news.size(); }
+  bool tell_news();
+  /// False hints that the Sink has had enough for now.
+  bool tell(const News& news);
+
+  mutable Station station_;
+  std::unique_ptr<Endpoints> endpoints_;
+  Sink& sink_ = station_.context.sink;
+  const Dialect dialect_ = dialect_of(station_.domain.info());
+  const Duration sweep_interval_;
+  Instant next_sweep_;
+};
+
+OfiTransport::OfiTransport(const TransportContext& context)
+    : station_(context),
+      endpoints_(station_.domain.connected() ? make_connected_endpoints(station_)
+                                             : make_datagram_endpoint(station_)),
+      sweep_interval_(std::clamp<Duration>(context.settings.peer_timeout / 16, 1ms, 250ms)) {
+  station_.endpoints = endpoints_.get();
+  station_.attendant.start(*this);
+}
+
+std::vector<std::byte> OfiTransport::address() const {
+  std::vector<std::byte> bytes;
+  append(bytes, bytes_of(dialect_));
+  append(bytes, endpoints_->name());
+  return bytes;
+}
+
+Link& OfiTransport::connect(const Identity& peer, Bytes address) {
+  const auto theirs = take<Dialect>(address);
+  if (!theirs || address.empty()) throw Error(Errc::unreachable, "its address is cut short");
+  if (theirs->provider != dialect_.provider || theirs->format != dialect_.format) {
+    throw Error(Errc::unreachable, "it has another provider, kind of endpoint or kind of address");
+  }
+  if (theirs->node != dialect_.node &&
+      (theirs->node == 0 ? dialect_.node : theirs->node) != node_id()) {
+    throw Error(Errc::unreachable, "it is on another node, and that device reaches only its own");
+  }
+  const Turn turn{station_.attendant};
+  Connection& connection = station_.connection_to(peer);
+  if (connection.stage == Connection::Stage::unused) endpoints_->dial(connection, address);
+  connection.announced = true;
+  station_.note_traffic();
+  return connection;
+}
+
+bool OfiTransport::poll() {
+  if (station_.backoff.skips()) return false;
+  const Turn turn{station_.attendant};
+  bool happened = !has_news() && station_.harvest();
+  if (endpoints_->busy()) [[unlikely]]
+    endpoints_->serve();
+  happened |= tell_news();
+  if (happened) station_.attendant.note_traffic();
+  station_.backoff.on_poll(happened);
+  return happened;
+}
+
+void OfiTransport::do_chores() {
+  endpoints_->serve();
+  station_.domain.registrations().service();
+  const Instant now = precise_now();
+  if (now < next_sweep_) return;
+  next_sweep_ = now + sweep_interval_;
+  for (const auto& connection : station_.connections()) connection->sweep(sweep_interval_);
+}
+
+bool OfiTransport::service() {
+  const Turn turn{station_.attendant};
+  station_.attendant.set_owner_asleep(false);
+  bool happened = station_.harvest();
+  do_chores();
+  happened |= tell_news();
+  if (happened) station_.note_traffic();
+  return happened;
+}
+
+// Most providers move data only inside their calls, so even a peer's read of our memory needs this.
+Duration OfiTransport::tend() {
+  for (int rounds = 0; rounds < 64 && station_.harvest(); ++rounds) station_.free_receives();
+  do_chores();
+  station_.free_receives();
+  return prepare_sleep();
+}
+
+Duration OfiTransport::prepare_sleep() {
+  Duration longest = station_.domain.prepare_sleep();
+  if (station_.stalled() || endpoints_->busy()) longest = std::min(longest, retry_interval);
+  return station_.connections().empty() ? longest : std::min(longest, next_sweep_ - precise_now());
+}
+
+Duration OfiTransport::arm() {
+  station_.backoff.poll_next();
+  return Duration::max();
+}
+
+Duration OfiTransport::begin_sleep() {
+  const Turn turn{station_.attendant};
+  station_.attendant.set_owner_asleep(true);
+  return has_news() ? Duration::zero() : prepare_sleep();
+}
+
+bool OfiTransport::drained() const {
+  const Turn turn{station_.attendant};
+  bool all = true;
+  for (const auto& connection : station_.connections()) all &= connection->confirm_delivery();
+  if (!all) station_.backoff.reset();
+  return all;
+}
+
+bool OfiTransport::tell_news() {
+  if (!has_news()) return false;
+  for (bool more = true; more && has_news();) {
+    // The Sink may disconnect, which adds to the news and so may move them.
+    const News news = std::move(station_.news[station_.news_told++]);
+    more = tell(news);
+    if (news.receive != nullptr) station_.repost(*news.receive);
+  }
+  if (!has_news()) {
+    station_.news.clear();
+    station_.news_told = station_.news_freed = 0;
+  }
+  return true;
+}
+
+bool OfiTransport::tell(const News& news) {
+  Connection* connection = news.connection;
+  if (connection != nullptr && !connection->wanted) return true;
+  switch (news.kind) {
+    case News::Kind::accepted: sink_.accept(connection->peer, *connection); break;
+    case News::Kind::opened: break;  // It only wakes the owner, whose posts can go now.
+    case News::Kind::message: {
+      Bytes payload = news.message;
+      if (const auto header = take<Header>(payload))
+        return sink_.deliver(*connection, *header, payload);
+      connection->fail("sent a message without a header");
+      break;
+    }
+    case News::Kind::transferred: sink_.transferred(*news.transfer, true); break;
+    case News::Kind::landed:
+      if (Link* writer = sink_.writer_of(news.notice)) sink_.landed(*writer, news.notice);
+      break;
+    case News::Kind::lost: sink_.lost(*connection, connection->reason); break;
+  }
+  return true;
+}
+
+}  // namespace
+}  // namespace tagwire::ofi
+
+extern "C" [[gnu::visibility("default")]] tagwire::OpenTransport tagwire_open_ofi;
+
+tagwire::Transport* tagwire_open_ofi(const tagwire::TransportContext& context) {
+  return new tagwire::ofi::OfiTransport(context);
+}

@@ -11,6 +11,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from bare_provider import BareProvider
 from jobs import CuedJob, Entrant
 from libraries import FINDERS, Places, Unavailable
 from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, ON_ONE_HOST, SUITES, Case, Contender, Suite
@@ -49,7 +50,12 @@ def collect(
             for entrant in entrants:
                 samples[case, entrant.contender.name].append(entrant.time_job(ranks, case))
         with contextlib.ExitStack() as stack:
-            jobs = [stack.enter_context(CuedJob(e, ranks, cued, seconds)) for e in entrants if cued]
+            jobs: list[CuedJob | BareProvider] = []
+            for entrant in entrants if cued else []:
+                if entrant.library.speaks_mpi:
+                    jobs.append(stack.enter_context(CuedJob(entrant, ranks, cued, seconds)))
+                else:
+                    jobs.append(BareProvider(entrant))
             for done in range(start, min(start + ROUNDS_PER_JOB, rounds)):
                 show_progress(f"round {done + 1} of {rounds}")
                 first = done % len(entrants)

@@ -21,6 +21,7 @@ class Places:
 class Library:
     launcher: list[str]
     bench: Path
+    speaks_mpi: bool = True
 
 
 class Unavailable(Exception):
@@ -71,8 +72,16 @@ def openmpi5(places: Places) -> Library:
     )
 
 
+def fi_pingpong(places: Places) -> Library:
+    program = shutil.which("fi_pingpong")
+    if not program:
+        raise Unavailable("Debian's libfabric-bin is not installed")
+    return Library([], Path(program), speaks_mpi=False)
+
+
 FINDERS: dict[str, Callable[[Places], Library]] = {
     "tagwire": tagwire,
     "openmpi-debian": openmpi_debian,
     "openmpi5": openmpi5,
+    "fi_pingpong": fi_pingpong,
 }

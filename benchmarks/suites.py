@@ -93,6 +93,7 @@ ONE_NODE = Suite(
 )
 
 ETHERNET = "ip link set lo mtu 1500 up"
+OVER_OFI = {"TAGWIRE_TRANSPORTS": "ofi", "FI_PROVIDER": "tcp"}
 OVER_UDP = {"TAGWIRE_TRANSPORTS": "udp"}
 OB1_TCP = mca(pml="ob1", btl="tcp,self", btl_tcp_if_include="lo")
 TCP_PEERS = [
@@ -112,6 +113,23 @@ UDP = Suite(
         *by_bytes("bandwidth", GB_PER_SECOND, {4 * KIB: 1.5, MIB: 1.0}),
     ],
     network=ETHERNET,
+)
+
+OFI = Suite(
+    name="ofi",
+    ranks=2,
+    ours=Contender("tagwire", "tagwire", environment=OVER_OFI),
+    peers=TCP_PEERS[:2],
+    cases=[*by_bytes("latency", MICROSECONDS, {8: 1}), *by_bytes("bandwidth", GB_PER_SECOND, {MIB: 1})],
+    network=ETHERNET,
+)
+
+# fi_pingpong has no other pattern, so its bandwidth is that of one message at a time.
+BARE_OFI = replace(
+    OFI,
+    name="ofi-bare",
+    peers=[Contender("fi_pingpong", "fi_pingpong")],
+    cases=by_bytes("latency", MICROSECONDS, {8: 1 / 1.1, MIB: 1 / 1.1}),
 )
 
 
@@ -148,7 +166,10 @@ SUITES = {
     for suite in [
         ONE_NODE,
         UDP,
+        OFI,
+        BARE_OFI,
         idle("udp"),
+        idle("ofi"),
         # With offload the kernel passes, and so drops, up to 45 packets as one.
         lossy_udp("udp-loss", OVER_UDP),
         lossy_udp("udp-loss-single", OVER_UDP | {"TAGWIRE_UDP_OFFLOAD": "off"}),

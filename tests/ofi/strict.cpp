@@ -154,7 +154,7 @@ void wrap(fid_domain& domain) {
 
 template <class Function>
 Function* real(Function* /*ours*/, const char* name) {
-  return reinterpret_cast<Function*>(dlsym(RTLD_NEXT, name));
+  return reinterpret_cast<Function*>(dlsym(dlopen("libfabric.so.1", RTLD_NOW | RTLD_NOLOAD), name));
 }
 
 [[gnu::destructor]] void report() {

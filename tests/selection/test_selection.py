@@ -20,7 +20,7 @@ def test_a_job_on_one_node_loads_no_network_library(run_job, build_dir, tmp_path
 
 def test_an_unreachable_peer_gets_both_sides_offers(run_job, build_dir):
     differ = 'set -- shm udp "$0"; shift $TAGWIRE_RANK; TAGWIRE_TRANSPORTS=$1 exec "$0"'
-    program = build_dir / "tests/queue/conformance"
+    program = build_dir / "benchmarks/tagwire-bench"
     result = run_job(2, "sh", "-c", differ, program, env={"TAGWIRE_DEVICES": "lo"}, check=False)
     assert result.returncode != 0
     said = result.stdout + result.stderr

@@ -83,7 +83,10 @@ bool Station::harvest() {
 
 void Station::on_completion(const fi_cq_data_entry& completion) {
   auto* work = static_cast<Work*>(static_cast<ProviderRoom*>(completion.op_context));
-  if ((completion.flags & FI_REMOTE_WRITE) != 0) {
+  // On a shared receive context, the verbs provider of 1.17 reports a write as a message with data.
+  constexpr std::uint64_t message_with_data = FI_RECV | FI_REMOTE_CQ_DATA;
+  if ((completion.flags & FI_REMOTE_WRITE) != 0 ||
+      (completion.flags & message_with_data) == message_with_data) {
     news.push_back(
         {.kind = News::Kind::landed, .notice = static_cast<std::uint32_t>(completion.data)});
     const fi_info& info = domain.info();

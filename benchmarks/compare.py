@@ -22,11 +22,12 @@ ROUNDS_PER_JOB = 7
 Samples = dict[tuple[Case, str], list[float]]  # By case and contender's name.
 
 
-def enter(contenders: list[Contender], places: Places, hosts: str) -> list[Entrant]:
+def enter(contenders: list[Contender], places: Places, hosts: str, network: str) -> list[Entrant]:
     entrants = []
     for contender in contenders:
         try:
-            entrants.append(Entrant(contender, FINDERS[contender.library](places), hosts))
+            library = FINDERS[contender.library](places)
+            entrants.append(Entrant(contender, library, hosts, network))
         except Unavailable as reason:
             print(f"leaving out {contender.name}: {reason}", file=sys.stderr)
     return entrants
@@ -185,7 +186,7 @@ def main() -> None:
         parser.error(str(mistake))
 
     places = Places(options.build_dir.resolve(), options.openmpi5.resolve())
-    entrants = enter([suite.ours, *peers], places, options.hosts or "")
+    entrants = enter([suite.ours, *peers], places, options.hosts or "", suite.network)
     if suite.network and "TW_BENCH_NAMESPACE" not in os.environ:
         restart_in_namespace(suite.network)
     gather = collect_between_hosts if options.hosts else collect

@@ -24,6 +24,7 @@ class Entrant:
     contender: Contender
     library: Library
     hosts: str = ""  # A comma list, with a host for each rank.
+    network: str = ""  # Sets up a network namespace for each job.
 
     def start(self, ranks: int, arguments: list[str]) -> "subprocess.Popen[str]":
         command = [*self.library.launcher, *self.contender.launch_options, "-n", str(ranks)]
@@ -32,6 +33,10 @@ class Entrant:
             settings = {k: v for k, v in os.environ.items() if k.startswith(("TAGWIRE_", "UCX_"))}
             settings |= self.contender.environment
             command += ["--host", self.hosts, "env", *(f"{k}={v}" for k, v in settings.items())]
+        if self.network:
+            # In one namespace, a second tagwire job would find all cores claimed by the first.
+            isolate = ["unshare", "--net", "sh", "-c", f'{self.network} && exec "$@"', "sh"]
+            command = isolate + command
         command += [str(self.library.bench), "--json", *arguments]
         return subprocess.Popen(
             ["timeout", "--foreground", str(JOB_TIMEOUT_SECONDS), *command],

@@ -42,10 +42,19 @@ install_subdir('../include/tagwire', install_dir: get_option('includedir'))
 
 # Modules are loaded from the library's own directory, and only when they are wanted.
 built_modules = {}
-foreach name, module : transport_modules
-  if module['dependency'].found()
+foreach name, module : modules
+  complete = true
+  foreach library : module['dependencies']
+    complete = complete and library.found()
+  endforeach
+  if complete
+    shared = []
+    foreach owner, sources : module.get('shares', {})
+      shared += built_modules[owner].extract_objects(sources)
+    endforeach
     built = shared_module('tagwire-' + name, module['sources'],
-      dependencies: [core, module['dependency']],
+      objects: shared,
+      dependencies: [core, module['dependencies']],
       link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
       gnu_symbol_visibility: 'hidden',
       install: true,

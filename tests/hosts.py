@@ -108,6 +108,22 @@ class Hosts(list):
         for i in (0, 1):
             self[i].ip("link set eth1 up", f"address add 10.78.0.{i + 1}/24 dev eth1")
 
+    def route_through_switch(self, narrow_mtu=1500):
+        """Moves host 1 to a subnet of its own, behind a router."""
+        self.switch.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
+        self.switch.ip(
+            "link set port1 nomaster",
+            "address add 10.77.0.254/24 dev bridge0",
+            "address add 10.77.1.254/24 dev port1 noprefixroute",
+            f"route add 10.77.1.0/24 dev port1 mtu {narrow_mtu}",
+        )
+        self[0].ip("route add default via 10.77.0.254")
+        self[1].ip(
+            "address flush dev eth0",
+            "address add 10.77.1.2/24 dev eth0",
+            "route add default via 10.77.1.254",
+        )
+
     def cut(self, i):
         self.switch.ip(f"link set port{i} nomaster")
 

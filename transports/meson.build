@@ -9,19 +9,36 @@ transport_sources = files(
   'udp/udp.cpp',
 )
 
-transport_modules = {
+ibverbs = dependency('libibverbs', required: get_option('verbs'))
+libfabric = dependency('libfabric', required: get_option('ofi'), include_type: 'system')
+mlx5_wanted = get_option('mlx5').require(host_machine.cpu_family() in ['x86_64', 'aarch64'])
+libmlx5 = dependency('libmlx5', required: mlx5_wanted)
+libmnl = dependency('libmnl', required: mlx5_wanted)
+
+rdma_device_sources = files(
+  'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/device.cpp', 'verbs/events.cpp',
+  'verbs/port.cpp', 'verbs/survey.cpp',
+)
+
+modules = {
   'verbs': {
-    'dependency': dependency('libibverbs', required: get_option('verbs')),
-    'sources': files(
-      'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/device.cpp', 'verbs/events.cpp',
+    'dependencies': [ibverbs],
+    'sources': rdma_device_sources + files(
       'verbs/rc_greeter.cpp', 'verbs/rc_queue_pair.cpp', 'verbs/rc_station.cpp',
       'verbs/rc_switchboard.cpp', 'verbs/rc_transport.cpp',
-      'verbs/port.cpp', 'verbs/survey.cpp', 'verbs/timeouts.cpp',
-      'verbs/ud.cpp', 'verbs/ud_queues.cpp',
+      'verbs/timeouts.cpp', 'verbs/ud.cpp', 'verbs/ud_queues.cpp',
+    ),
+  },
+  'mlx5': {
+    'dependencies': [ibverbs, libmlx5, libmnl],
+    'shares': {'verbs': rdma_device_sources},
+    'sources': files(
+      'mlx5/drops.cpp', 'mlx5/mlx5.cpp', 'mlx5/neighbours.cpp', 'mlx5/netlink.cpp',
+      'mlx5/ports.cpp', 'mlx5/queues.cpp', 'mlx5/rings.cpp',
     ),
   },
   'ofi': {
-    'dependency': dependency('libfabric', required: get_option('ofi'), include_type: 'system'),
+    'dependencies': [libfabric],
     'sources': files(
       'ofi/connected_endpoints.cpp', 'ofi/connection.cpp', 'ofi/copies.cpp',
       'ofi/datagram_endpoint.cpp', 'ofi/domain.cpp', 'ofi/endpoints.cpp', 'ofi/providers.cpp',

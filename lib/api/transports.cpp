@@ -16,7 +16,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-enum class Use : std::uint8_t { always, off_node };
+enum class Use : std::uint8_t { always, off_node, by_name };
 
 struct Maker {
   std::string_view name;
@@ -38,6 +38,10 @@ void survey_verbs(const Settings& settings, std::vector<DeviceInfo>& devices) {
     return;
   }
   module_function<SurveyDevices>("verbs", "tagwire_survey_verbs")(settings, devices);
+}
+
+void survey_mlx5(const Settings& settings, std::vector<DeviceInfo>& devices) {
+  module_function<SurveyDevices>("mlx5", "tagwire_survey_mlx5")(settings, devices);
 }
 
 // Loading libfabric can take half a second, and adapters that verbs drives do not need it.
@@ -75,6 +79,11 @@ constexpr std::array makers{
           [](const TransportContext& context, const JobInfo& /*job*/) {
             return from_module("verbs", "tagwire_open_ud", context);
           }},
+    Maker{"mlx5", Use::by_name, survey_mlx5,
+          [](const TransportContext& context, const JobInfo& /*job*/) {
+            return from_module("mlx5", "tagwire_open_mlx5", context);
+          },
+          "udp"},
     Maker{"ofi", Use::off_node, survey_ofi,
           [](const TransportContext& context, const JobInfo& /*job*/) {
             return from_module("ofi", "tagwire_open_ofi", context);
@@ -158,12 +167,15 @@ class Planner {
 bool open(Engine& engine, const JobInfo& job, const Maker& maker, const TransportPlan& plan) {
   Router& router = engine.router();
   if (plan.chosen.empty()) router.reject(maker.name, plan.rejection());
+  // mlx5 and udp share their links, so whichever comes second is no further rail.
+  const bool second = std::ranges::count(router.address().routes, maker.talks_to,
+                                         &QueueAddress::Route::transport) > 0;
   for (const auto& [device, spare] : plan.chosen) {
     TransportContext context = engine.transport_context();
     context.device = device.name;
     try {
       router.add(maker.make(context, job),
-                 {std::string{maker.talks_to}, {}, device.name, device.merit, spare});
+                 {std::string{maker.talks_to}, {}, device.name, device.merit, spare || second});
     } catch (const Error& error) {
       if (error.code() == Errc::bad_setting) throw;
       router.reject(maker.name, error.what());

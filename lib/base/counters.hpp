@@ -34,6 +34,8 @@
   X(registration_evictions)     \
   X(registration_refusals)      \
   X(verbs_posts)                \
+  X(out_of_buffer)              \
+  X(queue_restarts)             \
   X(packets_sent)               \
   X(packets_received)           \
   X(coalesced)                  \

@@ -25,7 +25,7 @@ constexpr std::array tool_variables{"TAGWIRE_RANK"sv, "TAGWIRE_SIZE"sv, "TAGWIRE
                                     "TAGWIRE_CC"sv, "TAGWIRE_CXX"sv};
 
 void parse_transports(Settings& settings, Text value) {
-  static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "ofi"sv, "udp"sv};
+  static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "mlx5"sv, "ofi"sv, "udp"sv};
   settings.transports.clear();
   if (value == "auto") return;
   for (const std::string& item : parse_list(value)) {
@@ -153,6 +153,13 @@ constexpr std::array table{
             seconds<&Settings::verbs_rnr_timeout>},
     Setting{"TAGWIRE_RC_PEERS", "256", "How many peers get an RC queue pair.",
             size<&Settings::rc_peers, 0, mebi>},
+    Setting{"TAGWIRE_MLX5_QUEUES", "1", "Over how many receive queues mlx5 spreads its peers.",
+            [](Settings& settings, Text value) {
+              static constexpr std::array names{"1"sv, "2"sv, "4"sv, "8"sv, "16"sv};
+              settings.mlx5_queues = std::size_t{1} << parse_choice(value, names);
+            }},
+    Setting{"TAGWIRE_MLX5_GRE", "0", "1 lets mlx5 also take datagrams that arrive inside GRE.",
+            flag<&Settings::mlx5_gre>},
     Setting{"TAGWIRE_OFI_ENDPOINT", "auto", "The kind of libfabric endpoint: auto, msg or rdm.",
             [](Settings& settings, Text value) {
               static constexpr std::array names{"auto"sv, "msg"sv, "rdm"sv};

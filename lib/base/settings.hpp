@@ -53,6 +53,8 @@ struct Settings {
   Duration verbs_ack_timeout{};
   Duration verbs_rnr_timeout{};
   std::size_t rc_peers{};
+  std::size_t mlx5_queues{};
+  bool mlx5_gre{};
   OfiEndpoint ofi_endpoint{};
   Duration ofi_connect_timeout{};
 };

@@ -33,23 +33,6 @@ def assert_no_fragments(hosts):
         assert [statistics[name] for name in FRAGMENTS] == [0] * len(FRAGMENTS)
 
 
-def route_through_switch(hosts, narrow_mtu=1500):
-    """Moves host 1 to a subnet of its own, behind a router."""
-    hosts.switch.run("sh", "-c", "echo 1 >/proc/sys/net/ipv4/ip_forward")
-    hosts.switch.ip(
-        "link set port1 nomaster",
-        "address add 10.77.0.254/24 dev bridge0",
-        "address add 10.77.1.254/24 dev port1 noprefixroute",
-        f"route add 10.77.1.0/24 dev port1 mtu {narrow_mtu}",
-    )
-    hosts[0].ip("route add default via 10.77.0.254")
-    hosts[1].ip(
-        "address flush dev eth0",
-        "address add 10.77.1.2/24 dev eth0",
-        "route add default via 10.77.1.254",
-    )
-
-
 @pytest.mark.parametrize("percent, scale_down", [(1, 2), (5, 4), (20, 32)])
 def test_conformance_under_loss(network, build_dir, percent, scale_down):
     hosts = network(2)
@@ -174,7 +157,7 @@ def test_hosts_without_a_route_say_so(network, play):
 
 def test_hosts_on_different_subnets(network, play):
     hosts = network(2)
-    route_through_switch(hosts)
+    hosts.route_through_switch()
     play(hosts, "Exchange")
 
 
@@ -189,7 +172,7 @@ def test_hosts_with_different_mtus(network, play):
 def test_a_router_reports_a_narrow_path(network, play):
     hosts = network(2)
     hosts.split_batches()
-    route_through_switch(hosts, narrow_mtu=1300)
+    hosts.route_through_switch(narrow_mtu=1300)
     output = play(hosts, "Exchange", check=False, env={"TAGWIRE_PEER_TIMEOUT": "10"})
     assert "MTU is 1300, not the 1500" in output
     play(hosts, "Exchange")  # The kernel now knows the path.

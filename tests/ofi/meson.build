@@ -1,4 +1,3 @@
-libfabric = transport_modules['ofi']['dependency']
 if libfabric.found()
   shared_module('strict', 'strict.cpp', dependencies: [libfabric, fmt, threads])
 endif

@@ -1,4 +1,3 @@
-ibverbs = transport_modules['verbs']['dependency']
 if not ibverbs.found()
   subdir_done()
 endif

@@ -85,6 +85,14 @@ SocketAddress::SocketAddress(const Ip& ip, std::uint16_t port) {
   }
 }
 
+Ip Interface::subnet() const {
+  Ip first = ip;
+  for (unsigned bit = prefix; bit < 8 * first.bytes.size(); ++bit) {
+    first.bytes.at(bit / 8) &= ~(0x80U >> bit % 8);
+  }
+  return first;
+}
+
 std::vector<Interface> list_interfaces() {
   ifaddrs* first = nullptr;
   checked(getifaddrs(&first), "list the network interfaces");

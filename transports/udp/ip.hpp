@@ -52,6 +52,7 @@ struct Interface {
   [[nodiscard]] bool goes_by(const std::string& text) const {
     return name == text || ip == Ip::parse(text);
   }
+  [[nodiscard]] Ip subnet() const;
 
   std::string name;
   Ip ip;

@@ -45,11 +45,7 @@ std::string pci_address_of(const std::string& interface) {
 }
 
 std::uint32_t subnet_of(const Interface& interface) {
-  Ip subnet = interface.ip;
-  for (unsigned bit = interface.prefix; bit < 8 * subnet.bytes.size(); ++bit) {
-    subnet.bytes.at(bit / 8) &= ~(0x80U >> bit % 8);
-  }
-  return network_id(subnet.text());
+  return network_id(interface.subnet().text());
 }
 
 /// One socket serves them all, and the kernel's routes pick among them.

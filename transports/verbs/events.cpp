@@ -27,7 +27,7 @@ std::optional<Mishap> mishap_of(const ibv_async_event& event, const Port& port,
     case IBV_EVENT_GID_CHANGE:
     case IBV_EVENT_LID_CHANGE:
     case IBV_EVENT_PKEY_CHANGE:
-      if (event.element.port_num != port.number || current() == port.address) break;
+      if (port.raw || event.element.port_num != port.number || current() == port.address) break;
       return mishap(nullptr, fmt::format("has lost its address {} or its partition {:#x}",
                                          port.address.text(), port.address.partition));
     default: break;

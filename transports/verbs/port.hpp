@@ -35,6 +35,7 @@ struct PortFacts {
   int numa_node = -1;
   bool on_demand_paging = false;
   bool bonded = false;
+  std::string interface;  ///< Its own network interface, if it has one.
 };
 
 /// A port as the settings would have it used.
@@ -55,6 +56,7 @@ struct Port : PortFacts {
   std::uint8_t gid_index = 0;
   std::uint16_t partition_index = 0;
   PortAddress address;
+  bool raw = false;  ///< It is used for raw Ethernet, which needs no address of this kind.
 };
 
 /// Puts the best first and the rejected last.

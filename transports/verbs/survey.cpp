@@ -35,8 +35,8 @@ void read_place(const fs::path& parent, PortFacts& facts) {
   facts.numa_node = whole_number<int>(first_line(parent / "numa_node")).value_or(-1);
 }
 
-/// The port's IPoIB interface. Those of its partitions have longer names.
-std::string ipoib_interface(const fs::path& parent, std::uint8_t port) {
+/// The port's network interface. Those of IPoIB's partitions have longer names.
+std::string interface_of(const fs::path& parent, std::uint8_t port) {
   std::string shortest;
   std::error_code ignored;
   for (const auto& entry : fs::directory_iterator{parent / "net", ignored}) {
@@ -53,10 +53,11 @@ void read_port(ibv_context* context, const fs::path& parent, PortFacts& facts) {
     return;
   }
   if (facts.attributes.state != IBV_PORT_ACTIVE) return;
+  facts.interface = interface_of(parent, facts.number);
   for (int index = 0; index < facts.attributes.gid_tbl_len; ++index) {
     auto entry = gid_at(context, facts.number, static_cast<std::uint32_t>(index));
     if (!entry) continue;
-    if (entry->type == IBV_GID_TYPE_IB) entry->interface = ipoib_interface(parent, facts.number);
+    if (entry->type == IBV_GID_TYPE_IB) entry->interface = facts.interface;
     std::error_code ignored;
     facts.bonded |= fs::exists(fs::path{"/sys/class/net"} / entry->interface / "bonding", ignored);
     facts.gids.push_back(std::move(*entry));

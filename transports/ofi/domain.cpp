@@ -47,11 +47,17 @@ Domain::Domain(const TransportContext& context)
   fi_cq_attr wanted{};
   wanted.size = completion_room;
   wanted.format = FI_CQ_FORMAT_DATA;
-  wanted.wait_obj = FI_WAIT_FD;
-  fid_cq* queue = nullptr;
-  if (fi_cq_open(get(), &wanted, &queue, nullptr) == 0) {
-    completions_.reset(queue);
-    watch(queue->fid);
+  const auto opens_with = [&](fi_wait_obj kind) {
+    wanted.wait_obj = kind;
+    fid_cq* queue = nullptr;
+    if (fi_cq_open(get(), &wanted, &queue, nullptr) == 0) completions_.reset(queue);
+    return completions_ != nullptr;
+  };
+  // Given one descriptor to offer, tcp spins on epoll instead of poll, which costs a sixth more.
+  if (connected() && opens_with(FI_WAIT_POLLFD)) {
+    listed_.emplace();
+  } else if (opens_with(FI_WAIT_FD)) {
+    watch(completions_->fid);
   } else {
     can_wait_ = false;
     wanted.wait_obj = FI_WAIT_NONE;
@@ -70,7 +76,35 @@ Duration Domain::prepare_sleep() {
   if (!can_wait_) return polling_interval;
   std::array queues{&completions_->fid, connected() ? &events_->fid : nullptr};
   const int result = fi_trywait(fabric(), queues.data(), connected() ? 2 : 1);
-  return result == 0 ? Duration::max() : result == -FI_EAGAIN ? Duration::zero() : polling_interval;
+  if (result == -FI_EAGAIN) return Duration::zero();
+  return result == 0 && (!listed_ || watch_listed()) ? Duration::max() : polling_interval;
+}
+
+bool Domain::watch_listed() {
+  std::vector<pollfd> now(listed_->size());
+  fi_wait_pollfd list{0, now.size(), now.data()};
+  int result = 0;
+  while ((result = fi_control(&completions_->fid, FI_GETWAIT, &list)) == -FI_ETOOSMALL) {
+    now.resize(list.nfds);
+    list.fd = now.data();
+  }
+  if (result != 0) return false;
+  now.resize(list.nfds);
+  // The first is libfabric's own signal that the list has changed, which only its own waits reset.
+  if (!now.empty()) now.front().fd = -1;
+  const auto same = [](pollfd one, pollfd other) {
+    return one.fd == other.fd && one.events == other.events;
+  };
+  if (list.change_index == list_version_ && std::ranges::equal(now, *listed_, same)) return true;
+  for (const pollfd& it : *listed_) epoll_ctl(epoll_.get(), EPOLL_CTL_DEL, it.fd, nullptr);
+  bool all = true;
+  for (const pollfd& it : now) {
+    epoll_event wanted{static_cast<std::uint32_t>(it.events), {}};
+    all &= it.fd < 0 || epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, it.fd, &wanted) == 0;
+  }
+  listed_ = std::move(now);
+  list_version_ = all ? std::optional{list.change_index} : std::nullopt;
+  return all;
 }
 
 int Domain::enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region) {

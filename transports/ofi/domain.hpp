@@ -1,10 +1,12 @@
 // One provider on one device: its queues, its sleeping, and its rules for memory.
 #pragma once
 
+#include <poll.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 
 #include <optional>
+#include <vector>
 
 #include "lib/base/system.hpp"
 #include "transports/ofi/handles.hpp"
@@ -46,6 +48,8 @@ class Domain final : registration::Registrar {
  private:
   [[nodiscard]] bool has(int mr_mode) const { return (info_->domain_attr->mr_mode & mr_mode) != 0; }
   void watch(fid& queue);
+  /// Follows the changing list of descriptors that the completion queue has.
+  bool watch_listed();
   int enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region);
   std::optional<registration::Keys> enrol(Bytes memory, registration::Access access) override;
   void withdraw(const registration::Keys& keys) override;
@@ -57,6 +61,8 @@ class Domain final : registration::Registrar {
   Owned<fid_cq> completions_;
   Fd epoll_;
   bool can_wait_ = true;
+  std::optional<std::vector<pollfd>> listed_;  ///< Unset if the queue has just one.
+  std::optional<std::uint64_t> list_version_;
   fid_ep* region_owner_ = nullptr;
   registration::Cache cache_;
 };

@@ -68,7 +68,8 @@ void barrier() {
     requests.push_back(queue().irecv(peer, {Tag{1}, control}, {}));
     requests.push_back(queue().isend(peer, {Tag{1}, control}, {}));
   }
-  EXPECT_OK(queue().wait_all(requests));
+  const Status status = queue().wait_all(requests);
+  EXPECT_OK(status) << queue().explain(status);
 }
 
 std::uint64_t counter(std::string_view name) {

@@ -54,7 +54,8 @@ Domain::Domain(const TransportContext& context)
     return completions_ != nullptr;
   };
   // Given one descriptor to offer, tcp spins on epoll instead of poll, which costs a sixth more.
-  if (connected() && opens_with(FI_WAIT_POLLFD)) {
+  if (connected() && std::string_view{info_->fabric_attr->prov_name} == "tcp" &&
+      opens_with(FI_WAIT_POLLFD)) {
     listed_.emplace();
   } else if (opens_with(FI_WAIT_FD)) {
     watch(completions_->fid);

@@ -103,6 +103,10 @@ void Station::on_error() {
   fi_cq_err_entry error{};
   if (fi_cq_readerr(domain.completions(), &error, 0) != 1 || error.op_context == nullptr) return;
   Work& work = *static_cast<Work*>(static_cast<ProviderRoom*>(error.op_context));
+  // So end those of a request that has lost to a crossing one. The event queue tells what it means.
+  if (work.connection != nullptr && work.kind == Work::Kind::receive &&
+      std::abs(error.err) == FI_ECANCELED)
+    return;
   if (Connection* connection = work.connection) {
     connection->fail(fmt::format("is cut off: {}", fi_strerror(std::abs(error.err))));
     if (work.kind != Work::Kind::receive) connection->retire(work);

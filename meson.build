@@ -20,6 +20,7 @@ subdir('transports')
 subdir('lib')
 subdir('tools')
 subdir('benchmarks')
+subdir('examples')
 
 if get_option('tests')
   subdir('tests')

@@ -215,3 +215,7 @@ def pytest_collection_modifyitems(config, items):
     left_out = {item for item in items if any(map(item.get_closest_marker, unwanted))}
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+    for item in items:
+        if item.get_closest_marker("system") and os.geteuid() != 0:
+            if "outcome" not in item.fixturenames:  # The guest needs no privilege.
+                item.add_marker(pytest.mark.skip(reason="it needs root"))

@@ -10,7 +10,7 @@ namespace tagwire {
 class IdleBackoff {
  public:
   /// A `crowded` process yields between polls, so it must not skip any.
-  explicit IdleBackoff(bool crowded) : longest_gap_(crowded ? 0 : 1024) {}
+  explicit IdleBackoff(bool crowded) : longest_gap_(crowded ? 0 : 4096) {}
 
   [[nodiscard]] bool skips() {
     if (to_skip_ == 0) return false;

@@ -1,7 +1,9 @@
 // A process's membership of the job that its launcher started.
 #pragma once
 
+#include <functional>
 #include <memory>
+#include <string>
 #include <string_view>
 
 #include "tagwire/queue.hpp"
@@ -27,6 +29,12 @@ class TAGWIRE_API Job {
   /// Closes the queue and waits for all ranks to do so. Does nothing the second time, or in a
   /// forked child. Throws Error if the launcher is gone.
   void leave();
+
+  /// Puts a pattern or a label into words that follow "with", such as "tag 7". It must not call the
+  /// queue.
+  using Wording = std::function<std::string(const Pattern&)>;
+  /// For a layer with its own use of tags and contexts: reports of hangs then speak its language.
+  void set_wording(Wording wording);
 
   /// Asks the launcher to end every rank and exit with `code`. The caller should then exit.
   void abort(int code, std::string_view reason) noexcept;

@@ -1,5 +1,6 @@
 #include "tagwire/job.hpp"
 
+#include <fmt/core.h>
 #include <poll.h>
 
 #include <exception>
@@ -9,19 +10,12 @@
 #include "lib/bootstrap/bootstrap.hpp"
 
 namespace tagwire {
-namespace {
-
-constexpr std::string_view address_name = "address";
-
-}  // namespace
 
 class Job::Impl {
  public:
   explicit Impl(const Options& options)
       : bootstrap(open_bootstrap()),
-        queue(std::make_unique<Queue::Impl>(options, bootstrap->info(), [this](Rank rank) {
-          return bootstrap->lookup(rank, address_name);
-        })) {
+        queue(std::make_unique<Queue::Impl>(options, bootstrap->info(), bootstrap.get())) {
     // A job within one node opens no socket, loads no module and starts no thread.
     Engine& engine = queue.impl_->engine;
     if (!exchange_addresses(neighbourhood(engine))) {
@@ -29,6 +23,7 @@ class Job::Impl {
       exchange_addresses(0);
     }
     engine.explain_transports();
+    queue.impl_->waiter.set_overseer(&*queue.impl_->liaison);
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -48,13 +43,13 @@ class Job::Impl {
     if (std::exchange(left_, true) || !impl.owned_by_this_process()) return;
     {
       const Waiter::Turn turn{impl.waiter};
+      impl.liaison->leaving = true;
       const auto all_left = [&] { return bootstrap->barrier_passed(); };
       if (impl.engine.has_freed_receives()) {
         // They must still match whatever is sent before the last rank leaves.
         impl.waiter.wait([&] { return impl.engine.settled(); }, forever);
         bootstrap->enter_barrier(0);
-        impl.waiter.wait([&] { return !impl.engine.has_freed_receives() || all_left(); }, forever,
-                         bootstrap->descriptor());
+        impl.waiter.wait([&] { return !impl.engine.has_freed_receives() || all_left(); }, forever);
         while (impl.engine.service() || impl.engine.progress()) {
         }
         impl.wind_down(forever);
@@ -63,7 +58,9 @@ class Job::Impl {
         bootstrap->enter_barrier(0);
       }
       // Slower ranks may still send, connect or need acknowledgements, so the queue stays up.
-      impl.waiter.wait(all_left, forever, bootstrap->descriptor());
+      impl.waiter.wait(all_left, forever);
+      impl.waiter.set_overseer(nullptr);
+      warn_of_unreceived(impl);
       impl.shut_down();
     }
     queue.close();
@@ -74,13 +71,23 @@ class Job::Impl {
   Queue queue;
 
  private:
+  static void warn_of_unreceived(Queue::Impl& impl) {
+    impl.engine.service();
+    while (impl.engine.progress()) continue;
+    const std::string list = Picture{impl.engine, impl.liaison->wording}.unreceived();
+    if (list.empty()) return;
+    warn(fmt::format("warning: rank {} finalized without receiving {}", impl.engine.rank(), list));
+  }
+
   /// Returns whether all ranks gave the same `vote`.
   bool exchange_addresses(std::uint64_t vote) {
-    bootstrap->publish(address_name, queue.address());
+    bootstrap->publish(Queue::Impl::address_name,
+                       queue.impl_->engine.router().address().serialize());
     bootstrap->enter_barrier(vote);
     while (!bootstrap->barrier_passed()) {
       pollfd launcher{bootstrap->descriptor(), POLLIN, 0};
       poll(&launcher, 1, -1);
+      queue.impl_->liaison->listen();
     }
     return bootstrap->unanimous();
   }
@@ -100,6 +107,12 @@ Rank Job::rank() const { return impl_->bootstrap->info().rank; }
 Rank Job::size() const { return impl_->bootstrap->info().size; }
 Queue& Job::queue() { return impl_->queue; }
 void Job::leave() { impl_->leave(); }
+
+void Job::set_wording(Wording wording) {
+  Queue::Impl& impl = *impl_->queue.impl_;
+  const Waiter::Turn turn{impl.waiter};
+  impl.liaison->wording = std::move(wording);
+}
 
 void Job::abort(int code, std::string_view reason) noexcept {
   impl_->bootstrap->abort(code, reason);

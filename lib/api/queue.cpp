@@ -106,6 +106,7 @@ Rank Queue::size() const {
 
 Address Queue::address() const {
   const Turn turn{impl_->waiter};
+  if (impl_->liaison) impl_->liaison->address_given_out = true;
   return impl_->engine.router().address().serialize();
 }
 
@@ -152,7 +153,8 @@ std::optional<Status> look_for(Queue::Impl& impl, const match::Selector& selecto
   const Turn turn{impl.waiter};
   std::optional<Status> found;
   const auto look = [&] { return (found = impl.engine.probe(selector, claimed)).has_value(); };
-  if (timeout) return impl.waiter.wait(look, *timeout) ? found : Status{Errc::timed_out};
+  if (timeout)
+    return impl.waiter.wait(look, *timeout, {.probe = &selector}) ? found : Status{Errc::timed_out};
   // Polls even if the message is there, or a loop of successful probes would make no progress.
   impl.waiter.poll();
   look();
@@ -207,7 +209,8 @@ std::optional<Status> Queue::test(Request& request) {
 bool Queue::await(detail::Outcome& outcome, Timeout timeout) {
   const Turn turn{impl_->waiter};
   impl_->engine.hurry(static_cast<Operation&>(outcome));
-  return impl_->waiter.wait([&] { return outcome.done.load(std::memory_order_relaxed); }, timeout);
+  return impl_->waiter.wait([&] { return outcome.done.load(std::memory_order_relaxed); }, timeout,
+                            {.operation = &static_cast<Operation&>(outcome)});
 }
 
 Finished Queue::wait_any(std::span<Request> requests, Timeout timeout) {

@@ -8,17 +8,18 @@
 
 namespace tagwire {
 
-Queue::Impl::Impl(const Options& options, const JobInfo& job,
-                  std::function<Address(Rank)> directory)
+Queue::Impl::Impl(const Options& options, const JobInfo& job, Bootstrap* launcher)
     : engine({{job.key, job.rank},
               job.size,
               Settings::from_environment(),
-              std::move(directory),
+              [launcher](Rank rank) { return launcher->lookup(rank, address_name); },
               this,
-              job.crowded}),
+              job.crowded,
+              [this](Rank rank) { return liaison && liaison->has_died(rank); }}),
       waiter(engine, options.thread_safe, job.crowded),
       creator_(getpid()) {
   open_first_transports(engine, job);
+  if (launcher != nullptr) liaison.emplace(*launcher, engine, options.thread_safe);
 }
 
 void Queue::Impl::shut_down() {

@@ -3,9 +3,9 @@
 
 #include <sys/types.h>
 
-#include <functional>
+#include <optional>
 
-#include "lib/bootstrap/bootstrap.hpp"
+#include "lib/api/liaison.hpp"
 #include "lib/queue/engine.hpp"
 #include "lib/queue/waiter.hpp"
 #include "tagwire/queue.hpp"
@@ -14,8 +14,10 @@ namespace tagwire {
 
 class Queue::Impl {
  public:
-  /// Reads the settings and opens the transports. `directory` gives the addresses of other ranks.
-  Impl(const Options& options, const JobInfo& job, std::function<Address(Rank)> directory);
+  static constexpr std::string_view address_name = "address";
+
+  /// Reads the settings and opens the transports. Outside a job there is no `launcher`.
+  Impl(const Options& options, const JobInfo& job, Bootstrap* launcher);
 
   /// False in a forked child, which shares the transports' state and must leave it alone.
   [[nodiscard]] bool owned_by_this_process() const;
@@ -27,6 +29,7 @@ class Queue::Impl {
 
   Engine engine;
   Waiter waiter;
+  std::optional<Liaison> liaison;
 
  private:
   pid_t creator_;

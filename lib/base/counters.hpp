@@ -26,6 +26,7 @@
   X(stale_generations)          \
   X(sequence_errors)            \
   X(sleeps)                     \
+  X(reports)                    \
   X(shm_rings)                  \
   X(shm_chunks_pushed)          \
   X(registrations)              \

@@ -2,12 +2,14 @@
 
 #include <fmt/core.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <limits>
 #include <map>
 #include <string>
 
+#include "lib/base/module.hpp"
 #include "lib/base/number.hpp"
 #include "lib/bootstrap/runner_client.hpp"
 
@@ -59,6 +61,42 @@ std::optional<Rank> read_number(const char* variable, Rank lowest, Rank highest)
   reject(variable, fmt::format("is '{}', not a number from {} to {}", text, lowest, highest));
 }
 
+/// Running as a job of one beside its siblings would give wrong results without a word.
+void refuse_foreign_launchers() {
+  struct Sign {
+    const char* variable;
+    Rank when_alone;
+    const char* remedy = "use a launcher with PMIx, or tagwire-run";
+  };
+  static constexpr std::array signs{
+      Sign{"SLURM_STEP_NUM_TASKS", 1, "use srun --mpi=pmix, or tagwire-run inside the allocation"},
+      Sign{"PMI_SIZE", 1},
+      Sign{"PMI_RANK", 0},
+      Sign{"PMI_ID", 0},
+      Sign{"OMPI_COMM_WORLD_SIZE", 1},
+      Sign{"MV2_COMM_WORLD_SIZE", 1},
+      Sign{"JSM_NAMESPACE_SIZE", 1},
+      Sign{"PALS_RANKID", 0},
+      Sign{"ALPS_APP_PE", 0},
+  };
+  for (const auto& [variable, when_alone, remedy] : signs) {
+    const char* text = std::getenv(variable);
+    if (text == nullptr || whole_number<Rank>(text).value_or(0) <= when_alone) continue;
+    reject(variable, fmt::format("is {}, so this is one of several ranks, but tagwire cannot talk "
+                                 "to their launcher; {}",
+                                 text, remedy));
+  }
+}
+
+std::unique_ptr<Bootstrap> without_runner() {
+  if (std::getenv("PMIX_NAMESPACE") != nullptr) {
+    return std::unique_ptr<Bootstrap>{
+        module_function<OpenBootstrap>("pmix", "tagwire_open_pmix")()};
+  }
+  refuse_foreign_launchers();
+  return std::make_unique<JobOfOne>();
+}
+
 }  // namespace
 
 std::unique_ptr<Bootstrap> open_bootstrap() {
@@ -69,7 +107,7 @@ std::unique_ptr<Bootstrap> open_bootstrap() {
 
   const char* launcher = std::getenv(launcher_variable);
   if (launcher == nullptr) {
-    if (size.value_or(1) == 1 && rank.value_or(0) == 0) return std::make_unique<JobOfOne>();
+    if (size.value_or(1) == 1 && rank.value_or(0) == 0) return without_runner();
     reject(launcher_variable,
            fmt::format("is not set, but {} or {} says that this is one of several ranks; start it "
                        "with tagwire-run, and let wrappers pass on all three variables",

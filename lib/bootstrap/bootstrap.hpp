@@ -5,10 +5,13 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
 #include "lib/base/bytes.hpp"
+#include "lib/base/clock.hpp"
+#include "lib/bootstrap/report.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -16,11 +19,21 @@ namespace tagwire {
 struct JobInfo {
   Rank rank = 0;
   Rank size = 1;
-  Rank local_rank = 0;    ///< Among the ranks on this node.
-  Rank local_size = 1;    ///< The number of ranks on this node.
-  std::uint64_t key = 0;  ///< Random, and the same on all ranks.
-  bool crowded = false;   ///< Ranks outnumber the cores that they share, so nobody should spin.
-  pid_t launcher = 0;     ///< An ancestor of all ranks on this node, or 0.
+  Rank local_rank = 0;      ///< Among the ranks on this node.
+  Rank local_size = 1;      ///< The number of ranks on this node.
+  std::uint64_t key = 0;    ///< Random, and the same on all ranks.
+  bool crowded = false;     ///< Ranks outnumber the cores that they share, so nobody should spin.
+  pid_t launcher = 0;       ///< An ancestor of all ranks on this node, or 0.
+  bool keep_going = false;  ///< The launcher tells of dead ranks instead of ending the job.
+  /// The launcher wants a report of any wait that is stuck for this long.
+  Duration patience = Duration::max();
+};
+
+/// What the launcher has said unasked.
+struct News {
+  bool barrier_passed = false;
+  std::vector<Rank> died;
+  std::optional<std::uint32_t> question;  ///< Its round.
 };
 
 /// Any method but abort() throws Error if the launcher is gone. Only abort() may be called while
@@ -39,16 +52,23 @@ class Bootstrap {
   /// A barrier in two halves, so that the rank can make progress (and look up) in between.
   virtual void enter_barrier(std::uint64_t vote) = 0;
   [[nodiscard]] virtual bool barrier_passed() = 0;
-  /// Whether all ranks entered the last barrier with the same vote.
+  /// Whether all ranks entered the last barrier with the same vote. May be false all the same if
+  /// they are on several nodes.
   [[nodiscard]] virtual bool unanimous() const = 0;
-  /// Becomes readable when barrier_passed() is worth asking again; -1 if barriers pass at once.
+  /// Readable when hear() may have news; -1 if there never is any.
   [[nodiscard]] virtual int descriptor() const = 0;
+  /// Does not wait.
+  virtual News hear() { return {}; }
+  virtual void tell(const control::Report& /*report*/) {}
 
   /// Says that this rank's exit is now orderly.
   virtual void finalize() = 0;
   /// Returns once the launcher knows, or is gone.
   virtual void abort(int code, std::string_view reason) noexcept = 0;
 };
+
+/// What the PMIx module exports. The caller owns the result. Throws Error.
+using OpenBootstrap = Bootstrap*();
 
 /// Joins the launcher that the environment names, or makes a job of one if there is none.
 std::unique_ptr<Bootstrap> open_bootstrap();

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "lib/base/bytes.hpp"
 #include "tagwire/types.hpp"
@@ -12,7 +13,7 @@
 namespace tagwire::control {
 
 /// Changes with any change to what a rank sends or receives.
-inline constexpr std::uint32_t version = 1;
+inline constexpr std::uint32_t version = 2;
 
 inline constexpr std::size_t max_payload = 16 << 20;
 inline constexpr Rank all_ranks = -1;
@@ -24,6 +25,7 @@ enum class Kind : std::uint32_t {
   lookup,         ///< : Rank, name. Answered by `value` or `refused`.
   enter_barrier,  ///< : uint64 vote. Answered by `barrier_passed` once all ranks have sent it.
   finalize,       ///< Answered by an empty `value`.
+  report,         ///< : a Report
   abort,          ///< : int32 code, reason. Answered by hanging up.
 
   // To a rank.
@@ -32,14 +34,17 @@ enum class Kind : std::uint32_t {
   refused,         ///< : reason
   value,           ///< : bytes
   barrier_passed,  ///< : uint8, whether the votes were all the same
+  question,        ///< : uint32 round. Answered by `report`, once the rank is in the library.
+  died,            ///< : Rank. The job goes on without it.
 
   // From the front end to an agent.
-  launch,         ///< : Launch, then each argument and a NUL
+  launch,         ///< : NodePlan
   input,          ///< : bytes for rank 0; none at the end of the input
   output_credit,  ///< : OutputCredit
   close_output,   ///< : Stream. Nobody reads it any more.
   signal,         ///< : int32. An agent that is itself told to end sends this upwards.
   terminate,      ///< Ends all ranks. The frame's rank has aborted and may exit by itself.
+  heartbeat,      ///< Once a second, in both directions, with an agent on another host.
 
   // From an agent to the front end.
   joined,
@@ -57,8 +62,16 @@ struct Welcome {
   Rank local_rank;
   Rank local_size;
   std::int32_t agent_pid;
-  std::uint64_t crowded;
+  std::uint16_t crowded;
+  std::uint16_t keep_going;
+  std::uint32_t patience_ms;
 };
+
+inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span{text}); }
+
+inline std::string_view as_text(Bytes bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
 
 struct Frame {
   Kind kind;
@@ -71,13 +84,11 @@ struct Frame {
     if (const auto record = tagwire::take<Record>(payload)) return *record;
     throw Error(Errc::peer_failed, "a control message is too short");
   }
+  std::string_view take_text(std::size_t length) {
+    if (length > payload.size()) throw Error(Errc::peer_failed, "a control message is too short");
+    return as_text(std::exchange(payload, payload.subspan(length)).first(length));
+  }
 };
-
-inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span{text}); }
-
-inline std::string_view as_text(Bytes bytes) {
-  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
-}
 
 /// The bytes of a frame whose payload is `head` and then `tail`. Throws Error past max_payload.
 std::string encode(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});

@@ -19,6 +19,8 @@ namespace tagwire::control {
 inline constexpr const char* rank_variable = "TAGWIRE_RANK";
 inline constexpr const char* size_variable = "TAGWIRE_SIZE";
 inline constexpr const char* launcher_variable = "TAGWIRE_LAUNCHER";
+/// Set only for the second and later programs of `first : second`.
+inline constexpr const char* program_variable = "TAGWIRE_PROGRAM";
 
 /// The value of TAGWIRE_LAUNCHER.
 struct DoorAddress {

@@ -1,6 +1,13 @@
 bootstrap = declare_dependency(
   link_with: static_library('bootstrap',
-    'bootstrap.cpp', 'control.cpp', 'door.cpp', 'runner_client.cpp',
+    'bootstrap.cpp', 'control.cpp', 'door.cpp', 'report.cpp', 'runner_client.cpp',
     dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
 )
+
+modules += {
+  'pmix': {
+    'dependencies': [dependency('pmix', required: get_option('pmix'), include_type: 'system')],
+    'sources': files('pmix.cpp'),
+  },
+}

@@ -34,10 +34,10 @@ class RunnerClient final : public Bootstrap {
  public:
   RunnerClient(Fd connection, Rank rank)
       : connection_(std::move(connection)),
-        passed_event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
+        news_event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")),
         either_(checked(epoll_create1(EPOLL_CLOEXEC), "create an epoll descriptor")) {
     info_.rank = rank;
-    for (const int fd : {connection_.get(), passed_event_.get()}) {
+    for (const int fd : {connection_.get(), news_event_.get()}) {
       epoll_event event{EPOLLIN, {}};
       checked(epoll_ctl(either_.get(), EPOLL_CTL_ADD, fd, &event), "watch the control connection");
     }
@@ -60,6 +60,8 @@ class RunnerClient final : public Bootstrap {
     info_.local_size = welcome.local_size;
     info_.key = welcome.key;
     info_.crowded = welcome.crowded != 0;
+    info_.keep_going = welcome.keep_going != 0;
+    info_.patience = std::chrono::milliseconds{welcome.patience_ms};
     // The agent leads our session. If we cannot see it, its pid is of another namespace.
     info_.launcher = getsid(0) == 0 ? 0 : welcome.agent_pid;
     print_line_by_line();
@@ -78,19 +80,26 @@ class RunnerClient final : public Bootstrap {
   }
 
   void enter_barrier(std::uint64_t vote) override {
-    clear_passed_event();
     in_barrier_ = true;
     send(Kind::enter_barrier, bytes_of(vote));
   }
 
   bool barrier_passed() override {
     if (in_barrier_ && !receive(MSG_DONTWAIT)) throw_runner_gone();
-    if (!in_barrier_) clear_passed_event();
     return !in_barrier_;
   }
 
   [[nodiscard]] bool unanimous() const override { return unanimous_; }
   [[nodiscard]] int descriptor() const override { return either_.get(); }
+
+  News hear() override {
+    if (!receive(MSG_DONTWAIT)) throw_runner_gone();
+    eventfd_t count = 0;
+    if (std::exchange(has_news_, false)) eventfd_read(news_event_.get(), &count);
+    return std::exchange(news_, {});
+  }
+
+  void tell(const control::Report& report) override { send(Kind::report, report.serialize()); }
 
   void finalize() override {
     send(Kind::finalize);
@@ -140,10 +149,16 @@ class RunnerClient final : public Bootstrap {
       if (frame->kind == Kind::barrier_passed) {
         in_barrier_ = false;
         unanimous_ = frame->take<std::uint8_t>() != 0;
-        eventfd_write(passed_event_.get(), 1);
+        news_.barrier_passed = true;
+      } else if (frame->kind == Kind::question) {
+        news_.question = frame->take<std::uint32_t>();
+      } else if (frame->kind == Kind::died) {
+        news_.died.push_back(frame->take<Rank>());
       } else {
         answer_ = {frame->kind, {frame->payload.begin(), frame->payload.end()}};
+        continue;
       }
+      if (!std::exchange(has_news_, true)) eventfd_write(news_event_.get(), 1);
     }
     return true;
   }
@@ -157,14 +172,11 @@ class RunnerClient final : public Bootstrap {
     throw Error(Errc::bad_argument, std::string(control::as_text(answer.payload)));
   }
 
-  void clear_passed_event() {
-    eventfd_t count = 0;
-    eventfd_read(passed_event_.get(), &count);
-  }
-
   JobInfo info_;
   UninheritedFd connection_;  ///< Its end tells the runner of a wrapped rank's death.
-  Fd passed_event_;  ///< Keeps descriptor() readable when a lookup has read the barrier's end.
+  Fd news_event_;             ///< Keeps descriptor() readable when another call has read the news.
+  News news_;
+  bool has_news_ = false;
   Fd either_;
   std::mutex sending_;
   control::Decoder decoder_;

@@ -84,6 +84,7 @@ class UnexpectedQueue {
     return first == nullptr || selector.accepts(first->envelope) ? first : search(selector);
   }
 
+  [[nodiscard]] Unexpected* first() const { return all_.front(); }
   /// The message after `message` in order of arrival, or null.
   [[nodiscard]] Unexpected* after(const Unexpected& message) const { return all_.after(message); }
 

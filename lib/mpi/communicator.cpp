@@ -5,6 +5,7 @@
 #include <numeric>
 #include <span>
 
+#include "lib/base/number.hpp"
 #include "lib/mpi/call.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/error_handler.hpp"
@@ -14,13 +15,14 @@ namespace {
 
 constexpr CommunicatorId world_id{0};
 constexpr CommunicatorId self_id{1};
+constexpr int count_bits = 40;
 
 /// This process's world rank above a count of its own, so no agreement is needed and no id is
 /// reused. That leaves room for 2^23 ranks, with 2^40 communicators each.
 CommunicatorId new_id() {
   static std::uint64_t count = 2;
   const Guard guard;
-  return CommunicatorId{static_cast<std::uint64_t>(world->rank()) << 40 | count++};
+  return CommunicatorId{static_cast<std::uint64_t>(world->rank()) << count_bits | count++};
 }
 
 MPI_Comm derive(const Communicator& parent, CommunicatorId id, std::vector<Rank> members,
@@ -48,13 +50,18 @@ int compare(const Communicator& one, const Communicator& other) {
   return sorted(one.members()) == sorted(other.members()) ? MPI_SIMILAR : MPI_UNEQUAL;
 }
 
+int program_number() {
+  const char* text = std::getenv("TAGWIRE_PROGRAM");
+  return text != nullptr ? whole_number<int>(text).value_or(0) : 0;
+}
+
 int* predefined_attribute(int key) {
   static std::array<std::pair<int, int>, 7> values{{
       {MPI_TAG_UB, std::numeric_limits<int>::max()},
       {MPI_IO, MPI_ANY_SOURCE},
       {MPI_HOST, MPI_PROC_NULL},
       {MPI_WTIME_IS_GLOBAL, 0},
-      {MPI_APPNUM, 0},
+      {MPI_APPNUM, program_number()},
       {MPI_LASTUSEDCODE, MPI_ERR_LASTCODE},
       {MPI_UNIVERSE_SIZE, world->size()},
   }};
@@ -75,6 +82,21 @@ Communicator::Communicator(CommunicatorId id, std::vector<Rank> members, int ran
 void Communicator::destroy(const Guard& held) {
   assign(held, error_handler, {});
   delete this;
+}
+
+std::string words_for(const Pattern& pattern) {
+  const auto context = static_cast<std::uint64_t>(pattern.context);
+  const auto tag = static_cast<std::uint32_t>(pattern.tag);
+  const std::uint64_t id = context / 2;
+  const std::string communicator =
+      CommunicatorId{id} == world_id ? "MPI_COMM_WORLD"
+      : CommunicatorId{id} == self_id
+          ? "MPI_COMM_SELF"
+          : fmt::format("communicator {}.{}", id >> count_bits, id % (1ULL << count_bits));
+  if (context % 2 == 1)
+    return fmt::format("its part of collective {} on {}", tag + 1, communicator);
+  if (static_cast<std::uint32_t>(pattern.ignore) != 0) return "any tag on " + communicator;
+  return fmt::format("tag {} on {}", tag, communicator);
 }
 
 void create_predefined_communicators(Rank rank, Rank size) {

@@ -84,6 +84,9 @@ inline Communicator* find_communicator(MPI_Comm handle) {
   return found != nullptr && world != nullptr ? *found : nullptr;
 }
 
+/// The tag and the communicator that a pattern of the queue stands for.
+std::string words_for(const Pattern& pattern);
+
 void create_predefined_communicators(Rank rank, Rank size);
 void free_predefined_communicators();
 

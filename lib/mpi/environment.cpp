@@ -30,6 +30,7 @@ int initialize(Call& call, int level) {
   } catch (const std::exception& error) {
     return call.fail(MPI_ERR_OTHER, "{}", error.what());
   }
+  job->set_wording(words_for);
   thread_level = level;
   main_thread = std::this_thread::get_id();
   runtime.queue = &job->queue();

@@ -137,10 +137,11 @@ bool Engine::wound_down() {
   return settled();
 }
 
-bool Engine::settled() {
+bool Engine::settled() { return sender_.idle() && at_rest(); }
+
+bool Engine::at_rest() {
   const auto transports = router_.active();
-  return outbox_.backlogged().empty() && sender_.idle() && fetcher_.idle() &&
-         !receiver_.assembling() &&
+  return outbox_.backlogged().empty() && fetcher_.idle() && !receiver_.assembling() &&
          std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained));
 }
 

@@ -27,6 +27,8 @@ class Engine final : Sink {
     std::function<Address(Rank)> directory;
     void* owner = nullptr;  ///< Stored in every operation.
     bool crowded = false;
+    /// Asked, and may wait briefly, when a rank of the job cannot be reached.
+    std::function<bool(Rank)> has_died{};
   };
 
   explicit Engine(Config config);
@@ -91,6 +93,23 @@ class Engine final : Sink {
   bool settled();
   /// Whether a receive is posted that nobody can wait for or hear of.
   bool has_freed_receives();
+
+  /// Whether nothing would happen here, or at a peer because of us, until a new message comes.
+  bool at_rest();
+  /// Whether a peer from outside the job is known.
+  [[nodiscard]] bool has_strangers() const { return !strangers_.empty(); }
+  /// The launcher has seen this rank's end. What has arrived from it is delivered first.
+  void on_death(Rank rank);
+
+  // For reports.
+  match::PostedQueue& posted() { return posted_; }
+  match::UnexpectedQueue& unexpected() { return unexpected_; }
+  template <class Visit>
+  void for_each_offer(const Visit& visit) {
+    for (const auto& peer : peers_) {
+      if (peer) peer->offered.for_each(visit);
+    }
+  }
 
   /// Refuses new work and cancels posted receives. Then call wound_down() between polls.
   void begin_closing();

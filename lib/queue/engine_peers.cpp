@@ -8,6 +8,9 @@ namespace {
 
 /// Stands in for the job's size in the credit of a peer that belongs to another job, or to none.
 constexpr Rank assumed_strangers = 32;
+/// Other peers may never let the polls run dry.
+constexpr int most_polls_for_last_words = 1 << 16;
+constexpr const char* has_died = "it has died";
 
 }  // namespace
 
@@ -19,9 +22,18 @@ protocol::Peer* Engine::reach(Rank rank) {
     attach(peer, peer.is_self ? router_.connect_to_self() : router_.connect(address_of(rank)));
   } catch (const Error& error) {
     service();  // It may have sent us something before it ended.
-    if (peer.link == nullptr) fail_peer(peer, Errc::unreachable, error.what());
+    if (peer.link != nullptr) return &peer;
+    const bool died = config_.has_died && config_.has_died(rank);
+    fail_peer(peer, died ? Errc::peer_failed : Errc::unreachable, died ? has_died : error.what());
   }
   return &peer;
+}
+
+void Engine::on_death(Rank rank) {
+  service();
+  for (int polls = 0; polls < most_polls_for_last_words && progress(); ++polls) continue;
+  Peer& peer = peers_.at(rank) ? *peers_[rank] : add_peer(rank);
+  fail_peer(peer, peer.leaving ? Errc::peer_closed : Errc::peer_failed, has_died);
 }
 
 Rank Engine::connect(Bytes address) {

@@ -16,6 +16,8 @@ constexpr Duration spin_alone = 100us;
 /// Waking costs tens of microseconds, which is about 1% of a wait of this length.
 constexpr Duration stay_awake = 3ms;
 constexpr Duration stay_awake_crowded = 500us;
+/// For a queue that is too busy to sleep.
+constexpr Duration consultation_interval = 50ms;
 
 }  // namespace
 
@@ -64,28 +66,37 @@ bool Waiter::run_callbacks() {
   return true;
 }
 
-bool Waiter::service_if_due() {
+bool Waiter::service_if_due(const Patience* patience) {
   const Instant now = coarse_now();
   if (now == last_service_) return false;
   last_service_ = now;
   if (sleeper_) kick();
-  return engine_.service();
+  bool happened = engine_.service();
+  if (overseer_ != nullptr && now >= next_consultation_) {
+    next_consultation_ = now + consultation_interval;
+    const Goal goal = patience != nullptr ? patience->goal : Goal{};
+    happened |= overseer_->attend({++activity_, {}, patience != nullptr, false, goal}).happened;
+  }
+  return happened;
 }
 
 bool Waiter::poll() {
-  const bool serviced = service_if_due();
+  const bool serviced = service_if_due(nullptr);
   if (step() || serviced) return true;
   if (crowded_) yield();
   return false;
 }
 
 Waiter::Advice Waiter::look_up(Patience& patience) {
-  patience.progressed |= service_if_due();
+  patience.progressed |= service_if_due(&patience);
   const Instant now = precise_now();
   if (patience.deadline == Instant{}) patience.deadline = deadline_after(now, patience.timeout);
   if (now >= patience.deadline) return Advice::give_up;
   const bool progressed = std::exchange(patience.progressed, false);
-  if (progressed) patience.idle_since = now;
+  if (progressed) {
+    patience.idle_since = now;
+    ++activity_;
+  }
   const Duration idle = now - patience.idle_since;
   if (idle >= (crowded_ ? stay_awake_crowded : stay_awake)) return Advice::sleep;
   if (crowded_ || idle >= spin_alone) {
@@ -109,12 +120,18 @@ void Waiter::sleep(Patience& patience, Duration longest) {
   longest = std::min(longest, patience.deadline - precise_now());
   if (longest <= Duration::zero()) return;
   if (sleeper_) {
-    // The sleeper does not watch this thread's descriptor.
-    if (patience.descriptor >= 0) longest = std::min<Duration>(longest, 1ms);
     sleeper_woke_.wait_for(mutex_, longest);
     return;
   }
-  watched_ = {{kick_.get(), POLLIN, 0}, {patience.descriptor, POLLIN, 0}};
+  watched_ = {{kick_.get(), POLLIN, 0}};
+  if (overseer_ != nullptr) {
+    const auto [happened, next_call] =
+        overseer_->attend({activity_, precise_now() - patience.idle_since, true,
+                           patience.timeout == forever, patience.goal});
+    if ((patience.progressed = happened)) return;
+    longest = std::min(longest, next_call);
+    watched_.push_back({overseer_->descriptor(), POLLIN, 0});
+  }
   for (Transport* transport : engine_.router().active()) {
     longest = std::clamp(transport->begin_sleep(), Duration::zero(), longest);
     watched_.push_back({transport->descriptor(), POLLIN, 0});
@@ -131,6 +148,8 @@ void Waiter::sleep(Patience& patience, Duration longest) {
   }
   if (thread_safe_) sleeper_woke_.notify_all();
   patience.progressed |= engine_.service();
+  // The next look must not answer the overseer as if this wait were a busy one.
+  next_consultation_ = coarse_now() + consultation_interval;
 }
 
 }  // namespace tagwire

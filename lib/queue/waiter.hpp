@@ -14,12 +14,42 @@
 
 namespace tagwire {
 
+/// What a wait is for, if it is for one thing.
+struct Goal {
+  const protocol::Operation* operation = nullptr;
+  const match::Selector* probe = nullptr;
+};
+
+/// Someone outside the queue who has a say in its waits. Only the slow part of a wait calls it.
+class Overseer {
+ public:
+  struct Stay {
+    std::uint64_t activity;  ///< Moves with each new wait, and whenever something happens.
+    Duration idle;
+    bool waiting;
+    bool endless;
+    Goal goal;
+  };
+  struct Verdict {
+    bool happened;
+    Duration next_call;  ///< At the latest, unless descriptor() becomes readable.
+  };
+
+  [[nodiscard]] virtual int descriptor() const = 0;
+  virtual Verdict attend(const Stay& stay) = 0;
+
+ protected:
+  ~Overseer() = default;
+};
+
 class Waiter {
  public:
   /// A `crowded` waiter shares its core, and so never spins without yielding.
   Waiter(Engine& engine, bool thread_safe, bool crowded);
 
   [[nodiscard]] bool thread_safe() const { return thread_safe_; }
+
+  void set_overseer(Overseer* overseer) { overseer_ = overseer; }
 
   /// The right to use the engine. All methods below need it.
   class Turn {
@@ -43,11 +73,11 @@ class Waiter {
   bool poll();
 
   /// Makes progress until `ready()`, which is not asked again once true; false on timeout. Other
-  /// threads get turns meanwhile. Sleep also ends when `descriptor` is readable.
+  /// threads get turns meanwhile.
   template <class Ready>
-  bool wait(const Ready& ready, Timeout timeout, int descriptor = -1) {
+  bool wait(const Ready& ready, Timeout timeout, Goal goal = {}) {
     if (ready()) return true;
-    Patience patience{timeout, descriptor};
+    Patience patience{timeout, goal};
     while (true) {
       for (int polls = polls_per_look_; polls > 0; --polls) {
         patience.progressed |= step();
@@ -67,7 +97,7 @@ class Waiter {
   /// The state of one wait. The clock is first read at the first look, which short waits never see.
   struct Patience {
     Timeout timeout;
-    int descriptor;
+    Goal goal;
     bool progressed = true;
     Instant deadline{};
     Instant idle_since{};
@@ -85,7 +115,7 @@ class Waiter {
 
   /// Between runs of polls: reads the clock, lets others run, and says what to do next.
   Advice look_up(Patience& patience);
-  bool service_if_due();
+  bool service_if_due(const Patience* patience);
   Duration arm();
   void sleep(Patience& patience, Duration longest);
   void yield();
@@ -103,6 +133,9 @@ class Waiter {
   const bool crowded_;
   const int polls_per_look_;
   Instant last_service_{};
+  Overseer* overseer_ = nullptr;
+  Instant next_consultation_{};
+  std::uint64_t activity_ = 0;
 
   // One thread at a time sleeps on the transports; any others wait for it to wake.
   std::mutex mutex_;

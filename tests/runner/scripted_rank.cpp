@@ -22,10 +22,11 @@ using Value = const std::string&;
 std::unique_ptr<Bootstrap> launcher;
 
 void await_barrier() {
-  do {
+  while (!launcher->barrier_passed()) {
     pollfd ready{launcher->descriptor(), POLLIN, 0};
-    if (ready.fd >= 0) poll(&ready, 1, -1);
-  } while (!launcher->barrier_passed());
+    poll(&ready, 1, -1);
+    launcher->hear();
+  }
 }
 
 std::string value_of(Rank rank) { return std::to_string(rank) + std::string(rank * 100, '\0'); }

@@ -26,7 +26,7 @@ def test_only_three_variables_are_added(run, run_job, plugins):
 def test_arguments_arrive_byte_for_byte(run_job):
     words = [b"", b"-n", b"--", b"--help", b"++", b":", b"[a,b]", b"a b\n", b"\xff\xfe", b"'$x\"\\"]
     words += [b"y" * 100_000] * 8
-    result = run_job(1, "printf", r"%s\0", *words, text=False)
+    result = run_job(1, "--", "printf", r"%s\0", *words, text=False)
     assert result.stdout.split(b"\0")[:-1] == words
 
 

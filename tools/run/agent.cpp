@@ -5,9 +5,11 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <deque>
 #include <unordered_map>
 
+#include "lib/base/local_socket.hpp"
 #include "tools/run/process_tree.hpp"
 #include "tools/run/rank_streams.hpp"
 #include "tools/run/signals.hpp"
@@ -35,15 +37,6 @@ struct LocalRank {
   }
 };
 
-std::vector<std::string> split_arguments(std::string_view text) {
-  std::vector<std::string> arguments;
-  for (auto end = text.find('\0'); end != std::string_view::npos; end = text.find('\0')) {
-    arguments.emplace_back(text.substr(0, end));
-    text.remove_prefix(end + 1);
-  }
-  return arguments;
-}
-
 class Agent {
  public:
   explicit Agent(Fd front)
@@ -56,7 +49,7 @@ class Agent {
 
   void run() {
     while (front_.is_open() && !over_) {
-      loop_.turn(kill_time_);
+      wait(kill_time_);
       if (Clock::now() >= kill_time_) over_ = true;
     }
     for (const LocalRank& rank : ranks_) rank.signal(SIGKILL);
@@ -69,16 +62,28 @@ class Agent {
     for (LocalRank& rank : ranks_) rank.pid = 0;
     door_watch_.close();
     front_.send(Kind::done, control::all_ranks);
-    while (front_.is_open() && !front_.flushed()) loop_.turn(never);
+    while (front_.is_open() && !front_.flushed()) wait(never);
   }
 
  private:
+  /// Gives up on a front end that has fallen silent, unless it has said that it is stopping.
+  void wait(Time deadline) {
+    loop_.turn(std::min(deadline, next_beat_));
+    if (Clock::now() < next_beat_) return;
+    next_beat_ = Clock::now() + beat_interval;
+    if (front_.flushed()) front_.send(Kind::heartbeat, control::all_ranks);
+    if (!suspended_ && ++silent_beats_ > launch_.most_silent_beats) front_.close();
+  }
+
   void obey(Frame frame) {
+    silent_beats_ = 0;
     switch (frame.kind) {
       case Kind::launch: return launch(frame);
+      case Kind::heartbeat: return;
       case Kind::terminate: return terminate(frame.rank);
       case Kind::signal: {
         const auto signal = frame.take<std::int32_t>();
+        suspended_ = signal == SIGTSTP;
         for (const LocalRank& rank : ranks_) rank.signal(signal);
         return;
       }
@@ -94,6 +99,7 @@ class Agent {
         for (LocalRank& rank : ranks_) rank.output.at(index_of(stream))->close();
         return;
       }
+      case Kind::died: dead_.push_back(Frame{frame}.take<Rank>()); return pass_down(frame);
       default: return pass_down(frame);
     }
   }
@@ -107,18 +113,20 @@ class Agent {
   }
 
   void launch(Frame frame) {
-    launch_ = frame.take<Launch>();
+    plan_ = NodePlan::parse(frame);
+    if (launch_.most_silent_beats != 0) next_beat_ = Clock::now();
     try {
-      spawner_.emplace(launch_, split_arguments(control::as_text(frame.payload)), door_.address());
-      for (Rank local_rank = 0; local_rank < launch_.local_size; ++local_rank) start(local_rank);
+      spawner_.emplace(plan_, door_.address());
+      for (Rank local_rank = 0; local_rank < std::ssize(plan_.members); ++local_rank)
+        start(local_rank);
     } catch (const Error& error) {
-      report(launch_.first_rank, {EXIT_FAILURE, error.what()});
+      report(plan_.members.front().rank, {EXIT_FAILURE, error.what()});
       over_ = true;
     }
   }
 
   void start(Rank local_rank) {
-    const Rank number = launch_.first_rank + local_rank;
+    const Rank number = plan_.members[local_rank].rank;
     Spawned spawned = spawner_->spawn(local_rank);
     LocalRank& rank = ranks_.emplace_back();
     rank.pid = spawned.pid;
@@ -156,7 +164,7 @@ class Agent {
       if (found.empty()) continue;
       const Rank rank = found.mapped();
       local(rank).pid = 0;
-      if (const auto failure = spawner_->start_failure(rank - launch_.first_rank)) {
+      if (const auto failure = spawner_->start_failure(local_rank_of(rank))) {
         report(rank, *failure);
       }
       front_.send(Kind::exited, rank, bytes_of(status));
@@ -202,37 +210,50 @@ class Agent {
         [this, number] { front_.send(Kind::disconnected, number); });
     const control::Welcome welcome{.key = launch_.key,
                                    .size = launch_.size,
-                                   .local_rank = number - launch_.first_rank,
-                                   .local_size = launch_.local_size,
+                                   .local_rank = local_rank_of(number),
+                                   .local_size = static_cast<Rank>(plan_.members.size()),
                                    .agent_pid = getpid(),
-                                   .crowded = spawner_->crowded() ? 1U : 0U};
+                                   .crowded = spawner_->crowded(),
+                                   .keep_going = launch_.keep_going,
+                                   .patience_ms = launch_.patience_ms};
     rank.connection->send(Kind::welcome, number, bytes_of(welcome));
+    for (const Rank dead : dead_) rank.connection->send(Kind::died, number, bytes_of(dead));
     front_.send(Kind::joined, number);
   }
 
   [[nodiscard]] bool is_local(Rank rank) const {
-    return rank >= launch_.first_rank && rank - launch_.first_rank < std::ssize(ranks_);
+    const Rank local_rank = local_rank_of(rank);
+    return local_rank < std::ssize(ranks_) && plan_.members[local_rank].rank == rank;
   }
 
-  LocalRank& local(Rank rank) { return ranks_.at(rank - launch_.first_rank); }
+  [[nodiscard]] Rank local_rank_of(Rank rank) const {
+    const auto& members = plan_.members;
+    return static_cast<Rank>(std::ranges::lower_bound(members, rank, {}, &NodePlan::Member::rank) -
+                             members.begin());
+  }
+
+  LocalRank& local(Rank rank) { return ranks_.at(local_rank_of(rank)); }
 
   EventLoop loop_;
   Channel front_;
   SignalWatch signals_;
   control::Door door_;
   Watch door_watch_;
-  Launch launch_{};
+  NodePlan plan_;
+  const Launch& launch_ = plan_.launch;
   std::optional<Spawner> spawner_;
   std::deque<LocalRank> ranks_;
   std::unordered_map<pid_t, Rank> running_;
   std::optional<RankInput> input_;
+  std::vector<Rank> dead_;  ///< For those that have yet to join.
   Time kill_time_ = never;
   bool over_ = false;
+  Time next_beat_ = never;
+  std::uint32_t silent_beats_ = 0;
+  bool suspended_ = false;
 };
 
-}  // namespace
-
-int run_agent(Fd front) noexcept {
+int serve(Fd front) noexcept {
   try {
     // A session and a name of its own: what kills the front end by group or by name spares us.
     setsid();
@@ -245,6 +266,18 @@ int run_agent(Fd front) noexcept {
     warn(error.what());
     return EXIT_FAILURE;
   }
+}
+
+}  // namespace
+
+AgentProcess start_agent() {
+  auto [ours, theirs] = stream_pair();
+  const pid_t pid = checked(fork(), "start the node's agent");
+  if (pid == 0) {
+    ours.reset();
+    _exit(serve(std::move(theirs)));
+  }
+  return {pid, std::move(ours)};
 }
 
 }  // namespace tagwire::run

@@ -5,8 +5,13 @@
 
 namespace tagwire::run {
 
-/// Serves the front end at the other end of `front` until the ranks are done or it is gone, and
-/// leaves no descendant behind. Signals must be blocked. Returns an exit status.
-int run_agent(Fd front) noexcept;
+struct AgentProcess {
+  pid_t pid = 0;
+  Fd socket;
+};
+
+/// Forks an agent, which serves the front end until the ranks are done or it is gone, and leaves no
+/// descendant behind. Signals must be blocked, and there must be no other thread. Throws Error.
+AgentProcess start_agent();
 
 }  // namespace tagwire::run

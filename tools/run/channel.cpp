@@ -32,6 +32,12 @@ Channel::Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame
       on_frame_(std::move(on_frame)),
       on_closed_(std::move(on_closed)) {}
 
+void Channel::greet(std::string greeting) {
+  backlog_.add(greeting);
+  greeting_ = std::move(greeting);
+  flush();
+}
+
 void Channel::send(Kind kind, Rank rank, Bytes head, Bytes tail) {
   if (!is_open()) return;
   const bool had_room = backlog_.empty();
@@ -45,11 +51,18 @@ void Channel::flush() {
 }
 
 void Channel::receive() {
-  const auto bytes = read_some(watch_.fd(), stream_window);
+  auto bytes = read_some(watch_.fd(), stream_window);
   if (!bytes) {
     close();
     on_closed_();
     return;
+  }
+  if (!greeted()) {
+    *bytes = before_greeting_ + *bytes;
+    const std::size_t start = bytes->find(greeting_);
+    before_greeting_ = bytes->substr(bytes->size() - std::min(bytes->size(), greeting_.size()));
+    if (start == std::string::npos) return;
+    bytes->erase(0, start + std::exchange(greeting_, {}).size());
   }
   decoder_.feed(*bytes);
   while (const auto frame = decoder_.next()) on_frame_(*frame);

@@ -36,6 +36,10 @@ class Channel {
   Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame,
           std::function<void()> on_closed);
 
+  /// Sends `greeting`, and drops all that arrives until the same has. Call it first.
+  void greet(std::string greeting);
+  [[nodiscard]] bool greeted() const { return greeting_.empty(); }
+
   /// Does nothing once the channel is closed.
   void send(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});
   /// Does not call `on_closed`.
@@ -50,6 +54,8 @@ class Channel {
 
   Watch watch_;
   Backlog backlog_;
+  std::string greeting_;
+  std::string before_greeting_;
   control::Decoder decoder_;
   std::function<void(Frame)> on_frame_;
   std::function<void()> on_closed_;

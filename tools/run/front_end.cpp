@@ -7,9 +7,8 @@
 #include <map>
 #include <set>
 
+#include "tools/run/inquiry.hpp"
 #include "tools/run/job_streams.hpp"
-#include "tools/run/process_tree.hpp"
-#include "tools/run/roster.hpp"
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
@@ -24,6 +23,8 @@ using control::text_bytes;
 constexpr auto same_interrupt = 200ms;
 /// How long an interrupted runner waits for a reader that does not take the last output.
 constexpr auto time_to_flush = 1s;
+/// As timeout(1) has it.
+constexpr int timeout_status = 124;
 
 bool same_file(int one, int other) {
   struct stat first {};
@@ -34,23 +35,34 @@ bool same_file(int one, int other) {
 
 class FrontEnd {
  public:
-  FrontEnd(const Options& options, Fd agent)
+  FrontEnd(const Options& options, AgentProcess local)
       : options_(options),
-        agent_(
-            loop_, std::move(agent), [this](Frame frame) { on_frame(frame); },
-            [this] { on_agent_closed(); }),
+        nodes_(loop_, options, std::move(local),
+               {[this](Frame frame) { on_frame(frame); },
+                [this](const Share& share, const std::string& text) { on_lost(share, text); }}),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
-        roster_(options.ranks) {
-    launch();
-    input_.emplace(loop_, agent_);
-    out_.emplace(loop_, STDOUT_FILENO, agent_, [this](int error) { lose(Stream::out, error); });
-    if (same_file(STDOUT_FILENO, STDERR_FILENO)) return;
-    err_.emplace(loop_, STDERR_FILENO, agent_, [this](int error) { lose(Stream::err, error); });
+        roster_(options.ranks, options.keep_going,
+                [this](Rank rank) { return nodes_.where(rank); }),
+        inquiry_(roster_, options.ranks, options.deadlock_after / 2,
+                 [this](std::uint32_t round) {
+                   nodes_.send(Kind::question, all_ranks, bytes_of(round));
+                 }),
+        time_limit_(options.timeout ? Clock::now() + *options.timeout : never) {
+    input_.emplace(loop_, nodes_.of(0));
+    const auto open = [&](std::optional<JobOutput>& output, int fd, Stream stream) {
+      output.emplace(loop_, fd, nodes_, options.tag_output,
+                     [this, stream](int error) { lose(stream, error); });
+    };
+    open(out_, STDOUT_FILENO, Stream::out);
+    if (!same_file(STDOUT_FILENO, STDERR_FILENO)) open(err_, STDERR_FILENO, Stream::err);
   }
 
   Outcome run() {
-    while (!done_) {
-      wait(std::min(kill_time_, interrupt_ == 0 ? roster_.verdict_time() : never));
+    while (!nodes_.done()) {
+      wait(std::min({nodes_.advance(), kill_time_, time_limit_, inquiry_.deadline(),
+                     interrupt_ == 0 ? roster_.verdict_time() : never}));
+      follow_roster();
+      follow_inquiry(Clock::now());
       enforce_deadlines(Clock::now());
     }
     JobOutput& out = output(Stream::out);
@@ -70,19 +82,6 @@ class FrontEnd {
   }
 
  private:
-  void launch() {
-    const Launch launch{.key = random_word(),
-                        .size = options_.ranks,
-                        .first_rank = 0,
-                        .local_size = options_.ranks,
-                        .binding = options_.binding,
-                        .terminal_output = isatty(STDOUT_FILENO) != 0 ? 1U : 0U,
-                        .explain = options_.explain ? 1U : 0U};
-    std::string command;
-    for (const std::string& argument : options_.command) command += argument + '\0';
-    agent_.send(Kind::launch, all_ranks, bytes_of(launch), text_bytes(command));
-  }
-
   void wait(Time deadline) {
     deadline = std::min(deadline, out_->advance());
     if (err_) deadline = std::min(deadline, err_->advance());
@@ -99,29 +98,43 @@ class FrontEnd {
       kill_time_ = never;
       killed_ = true;
       forward(SIGKILL);
+      nodes_.give_up_on_strangers();
     }
     // After an interrupt, one rank's end does not cut short the others' handlers.
     if (interrupt_ == 0 && now >= roster_.verdict_time()) {
       roster_.close();
       const Failure& failure = *roster_.verdict();
-      agent_.send(Kind::terminate,
+      nodes_.give_up_on_strangers();
+      nodes_.send(Kind::terminate,
                   failure.grade == Failure::Grade::abort ? failure.rank : all_ranks);
     }
   }
 
   void on_frame(Frame frame) {
+    obey(frame);
+    const Kind kind = frame.kind;
+    if (kind == Kind::finalize || kind == Kind::abort || kind == Kind::disconnected ||
+        kind == Kind::exited) {
+      inquiry_.on_change(frame.rank);
+    }
+  }
+
+  void obey(Frame frame) {
     const Rank rank = frame.rank;
     const Time now = Clock::now();
     switch (frame.kind) {
       case Kind::joined: return roster_.joined(rank);
       case Kind::publish: return publish(rank, as_text(frame.payload));
       case Kind::lookup: return lookup(frame);
-      case Kind::enter_barrier: return enter_barrier(frame.take<std::uint64_t>(), now);
-      case Kind::finalize: roster_.finalized(rank); return agent_.send(Kind::value, rank);
+      case Kind::enter_barrier:
+        votes_.insert(frame.take<std::uint64_t>());
+        return roster_.entered_barrier(rank, now);
+      case Kind::report: return inquiry_.on_report(rank, control::Report::parse(frame.payload));
+      case Kind::finalize: roster_.finalized(rank); return nodes_.of(rank).send(Kind::value, rank);
       case Kind::abort: {
         const auto code = frame.take<std::int32_t>();
         roster_.aborted(rank, code, as_text(frame.payload), now);
-        if (interrupt_ != 0) agent_.send(Kind::terminate, rank);
+        if (interrupt_ != 0) nodes_.send(Kind::terminate, rank);
         return;
       }
       case Kind::disconnected: return roster_.disconnected(rank, now);
@@ -136,16 +149,39 @@ class FrontEnd {
       }
       case Kind::input_credit: return input_->add_credit(frame.take<std::uint32_t>());
       case Kind::signal: return on_signal(frame.take<std::int32_t>());
-      case Kind::done: done_ = true; return;
       default: throw Error(Errc::peer_failed, "the node's agent sent an unknown message");
     }
   }
 
-  void enter_barrier(std::uint64_t vote, Time now) {
-    votes_.insert(vote);
-    if (!roster_.entered_barrier(now)) return;
+  void follow_roster() {
+    for (const Failure& death : roster_.take_deaths()) {
+      if (death.text != last_death_) output(Stream::err).say(death.text + "; the job goes on");
+      last_death_ = death.text;
+      nodes_.send(Kind::died, all_ranks, bytes_of(death.rank));
+    }
+    if (!roster_.take_full_barrier()) return;
     const std::uint8_t unanimous = std::exchange(votes_, {}).size() == 1 ? 1 : 0;
-    agent_.send(Kind::barrier_passed, all_ranks, bytes_of(unanimous));
+    nodes_.send(Kind::barrier_passed, all_ranks, bytes_of(unanimous));
+  }
+
+  void follow_inquiry(Time now) {
+    if (now >= time_limit_) {
+      time_limit_ = never;
+      out_of_time_ = true;
+      inquiry_.want_picture(now);
+    }
+    const auto finding = inquiry_.advance(now);
+    if (!finding) return;
+    JobOutput& err = output(Stream::err);
+    err.say(finding->deadlock ? "deadlock: every rank waits, and no message is on its way"
+                              : roster_.summary());
+    for (const std::string& line : finding->picture) err.say("  " + line);
+    if (out_of_time_) {
+      roster_.fail(timeout_status, "the job was ended because it ran past --timeout", now);
+    } else if (finding->deadlock && options_.end_on_deadlock) {
+      roster_.fail(EXIT_FAILURE, "the job was ended for a deadlock (--on-deadlock=wait keeps it)",
+                   now);
+    }
   }
 
   void publish(Rank rank, std::string_view entry) {
@@ -158,23 +194,28 @@ class FrontEnd {
     const std::string name(as_text(frame.payload));
     const auto found = values_.find({owner, name});
     if (found != values_.end())
-      return agent_.send(Kind::value, frame.rank, text_bytes(found->second));
-    agent_.send(Kind::refused, frame.rank,
-                text_bytes(fmt::format("rank {} has not published '{}'", owner, name)));
+      return nodes_.of(frame.rank).send(Kind::value, frame.rank, text_bytes(found->second));
+    nodes_.of(frame.rank)
+        .send(Kind::refused, frame.rank,
+              text_bytes(fmt::format("rank {} has not published '{}'", owner, name)));
   }
 
-  void on_agent_closed() {
-    if (done_) return;
-    done_ = agent_lost_ = true;
-    // Children in our own session came with the shell that became us, as in `> >(tee log)`.
-    kill_descendants(getsid(0));
+  void on_lost(const Share& share, const std::string& text) {
+    const Time now = Clock::now();
+    // A host that never took part is a mistake, and no death to survive.
+    if (!options_.keep_going || !nodes_.of(share.members.front().rank).greeted())
+      roster_.fail(EXIT_FAILURE, text, now);
+    for (const auto& member : share.members) {
+      roster_.lost(member.rank, text, now);
+      inquiry_.on_change(member.rank);
+    }
   }
 
   void on_signal(int signal) {
     if (is_interrupt(signal)) {
       interrupt(signal, Clock::now());
     } else if (signal == SIGQUIT) {
-      output(Stream::err).say(roster_.summary());
+      inquiry_.want_picture(Clock::now());
     } else if (signal != SIGCHLD) {
       forward(signal);
       if (signal == SIGTSTP) raise(SIGSTOP);
@@ -182,7 +223,7 @@ class FrontEnd {
   }
 
   void interrupt(int signal, Time now) {
-    if (done_) give_up_time_ = now;
+    if (nodes_.done()) give_up_time_ = now;
     if (interrupt_ != 0) {
       if (now > interrupted_at_ + same_interrupt) kill_time_ = now;
       return;
@@ -194,12 +235,12 @@ class FrontEnd {
     forward(signal);
   }
 
-  void forward(std::int32_t signal) { agent_.send(Kind::signal, all_ranks, bytes_of(signal)); }
+  void forward(std::int32_t signal) { nodes_.send(Kind::signal, all_ranks, bytes_of(signal)); }
 
   void lose(Stream lost, int error) {
     for (const Stream stream : both_streams) {
       if (&output(stream) == &output(lost))
-        agent_.send(Kind::close_output, all_ranks, bytes_of(stream));
+        nodes_.send(Kind::close_output, all_ranks, bytes_of(stream));
     }
     output_closed_ = true;
     if (error == EPIPE) return;
@@ -209,12 +250,8 @@ class FrontEnd {
 
   int announce_verdict() {
     JobOutput& err = output(Stream::err);
-    if (agent_lost_) {
-      err.say("the node's agent (tagwire-agent) died, so all ranks were killed");
-      return 1;
-    }
     const auto& failure = roster_.verdict();
-    if (!failure) return 0;
+    if (!failure) return killed_ ? 128 + interrupt_ : 0;
     if (interrupt_ != 0 && !failed_before_interrupt_ && failure->signal != 0) {
       err.say(fmt::format("the job was ended by {}{}", describe_signal(interrupt_),
                           killed_ ? "; ranks that did not exit were killed" : ""));
@@ -232,9 +269,13 @@ class FrontEnd {
 
   const Options& options_;
   EventLoop loop_;
-  Channel agent_;
+  Nodes nodes_;
   SignalWatch signals_;
   Roster roster_;
+  Inquiry inquiry_;
+  Time time_limit_;
+  bool out_of_time_ = false;
+  std::string last_death_;
   std::map<std::pair<Rank, std::string>, std::string> values_;
   std::set<std::uint64_t> votes_;
 
@@ -250,15 +291,12 @@ class FrontEnd {
   Time kill_time_ = never;
   bool killed_ = false;
   Time give_up_time_ = never;
-
-  bool done_ = false;
-  bool agent_lost_ = false;
 };
 
 }  // namespace
 
-Outcome run_front_end(const Options& options, Fd agent) {
-  return FrontEnd(options, std::move(agent)).run();
+Outcome run_front_end(const Options& options, AgentProcess local) {
+  return FrontEnd(options, std::move(local)).run();
 }
 
 }  // namespace tagwire::run

@@ -30,19 +30,21 @@ void JobInput::relay() {
   }
 }
 
-JobOutput::JobOutput(EventLoop& loop, int fd, Channel& agent, std::function<void(int)> on_failure)
-    : JobOutput(loop, pump_output(fd), agent, std::move(on_failure)) {}
+JobOutput::JobOutput(EventLoop& loop, int fd, Nodes& nodes, bool tagged,
+                     std::function<void(int)> on_failure)
+    : JobOutput(loop, pump_output(fd), nodes, tagged, std::move(on_failure)) {}
 
-JobOutput::JobOutput(EventLoop& loop, OutputPump pump, Channel& agent,
+JobOutput::JobOutput(EventLoop& loop, OutputPump pump, Nodes& nodes, bool tagged,
                      std::function<void(int)> on_failure)
     : on_failure_(std::move(on_failure)),
       error_(std::move(pump.error)),
       merger_([this](std::string_view text) { backlog_.add(text); },
-              [&agent](LineMerger::Origin origin, std::size_t bytes) {
+              [&nodes](LineMerger::Origin origin, std::size_t bytes) {
                 if (origin.rank == the_runner) return;
                 const OutputCredit credit{origin.stream, static_cast<std::uint32_t>(bytes)};
-                agent.send(Kind::output_credit, origin.rank, bytes_of(credit));
-              }),
+                nodes.of(origin.rank).send(Kind::output_credit, origin.rank, bytes_of(credit));
+              },
+              tagged),
       watch_(loop, std::move(pump.socket), EPOLLIN, [this] { check_pump(); }) {}
 
 void JobOutput::add(LineMerger::Origin origin, std::string_view bytes) {

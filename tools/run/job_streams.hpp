@@ -3,6 +3,7 @@
 
 #include "tools/run/channel.hpp"
 #include "tools/run/line_merger.hpp"
+#include "tools/run/nodes.hpp"
 #include "tools/run/pump.hpp"
 
 namespace tagwire::run {
@@ -26,7 +27,8 @@ class JobInput {
 class JobOutput {
  public:
   /// `on_failure` gets the errno of a failed write. Whatever is added after that is dropped.
-  JobOutput(EventLoop& loop, int fd, Channel& agent, std::function<void(int)> on_failure);
+  JobOutput(EventLoop& loop, int fd, Nodes& nodes, bool tagged,
+            std::function<void(int)> on_failure);
 
   /// No bytes mark the end of that stream.
   void add(LineMerger::Origin origin, std::string_view bytes);
@@ -44,7 +46,8 @@ class JobOutput {
   [[nodiscard]] bool finished() const { return !watch_.is_open(); }
 
  private:
-  JobOutput(EventLoop& loop, OutputPump pump, Channel& agent, std::function<void(int)> on_failure);
+  JobOutput(EventLoop& loop, OutputPump pump, Nodes& nodes, bool tagged,
+            std::function<void(int)> on_failure);
 
   void check_pump();
 

@@ -1,5 +1,7 @@
 #include "tools/run/line_merger.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 namespace tagwire::run {
@@ -19,8 +21,8 @@ constexpr auto npos = std::string::npos;
 }  // namespace
 
 LineMerger::LineMerger(std::function<void(std::string_view)> write,
-                       std::function<void(Origin, std::size_t)> credit)
-    : write_(std::move(write)), credit_(std::move(credit)) {}
+                       std::function<void(Origin, std::size_t)> credit, bool tagged)
+    : write_(std::move(write)), credit_(std::move(credit)), tagged_(tagged) {}
 
 void LineMerger::add(Origin origin, std::string_view bytes, Time now) {
   Source& source = sources_[{origin.rank, origin.stream}];
@@ -80,7 +82,15 @@ void LineMerger::emit(Source& source, std::size_t length) {
   if (length == 0) return;
   const bool breaks_in = open_line_ != nullptr && open_line_ != &source;
   if (breaks_in && !open_line_->binary) write_("\n");
-  write_(std::string_view(source.held).substr(0, length));
+  std::string_view text = std::string_view(source.held).substr(0, length);
+  const auto [rank, stream] = source.origin;
+  for (bool fresh = open_line_ != &source; tagged_ && rank >= 0 && !text.empty(); fresh = true) {
+    if (fresh)
+      write_(fmt::format("[1,{}]<{}>:", rank, stream == Stream::out ? "stdout" : "stderr"));
+    const std::size_t line = std::min(text.find('\n'), text.size() - 1) + 1;
+    write_(std::exchange(text, text.substr(line)).substr(0, line));
+  }
+  write_(text);
   open_line_ = source.held[length - 1] == '\n' ? nullptr : &source;
   source.held.erase(0, length);
   room_ -= std::min(room_, length);

@@ -20,9 +20,10 @@ class LineMerger {
     Stream stream;
   };
 
-  /// `write` takes merged text. `credit` is told how much of a source has been passed on.
+  /// `write` takes merged text. `credit` is told how much of a source has been passed on. If
+  /// `tagged`, the lines of ranks start as mpirun's do.
   LineMerger(std::function<void(std::string_view)> write,
-             std::function<void(Origin, std::size_t)> credit);
+             std::function<void(Origin, std::size_t)> credit, bool tagged);
 
   /// No bytes mark the end of the source.
   void add(Origin origin, std::string_view bytes, Time now);
@@ -51,6 +52,7 @@ class LineMerger {
 
   std::function<void(std::string_view)> write_;
   std::function<void(Origin, std::size_t)> credit_;
+  bool tagged_;
   std::map<std::pair<Rank, Stream>, Source> sources_;
   std::deque<Source*> waiting_;  ///< Those that hold bytes, in the order of their turns.
   Source* open_line_ = nullptr;  ///< Whose unfinished line the output ends with.

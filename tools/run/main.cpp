@@ -1,14 +1,13 @@
 // tagwire-run: a front end and an agent, each of which cleans up if the other is killed.
 #include <fcntl.h>
-#include <sys/wait.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
-#include "lib/base/local_socket.hpp"
-#include "tools/run/agent.hpp"
 #include "tools/run/front_end.hpp"
 #include "tools/run/process_tree.hpp"
+#include "tools/run/remote.hpp"
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
@@ -21,20 +20,16 @@ void occupy_standard_streams() {
   }
 }
 
-int run_job(const Options& options) {
+void prepare_process() {
   occupy_standard_streams();
   block_signals();
   adopt_orphans();
-  auto [to_agent, to_front] = stream_pair();
-  const pid_t agent = checked(fork(), "start the node's agent");
-  if (agent == 0) {
-    to_agent.reset();
-    _exit(run_agent(std::move(to_front)));
-  }
-  to_front.reset();
+}
 
-  const Outcome outcome = run_front_end(options, std::move(to_agent));
-  waitpid(agent, nullptr, 0);
+int run_job(const Options& options) {
+  prepare_process();
+  const bool here = std::ranges::count(options.shares, "", &Share::host) > 0;
+  const Outcome outcome = run_front_end(options, here ? start_agent() : AgentProcess{});
   // A shell stops its script on Ctrl-C only if the command died of it.
   if (outcome.interrupt == SIGINT && outcome.status == 128 + SIGINT) {
     release_signals();
@@ -49,6 +44,10 @@ int run_job(const Options& options) {
 int main(int argc, char** argv) {
   using namespace tagwire::run;
   try {
+    if (argc == 2 && argv[1] == agent_argument) {
+      prepare_process();
+      return keep_agent();
+    }
     const auto parsed = parse_options({argv + 1, argv + argc});
     if (const int* status = std::get_if<int>(&parsed)) return *status;
     return run_job(std::get<Options>(parsed));

@@ -2,7 +2,10 @@
 #pragma once
 
 #include <array>
+#include <chrono>
 #include <cstdint>
+#include <string>
+#include <vector>
 
 #include "lib/bootstrap/control.hpp"
 
@@ -20,17 +23,41 @@ constexpr std::size_t index_of(Stream stream) { return static_cast<std::size_t>(
 /// share the connection, so a slow reader must hold up the ranks and never the connection.
 inline constexpr std::size_t stream_window = 64 << 10;
 
+inline constexpr std::chrono::seconds beat_interval{1};
+
 enum class Binding : std::uint32_t { core, none };
 
-/// One node's share of a job.
 struct Launch {
   std::uint64_t key;
   Rank size;
-  Rank first_rank;
-  Rank local_size;
   Binding binding;
-  std::uint32_t terminal_output;  ///< Whether the job's standard output is a terminal.
-  std::uint32_t explain;
+  std::uint32_t patience_ms;        ///< After which a stuck rank says so.
+  std::uint32_t most_silent_beats;  ///< Zero on the front end's own host, which needs none.
+  std::uint32_t terminal_output;    ///< Whether the job's standard output is a terminal.
+  std::uint16_t explain;
+  std::uint16_t keep_going;
+};
+
+struct Program {
+  std::vector<std::string> command;
+  std::vector<std::string> variables;  ///< "NAME=value", on top of the agent's own.
+  std::string directory;               ///< Empty leaves the agent's.
+};
+
+/// One node's share of a job.
+struct NodePlan {
+  struct Member {
+    Rank rank;
+    std::uint32_t program;
+  };
+
+  /// Throws Error.
+  static NodePlan parse(Frame frame);
+  [[nodiscard]] std::vector<std::byte> serialize() const;
+
+  Launch launch{};
+  std::vector<Program> programs;
+  std::vector<Member> members;  ///< By local rank, which is in the order of ranks.
 };
 
 struct OutputCredit {

@@ -2,21 +2,38 @@
 #pragma once
 
 #include <chrono>
+#include <optional>
 #include <span>
 #include <string>
 #include <variant>
 #include <vector>
 
+#include "lib/base/clock.hpp"
 #include "tools/run/node_protocol.hpp"
 
 namespace tagwire::run {
 
+/// A host and its ranks.
+struct Share {
+  std::string host;  ///< Empty for this one.
+  std::vector<NodePlan::Member> members;
+};
+
 struct Options {
   Rank ranks = 0;
+  std::vector<Program> programs;
+  std::vector<Share> shares;
+  bool in_allocation = false;  ///< Other hosts are reached by srun.
+  std::string ssh = "ssh";
   Binding binding = Binding::core;
   bool explain = false;
+  bool tag_output = false;
+  bool keep_going = false;
+  bool end_on_deadlock = true;
+  Duration deadlock_after = std::chrono::seconds{1};
+  std::optional<Duration> timeout;
+  std::chrono::seconds host_timeout{30};
   std::chrono::seconds kill_after{5};
-  std::vector<std::string> command;
 };
 
 /// `arguments` leaves out our own name. After printing help or an error, returns an exit status.

@@ -4,6 +4,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <fstream>
@@ -24,14 +25,16 @@ bool has_child(idtype_t which, pid_t pid) {
 }
 
 /// Only children are signalled, because only their pids cannot be reused behind our back.
-bool kill_children(pid_t spared_session) {
+bool kill_children(const std::vector<pid_t>& spared_sessions) {
   bool found = false;
   std::error_code unreadable;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", unreadable)) {
     const auto pid = whole_number<pid_t>(entry.path().filename().native());
-    if (!pid || !has_child(P_PID, *pid) || getsid(*pid) == spared_session) continue;
+    if (!pid || !has_child(P_PID, *pid) || std::ranges::count(spared_sessions, getsid(*pid)) > 0)
+      continue;
     if (getpgid(*pid) == *pid) kill(-*pid, SIGKILL);
     found |= kill(*pid, SIGKILL) == 0;
+    waitpid(*pid, nullptr, WNOHANG);
   }
   return found;
 }
@@ -49,12 +52,10 @@ pid_t parent_of(pid_t process) {
 
 void adopt_orphans() { checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper"); }
 
-void kill_descendants(pid_t spared_session) {
+void kill_descendants(const std::vector<pid_t>& spared_sessions) {
   const Time give_up = Clock::now() + 10s;
-  while (has_child(P_ALL, 0) && kill_children(spared_session) && Clock::now() < give_up) {
+  while (has_child(P_ALL, 0) && kill_children(spared_sessions) && Clock::now() < give_up) {
     std::this_thread::sleep_for(1ms);
-    while (waitpid(-1, nullptr, WNOHANG) > 0) {
-    }
   }
 }
 

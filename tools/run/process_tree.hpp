@@ -3,14 +3,16 @@
 
 #include <sys/types.h>
 
+#include <vector>
+
 namespace tagwire::run {
 
 /// Makes orphaned descendants children of this process.
 void adopt_orphans();
 
 /// Kills and reaps children, and the children that this leaves us, until there are none. Spares
-/// those in `spared_session`. Gives up, after a while, on any that will not die.
-void kill_descendants(pid_t spared_session = -1);
+/// those in `spared_sessions`. Gives up, after a while, on any that will not die.
+void kill_descendants(const std::vector<pid_t>& spared_sessions = {});
 
 /// Whether `ancestor` started `process`, directly or not.
 bool descends_from(pid_t process, pid_t ancestor);

@@ -31,8 +31,9 @@ bool worth_retrying(int fd, short event) {
   return error == EINTR;
 }
 
-/// Returns the errno of a failed write, or 0 at the end of the input.
-int copy(int from, int to) {
+}  // namespace
+
+int copy_stream(int from, int to) {
   std::array<char, stream_window> chunk;
   for (;;) {
     const ssize_t length = read(from, chunk.data(), chunk.size());
@@ -49,18 +50,18 @@ int copy(int from, int to) {
   }
 }
 
-}  // namespace
-
 Fd pump_input() {
   auto ends = stream_pair();
-  std::thread([far = std::move(ends.second)] { copy(STDIN_FILENO, far.get()); }).detach();
+  std::thread([far = std::move(ends.second)] { copy_stream(STDIN_FILENO, far.get()); }).detach();
   return std::move(ends.first);
 }
 
 OutputPump pump_output(int fd) {
   auto ends = stream_pair();
   auto error = std::make_shared<std::atomic<int>>(0);
-  std::thread([far = std::move(ends.second), fd, error] { *error = copy(far.get(), fd); }).detach();
+  std::thread([far = std::move(ends.second), fd, error] {
+    *error = copy_stream(far.get(), fd);
+  }).detach();
   return {std::move(ends.first), error};
 }
 

@@ -11,6 +11,9 @@
 
 namespace tagwire::run {
 
+/// Blocks until the input ends, which gives 0, or a write fails, which gives its errno.
+int copy_stream(int from, int to);
+
 /// Returns a socket from which standard input can be read.
 Fd pump_input();
 

@@ -26,10 +26,21 @@ void Roster::joined(Rank rank) { members_.at(rank).state = State::joined; }
 
 void Roster::finalized(Rank rank) { members_.at(rank).state = State::finalized; }
 
-bool Roster::entered_barrier(Time now) {
-  in_barrier_ = (in_barrier_ + 1) % members_.size();
-  check_barrier(now);
-  return in_barrier_ == 0;
+void Roster::entered_barrier(Rank rank, Time now) {
+  Member& member = members_.at(rank);
+  if (member.state == State::dead || std::exchange(member.in_barrier, true)) return;
+  if (++in_barrier_ < expected_) check_barrier(now);
+}
+
+bool Roster::take_full_barrier() {
+  if (in_barrier_ == 0 || in_barrier_ < expected_) return false;
+  in_barrier_ = 0;
+  for (Member& member : members_) member.in_barrier = false;
+  return true;
+}
+
+std::string Roster::name_of(Rank rank) const {
+  return fmt::format("rank {}{}", rank, where_(rank));
 }
 
 void Roster::aborted(Rank rank, int code, std::string_view reason, Time now) {
@@ -37,7 +48,7 @@ void Roster::aborted(Rank rank, int code, std::string_view reason, Time now) {
   // An exit status has eight bits, and a code of 256 must not read as success.
   const int status = code != 0 && (code & 0xff) == 0 ? 1 : code & 0xff;
   blame({rank, Grade::abort, status,
-         fmt::format("rank {} aborted the job with code {}{}{}", rank, code,
+         fmt::format("{} aborted the job with code {}{}{}", name_of(rank), code,
                      reason.empty() ? "" : ": ", reason)},
         now);
 }
@@ -45,12 +56,11 @@ void Roster::aborted(Rank rank, int code, std::string_view reason, Time now) {
 void Roster::disconnected(Rank rank, Time now) {
   const Member& member = members_.at(rank);
   if (member.state != State::joined || member.exited || closed_) return;
-  blame({rank, Grade::exit, 1,
-         fmt::format("rank {} left the job without finalizing: its program ended inside a wrapper, "
-                     "or closed its connection to tagwire-run",
-                     rank)},
-        now);
-  if (failure_->rank == rank) awaiting_status_ = true;
+  const char* how = keep_going_ ? "has died"
+                                : "left the job without finalizing: its program ended inside a "
+                                  "wrapper, or closed its connection to tagwire-run";
+  on_death({rank, Grade::exit, 1, fmt::format("{} {}", name_of(rank), how)}, now);
+  if (failure_ && failure_->rank == rank) awaiting_status_ = true;
 }
 
 void Roster::exited(Rank rank, int wait_status, Time now) {
@@ -61,22 +71,22 @@ void Roster::exited(Rank rank, int wait_status, Time now) {
   if (WIFSIGNALED(wait_status)) {
     const int signal = WTERMSIG(wait_status);
     // An uncaught exception, as over a dead peer, ends in SIGABRT.
-    blame({rank, signal == SIGABRT ? Grade::exit : Grade::crash, 128 + signal,
-           fmt::format("rank {} was killed by {}{}", rank, describe_signal(signal),
-                       WCOREDUMP(wait_status) ? ", core dumped" : ""),
-           signal},
-          now);
+    on_death({rank, signal == SIGABRT ? Grade::exit : Grade::crash, 128 + signal,
+              fmt::format("{} was killed by {}{}", name_of(rank), describe_signal(signal),
+                          WCOREDUMP(wait_status) ? ", core dumped" : ""),
+              signal},
+             now);
     return;
   }
 
   const int status = WEXITSTATUS(wait_status);
   Failure failure{rank, Grade::exit, std::max(status, 1),
-                  fmt::format("rank {} exited with status {}", rank, status)};
-  if (member.state == State::joined) {
+                  fmt::format("{} exited with status {}", name_of(rank), status)};
+  if (member.state == State::joined || member.state == State::dead) {
     failure.text += " without finalizing (MPI_Finalize or Job::leave)";
-    blame(failure, now);
+    on_death(failure, now);
   } else if (member.state == State::started && status != 0) {
-    blame(failure, now);
+    on_death(failure, now);
   } else {
     if (status != 0 && !late_failure_) late_failure_ = failure;
     if (!first_gone_) first_gone_ = rank;
@@ -85,14 +95,49 @@ void Roster::exited(Rank rank, int wait_status, Time now) {
 }
 
 void Roster::not_started(Rank rank, int status, std::string_view reason, Time now) {
-  blame({rank, Grade::crash, status, std::string(reason)}, now);
+  blame({rank, Grade::crash, status,
+         std::string(reason) + (where_(rank).empty() ? "" : " (" + name_of(rank) + ")")},
+        now);
+}
+
+void Roster::lost(Rank rank, const std::string& text, Time now) {
+  if (!std::exchange(members_.at(rank).exited, true)) on_death({rank, Grade::crash, 1, text}, now);
+}
+
+void Roster::fail(int status, const std::string& text, Time now) {
+  blame({0, Grade::crash, status, text}, now);
+}
+
+// A rank may be heard of twice: when its connection closes, and with its status.
+void Roster::on_death(Failure failure, Time now) {
+  if (!keep_going_ || failure_) return blame(std::move(failure), now);
+  Member& member = members_[failure.rank];
+  if (std::exchange(member.state, State::dead) != State::dead) {
+    --expected_;
+    in_barrier_ -= std::exchange(member.in_barrier, false) ? 1 : 0;
+  }
+  if (expected_ > 0) return deaths_.push_back(std::move(failure));
+  blame(std::move(failure), now);
+}
+
+const char* Roster::absence(Rank rank) const {
+  const Member& member = members_.at(rank);
+  if (member.state == State::dead) return "has died";
+  if (member.state == State::finalized) return "has finalized";
+  if (member.exited) return "has exited";
+  return member.state == State::started ? "has not joined the job (MPI_Init or Job::join)"
+                                        : nullptr;
+}
+
+bool Roster::is_gone(Rank rank) const {
+  return members_.at(rank).exited || members_[rank].state >= State::finalized;
 }
 
 void Roster::check_barrier(Time now) {
   if (in_barrier_ == 0 || !first_gone_ || failure_) return;
   const bool never_joined = members_[*first_gone_].state == State::started;
   blame({*first_gone_, Grade::exit, 1,
-         fmt::format("rank {} exited {}, while other ranks wait for it", *first_gone_,
+         fmt::format("{} exited {}, while other ranks wait for it", name_of(*first_gone_),
                      never_joined ? "without joining the job (MPI_Init or Job::join)"
                                   : "after finalizing")},
         now);

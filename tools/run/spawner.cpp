@@ -40,7 +40,7 @@ Pipe open_terminal() {
 }
 
 /// Returns the limit as it was.
-rlimit raise_descriptor_limit(Rank ranks) {
+rlimit raise_descriptor_limit(std::size_t ranks) {
   rlimit original{};
   checked(getrlimit(RLIMIT_NOFILE, &original), "read the limit on open files");
   // Two streams and a connection for each rank, a claim for each core, and a few of our own.
@@ -64,22 +64,17 @@ std::span<int> map_shared_integers(std::size_t count) {
 
 }  // namespace
 
-Spawner::Spawner(const Launch& launch, std::vector<std::string> command,
-                 const control::DoorAddress& door)
-    : launch_(launch),
-      command_(std::move(command)),
-      original_limit_(raise_descriptor_limit(launch.local_size)),
-      placement_(launch.local_size, launch.binding == Binding::core),
-      exec_errors_(map_shared_integers(launch.local_size)) {
-  setenv(control::size_variable, std::to_string(launch.size).c_str(), 1);
-  setenv(control::launcher_variable, door.to_text().c_str(), 1);
-  if (launch.explain != 0) setenv("TAGWIRE_EXPLAIN", "1", 1);
-}
+Spawner::Spawner(const NodePlan& plan, const control::DoorAddress& door)
+    : plan_(plan),
+      original_limit_(raise_descriptor_limit(plan.members.size())),
+      placement_(plan.members.size(), launch_.binding == Binding::core),
+      exec_errors_(map_shared_integers(plan.members.size())),
+      door_(door.to_text()) {}
 
 Spawner::~Spawner() { munmap(exec_errors_.data(), exec_errors_.size_bytes()); }
 
 Spawned Spawner::spawn(Rank local_rank) {
-  const Rank rank = launch_.first_rank + local_rank;
+  const Rank rank = plan_.members[local_rank].rank;
   Pipe in;
   if (rank == 0) {
     in = open_pipe();
@@ -99,7 +94,7 @@ Spawned Spawner::spawn(Rank local_rank) {
 
 // The agent has one thread, so its child may allocate.
 void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
-  const Rank rank = launch_.first_rank + local_rank;
+  const Rank rank = plan_.members[local_rank].rank;
   setpgid(0, 0);
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // For when the agent and the front end die together.
   if (getppid() != agent_) _exit(EXIT_FAILURE);
@@ -110,16 +105,33 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
     warn(fmt::format("rank {} is {}", rank, binding_of(local_rank)));
   }
   setrlimit(RLIMIT_NOFILE, &original_limit_);
+  Program program = program_of(local_rank);
+  for (std::string& variable : program.variables) putenv(variable.data());
   setenv(control::rank_variable, std::to_string(rank).c_str(), 1);
+  setenv(control::size_variable, std::to_string(launch_.size).c_str(), 1);
+  setenv(control::launcher_variable, door_.c_str(), 1);
+  unsetenv(control::program_variable);
+  if (const auto number = plan_.members[local_rank].program; number > 0) {
+    setenv(control::program_variable, std::to_string(number).c_str(), 1);
+  }
+  if (launch_.explain != 0) setenv("TAGWIRE_EXPLAIN", "1", 1);
   release_signals();
+  if (!program.directory.empty()) {
+    if (chdir(program.directory.c_str()) != 0) {
+      exec_errors_[local_rank] = -errno;
+      _exit(EXIT_FAILURE);
+    }
+    std::error_code unknown;
+    setenv("PWD", std::filesystem::current_path(unknown).c_str(), 1);
+  }
 
   std::vector<char*> arguments;
-  arguments.reserve(command_.size() + 1);
-  for (std::string& argument : command_) arguments.push_back(argument.data());
+  arguments.reserve(program.command.size() + 1);
+  for (std::string& argument : program.command) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
-  execvp(command_.front().c_str(), arguments.data());
+  execvp(arguments.front(), arguments.data());
   // Like mpirun, look in the working directory last.
-  if (errno == ENOENT) execv(command_.front().c_str(), arguments.data());
+  if (errno == ENOENT) execv(arguments.front(), arguments.data());
   exec_errors_[local_rank] = errno;
   _exit(EXIT_FAILURE);
 }
@@ -134,12 +146,17 @@ std::string Spawner::binding_of(Rank local_rank) const {
 std::optional<StartFailure> Spawner::start_failure(Rank local_rank) const {
   const int error = exec_errors_[local_rank];
   if (error == 0) return std::nullopt;
-  const std::string& program = command_.front();
+  const std::filesystem::path directory = program_of(local_rank).directory;
+  if (error < 0) {
+    return StartFailure{EXIT_FAILURE, fmt::format("cannot enter '{}' (see --wdir): {}",
+                                                  directory.native(), error_text(-error))};
+  }
+  const std::string& program = program_of(local_rank).command.front();
   std::string cause = error_text(error);
   std::error_code absent;
-  if (std::filesystem::is_directory(program, absent)) {
+  if (std::filesystem::is_directory(directory / program, absent)) {
     cause = error_text(EISDIR);
-  } else if (error == ENOENT && std::filesystem::exists(program, absent)) {
+  } else if (error == ENOENT && std::filesystem::exists(directory / program, absent)) {
     cause = "its interpreter (the #! line or the ELF loader) does not exist";
   }
   return StartFailure{error == ENOENT ? 127 : 126,

@@ -29,8 +29,9 @@ struct StartFailure {
 
 class Spawner {
  public:
-  /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it.
-  Spawner(const Launch& launch, std::vector<std::string> command, const control::DoorAddress& door);
+  /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it. `plan` must
+  /// outlive this.
+  Spawner(const NodePlan& plan, const control::DoorAddress& door);
   Spawner(const Spawner&) = delete;
   Spawner& operator=(const Spawner&) = delete;
   ~Spawner();
@@ -44,15 +45,20 @@ class Spawner {
   [[nodiscard]] std::optional<StartFailure> start_failure(Rank local_rank) const;
 
  private:
+  [[nodiscard]] const Program& program_of(Rank local_rank) const {
+    return plan_.programs.at(plan_.members.at(local_rank).program);
+  }
   [[nodiscard]] std::string binding_of(Rank local_rank) const;
   [[noreturn]] void become_rank(Rank local_rank, const std::array<int, 3>& streams);
 
-  Launch launch_;
-  std::vector<std::string> command_;
+  const NodePlan& plan_;
+  const Launch& launch_ = plan_.launch;
   rlimit original_limit_;
   Placement placement_;
   pid_t agent_ = getpid();
-  std::span<int> exec_errors_;  ///< Shared with each child until it calls exec.
+  /// Shared with each child until it calls exec. An error of chdir is negative.
+  std::span<int> exec_errors_;
+  std::string door_;
 };
 
 }  // namespace tagwire::run

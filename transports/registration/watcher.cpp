@@ -97,6 +97,7 @@ Watcher* Watcher::start() {
   const int error = pthread_create(&reader, nullptr, run, watcher.get());
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (error != 0) return nullptr;
+  pthread_setname_np(reader, "tagwire-memory");
   pthread_detach(reader);
   watcher->await_reader();
   return watcher.release();

@@ -1,0 +1,1 @@
+executable('manager', 'manager.cpp', dependencies: tagwire_dep)

@@ -1,0 +1,155 @@
+// The Bootstrap of a rank that a PMIx launcher started: srun, prterun or Open MPI's mpirun.
+#include <fmt/core.h>
+#include <pmix.h>
+#include <sys/eventfd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdio>
+#include <map>
+
+#include "lib/base/system.hpp"
+#include "lib/bootstrap/bootstrap.hpp"
+
+namespace tagwire {
+namespace {
+
+void check(pmix_status_t status, std::string_view action) {
+  if (status == PMIX_SUCCESS) return;
+  throw Error(Errc::peer_failed,
+              fmt::format("PMIx cannot {}: {}", action, PMIx_Error_string(status)));
+}
+
+struct Release {
+  void operator()(pmix_value_t* value) const { PMIX_VALUE_RELEASE(value); }
+};
+using Value = std::unique_ptr<pmix_value_t, Release>;
+
+class PmixClient final : public Bootstrap {
+ public:
+  PmixClient() : event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
+    // Its thread must not take the application's signals.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+    check(status, "reach the launcher that PMIX_NAMESPACE names");
+
+    info_.rank = static_cast<Rank>(self_.rank);
+    info_.size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);
+    info_.local_size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE)->data.uint32);
+    info_.local_rank = get(self_.rank, PMIX_LOCAL_RANK)->data.uint16;
+    info_.crowded = info_.local_size > sysconf(_SC_NPROCESSORS_ONLN);
+    // Each of these launchers has one daemon on a node, which is the parent of its ranks.
+    info_.launcher = getppid();
+
+    const std::uint64_t key = random_word();
+    if (info_.rank == 0) put("tagwire.key", bytes_of(key));
+    check(PMIx_Commit(), "publish");
+    check(PMIx_Fence(nullptr, 0, nullptr, 0), "wait for the other ranks");
+    info_.key = word_of(fetch(0, "tagwire.key"));
+  }
+
+  [[nodiscard]] const JobInfo& info() const override { return info_; }
+
+  // Values are cached once fetched, so each new one gets a new key. All ranks publish alike.
+  void publish(std::string_view name, Bytes value) override {
+    put(keys_[std::string{name}] = fmt::format("tagwire.{}.{}", name, barriers_), value);
+  }
+
+  std::vector<std::byte> lookup(Rank rank, std::string_view name) override {
+    return fetch(rank, keys_[std::string{name}]);
+  }
+
+  // The fence collects nothing, so a value crosses the network only when someone asks for it.
+  void enter_barrier(std::uint64_t vote) override {
+    publish("vote", bytes_of(vote));
+    ++barriers_;
+    check(PMIx_Commit(), "publish");
+    outcome_ = PMIX_OPERATION_IN_PROGRESS;
+    const auto on_passed = [](pmix_status_t status, void* it) {
+      auto& client = *static_cast<PmixClient*>(it);
+      eventfd_write(client.event_.get(), 1);
+      client.outcome_ = status;
+    };
+    const pmix_status_t status = PMIx_Fence_nb(nullptr, 0, nullptr, 0, on_passed, this);
+    if (status != PMIX_SUCCESS)
+      outcome_ = status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
+  }
+
+  bool barrier_passed() override {
+    const pmix_status_t outcome = outcome_;
+    if (outcome == PMIX_OPERATION_IN_PROGRESS) return false;
+    check(outcome, "wait for the other ranks");
+    return true;
+  }
+
+  [[nodiscard]] bool unanimous() const override {
+    if (info_.local_size != info_.size) return false;
+    const std::string& key = keys_.at("vote");
+    const std::uint64_t ours = word_of(fetch(info_.rank, key));
+    for (Rank rank = 0; rank < info_.size; ++rank) {
+      if (word_of(fetch(rank, key)) != ours) return false;
+    }
+    return true;
+  }
+
+  [[nodiscard]] int descriptor() const override { return event_.get(); }
+
+  // The outcome is stored last, since this object may be destroyed as soon as that is seen.
+  News hear() override {
+    eventfd_t count = 0;
+    News news;
+    news.barrier_passed =
+        outcome_ != PMIX_OPERATION_IN_PROGRESS && eventfd_read(event_.get(), &count) == 0;
+    return news;
+  }
+
+  void finalize() override { check(PMIx_Finalize(nullptr, 0), "finalize"); }
+
+  void abort(int code, std::string_view reason) noexcept override {
+    std::fflush(stdout);
+    warn(fmt::format("rank {} aborted the job with code {}: {}", info_.rank, code, reason));
+    PMIx_Abort(code, "", nullptr, 0);
+  }
+
+ private:
+  static std::uint64_t word_of(Bytes bytes) { return take<std::uint64_t>(bytes).value_or(0); }
+
+  static void put(const std::string& key, Bytes bytes) {
+    pmix_value_t value{};
+    value.type = PMIX_BYTE_OBJECT;
+    value.data.bo = {reinterpret_cast<char*>(const_cast<std::byte*>(bytes.data())), bytes.size()};
+    check(PMIx_Put(PMIX_GLOBAL, key.c_str(), &value), "publish");
+  }
+
+  [[nodiscard]] Value get(pmix_rank_t rank, const char* key) const {
+    pmix_proc_t owner = self_;
+    owner.rank = rank;
+    pmix_value_t* value = nullptr;
+    check(PMIx_Get(&owner, key, nullptr, 0, &value), fmt::format("find '{}'", key));
+    return Value{value};
+  }
+
+  [[nodiscard]] std::vector<std::byte> fetch(Rank rank, const std::string& key) const {
+    const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str());
+    const auto* start = reinterpret_cast<const std::byte*>(value->data.bo.bytes);
+    return {start, start + value->data.bo.size};
+  }
+
+  pmix_proc_t self_{};
+  JobInfo info_;
+  Fd event_;
+  std::map<std::string, std::string> keys_;  ///< The latest for each name.
+  int barriers_ = 0;
+  std::atomic<pmix_status_t> outcome_ = PMIX_SUCCESS;
+};
+
+}  // namespace
+}  // namespace tagwire
+
+extern "C" [[gnu::visibility("default")]] tagwire::OpenBootstrap tagwire_open_pmix;
+
+tagwire::Bootstrap* tagwire_open_pmix() { return new tagwire::PmixClient; }

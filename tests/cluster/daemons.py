@@ -1,0 +1,82 @@
+"""A real sshd on each of some hosts, or a real Slurm on one. They have their own keys and files."""
+
+import time
+
+
+def wait_until(ready, what):
+    deadline = time.monotonic() + 30
+    while not ready():
+        assert time.monotonic() < deadline, f"{what} did not come up"
+        time.sleep(0.05)
+
+
+def boot(start, host, name, script, directory):
+    """Runs a script as process 1 of a host with its own name and /run. All ends with the test."""
+    own = ["unshare", "--uts", "--mount", "--pid", "--mount-proc", "--kill-child"]
+    prepare = f"echo {name} >/proc/sys/kernel/hostname; mount -t tmpfs tmpfs /run"
+    with open(directory / f"{name}.log", "w") as log:
+        command = [*host.prefix, *own, "sh", "-ec", f"{prepare}; {script}"]
+        return start(*command, cwd=directory, stdout=log, stderr=log)
+
+
+def start_sshd(run, start, hosts, directory):
+    """Gives the ssh command by which hosts.switch reaches node0, node1 and so on."""
+    for key in "host_key", "user_key", "wrong_key":
+        run("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", directory / key)
+    (directory / "sshd_config").write_text(
+        f"HostKey {directory}/host_key\nAuthorizedKeysFile {directory}/user_key.pub\n"
+        f"PidFile none\nStrictModes no\nUsePAM no\nPasswordAuthentication no\nSetEnv HOME=/run\n"
+    )
+    (directory / "known_hosts").write_text("* " + (directory / "host_key.pub").read_text())
+    names = [f"Host node{i}\nHostName {host.address}" for i, host in enumerate(hosts)]
+    (directory / "ssh_config").write_text(
+        "\n".join(names) + "\nHost absent\nHostName 10.77.0.200\n"
+        f"Host locked\nHostName {hosts[0].address}\nIdentityFile {directory}/wrong_key\n"
+        f"Host node*\nIdentityFile {directory}/user_key\n"
+        f"Host *\nUserKnownHostsFile {directory}/known_hosts\nIdentitiesOnly yes\n"
+    )
+    hosts.switch.ip("address add 10.77.0.254/24 dev bridge0")
+    # A locked root account would be refused even with a key.
+    (directory / "shadow").write_text("root:*:1::::::\n")
+    script = "mkdir /run/sshd; mount --bind shadow /etc/shadow; /usr/sbin/sshd -De -f sshd_config"
+    for i, host in enumerate(hosts):
+        boot(start, host, f"node{i}", script.replace("sshd_config", f"{directory}/sshd_config"), directory)
+        wait_until(lambda: "listening" in (directory / f"node{i}.log").read_text(), "sshd")
+    return f"ssh -F {directory}/ssh_config"
+
+
+SLURM_CONF = """
+ClusterName=test
+SlurmctldHost=node0({address})
+SlurmUser=root
+StateSaveLocation=/run/state
+SlurmdSpoolDir=/run/spool
+TmpFS=/run
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/affinity
+SelectType=select/cons_tres
+SchedulerParameters=sched_min_interval=0
+SlurmdParameters=config_overrides
+ReturnToService=2
+MailProg=/bin/true
+MpiDefault=none
+NodeName=node0 NodeAddr={address} CPUs={cpus}
+PartitionName=all Nodes=node0 Default=YES
+"""
+
+
+def start_slurm(run, start, host, directory, cpus):
+    """Gives the words that run a command on the cluster's one node."""
+    (directory / "slurm.conf").write_text(SLURM_CONF.format(address=host.address, cpus=cpus))
+    (directory / "hosts").write_text(f"127.0.0.1 localhost\n{host.address} node0\n")
+    script = f"""export SLURM_CONF={directory}/slurm.conf PATH=$PATH:/usr/sbin
+        mount --bind hosts /etc/hosts; mkdir /run/munge /run/state /run/spool
+        mungekey -k /run/key
+        munged -f --key-file /run/key --log-file /run/log --seed-file /run/seed
+        slurmctld -D & slurmd -D & touch started; wait"""
+    unshare = boot(start, host, "node0", script, directory).pid
+    wait_until((directory / "started").exists, "munge")
+    init = run("pgrep", "-P", unshare).stdout.strip()
+    there = ["nsenter", "-a", "-t", init, "env", f"SLURM_CONF={directory}/slurm.conf"]
+    wait_until(lambda: "idle" in run(*there, "sinfo", "-ho%t", check=False).stdout, "Slurm")
+    return there

@@ -1,0 +1,195 @@
+#include "tools/run/hosts.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <fstream>
+#include <memory>
+#include <sstream>
+
+#include "lib/base/number.hpp"
+#include "lib/base/parse.hpp"
+#include "lib/base/system.hpp"
+
+namespace tagwire::run {
+namespace {
+
+using Text = std::string_view;
+constexpr auto npos = Text::npos;
+constexpr std::size_t largest_host_file = 8 << 20;
+
+template <class... Values>
+[[noreturn]] void refuse(fmt::format_string<Values...> text, Values&&... values) {
+  throw std::invalid_argument(fmt::format(text, std::forward<Values>(values)...));
+}
+
+int slots_in(Text text) {
+  const auto slots = whole_number<int>(trimmed(text));
+  if (slots && *slots >= 1 && *slots <= most_ranks) return *slots;
+  refuse("'{}' is not a number of slots from 1 to {}", text, most_ranks);
+}
+
+/// "name", "name:4", "fd00::1" or "[fd00::1]:4". Zero slots means that it gives none.
+Host host_in(Text text) {
+  Text name = text;
+  int slots = 0;
+  const std::size_t colon = text.rfind(':');
+  if (colon != npos && (colon == text.find(':') || text[colon - 1] == ']')) {
+    name = trimmed(text.substr(0, colon));
+    slots = slots_in(text.substr(colon + 1));
+  }
+  if (name.starts_with('[') && name.ends_with(']')) name = name.substr(1, name.size() - 2);
+  // ssh would take a leading dash for an option.
+  const auto allowed = [](unsigned char it) {
+    return std::isalnum(it) != 0 || Text{"._-@:%"}.find(it) != npos;
+  };
+  if (name.empty() || name.front() == '-' || !std::ranges::all_of(name, allowed)) {
+    refuse("'{}' is not a host name", name);
+  }
+  return {std::string{name}, slots};
+}
+
+void add(Hosts& hosts, Host host) {
+  host.slots = std::max(host.slots, 1);
+  // Repeats usually follow each other.
+  const auto known =
+      std::find_if(hosts.rbegin(), hosts.rend(), [&](auto& it) { return it.name == host.name; });
+  if (known == hosts.rend()) return hosts.push_back(std::move(host));
+  known->slots = std::min(known->slots + host.slots, most_ranks);
+}
+
+void add_line(Hosts& hosts, Text text) {
+  // Spaces around '=' and ':' count for nothing.
+  std::string line;
+  std::istringstream words{std::string{text.substr(0, text.find('#'))}};
+  for (std::string word; words >> word;) {
+    const bool joins = line.empty() || Text{"=:"}.find(word.front()) != npos ||
+                       line.back() == '=' || line.back() == ':';
+    line += (joins ? "" : " ") + word;
+  }
+  words = std::istringstream{line};
+  std::string word;
+  if (!(words >> word)) return;
+  Host host = host_in(word);
+  int most = 0;
+  while (words >> word) {
+    const std::string key = word.substr(0, word.find('=') + 1);
+    const bool limit = key == "max_slots=" || key == "max-slots=";
+    if (!limit && key != "slots=") refuse("expected slots=N after the host, not '{}'", word);
+    if (!limit && host.slots != 0) refuse("the slots are given twice");
+    (limit ? most : host.slots) = slots_in(Text{word}.substr(key.size()));
+  }
+  if (host.slots == 0) host.slots = most;
+  add(hosts, std::move(host));
+}
+
+std::string contents_of(const std::string& path) {
+  std::ifstream file{path, std::ios::binary};
+  std::string text;
+  for (std::array<char, 65536> chunk; file && text.size() <= largest_host_file;) {
+    text.append(chunk.data(), file.read(chunk.data(), chunk.size()).gcount());
+  }
+  if (text.size() > largest_host_file) refuse("{} is too large for a host file", path);
+  if (!file.eof()) refuse("cannot read {}: {}", path, error_text(errno));
+  if (text.find('\0') != npos) refuse("{} is not plain text; save it as UTF-8, not UTF-16", path);
+  return text;
+}
+
+/// "2(x3),1" is 2, 2, 2, 1.
+std::vector<int> expand_counts(Text text) {
+  std::vector<int> counts;
+  for (const std::string& item : parse_list(text)) {
+    const std::size_t times = item.find("(x");
+    const int repeats =
+        times == npos ? 1 : slots_in(item.substr(times + 2, item.size() - times - 3));
+    counts.insert(counts.end(), repeats, slots_in(item.substr(0, times)));
+  }
+  return counts;
+}
+
+}  // namespace
+
+void add_host_list(Hosts& hosts, Text list) {
+  for (const std::string& item : parse_list(list)) add(hosts, host_in(item));
+}
+
+void add_host_file(Hosts& hosts, const std::string& path) {
+  std::string text = contents_of(path);
+  // Files that were joined together may have a byte-order mark each, and editors add no-break
+  // spaces.
+  for (const Text blank : {"\xef\xbb\xbf", "\xc2\xa0"}) {
+    for (auto at = text.find(blank); at != npos; at = text.find(blank, at)) {
+      text.replace(at, blank.size(), blank.size(), ' ');
+    }
+  }
+  std::istringstream lines{text};
+  const char line_end = text.find('\n') != npos ? '\n' : '\r';
+  int number = 0;
+  for (std::string line; std::getline(lines, line, line_end);) {
+    ++number;
+    try {
+      add_line(hosts, line);
+    } catch (const std::invalid_argument& mistake) {
+      refuse("{}:{}: {}", path, number, mistake.what());
+    }
+  }
+  if (hosts.empty()) refuse("{} names no host", path);
+}
+
+Hosts allocated_hosts() {
+  const char* counts = std::getenv("SLURM_TASKS_PER_NODE");
+  if (counts == nullptr || std::getenv("SLURM_JOB_NODELIST") == nullptr) return {};
+  // It takes the list from the environment.
+  const std::unique_ptr<FILE, int (*)(FILE*)> names{popen("scontrol show hostnames", "re"), pclose};
+  Hosts hosts;
+  for (const int slots : expand_counts(counts)) {
+    std::array<char, 256> name{};
+    if (!names || std::fscanf(names.get(), "%255s", name.data()) != 1) {
+      refuse("`scontrol show hostnames` does not list the hosts of this Slurm allocation");
+    }
+    add(hosts, {host_in(name.data()).name, slots});
+  }
+  return hosts;
+}
+
+Mapping Mapping::parse(Text text) {
+  std::string lower{text};
+  std::ranges::transform(lower, lower.begin(), [](unsigned char it) { return std::tolower(it); });
+  Text how = lower;
+  if (how.ends_with(":oversubscribe")) how = how.substr(0, how.rfind(':'));
+  if (how == "slot" || how == "core" || how == "node") return {how == "node"};
+  if (how.starts_with("ppr:") && how.ends_with(":node") && how.size() > 9) {
+    return {false, slots_in(how.substr(4, how.size() - 9))};
+  }
+  refuse("'{}' is not slot, core, node or ppr:N:node", text);
+}
+
+int Mapping::capacity(const Hosts& hosts) const {
+  int total = 0;
+  for (const Host& host : hosts)
+    total = std::min(total + (per_node != 0 ? per_node : host.slots), most_ranks + 1);
+  return total;
+}
+
+std::vector<std::size_t> Mapping::place(Rank ranks, const Hosts& hosts) const {
+  if (per_node != 0 && ranks > capacity(hosts)) {
+    refuse("ppr:{}:node has room for {} ranks, not {}", per_node, capacity(hosts), ranks);
+  }
+  // Every slot, as its number on its host and that host.
+  std::vector<std::pair<int, std::size_t>> slots;
+  for (std::size_t host = 0; host < hosts.size(); ++host) {
+    const int count = std::min(per_node != 0 ? per_node : hosts[host].slots, ranks);
+    for (int slot = 0; slot < count; ++slot) slots.emplace_back(slot, host);
+  }
+  if (by_node) std::ranges::sort(slots);
+  std::vector<std::size_t> places;
+  for (std::size_t i = 0; std::ssize(places) < ranks; ++i) {
+    places.push_back(i < slots.size() ? slots[i].second : (i - slots.size()) % hosts.size());
+  }
+  if (!by_node) std::ranges::sort(places);
+  return places;
+}
+
+}  // namespace tagwire::run

@@ -1,0 +1,61 @@
+// Finds deadlocks, and collects the picture of a running job.
+//
+// A rank that has been stuck for a while says so. Once all have, they are all questioned. If each
+// is still in the same wait and has seen no event since, there was a moment when all were stuck
+// with nothing in flight, and that is for ever.
+#pragma once
+
+#include <functional>
+
+#include "lib/bootstrap/report.hpp"
+#include "tools/run/roster.hpp"
+
+namespace tagwire::run {
+
+class Inquiry {
+ public:
+  struct Finding {
+    bool deadlock;
+    std::vector<std::string> picture;
+  };
+
+  /// `ask` sends the question of a round to all ranks. Rounds are at least `pause` apart.
+  Inquiry(const Roster& roster, Rank size, Clock::duration pause,
+          std::function<void(std::uint32_t)> ask);
+
+  void on_report(Rank rank, control::Report report);
+  /// Call it when a rank may have gone.
+  void on_change(Rank rank);
+  /// A finding follows within a second, whether or not all ranks answer.
+  void want_picture(Time now);
+
+  /// Call this after each wait.
+  std::optional<Finding> advance(Time now);
+  [[nodiscard]] Time deadline() const;
+
+ private:
+  struct Witness {
+    control::Report report;  ///< The last.
+    bool counts = false;     ///< It is stuck, or gone.
+    bool owes_answer = false;
+  };
+
+  void begin_round(Time now);
+  void set(Witness& witness, bool counts, bool owes_answer);
+  [[nodiscard]] std::vector<std::string> picture() const;
+
+  const Roster& roster_;
+  Clock::duration pause_;
+  std::function<void(std::uint32_t)> ask_;
+  std::vector<Witness> witnesses_;
+  std::size_t counting_ = 0;
+  std::size_t owing_ = 0;
+  std::uint32_t round_ = 0;
+  bool in_round_ = false;
+  bool unchanged_ = false;  ///< All were stuck as the round began, and no answer has differed.
+  bool found_ = false;
+  Time next_round_;
+  Time picture_due_ = never;
+};
+
+}  // namespace tagwire::run

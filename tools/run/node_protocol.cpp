@@ -1,0 +1,53 @@
+#include "tools/run/node_protocol.hpp"
+
+namespace tagwire::run {
+namespace {
+
+using Texts = std::vector<std::string>;
+
+void append_count(std::vector<std::byte>& bytes, std::size_t count) {
+  append(bytes, bytes_of(static_cast<std::uint32_t>(count)));
+}
+
+void append_texts(std::vector<std::byte>& bytes, const Texts& texts) {
+  append_count(bytes, texts.size());
+  for (const std::string& text : texts) {
+    append_count(bytes, text.size());
+    append(bytes, control::text_bytes(text));
+  }
+}
+
+Texts take_texts(Frame& frame) {
+  Texts texts;
+  for (auto count = frame.take<std::uint32_t>(); count > 0; --count) {
+    texts.emplace_back(frame.take_text(frame.take<std::uint32_t>()));
+  }
+  return texts;
+}
+
+}  // namespace
+
+std::vector<std::byte> NodePlan::serialize() const {
+  std::vector<std::byte> bytes;
+  append(bytes, bytes_of(launch));
+  append_count(bytes, programs.size());
+  for (const Program& program : programs) {
+    append_texts(bytes, program.command);
+    append_texts(bytes, program.variables);
+    append_texts(bytes, {program.directory});
+  }
+  append(bytes, std::as_bytes(std::span{members}));
+  return bytes;
+}
+
+NodePlan NodePlan::parse(Frame frame) {
+  NodePlan plan;
+  plan.launch = frame.take<Launch>();
+  for (auto count = frame.take<std::uint32_t>(); count > 0; --count) {
+    plan.programs.push_back({take_texts(frame), take_texts(frame), take_texts(frame).at(0)});
+  }
+  while (!frame.payload.empty()) plan.members.push_back(frame.take<Member>());
+  return plan;
+}
+
+}  // namespace tagwire::run

@@ -120,7 +120,10 @@ OFI = Suite(
     ranks=2,
     ours=Contender("tagwire", "tagwire", environment=OVER_OFI),
     peers=TCP_PEERS[:2],
-    cases=[*by_bytes("latency", MICROSECONDS, {8: 1}), *by_bytes("bandwidth", GB_PER_SECOND, {MIB: 1})],
+    cases=[
+        *by_bytes("latency", MICROSECONDS, {8: 1}),
+        *by_bytes("bandwidth", GB_PER_SECOND, {MIB: 1}),
+    ],
     network=ETHERNET,
 )
 

@@ -38,9 +38,10 @@ def start_sshd(run, start, hosts, directory):
     hosts.switch.ip("address add 10.77.0.254/24 dev bridge0")
     # A locked root account would be refused even with a key.
     (directory / "shadow").write_text("root:*:1::::::\n")
-    script = "mkdir /run/sshd; mount --bind shadow /etc/shadow; /usr/sbin/sshd -De -f sshd_config"
+    script = """mkdir /run/sshd; mount --bind shadow /etc/shadow
+        /usr/sbin/sshd -De -f "$(pwd)/sshd_config" & wait"""
     for i, host in enumerate(hosts):
-        boot(start, host, f"node{i}", script.replace("sshd_config", f"{directory}/sshd_config"), directory)
+        boot(start, host, f"node{i}", script, directory)
         wait_until(lambda: "listening" in (directory / f"node{i}.log").read_text(), "sshd")
     return f"ssh -F {directory}/ssh_config"
 
@@ -55,6 +56,7 @@ TmpFS=/run
 ProctrackType=proctrack/linuxproc
 TaskPlugin=task/affinity
 SelectType=select/cons_tres
+SelectTypeParameters=CR_CPU
 SchedulerParameters=sched_min_interval=0
 SlurmdParameters=config_overrides
 ReturnToService=2
@@ -68,6 +70,8 @@ PartitionName=all Nodes=node0 Default=YES
 def start_slurm(run, start, host, directory, cpus):
     """Gives the words that run a command on the cluster's one node."""
     (directory / "slurm.conf").write_text(SLURM_CONF.format(address=host.address, cpus=cpus))
+    # It uses no cgroup, but would look for the kind that there is.
+    (directory / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
     (directory / "hosts").write_text(f"127.0.0.1 localhost\n{host.address} node0\n")
     script = f"""export SLURM_CONF={directory}/slurm.conf PATH=$PATH:/usr/sbin
         mount --bind hosts /etc/hosts; mkdir /run/munge /run/state /run/spool

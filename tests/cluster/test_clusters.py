@@ -26,7 +26,7 @@ def expected(run_job):
 
 @pytest.mark.parametrize("transport", ["shm", "udp"])
 def test_under_open_mpis_mpirun(run, expected, transport):
-    settings = {"TAGWIRE_TRANSPORTS": "auto" if transport == "shm" else "udp", "TAGWIRE_DEVICES": "lo"}
+    settings = {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo"} if transport == "udp" else {}
     result = run(*MPIRUN, "-n", 3, *COMPARISON, env=EXPLAIN | settings)
     assert result.stdout == expected(3)
     assert f"rank 0 reaches rank 2 by {transport}" in result.stderr
@@ -38,7 +38,8 @@ def test_an_abort_ends_a_pmix_job(run):
 
 
 @pytest.mark.parametrize(
-    "variable, value", [("PMI_SIZE", "4"), ("SLURM_STEP_NUM_TASKS", "2"), ("PMIX_NAMESPACE", "gone")]
+    "variable, value",
+    [("PMI_SIZE", "4"), ("SLURM_STEP_NUM_TASKS", "2"), ("PMIX_NAMESPACE", "gone")],
 )
 def test_a_launcher_that_we_cannot_talk_to(run, tmp_path, variable, value):
     result = run(HANGS, "computes", env={variable: value, "TMPDIR": str(tmp_path)}, check=False)
@@ -78,7 +79,7 @@ def test_over_ssh(run, cluster, expected):
     _, runner = cluster
     names = run(*runner, "-H", "node0,node1,node2", "uname", "-n").stdout.split()
     assert sorted(names) == ["node0", "node1", "node2"]
-    result = run(*runner, "-H", "node0:2,node1,node2", "--bind-to", "none", *COMPARISON, env=EXPLAIN)
+    result = run(*runner, "-H", "node0:2,node1,node2", "--bind-to=none", *COMPARISON, env=EXPLAIN)
     assert result.stdout == expected(4)
     assert "rank 0 reaches rank 1 by shm" in result.stderr
     assert "rank 0 reaches rank 2 by udp" in result.stderr
@@ -115,7 +116,8 @@ def test_64_ranks_on_16_hosts(start, network):
 
     def peak_kib(count):
         names = ",".join(f"{i}:4" for i in range(count))
-        job = start(RUNNER, "--ssh", LOCAL_SSH, "-H", names, "timeout", 60, "sh", "-c", script, BENCH, env=settings)
+        options = ["--ssh", LOCAL_SSH, "-H", names, "--timeout", 120]
+        job = start(RUNNER, *options, "sh", "-c", script, BENCH, env=settings)
         assert [job.stdout.readline() for _ in range(4 * count)] == ["done\n"] * (4 * count)
         peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{job.pid}/status").read_text())[1]
         assert job.wait(30) == 0

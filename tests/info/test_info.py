@@ -9,7 +9,7 @@ import pytest
 
 @pytest.fixture
 def info(run, build_dir):
-    return lambda *arguments, **options: run(build_dir / "tools/tagwire-info", *arguments, **options)
+    return lambda *words, **options: run(build_dir / "tools/tagwire-info", *words, **options)
 
 
 @pytest.fixture
@@ -112,6 +112,7 @@ def test_explain_gives_the_way_to_each_peer(run_job, build_dir, transports, way,
     said = run_job(2, "--explain", *command, env=settings).stderr
     for rank in (0, 1):
         assert f"rank {rank} offers self, {way[:3]}" in said
-        line = rf"rank {rank} reaches rank {1 - rank} by {way}; 0 to \d+ bytes: inject.*: {largest}\n"
+        ranges = rf"0 to \d+ bytes: inject.*: {largest}\n"
+        line = f"rank {rank} reaches rank {1 - rank} by {way}; {ranges}"
         assert len(re.findall(line, said)) == 1
     assert run_job(2, *command, env=settings).stderr == ""

@@ -88,7 +88,8 @@ def test_mlx5_talks_to_the_kernels_udp(network, routed):
     # The kernel must make real checksums and single packets, as it would for a cable.
     hosts[1].run("ethtool", "-K", "eth0", "tx", "off")
     either = '[ $TAGWIRE_RANK = 0 ] && exec "$0" --here "$@"; TAGWIRE_TRANSPORTS=udp exec "$@"'
-    result = hosts.run_job("sh", "-c", either, MODEL, *EXCHANGE, env=MLX5 | {"TAGWIRE_EXPLAIN": "1"})
+    settings = MLX5 | {"TAGWIRE_EXPLAIN": "1"}
+    result = hosts.run_job("sh", "-c", either, MODEL, *EXCHANGE, env=settings)
     assert result.stdout.count("[  PASSED  ] 1") == 2
     assert "rank 0 reaches rank 1 by mlx5" in result.stderr
     assert "rank 1 reaches rank 0 by udp" in result.stderr
@@ -99,7 +100,8 @@ def test_mlx5_talks_to_the_kernels_udp(network, routed):
 
 @system
 @pytest.mark.parametrize(
-    "knob, reason", [("TW_MODEL_UNPRIVILEGED", "CAP_NET_RAW"), ("TW_MODEL_INFINIBAND", "InfiniBand")]
+    "knob, reason",
+    [("TW_MODEL_UNPRIVILEGED", "CAP_NET_RAW"), ("TW_MODEL_INFINIBAND", "InfiniBand")],
 )
 def test_an_unfit_adapter_is_explained_and_passed_over(run, on_model, knob, reason):
     entry = entry_of(run(MODEL, *INFO, env=MLX5 | {knob: "1"}))

@@ -37,8 +37,8 @@ def test_conformance(run_job, provider, rendezvous):
     scale_down = 256 if provider == "sockets" else 8
     flags = ["--thread-safe"] if rendezvous == "tid" else ["--gtest_filter=-Threads.*"]
     settings = on(provider, TAGWIRE_RENDEZVOUS=rendezvous)
-    result = run_job(2, CONFORMANCE, f"--scale-down={scale_down}", *flags, env=settings, timeout=240)
-    assert_passed(result, 2)
+    command = [CONFORMANCE, f"--scale-down={scale_down}", *flags]
+    assert_passed(run_job(2, *command, env=settings, timeout=240), 2)
 
 
 @pytest.mark.parametrize("rendezvous", ["read", "tid"])
@@ -67,7 +67,7 @@ def test_an_absent_peer(run_job, provider, case):
 
 @pytest.mark.parametrize("provider", ENDPOINTS)
 @pytest.mark.parametrize(
-    "case", ["Alone.ConnectsMayCross", "Alone.MoreTransfers*", "*KilledPeer*Wait*", "*Killed*Fetch*"]
+    "case", ["Alone.ConnectsMayCross", "Alone.MoreTransfers*", "*Killed*Wait*", "*Killed*Fetch*"]
 )
 def test_connections(run, provider, case):
     settings = on(provider, TAGWIRE_PEER_TIMEOUT="2")

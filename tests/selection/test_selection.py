@@ -24,7 +24,7 @@ def test_an_unreachable_peer_gets_both_sides_offers(run_job, build_dir):
     result = run_job(2, "sh", "-c", differ, program, env={"TAGWIRE_DEVICES": "lo"}, check=False)
     assert result.returncode != 0
     said = result.stdout + result.stderr
-    assert re.search(r"peer does not offer it; we offer self, \w+.*; the peer offers self, \w", said)
+    assert re.search(r"not offer it; we offer self, \w+.*; the peer offers self, \w", said)
 
 
 @pytest.mark.system

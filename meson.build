@@ -16,11 +16,19 @@ threads = dependency('threads')
 public_headers = include_directories('include')
 all_headers = include_directories('.', 'include')
 
+# The installed tree can be moved, since its parts find each other by relative paths.
+bin_to_prefix = '.'
+foreach _ : get_option('bindir').split('/')
+  bin_to_prefix = bin_to_prefix / '..'
+endforeach
+tools_rpath = '$ORIGIN' / bin_to_prefix / get_option('libdir')
+
 subdir('transports')
 subdir('lib')
 subdir('tools')
 subdir('benchmarks')
 subdir('examples')
+subdir('packaging')
 
 if get_option('tests')
   subdir('tests')

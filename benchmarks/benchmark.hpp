@@ -15,7 +15,7 @@ namespace bench {
 struct Setup {
   int rank;
   int ranks;
-  int size;  ///< The row: bytes in a message, or entries in a queue.
+  int size;  ///< The row: bytes in a message, entries in a queue, or the side of a cube.
   int window;
   bool validate;
 };
@@ -41,7 +41,12 @@ struct Repeats {
   std::int64_t timed;
 };
 
-enum class Axis { bytes, depth };
+inline constexpr Repeats many{100, 10000};
+inline constexpr Repeats some{10, 1000};
+inline constexpr Repeats few{10, 100};
+inline constexpr Repeats fewest{2, 20};
+
+enum class Axis { bytes, depth, side, none };
 enum class Ranks { two, even, several };
 
 struct Benchmark {
@@ -55,6 +60,15 @@ struct Benchmark {
   std::unique_ptr<Kernel> (*prepare)(const Setup& setup);
 };
 
-std::span<const Benchmark> all_benchmarks();
+template <class Pattern>
+std::unique_ptr<Kernel> prepare(const Setup& setup) {
+  return std::make_unique<Pattern>(setup);
+}
+
+inline double step_time(const Setup& /*setup*/, double seconds) { return seconds * 1e6; }
+
+std::vector<Benchmark> message_benchmarks();
+std::vector<Benchmark> collective_benchmarks();
+std::vector<Benchmark> grid_benchmarks();
 
 }  // namespace bench

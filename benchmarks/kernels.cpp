@@ -1,4 +1,4 @@
-// The communication patterns. The first four follow the methods of the OSU micro-benchmarks.
+// The point-to-point patterns. The first four follow the methods of the OSU micro-benchmarks.
 #include <mpi.h>
 
 #include "benchmark.hpp"
@@ -231,12 +231,6 @@ class Halo final : public Exchange {
   std::vector<Face> faces_;
 };
 
-template <class Pattern>
-std::unique_ptr<Kernel> prepare(const Setup& setup) {
-  return std::make_unique<Pattern>(setup);
-}
-
-double step_time(const Setup& /*setup*/, double seconds) { return seconds * 1e6; }
 double one_way_time(const Setup& /*setup*/, double seconds) { return seconds * 1e6 / 2; }
 double entry_time(const Setup& setup, double seconds) { return seconds * 1e6 / setup.size; }
 
@@ -254,15 +248,11 @@ double two_way_bandwidth(const Setup& setup, double seconds) {
 
 }  // namespace
 
-std::span<const Benchmark> all_benchmarks() {
-  constexpr Repeats many{100, 10000};
-  constexpr Repeats some{10, 1000};
-  constexpr Repeats few{10, 100};
-  constexpr Repeats fewest{2, 20};
+std::vector<Benchmark> message_benchmarks() {
   constexpr Metric one_way{"mb_per_s", "Bandwidth (MB/s)", bandwidth};
   constexpr Metric per_entry{"us", "Per message (us)", entry_time};
   // clang-format off
-  static const std::vector<Benchmark> benchmarks{
+  return {
       {"latency", "Latency", Axis::bytes, Ranks::two, many, some,
        {{"us", "Latency (us)", one_way_time}}, prepare<PingPong>},
       {"bandwidth", "Bandwidth", Axis::bytes, Ranks::two, few, fewest,
@@ -279,7 +269,6 @@ std::span<const Benchmark> all_benchmarks() {
        {{"us", "Exchange (us)", step_time}}, prepare<Halo>},
   };
   // clang-format on
-  return benchmarks;
 }
 
 }  // namespace bench

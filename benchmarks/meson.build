@@ -1,8 +1,8 @@
 bench_deps = [mpi_dep, fmt, dependency('CLI11'), dependency('nlohmann_json')]
 
 tagwire_bench = executable('tagwire-bench',
-  'kernels.cpp', 'main.cpp', 'options.cpp', 'report.cpp',
+  'collectives.cpp', 'grids.cpp', 'kernels.cpp', 'main.cpp', 'options.cpp', 'report.cpp',
   dependencies: bench_deps,
   install: true,
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: tools_rpath,
 )

@@ -13,6 +13,17 @@ namespace {
 
 constexpr int most = std::numeric_limits<int>::max();
 
+const std::vector<Benchmark>& all_benchmarks() {
+  static const std::vector<Benchmark> all = [] {
+    std::vector<Benchmark> joined;
+    for (const auto& family : {message_benchmarks(), collective_benchmarks(), grid_benchmarks()}) {
+      joined.insert(joined.end(), family.begin(), family.end());
+    }
+    return joined;
+  }();
+  return all;
+}
+
 struct Bounds {
   std::string option;
   std::int64_t least;
@@ -67,18 +78,23 @@ std::string known_names() {
 }
 
 std::vector<int> parse_rows(Axis axis, const std::string& list, const std::string& option) {
-  return expand(list, axis == Axis::bytes ? Bounds{option, 0, most} : Bounds{option, 1, 1 << 20});
+  if (axis == Axis::depth) return expand(list, {option, 1, 1 << 20});
+  if (axis == Axis::side) return expand(list, {option, 1, 512});
+  return expand(list, {option, 0, axis == Axis::bytes ? most : 0});
 }
 
 struct Choice {
   std::vector<std::string> words{"all"};  ///< Each is NAME or NAME=LIST.
   std::string sizes = "1:4M";
   std::string depths = "1,16,256,1000,10000";
+  std::string sides = "8:64";
 };
 
 std::vector<Table> choose(const Choice& choice, int ranks) {
-  const std::vector<int> sizes = parse_rows(Axis::bytes, choice.sizes, "--sizes");
-  const std::vector<int> depths = parse_rows(Axis::depth, choice.depths, "--depths");
+  const std::vector<int> by_axis[] = {parse_rows(Axis::bytes, choice.sizes, "--sizes"),
+                                      parse_rows(Axis::depth, choice.depths, "--depths"),
+                                      parse_rows(Axis::side, choice.sides, "--sides"),
+                                      {0}};
   std::vector<Table> tables;
   for (const std::string& word : choice.words) {
     const std::string name = word.substr(0, word.find('='));
@@ -89,7 +105,7 @@ std::vector<Table> choose(const Choice& choice, int ranks) {
         throw CLI::ValidationError(std::string(benchmark.name) + " needs " + need +
                                    ", but the job has " + std::to_string(ranks));
       }
-      const std::vector<int>& usual = benchmark.axis == Axis::bytes ? sizes : depths;
+      const std::vector<int>& usual = by_axis[static_cast<int>(benchmark.axis)];
       tables.push_back(
           {&benchmark,
            word == name ? usual : parse_rows(benchmark.axis, word.substr(name.size() + 1), name)});
@@ -114,6 +130,8 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
   app.add_option("-m,--sizes", choice.sizes, "Bytes: a comma list of N or MIN:MAX, with K, M or G")
       ->capture_default_str();
   app.add_option("-d,--depths", choice.depths, "Queue depths for posted and unexpected, likewise")
+      ->capture_default_str();
+  app.add_option("--sides", choice.sides, "Points along the cube of face and solver, likewise")
       ->capture_default_str();
   app.add_option("-W,--window", options.window, "Messages in flight for bandwidth and rate")
       ->check(CLI::Range(1, 1 << 20))

@@ -16,7 +16,8 @@ class TableReport final : public Report {
   void begin(const Benchmark& benchmark) override {
     if (std::exchange(started_, true)) fmt::print("\n");
     fmt::print("# tagwire-bench MPI {} Test\n", benchmark.title);
-    fmt::print("{:<10}", benchmark.axis == Axis::bytes ? "# Size" : "# Depth");
+    constexpr const char* by_axis[] = {"# Size", "# Depth", "# Side", "# Size"};
+    fmt::print("{:<10}", by_axis[static_cast<int>(benchmark.axis)]);
     for (const Metric& metric : benchmark.metrics) fmt::print("{:>20}", metric.heading);
     end_line("Validation");
   }

@@ -56,7 +56,7 @@ def by_bytes(benchmark: str, unit: Unit, targets: dict[int, float | None]) -> li
     return [Case(f"{benchmark} {spell(n)}", benchmark, n, unit, t) for n, t in targets.items()]
 
 
-def by_depth(benchmark: str, targets: dict[int, float | None]) -> list[Case]:
+def by_number(benchmark: str, targets: dict[int, float | None]) -> list[Case]:
     return [Case(f"{benchmark} {n}", benchmark, n, MICROSECONDS, t) for n, t in targets.items()]
 
 
@@ -86,9 +86,24 @@ ONE_NODE = Suite(
             {256: 1.5, 4 * KIB: 1.1, 64 * KIB: 1.2, MIB: 1.6, 4 * MIB: 1.6},
         ),
         *by_bytes("halo", MICROSECONDS, {16 * KIB: 1.0, MIB: 1.0}),
-        *by_depth("posted", {16: 1.5, 10000: 1.5}),
-        *by_depth("unexpected", {10000: 20}),
+        *by_number("posted", {16: 1.5, 10000: 1.5}),
+        *by_number("unexpected", {10000: 20}),
         Case("empty job", "empty", 0, JOB_MILLISECONDS, 5),
+    ],
+)
+
+APPLICATIONS = replace(
+    ONE_NODE,
+    name="applications",
+    cases=[
+        *by_bytes("allreduce", MICROSECONDS, {8: 2, 64 * KIB: 1.3, MIB: 1.3}),
+        Case("barrier", "barrier", 0, MICROSECONDS, 1.2),
+        *by_bytes("bcast", MICROSECONDS, {8: 1.2, MIB: 1.2}),
+        *by_bytes("allgather", MICROSECONDS, {8: 1.2, MIB: 1.2}),
+        *by_bytes("alltoall", MICROSECONDS, {8: 1.2, MIB: 1.2}),
+        *by_number("face", {32: 1.3, 128: 1.3}),
+        *by_number("face-by-hand", {32: None, 128: None}),
+        *by_number("solver", {12: 1.1}),
     ],
 )
 
@@ -168,6 +183,7 @@ SUITES = {
     suite.name: suite
     for suite in [
         ONE_NODE,
+        APPLICATIONS,
         UDP,
         OFI,
         BARE_OFI,

@@ -1,4 +1,4 @@
-executable('tagwire-run',
+tagwire_run = executable('tagwire-run',
   'run/agent.cpp', 'run/channel.cpp', 'run/event_loop.cpp', 'run/folding.cpp', 'run/front_end.cpp',
   'run/hosts.cpp', 'run/inquiry.cpp', 'run/job_streams.cpp', 'run/line_merger.cpp', 'run/main.cpp',
   'run/node_protocol.cpp', 'run/nodes.cpp', 'run/options.cpp', 'run/process_tree.cpp',
@@ -20,7 +20,7 @@ executable('tagwire-info',
   link_args: '-Wl,--disable-new-dtags',
   build_rpath: meson.project_build_root() / 'lib',
   install: true,
-  install_rpath: get_option('prefix') / get_option('libdir'),
+  install_rpath: tools_rpath,
 )
 
 subdir('mpicc')

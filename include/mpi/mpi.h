@@ -18,6 +18,7 @@ extern "C" {
 typedef intptr_t MPI_Aint;
 typedef int64_t MPI_Offset;
 typedef int64_t MPI_Count;
+typedef int MPI_Fint;
 
 typedef struct {
   int MPI_SOURCE;
@@ -60,6 +61,22 @@ typedef void MPI_User_function(void* invec, void* inoutvec, int* len, MPI_Dataty
 typedef void MPI_User_function_c(void* invec, void* inoutvec, MPI_Count* len,
                                  MPI_Datatype* datatype);
 typedef void MPI_Comm_errhandler_function(MPI_Comm* comm, int* error_code, ...);
+typedef void MPI_File_errhandler_function(MPI_File* file, int* error_code, ...);
+typedef void MPI_Win_errhandler_function(MPI_Win* win, int* error_code, ...);
+typedef void MPI_Session_errhandler_function(MPI_Session* session, int* error_code, ...);
+typedef MPI_Comm_errhandler_function MPI_Comm_errhandler_fn;
+typedef MPI_File_errhandler_function MPI_File_errhandler_fn;
+typedef MPI_Win_errhandler_function MPI_Win_errhandler_fn;
+typedef MPI_Session_errhandler_function MPI_Session_errhandler_fn;
+typedef int MPI_Grequest_query_function(void* state, MPI_Status* status);
+typedef int MPI_Grequest_free_function(void* state);
+typedef int MPI_Grequest_cancel_function(void* state, int complete);
+typedef int MPI_Datarep_extent_function(MPI_Datatype datatype, MPI_Aint* extent, void* state);
+typedef void MPI_T_event_cb_function(MPI_T_event_instance, MPI_T_event_registration,
+                                     MPI_T_cb_safety, void*);
+typedef void MPI_T_event_free_cb_function(MPI_T_event_registration, MPI_T_cb_safety, void*);
+typedef void MPI_T_event_dropped_cb_function(MPI_Count, MPI_T_event_registration, int,
+                                             MPI_T_cb_safety, void*);
 typedef int MPI_Comm_copy_attr_function(MPI_Comm old, int keyval, void* extra_state, void* value_in,
                                         void* value_out, int* flag);
 typedef int MPI_Comm_delete_attr_function(MPI_Comm owner, int keyval, void* value,
@@ -470,315 +487,34 @@ typedef int MPI_Datarep_conversion_function_c(void* userbuf, MPI_Datatype dataty
   __attribute__((visibility("default"))) result name parameters; \
   __attribute__((visibility("default"))) result P##name parameters
 
-/* Start, end and the environment */
-TW_MPI(int, MPI_Init, (int* argc, char*** argv));
-TW_MPI(int, MPI_Init_thread, (int* argc, char*** argv, int required, int* provided));
-TW_MPI(int, MPI_Finalize, (void));
-TW_MPI(int, MPI_Initialized, (int* flag));
-TW_MPI(int, MPI_Finalized, (int* flag));
-TW_MPI(int, MPI_Is_thread_main, (int* flag));
-TW_MPI(int, MPI_Query_thread, (int* provided));
-TW_MPI(int, MPI_Abort, (MPI_Comm comm, int errorcode));
-TW_MPI(double, MPI_Wtime, (void));
-TW_MPI(double, MPI_Wtick, (void));
-TW_MPI(int, MPI_Get_version, (int* version, int* subversion));
-TW_MPI(int, MPI_Abi_get_version, (int* abi_major, int* abi_minor));
-TW_MPI(int, MPI_Get_library_version, (char* version, int* resultlen));
-TW_MPI(int, MPI_Get_processor_name, (char* name, int* resultlen));
-
-/* Errors */
-TW_MPI(int, MPI_Error_class, (int errorcode, int* errorclass));
-TW_MPI(int, MPI_Error_string, (int errorcode, char* string, int* resultlen));
-TW_MPI(int, MPI_Comm_create_errhandler,
-       (MPI_Comm_errhandler_function * comm_errhandler_fn, MPI_Errhandler* errhandler));
-TW_MPI(int, MPI_Comm_set_errhandler, (MPI_Comm comm, MPI_Errhandler errhandler));
-TW_MPI(int, MPI_Comm_get_errhandler, (MPI_Comm comm, MPI_Errhandler* errhandler));
-TW_MPI(int, MPI_Comm_call_errhandler, (MPI_Comm comm, int errorcode));
-TW_MPI(int, MPI_Errhandler_free, (MPI_Errhandler * errhandler));
-
-/* Communicators */
-TW_MPI(int, MPI_Comm_rank, (MPI_Comm comm, int* rank));
-TW_MPI(int, MPI_Comm_size, (MPI_Comm comm, int* size));
-TW_MPI(int, MPI_Comm_dup, (MPI_Comm comm, MPI_Comm* newcomm));
-TW_MPI(int, MPI_Comm_split, (MPI_Comm comm, int color, int key, MPI_Comm* newcomm));
-TW_MPI(int, MPI_Comm_free, (MPI_Comm * comm));
-TW_MPI(int, MPI_Comm_compare, (MPI_Comm comm1, MPI_Comm comm2, int* result));
-TW_MPI(int, MPI_Comm_get_attr, (MPI_Comm comm, int comm_keyval, void* attribute_val, int* flag));
-
-/* Datatypes */
-TW_MPI(int, MPI_Type_size, (MPI_Datatype datatype, int* size));
-TW_MPI(int, MPI_Type_size_c, (MPI_Datatype datatype, MPI_Count* size));
-TW_MPI(int, MPI_Type_get_extent, (MPI_Datatype datatype, MPI_Aint* lb, MPI_Aint* extent));
-TW_MPI(int, MPI_Type_get_name, (MPI_Datatype datatype, char* type_name, int* resultlen));
-TW_MPI(int, MPI_Get_address, (const void* location, MPI_Aint* address));
-
-/* Sending and receiving */
-TW_MPI(int, MPI_Send,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Send_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Bsend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Bsend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Ssend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Ssend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Rsend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Rsend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm));
-TW_MPI(int, MPI_Isend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Isend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Ibsend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Ibsend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Issend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Issend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Irsend,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Irsend_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Send_init,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Send_init_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Bsend_init,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Bsend_init_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Ssend_init,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Ssend_init_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Rsend_init,
-       (const void* buf, int count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Rsend_init_c,
-       (const void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Recv,
-       (void* buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
-        MPI_Status* status));
-TW_MPI(int, MPI_Recv_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
-        MPI_Status* status));
-TW_MPI(int, MPI_Irecv,
-       (void* buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Irecv_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Recv_init,
-       (void* buf, int count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Recv_init_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, int source, int tag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Sendrecv,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag,
-        void* recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
-        MPI_Status* status));
-TW_MPI(int, MPI_Sendrecv_c,
-       (const void* sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,
-        void* recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source, int recvtag,
-        MPI_Comm comm, MPI_Status* status));
-TW_MPI(int, MPI_Isendrecv,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, int dest, int sendtag,
-        void* recvbuf, int recvcount, MPI_Datatype recvtype, int source, int recvtag, MPI_Comm comm,
-        MPI_Request* request));
-TW_MPI(int, MPI_Isendrecv_c,
-       (const void* sendbuf, MPI_Count sendcount, MPI_Datatype sendtype, int dest, int sendtag,
-        void* recvbuf, MPI_Count recvcount, MPI_Datatype recvtype, int source, int recvtag,
-        MPI_Comm comm, MPI_Request* request));
-TW_MPI(int, MPI_Sendrecv_replace,
-       (void* buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source, int recvtag,
-        MPI_Comm comm, MPI_Status* status));
-TW_MPI(int, MPI_Sendrecv_replace_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag, int source,
-        int recvtag, MPI_Comm comm, MPI_Status* status));
-TW_MPI(int, MPI_Isendrecv_replace,
-       (void* buf, int count, MPI_Datatype datatype, int dest, int sendtag, int source, int recvtag,
-        MPI_Comm comm, MPI_Request* request));
-TW_MPI(int, MPI_Isendrecv_replace_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, int dest, int sendtag, int source,
-        int recvtag, MPI_Comm comm, MPI_Request* request));
-
-/* Probing */
-TW_MPI(int, MPI_Probe, (int source, int tag, MPI_Comm comm, MPI_Status* status));
-TW_MPI(int, MPI_Iprobe, (int source, int tag, MPI_Comm comm, int* flag, MPI_Status* status));
-TW_MPI(int, MPI_Mprobe,
-       (int source, int tag, MPI_Comm comm, MPI_Message* message, MPI_Status* status));
-TW_MPI(int, MPI_Improbe,
-       (int source, int tag, MPI_Comm comm, int* flag, MPI_Message* message, MPI_Status* status));
-TW_MPI(int, MPI_Mrecv,
-       (void* buf, int count, MPI_Datatype datatype, MPI_Message* message, MPI_Status* status));
-TW_MPI(int, MPI_Mrecv_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, MPI_Message* message,
-        MPI_Status* status));
-TW_MPI(int, MPI_Imrecv,
-       (void* buf, int count, MPI_Datatype datatype, MPI_Message* message, MPI_Request* request));
-TW_MPI(int, MPI_Imrecv_c,
-       (void* buf, MPI_Count count, MPI_Datatype datatype, MPI_Message* message,
-        MPI_Request* request));
-
-/* Buffers for buffered sends */
-TW_MPI(int, MPI_Buffer_attach, (void* buffer, int size));
-TW_MPI(int, MPI_Buffer_attach_c, (void* buffer, MPI_Count size));
-TW_MPI(int, MPI_Buffer_detach, (void* buffer_addr, int* size));
-TW_MPI(int, MPI_Buffer_detach_c, (void* buffer_addr, MPI_Count* size));
-TW_MPI(int, MPI_Buffer_flush, (void));
-TW_MPI(int, MPI_Buffer_iflush, (MPI_Request * request));
-TW_MPI(int, MPI_Comm_attach_buffer, (MPI_Comm comm, void* buffer, int size));
-TW_MPI(int, MPI_Comm_attach_buffer_c, (MPI_Comm comm, void* buffer, MPI_Count size));
-TW_MPI(int, MPI_Comm_detach_buffer, (MPI_Comm comm, void* buffer_addr, int* size));
-TW_MPI(int, MPI_Comm_detach_buffer_c, (MPI_Comm comm, void* buffer_addr, MPI_Count* size));
-TW_MPI(int, MPI_Comm_flush_buffer, (MPI_Comm comm));
-TW_MPI(int, MPI_Comm_iflush_buffer, (MPI_Comm comm, MPI_Request* request));
-
-/* Requests */
-TW_MPI(int, MPI_Start, (MPI_Request * request));
-TW_MPI(int, MPI_Cancel, (MPI_Request * request));
-TW_MPI(int, MPI_Request_free, (MPI_Request * request));
-TW_MPI(int, MPI_Startall, (int count, MPI_Request array_of_requests[]));
-TW_MPI(int, MPI_Wait, (MPI_Request * request, MPI_Status* status));
-TW_MPI(int, MPI_Waitany,
-       (int count, MPI_Request array_of_requests[], int* index, MPI_Status* status));
-TW_MPI(int, MPI_Waitall,
-       (int count, MPI_Request array_of_requests[], MPI_Status array_of_statuses[]));
-TW_MPI(int, MPI_Waitsome,
-       (int incount, MPI_Request array_of_requests[], int* outcount, int array_of_indices[],
-        MPI_Status array_of_statuses[]));
-TW_MPI(int, MPI_Testsome,
-       (int incount, MPI_Request array_of_requests[], int* outcount, int array_of_indices[],
-        MPI_Status array_of_statuses[]));
-TW_MPI(int, MPI_Test, (MPI_Request * request, int* flag, MPI_Status* status));
-TW_MPI(int, MPI_Testany,
-       (int count, MPI_Request array_of_requests[], int* index, int* flag, MPI_Status* status));
-TW_MPI(int, MPI_Testall,
-       (int count, MPI_Request array_of_requests[], int* flag, MPI_Status array_of_statuses[]));
-TW_MPI(int, MPI_Request_get_status, (MPI_Request request, int* flag, MPI_Status* status));
-TW_MPI(int, MPI_Request_get_status_any,
-       (int count, const MPI_Request array_of_requests[], int* index, int* flag,
-        MPI_Status* status));
-TW_MPI(int, MPI_Request_get_status_all,
-       (int count, const MPI_Request array_of_requests[], int* flag,
-        MPI_Status array_of_statuses[]));
-TW_MPI(int, MPI_Request_get_status_some,
-       (int incount, const MPI_Request array_of_requests[], int* outcount, int array_of_indices[],
-        MPI_Status array_of_statuses[]));
-
-/* Statuses */
-TW_MPI(int, MPI_Get_count, (const MPI_Status* status, MPI_Datatype datatype, int* count));
-TW_MPI(int, MPI_Get_count_c, (const MPI_Status* status, MPI_Datatype datatype, MPI_Count* count));
-TW_MPI(int, MPI_Test_cancelled, (const MPI_Status* status, int* flag));
-TW_MPI(int, MPI_Status_get_source, (const MPI_Status* status, int* source));
-TW_MPI(int, MPI_Status_set_source, (MPI_Status * status, int source));
-TW_MPI(int, MPI_Status_get_tag, (const MPI_Status* status, int* tag));
-TW_MPI(int, MPI_Status_set_tag, (MPI_Status * status, int tag));
-TW_MPI(int, MPI_Status_get_error, (const MPI_Status* status, int* error));
-TW_MPI(int, MPI_Status_set_error, (MPI_Status * status, int error));
-TW_MPI(int, MPI_Status_set_cancelled, (MPI_Status * status, int flag));
-
-/* Collectives */
-TW_MPI(int, MPI_Barrier, (MPI_Comm comm));
-TW_MPI(int, MPI_Bcast, (void* buffer, int count, MPI_Datatype datatype, int root, MPI_Comm comm));
-TW_MPI(int, MPI_Gather,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf, int recvcount,
-        MPI_Datatype recvtype, int root, MPI_Comm comm));
-TW_MPI(int, MPI_Scatter,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf, int recvcount,
-        MPI_Datatype recvtype, int root, MPI_Comm comm));
-TW_MPI(int, MPI_Gatherv,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-        const int recvcounts[], const int displs[], MPI_Datatype recvtype, int root,
-        MPI_Comm comm));
-TW_MPI(int, MPI_Scatterv,
-       (const void* sendbuf, const int sendcounts[], const int displs[], MPI_Datatype sendtype,
-        void* recvbuf, int recvcount, MPI_Datatype recvtype, int root, MPI_Comm comm));
-TW_MPI(int, MPI_Allgather,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf, int recvcount,
-        MPI_Datatype recvtype, MPI_Comm comm));
-TW_MPI(int, MPI_Alltoall,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf, int recvcount,
-        MPI_Datatype recvtype, MPI_Comm comm));
-TW_MPI(int, MPI_Allgatherv,
-       (const void* sendbuf, int sendcount, MPI_Datatype sendtype, void* recvbuf,
-        const int recvcounts[], const int displs[], MPI_Datatype recvtype, MPI_Comm comm));
-TW_MPI(int, MPI_Alltoallv,
-       (const void* sendbuf, const int sendcounts[], const int sdispls[], MPI_Datatype sendtype,
-        void* recvbuf, const int recvcounts[], const int rdispls[], MPI_Datatype recvtype,
-        MPI_Comm comm));
-TW_MPI(int, MPI_Reduce,
-       (const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op, int root,
-        MPI_Comm comm));
-TW_MPI(int, MPI_Allreduce,
-       (const void* sendbuf, void* recvbuf, int count, MPI_Datatype datatype, MPI_Op op,
-        MPI_Comm comm));
-
-/* These link, and raise MPI_ERR_UNSUPPORTED_OPERATION. */
-TW_MPI(int, MPI_Cart_coords, (MPI_Comm comm, int rank, int maxdims, int coords[]));
-TW_MPI(int, MPI_Cart_create,
-       (MPI_Comm comm_old, int ndims, const int dims[], const int periods[], int reorder,
-        MPI_Comm* comm_cart));
-TW_MPI(int, MPI_Cart_rank, (MPI_Comm comm, const int coords[], int* rank));
-TW_MPI(int, MPI_Dims_create, (int nnodes, int ndims, int dims[]));
-TW_MPI(int, MPI_Dist_graph_neighbors,
-       (MPI_Comm comm, int maxindegree, int sources[], int sourceweights[], int maxoutdegree,
-        int destinations[], int destweights[]));
-TW_MPI(int, MPI_Comm_create_from_group,
-       (MPI_Group group, const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,
-        MPI_Comm* newcomm));
-TW_MPI(int, MPI_Group_free, (MPI_Group * group));
-TW_MPI(int, MPI_Group_from_session_pset,
-       (MPI_Session session, const char* pset_name, MPI_Group* newgroup));
-TW_MPI(int, MPI_Info_create, (MPI_Info * info));
-TW_MPI(int, MPI_Info_set, (MPI_Info info, const char* key, const char* value));
-TW_MPI(int, MPI_Session_init, (MPI_Info info, MPI_Errhandler errhandler, MPI_Session* session));
-TW_MPI(int, MPI_Session_finalize, (MPI_Session * session));
-TW_MPI(int, MPI_Session_attach_buffer, (MPI_Session session, void* buffer, int size));
-TW_MPI(int, MPI_Session_attach_buffer_c, (MPI_Session session, void* buffer, MPI_Count size));
-TW_MPI(int, MPI_Session_detach_buffer, (MPI_Session session, void* buffer_addr, int* size));
-TW_MPI(int, MPI_Session_detach_buffer_c, (MPI_Session session, void* buffer_addr, MPI_Count* size));
-TW_MPI(int, MPI_Session_flush_buffer, (MPI_Session session));
-TW_MPI(int, MPI_Session_iflush_buffer, (MPI_Session session, MPI_Request* request));
-TW_MPI(int, MPI_Type_commit, (MPI_Datatype * datatype));
-TW_MPI(int, MPI_Type_free, (MPI_Datatype * datatype));
-TW_MPI(int, MPI_Type_contiguous, (int count, MPI_Datatype oldtype, MPI_Datatype* newtype));
-TW_MPI(int, MPI_Type_vector,
-       (int count, int blocklength, int stride, MPI_Datatype oldtype, MPI_Datatype* newtype));
-TW_MPI(int, MPI_Type_indexed,
-       (int count, const int array_of_blocklengths[], const int array_of_displacements[],
-        MPI_Datatype oldtype, MPI_Datatype* newtype));
-TW_MPI(int, MPI_Win_allocate,
-       (MPI_Aint size, int disp_unit, MPI_Info info, MPI_Comm comm, void* baseptr, MPI_Win* win));
-TW_MPI(int, MPI_Win_attach, (MPI_Win win, void* base, MPI_Aint size));
-TW_MPI(int, MPI_Win_create,
-       (void* base, MPI_Aint size, int disp_unit, MPI_Info info, MPI_Comm comm, MPI_Win* win));
-TW_MPI(int, MPI_Win_create_dynamic, (MPI_Info info, MPI_Comm comm, MPI_Win* win));
-TW_MPI(int, MPI_Win_free, (MPI_Win * win));
+#include "mpi_functions.h"
+#include "mpi_unsupported.h"
 
 #undef TW_MPI
+
+/* So that a program which uses these also runs on other libraries of the standard ABI. */
+#define MPI_Comm_c2f(handle) MPI_Comm_toint(handle)
+#define MPI_Comm_f2c(number) MPI_Comm_fromint(number)
+#define MPI_Errhandler_c2f(handle) MPI_Errhandler_toint(handle)
+#define MPI_Errhandler_f2c(number) MPI_Errhandler_fromint(number)
+#define MPI_File_c2f(handle) MPI_File_toint(handle)
+#define MPI_File_f2c(number) MPI_File_fromint(number)
+#define MPI_Group_c2f(handle) MPI_Group_toint(handle)
+#define MPI_Group_f2c(number) MPI_Group_fromint(number)
+#define MPI_Info_c2f(handle) MPI_Info_toint(handle)
+#define MPI_Info_f2c(number) MPI_Info_fromint(number)
+#define MPI_Message_c2f(handle) MPI_Message_toint(handle)
+#define MPI_Message_f2c(number) MPI_Message_fromint(number)
+#define MPI_Op_c2f(handle) MPI_Op_toint(handle)
+#define MPI_Op_f2c(number) MPI_Op_fromint(number)
+#define MPI_Request_c2f(handle) MPI_Request_toint(handle)
+#define MPI_Request_f2c(number) MPI_Request_fromint(number)
+#define MPI_Session_c2f(handle) MPI_Session_toint(handle)
+#define MPI_Session_f2c(number) MPI_Session_fromint(number)
+#define MPI_Type_c2f(handle) MPI_Type_toint(handle)
+#define MPI_Type_f2c(number) MPI_Type_fromint(number)
+#define MPI_Win_c2f(handle) MPI_Win_toint(handle)
+#define MPI_Win_f2c(number) MPI_Win_fromint(number)
 
 #ifdef __cplusplus
 }

@@ -23,6 +23,9 @@ class TAGWIRE_API Job {
 
   [[nodiscard]] Rank rank() const;
   [[nodiscard]] Rank size() const;
+  /// The same for ranks that can share memory. Nodes count from 0, in the order of their first
+  /// ranks.
+  [[nodiscard]] int node_of(Rank rank) const;
   /// Reaches every rank; connections are made on first use.
   [[nodiscard]] Queue& queue();
 

@@ -20,7 +20,7 @@ class Job::Impl {
     Engine& engine = queue.impl_->engine;
     if (!exchange_addresses(neighbourhood(engine))) {
       open_network_transports(engine, bootstrap->info());
-      exchange_addresses(0);
+      exchange_addresses(node_id());
     }
     engine.explain_transports();
     queue.impl_->waiter.set_overseer(&*queue.impl_->liaison);
@@ -69,6 +69,7 @@ class Job::Impl {
 
   std::unique_ptr<Bootstrap> bootstrap;
   Queue queue;
+  std::vector<std::int32_t> nodes;  ///< By rank; empty if there is only one.
 
  private:
   static void warn_of_unreceived(Queue::Impl& impl) {
@@ -89,7 +90,8 @@ class Job::Impl {
       poll(&launcher, 1, -1);
       queue.impl_->liaison->listen();
     }
-    return bootstrap->unanimous();
+    nodes = bootstrap->factions();
+    return nodes.empty();
   }
 
   int exceptions_at_join_ = std::uncaught_exceptions();
@@ -105,6 +107,7 @@ Job::~Job() = default;
 
 Rank Job::rank() const { return impl_->bootstrap->info().rank; }
 Rank Job::size() const { return impl_->bootstrap->info().size; }
+int Job::node_of(Rank rank) const { return impl_->nodes.empty() ? 0 : impl_->nodes.at(rank); }
 Queue& Job::queue() { return impl_->queue; }
 void Job::leave() { impl_->leave(); }
 

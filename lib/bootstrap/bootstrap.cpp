@@ -33,7 +33,7 @@ class JobOfOne final : public Bootstrap {
   }
 
   void enter_barrier(std::uint64_t /*vote*/) override {}
-  [[nodiscard]] bool unanimous() const override { return true; }
+  [[nodiscard]] std::vector<std::int32_t> factions() const override { return {}; }
   bool barrier_passed() override { return true; }
   [[nodiscard]] int descriptor() const override { return -1; }
   void finalize() override {}

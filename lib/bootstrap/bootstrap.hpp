@@ -4,6 +4,7 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -52,9 +53,10 @@ class Bootstrap {
   /// A barrier in two halves, so that the rank can make progress (and look up) in between.
   virtual void enter_barrier(std::uint64_t vote) = 0;
   [[nodiscard]] virtual bool barrier_passed() = 0;
-  /// Whether all ranks entered the last barrier with the same vote. May be false all the same if
-  /// they are on several nodes.
-  [[nodiscard]] virtual bool unanimous() const = 0;
+  /// Empty if all ranks entered the last barrier with the same vote. Otherwise a number for each
+  /// rank, which is the same for equal votes. If ranks are on several nodes, that may stand in for
+  /// the vote.
+  [[nodiscard]] virtual std::vector<std::int32_t> factions() const = 0;
   /// Readable when hear() may have news; -1 if there never is any.
   [[nodiscard]] virtual int descriptor() const = 0;
   /// Does not wait.
@@ -66,6 +68,16 @@ class Bootstrap {
   /// Returns once the launcher knows, or is gone.
   virtual void abort(int code, std::string_view reason) noexcept = 0;
 };
+
+/// Bootstrap::factions() for these votes.
+inline std::vector<std::int32_t> factions_of(std::span<const std::uint64_t> votes) {
+  std::map<std::uint64_t, std::int32_t> numbers;
+  std::vector<std::int32_t> factions;
+  for (const std::uint64_t vote : votes)
+    factions.push_back(numbers.try_emplace(vote, numbers.size()).first->second);
+  if (numbers.size() == 1) factions.clear();
+  return factions;
+}
 
 /// What the PMIx module exports. The caller owns the result. Throws Error.
 using OpenBootstrap = Bootstrap*();

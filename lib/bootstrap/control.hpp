@@ -33,7 +33,7 @@ enum class Kind : std::uint32_t {
   stranger,        ///< The caller was started by the process that holds the rank.
   refused,         ///< : reason
   value,           ///< : bytes
-  barrier_passed,  ///< : uint8, whether the votes were all the same
+  barrier_passed,  ///< : Bootstrap::factions()
   question,        ///< : uint32 round. Answered by `report`, once the rank is in the library.
   died,            ///< : Rank. The job goes on without it.
 

@@ -86,14 +86,14 @@ class PmixClient final : public Bootstrap {
     return true;
   }
 
-  [[nodiscard]] bool unanimous() const override {
-    if (info_.local_size != info_.size) return false;
-    const std::string& key = keys_.at("vote");
-    const std::uint64_t ours = word_of(fetch(info_.rank, key));
+  // The launcher has told us every rank's node, while their votes would have to cross the network.
+  [[nodiscard]] std::vector<std::int32_t> factions() const override {
+    std::vector<std::uint64_t> votes(info_.size);
     for (Rank rank = 0; rank < info_.size; ++rank) {
-      if (word_of(fetch(rank, key)) != ours) return false;
+      votes[rank] = info_.local_size == info_.size ? word_of(fetch(rank, keys_.at("vote")))
+                                                   : get(rank, PMIX_NODEID)->data.uint32;
     }
-    return true;
+    return factions_of(votes);
   }
 
   [[nodiscard]] int descriptor() const override { return event_.get(); }

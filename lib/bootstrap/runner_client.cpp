@@ -89,7 +89,7 @@ class RunnerClient final : public Bootstrap {
     return !in_barrier_;
   }
 
-  [[nodiscard]] bool unanimous() const override { return unanimous_; }
+  [[nodiscard]] std::vector<std::int32_t> factions() const override { return factions_; }
   [[nodiscard]] int descriptor() const override { return either_.get(); }
 
   News hear() override {
@@ -148,7 +148,8 @@ class RunnerClient final : public Bootstrap {
     while (auto frame = decoder_.next()) {
       if (frame->kind == Kind::barrier_passed) {
         in_barrier_ = false;
-        unanimous_ = frame->take<std::uint8_t>() != 0;
+        factions_.clear();
+        while (!frame->payload.empty()) factions_.push_back(frame->take<std::int32_t>());
         news_.barrier_passed = true;
       } else if (frame->kind == Kind::question) {
         news_.question = frame->take<std::uint32_t>();
@@ -182,7 +183,7 @@ class RunnerClient final : public Bootstrap {
   control::Decoder decoder_;
   std::optional<Answer> answer_;
   bool in_barrier_ = false;
-  bool unanimous_ = false;
+  std::vector<std::int32_t> factions_;
 };
 
 }  // namespace

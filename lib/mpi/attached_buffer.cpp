@@ -6,6 +6,8 @@
 #include <optional>
 #include <set>
 
+#include "lib/mpi/session.hpp"
+
 namespace tagwire::mpi {
 
 /// The user's buffer is an allowance only. The copies live on the heap, where they cannot
@@ -125,6 +127,8 @@ int detach(Call& call, Attachment& place, void* address, Count* size) {
 bool buffered_send(Call& call, Transfer& transfer) {
   if (transfer.envelope.proc_null()) return true;
   Attachment buffer = read(call.communicator().buffer);
+  Communicator* const* session = sessions.find(call.communicator().session);
+  if (!buffer && session != nullptr) buffer = read((*session)->buffer);
   if (!buffer) buffer = read(process_buffer);
   if (!buffer) return call.reject(MPI_ERR_BUFFER, "no buffer is attached");
 
@@ -161,39 +165,40 @@ bool buffered_send(Call& call, Transfer& transfer) {
     return call.enter() ? action(call, process_buffer, buffer, size) : call.error(); \
   }
 
-#define DEFINE_FOR_COMMUNICATOR(name, Count, action, pointer)                        \
-  TAGWIRE_MPI(name)(MPI_Comm comm, void* buffer, Count pointer size) {               \
-    Call call{__func__};                                                             \
-    return call.enter(comm) ? action(call, call.communicator().buffer, buffer, size) \
-                            : call.error();                                          \
+#define DEFINE_FOR_OWNER(name, Count, Kind, entered, action, pointer)                       \
+  TAGWIRE_MPI(name)(MPI_##Kind handle, void* buffer, Count pointer size) {                  \
+    Call call{__func__};                                                                    \
+    return entered ? action(call, call.communicator().buffer, buffer, size) : call.error(); \
+  }
+
+#define DEFINE_BUFFER_OF(Kind, entered)                                                        \
+  TAGWIRE_BOTH_COUNTS(DEFINE_FOR_OWNER, MPI_##Kind##_attach_buffer, Kind, entered, attach, )   \
+  TAGWIRE_BOTH_COUNTS(DEFINE_FOR_OWNER, MPI_##Kind##_detach_buffer, Kind, entered, detach, *)  \
+  TAGWIRE_MPI(MPI_##Kind##_flush_buffer)(MPI_##Kind handle) {                                  \
+    Call call{__func__};                                                                       \
+    return entered ? flush(call, call.communicator().buffer) : call.error();                   \
+  }                                                                                            \
+  TAGWIRE_MPI(MPI_##Kind##_iflush_buffer)(MPI_##Kind handle, MPI_Request * request) {          \
+    Call call{__func__};                                                                       \
+    if (!entered) return call.error();                                                         \
+    return start_task(call, std::make_unique<FlushTask>(call.communicator().buffer), request); \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
 TAGWIRE_BOTH_COUNTS(DEFINE_FOR_PROCESS, MPI_Buffer_attach, attach, );
 TAGWIRE_BOTH_COUNTS(DEFINE_FOR_PROCESS, MPI_Buffer_detach, detach, *);
-TAGWIRE_BOTH_COUNTS(DEFINE_FOR_COMMUNICATOR, MPI_Comm_attach_buffer, attach, );
-TAGWIRE_BOTH_COUNTS(DEFINE_FOR_COMMUNICATOR, MPI_Comm_detach_buffer, detach, *);
+DEFINE_BUFFER_OF(Comm, call.enter(handle))
+DEFINE_BUFFER_OF(Session, enter_session(call, handle))
 
 TAGWIRE_MPI(MPI_Buffer_flush)() {
   Call call{__func__};
   return call.enter() ? flush(call, process_buffer) : call.error();
 }
 
-TAGWIRE_MPI(MPI_Comm_flush_buffer)(MPI_Comm comm) {
-  Call call{__func__};
-  return call.enter(comm) ? flush(call, call.communicator().buffer) : call.error();
-}
-
 TAGWIRE_MPI(MPI_Buffer_iflush)(MPI_Request* request) {
   Call call{__func__};
   if (!call.enter(MPI_COMM_SELF)) return call.error();
   return start_task(call, std::make_unique<FlushTask>(process_buffer), request);
-}
-
-TAGWIRE_MPI(MPI_Comm_iflush_buffer)(MPI_Comm comm, MPI_Request* request) {
-  Call call{__func__};
-  if (!call.enter(comm)) return call.error();
-  return start_task(call, std::make_unique<FlushTask>(call.communicator().buffer), request);
 }
 
 }  // namespace tagwire::mpi

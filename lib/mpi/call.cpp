@@ -9,6 +9,9 @@ const char* null_handle_name(std::uintptr_t bits) {
   if (bits == bits_of(MPI_COMM_NULL)) return "MPI_COMM_NULL";
   if (bits == bits_of(MPI_DATATYPE_NULL)) return "MPI_DATATYPE_NULL";
   if (bits == bits_of(MPI_ERRHANDLER_NULL)) return "MPI_ERRHANDLER_NULL";
+  if (bits == bits_of(MPI_GROUP_NULL)) return "MPI_GROUP_NULL";
+  if (bits == bits_of(MPI_INFO_NULL)) return "MPI_INFO_NULL";
+  if (bits == bits_of(MPI_SESSION_NULL)) return "MPI_SESSION_NULL";
   if (bits == bits_of(MPI_MESSAGE_NULL)) return "MPI_MESSAGE_NULL";
   if (bits == bits_of(MPI_OP_NULL)) return "MPI_OP_NULL";
   if (bits == bits_of(MPI_REQUEST_NULL)) return "MPI_REQUEST_NULL";
@@ -32,15 +35,21 @@ void Call::fail_handle(int error_class, const char* kind, std::uintptr_t bits) {
   }
 }
 
-void Call::fail_buffer(const void* buffer, MPI_Count count) {
-  if (!check_count(count)) return;
-  if (static_cast<std::uint64_t>(count) > max_count) {
+const Datatype* Call::check_unusual(const void* buffer, MPI_Count count, MPI_Datatype handle) {
+  const Datatype* type = nullptr;
+  if (!check_datatype(handle, type) || !check_count(count)) return nullptr;
+  if (!type->committed) {
+    fail(MPI_ERR_TYPE, "the datatype has not been committed");
+  } else if (static_cast<__uint128_t>(count) * type->size > max_count) {
     fail(MPI_ERR_COUNT, "count {} is more than memory can hold", count);
-  } else if (buffer == nullptr) {
+  } else if (count > 0 && buffer == MPI_IN_PLACE) {
+    fail(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
+  } else if (count > 0 && buffer == MPI_BOTTOM && type->true_lb == 0 && type->size > 0) {
     fail(MPI_ERR_BUFFER, "the buffer is a null pointer, but count is {}", count);
   } else {
-    fail(MPI_ERR_BUFFER, "MPI_IN_PLACE is not allowed for this buffer");
+    return type;
   }
+  return nullptr;
 }
 
 void Call::fail_status(const Status& status) {

@@ -90,12 +90,20 @@ class Call {
   /// Checks the three arguments that describe a buffer. MPI_IN_PLACE is refused.
   [[nodiscard]] bool check_elements(const void* buffer, MPI_Count count, MPI_Datatype handle,
                                     Elements& elements) {
-    const Datatype* type = nullptr;
-    if (!check_datatype(handle, type)) return false;
-    if (!is_buffer(buffer, count)) [[unlikely]]
-      return reject_buffer(buffer, count);
+    const Datatype* type = find_predefined(handle);
+    if (type == nullptr || !is_buffer(buffer, count)) [[unlikely]] {
+      type = check_unusual(buffer, count, handle);
+      if (type == nullptr) return false;
+    }
     elements = Elements{buffer, static_cast<std::size_t>(count), *type};
     return true;
+  }
+
+  /// Ends a call that gives one result.
+  template <class Result>
+  int give(Result* place, std::type_identity_t<Result> value, const char* argument) {
+    if (check_pointer(place, argument)) *place = value;
+    return error_;
   }
 
   /// Checks how a request of the queue went.
@@ -126,15 +134,13 @@ class Call {
   // The `false` is inline so that the compiler sees that a failed check never continues.
   bool reject_state() { return fail_state(), false; }
   bool reject_communicator(MPI_Comm handle) { return fail_communicator(handle), false; }
-  bool reject_buffer(const void* buffer, MPI_Count count) {
-    return fail_buffer(buffer, count), false;
-  }
   bool reject_status(const Status& status) { return fail_status(status), false; }
 
   [[gnu::cold]] void fail_state();
   [[gnu::cold]] void fail_communicator(MPI_Comm handle);
   [[gnu::cold]] void fail_handle(int error_class, const char* kind, std::uintptr_t bits);
-  [[gnu::cold]] void fail_buffer(const void* buffer, MPI_Count count);
+  /// For a buffer that has a derived type or is wrong. Null in that case.
+  const Datatype* check_unusual(const void* buffer, MPI_Count count, MPI_Datatype handle);
   [[gnu::cold]] void fail_status(const Status& status);
   [[gnu::cold]] int raise(int error_class, fmt::string_view text, fmt::format_args values);
 

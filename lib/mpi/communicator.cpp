@@ -1,14 +1,16 @@
+// Communicators once they exist. comm_creation.cpp makes them.
 #include "lib/mpi/communicator.hpp"
 
-#include <algorithm>
 #include <limits>
+#include <map>
 #include <numeric>
-#include <span>
 
 #include "lib/base/number.hpp"
-#include "lib/mpi/call.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
+#include "lib/mpi/error_class.hpp"
 #include "lib/mpi/error_handler.hpp"
+#include "lib/mpi/group.hpp"
+#include "lib/mpi/text.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -17,37 +19,18 @@ constexpr CommunicatorId world_id{0};
 constexpr CommunicatorId self_id{1};
 constexpr int count_bits = 40;
 
-/// This process's world rank above a count of its own, so no agreement is needed and no id is
-/// reused. That leaves room for 2^23 ranks, with 2^40 communicators each.
-CommunicatorId new_id() {
-  static std::uint64_t count = 2;
-  const Guard guard;
-  return CommunicatorId{static_cast<std::uint64_t>(world->rank()) << count_bits | count++};
-}
-
-MPI_Comm derive(const Communicator& parent, CommunicatorId id, std::vector<Rank> members,
-                int rank) {
-  auto* child = new Communicator{id, std::move(members), rank};
-  const Guard guard;
-  assign(guard, child->error_handler, parent.error_handler);
-  return child->handle = communicators.add(guard, child).handle;
-}
-
-/// What each rank tells the others in MPI_Comm_split.
-struct Choice {
-  int color;
-  int key;
-  CommunicatorId id;  ///< For the new communicator, should this rank become its first.
-};
-
-int compare(const Communicator& one, const Communicator& other) {
-  if (&one == &other) return MPI_IDENT;
-  if (one.members() == other.members()) return MPI_CONGRUENT;
-  const auto sorted = [](std::vector<Rank> ranks) {
-    std::sort(ranks.begin(), ranks.end());
-    return ranks;
-  };
-  return sorted(one.members()) == sorted(other.members()) ? MPI_SIMILAR : MPI_UNEQUAL;
+std::optional<Nodes> nodes_of(const std::vector<Rank>& members, int own_rank) {
+  std::map<int, int> numbers;
+  Nodes nodes;
+  for (int rank = 0; rank < std::ssize(members); ++rank) {
+    const auto [node, is_new] = numbers.try_emplace(node_of(members[rank]), numbers.size());
+    if (is_new) nodes.firsts.push_back(rank);
+    if (node->first == node_of(members[own_rank])) nodes.local.push_back(rank);
+    nodes.consecutive &= is_new || node->second == nodes.of_rank.back();
+    nodes.of_rank.push_back(node->second);
+  }
+  if (numbers.size() == 1 || numbers.size() == members.size()) return std::nullopt;
+  return nodes;
 }
 
 int program_number() {
@@ -56,32 +39,69 @@ int program_number() {
 }
 
 int* predefined_attribute(int key) {
-  static std::array<std::pair<int, int>, 7> values{{
+  static std::array<std::pair<int, int>, 6> values{{
       {MPI_TAG_UB, std::numeric_limits<int>::max()},
       {MPI_IO, MPI_ANY_SOURCE},
       {MPI_HOST, MPI_PROC_NULL},
       {MPI_WTIME_IS_GLOBAL, 0},
       {MPI_APPNUM, program_number()},
-      {MPI_LASTUSEDCODE, MPI_ERR_LASTCODE},
       {MPI_UNIVERSE_SIZE, world->size()},
   }};
   for (auto& [its_key, value] : values) {
     if (its_key == key) return &value;
   }
-  return nullptr;
+  return key == MPI_LASTUSEDCODE ? &last_error_code : nullptr;
+}
+
+int get_attribute(Call call, MPI_Comm comm, int keyval, void* value, int* flag) {
+  if (!call.enter(comm)) return call.error();
+  if (int* predefined = predefined_attribute(keyval)) {
+    return call.give(static_cast<int**>(value), predefined, "attribute_val") != MPI_SUCCESS
+               ? call.error()
+               : call.give(flag, 1, "flag");
+  }
+  call.communicator().attributes.get(call, keyval, value, flag);
+  return call.error();
+}
+
+int free_communicator(Call call, MPI_Comm* comm, bool together) {
+  if (!call.check_pointer(comm, "comm") || !call.enter(*comm)) return call.error();
+  if (*comm == MPI_COMM_WORLD || *comm == MPI_COMM_SELF) {
+    return call.fail(MPI_ERR_COMM, "MPI_COMM_WORLD and MPI_COMM_SELF cannot be freed");
+  }
+  Communicator& it = call.communicator();
+  if (!it.attributes.clear(call, *comm) || (together && !call.check(barrier(it))))
+    return call.error();
+  const Guard guard;
+  communicators.remove(guard, std::exchange(*comm, MPI_COMM_NULL));
+  it.release(guard);
+  return MPI_SUCCESS;
 }
 
 }  // namespace
+
+CommunicatorId new_id() {
+  static std::uint64_t count = 2;
+  const Guard guard;
+  return CommunicatorId{static_cast<std::uint64_t>(world->rank()) << count_bits | count++};
+}
 
 Communicator::Communicator(CommunicatorId id, std::vector<Rank> members, int rank)
     : id_(static_cast<std::uint64_t>(id)),
       members_(std::move(members)),
       rank_(rank),
-      size_(static_cast<int>(members_.size())) {}
+      size_(static_cast<int>(members_.size())),
+      nodes_(nodes_of(members_, rank)) {}
 
 void Communicator::destroy(const Guard& held) {
   assign(held, error_handler, {});
   delete this;
+}
+
+void adopt_hints(Communicator& comm, const Info& hints) {
+  for (const auto& [key, value] : hints.entries) {
+    if (key.starts_with("mpi_assert_")) comm.hints.set(key, value);
+  }
 }
 
 std::string words_for(const Pattern& pattern) {
@@ -104,8 +124,10 @@ void create_predefined_communicators(Rank rank, Rank size) {
   std::iota(everyone.begin(), everyone.end(), 0);
   world = new Communicator{world_id, std::move(everyone), rank};
   world->handle = MPI_COMM_WORLD;
+  world->name = "MPI_COMM_WORLD";
   self = new Communicator{self_id, {rank}, 0};
   self->handle = MPI_COMM_SELF;
+  self->name = "MPI_COMM_SELF";
 }
 
 void free_predefined_communicators() {
@@ -116,86 +138,88 @@ void free_predefined_communicators() {
 
 TAGWIRE_MPI(MPI_Comm_rank)(MPI_Comm comm, int* rank) {
   Call call{__func__};
-  if (call.enter(comm) && call.check_pointer(rank, "rank")) *rank = call.communicator().rank();
-  return call.error();
+  return call.enter(comm) ? call.give(rank, call.communicator().rank(), "rank") : call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_size)(MPI_Comm comm, int* size) {
   Call call{__func__};
-  if (call.enter(comm) && call.check_pointer(size, "size")) *size = call.communicator().size();
-  return call.error();
+  return call.enter(comm) ? call.give(size, call.communicator().size(), "size") : call.error();
 }
 
-TAGWIRE_MPI(MPI_Comm_dup)(MPI_Comm comm, MPI_Comm* newcomm) {
+TAGWIRE_MPI(MPI_Comm_group)(MPI_Comm comm, MPI_Group* group) {
   Call call{__func__};
-  if (!call.enter(comm) || !call.check_pointer(newcomm, "newcomm")) return call.error();
-  Communicator& parent = call.communicator();
-  CommunicatorId id = new_id();
-  if (!call.check(bcast(parent, std::as_writable_bytes(std::span{&id, 1}), 0))) return call.error();
-  *newcomm = derive(parent, id, parent.members(), parent.rank());
-  return MPI_SUCCESS;
+  if (!call.enter(comm)) return call.error();
+  return give_group(call, {call.communicator().members(), call.communicator().session}, group);
 }
 
-TAGWIRE_MPI(MPI_Comm_split)(MPI_Comm comm, int color, int key, MPI_Comm* newcomm) {
+TAGWIRE_MPI(MPI_Comm_test_inter)(MPI_Comm comm, int* flag) {
   Call call{__func__};
-  if (!call.enter(comm) || !call.check_pointer(newcomm, "newcomm")) return call.error();
-  if (color < 0 && color != MPI_UNDEFINED) {
-    return call.fail(MPI_ERR_ARG, "color {} is negative and not MPI_UNDEFINED", color);
-  }
-  Communicator& parent = call.communicator();
-  const Choice mine{color, key, new_id()};
-  std::vector<Choice> choices(parent.size());
-  *newcomm = MPI_COMM_NULL;
-  if (!call.check(allgather(parent, bytes_of(mine), std::as_writable_bytes(std::span{choices}))) ||
-      color == MPI_UNDEFINED) {
-    return call.error();
-  }
+  return call.enter(comm) ? call.give(flag, 0, "flag") : call.error();
+}
 
-  std::vector<int> ranks;  // In the parent, and then in the queue.
-  for (int rank = 0; rank < parent.size(); ++rank) {
-    if (choices[rank].color == color) ranks.push_back(rank);
-  }
-  std::stable_sort(ranks.begin(), ranks.end(),
-                   [&](int one, int other) { return choices[one].key < choices[other].key; });
-  const CommunicatorId id = choices[ranks.front()].id;
-  const auto position = std::find(ranks.begin(), ranks.end(), parent.rank()) - ranks.begin();
-  for (int& rank : ranks) rank = parent.queue_rank(rank);
-  *newcomm = derive(parent, id, std::move(ranks), static_cast<int>(position));
-  return MPI_SUCCESS;
+TAGWIRE_MPI(MPI_Comm_get_parent)(MPI_Comm* parent) {
+  return Call{__func__}.give(parent, MPI_COMM_NULL, "parent");
 }
 
 TAGWIRE_MPI(MPI_Comm_free)(MPI_Comm* comm) {
-  Call call{__func__};
-  if (!call.check_pointer(comm, "comm") || !call.enter(*comm)) return call.error();
-  if (*comm == MPI_COMM_WORLD || *comm == MPI_COMM_SELF) {
-    return call.fail(MPI_ERR_COMM, "MPI_COMM_WORLD and MPI_COMM_SELF cannot be freed");
-  }
-  const Guard guard;
-  communicators.remove(guard, std::exchange(*comm, MPI_COMM_NULL));
-  call.communicator().release(guard);
-  return MPI_SUCCESS;
+  return free_communicator(Call{__func__}, comm, false);
+}
+TAGWIRE_MPI(MPI_Comm_disconnect)(MPI_Comm* comm) {
+  return free_communicator(Call{__func__}, comm, true);
 }
 
 TAGWIRE_MPI(MPI_Comm_compare)(MPI_Comm comm1, MPI_Comm comm2, int* result) {
   Call call{__func__};
   if (!call.enter(comm1)) return call.error();
   const Communicator& first = call.communicator();
-  if (!call.enter(comm2) || !call.check_pointer(result, "result")) return call.error();
-  *result = compare(first, call.communicator());
-  return MPI_SUCCESS;
+  if (!call.enter(comm2)) return call.error();
+  const int likeness = compare(first.members(), call.communicator().members());
+  return call.give(result, likeness == MPI_IDENT && comm1 != comm2 ? MPI_CONGRUENT : likeness,
+                   "result");
 }
 
-TAGWIRE_MPI(MPI_Comm_get_attr)(MPI_Comm comm, int keyval, void* attribute_val, int* flag) {
+TAGWIRE_MPI(MPI_Comm_set_name)(MPI_Comm comm, const char* comm_name) {
   Call call{__func__};
-  if (!call.enter(comm) || !call.check_pointer(attribute_val, "attribute_val") ||
-      !call.check_pointer(flag, "flag")) {
-    return call.error();
-  }
-  int* value = predefined_attribute(keyval);
-  if (value == nullptr) return call.fail(MPI_ERR_KEYVAL, "{} is no attribute key", keyval);
-  *static_cast<int**>(attribute_val) = value;
-  *flag = 1;
-  return MPI_SUCCESS;
+  if (call.enter(comm) && call.check_pointer(comm_name, "comm_name"))
+    call.communicator().name = as_name(comm_name);
+  return call.error();
 }
+
+TAGWIRE_MPI(MPI_Comm_get_name)(MPI_Comm comm, char* comm_name, int* resultlen) {
+  Call call{__func__};
+  if (comm != MPI_COMM_NULL && !call.enter(comm)) return call.error();
+  return return_text(call, comm == MPI_COMM_NULL ? "MPI_COMM_NULL" : call.communicator().name,
+                     comm_name, MPI_MAX_OBJECT_NAME, resultlen);
+}
+
+TAGWIRE_MPI(MPI_Comm_set_info)(MPI_Comm comm, MPI_Info info) {
+  Call call{__func__};
+  if (Info hints; call.enter(comm) && check_hints(call, info, hints))
+    adopt_hints(call.communicator(), hints);
+  return call.error();
+}
+
+TAGWIRE_MPI(MPI_Comm_get_info)(MPI_Comm comm, MPI_Info* info_used) {
+  Call call{__func__};
+  return call.enter(comm) ? give_info(call, call.communicator().hints, info_used) : call.error();
+}
+
+#define DEFINE_ATTRIBUTES(setter, getter, deleter)                                       \
+  TAGWIRE_MPI(setter)(MPI_Comm comm, int keyval, void* value) {                          \
+    Call call{__func__};                                                                 \
+    if (call.enter(comm)) call.communicator().attributes.set(call, comm, keyval, value); \
+    return call.error();                                                                 \
+  }                                                                                      \
+  TAGWIRE_MPI(getter)(MPI_Comm comm, int keyval, void* value, int* flag) {               \
+    return get_attribute(Call{__func__}, comm, keyval, value, flag);                     \
+  }                                                                                      \
+  TAGWIRE_MPI(deleter)(MPI_Comm comm, int keyval) {                                      \
+    Call call{__func__};                                                                 \
+    if (call.enter(comm)) call.communicator().attributes.erase(call, comm, keyval);      \
+    return call.error();                                                                 \
+  }
+
+DEFINE_ATTRIBUTES(MPI_Comm_set_attr, MPI_Comm_get_attr, MPI_Comm_delete_attr)
+DEFINE_ATTRIBUTES(MPI_Attr_put, MPI_Attr_get, MPI_Attr_delete)
 
 }  // namespace tagwire::mpi

@@ -5,14 +5,19 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <vector>
 
+#include "lib/mpi/attributes.hpp"
 #include "lib/mpi/handle_table.hpp"
+#include "lib/mpi/info.hpp"
 #include "lib/mpi/runtime.hpp"
 
 namespace tagwire::mpi {
 
 class AttachedBuffer;
+struct Topology;
 
 /// The same on all members, and never used for another communicator that any of them is in.
 enum class CommunicatorId : std::uint64_t {};
@@ -21,6 +26,15 @@ enum class CommunicatorId : std::uint64_t {};
 struct ErrorHandler {
   MPI_Errhandler handle = MPI_ERRORS_ARE_FATAL;
   MPI_Comm_errhandler_function* function = nullptr;
+};
+
+/// How a communicator's ranks are spread over nodes, which it numbers in the order of their first
+/// ranks.
+struct Nodes {
+  std::vector<int> of_rank;
+  std::vector<int> firsts;
+  std::vector<int> local;   ///< The ranks on this one.
+  bool consecutive = true;  ///< Each node has one run of ranks.
 };
 
 class Communicator {
@@ -39,6 +53,13 @@ class Communicator {
   [[nodiscard]] const std::vector<Rank>& members() const { return members_; }
   [[nodiscard]] Queue& queue() const { return *queue_; }
 
+  /// Null unless there are several nodes, and several ranks on one of them.
+  [[nodiscard]] const Nodes* nodes() const { return nodes_ ? &*nodes_ : nullptr; }
+
+  /// For a broadcast to fill in.
+  [[nodiscard]] std::span<std::byte> id_bytes() {
+    return std::as_writable_bytes(std::span{&id_, 1});
+  }
   [[nodiscard]] Context point_to_point_context() const { return Context{id_ * 2}; }
   /// All 64 bits of the tag are the collectives' own here.
   [[nodiscard]] Context collective_context() const { return Context{id_ * 2 + 1}; }
@@ -55,6 +76,11 @@ class Communicator {
   MPI_Comm handle = MPI_COMM_NULL;
   ErrorHandler error_handler;              ///< Under the Guard.
   std::shared_ptr<AttachedBuffer> buffer;  ///< Under the Guard.
+  MPI_Session session = MPI_SESSION_NULL;  ///< That it stems from.
+  std::shared_ptr<const Topology> topology;
+  Attributes attributes{Attributes::Owner::communicator};
+  std::string name;
+  Info hints;
 
  private:
   ~Communicator() = default;
@@ -67,6 +93,7 @@ class Communicator {
   int size_;
   std::uint32_t collectives_ = 0;
   std::uint32_t references_ = 1;
+  std::optional<Nodes> nodes_;
 };
 
 /// Null while MPI is not running.
@@ -86,6 +113,14 @@ inline Communicator* find_communicator(MPI_Comm handle) {
 
 /// The tag and the communicator that a pattern of the queue stands for.
 std::string words_for(const Pattern& pattern);
+
+/// Keeps those of `hints` that are assertions, which we are free to ignore but must be able to
+/// tell.
+void adopt_hints(Communicator& comm, const Info& hints);
+
+/// This process's world rank above a count of its own, so no agreement is needed and no id is
+/// reused. That leaves room for 2^23 ranks, with 2^40 communicators each.
+CommunicatorId new_id();
 
 void create_predefined_communicators(Rank rank, Rank size);
 void free_predefined_communicators();

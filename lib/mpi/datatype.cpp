@@ -1,96 +1,113 @@
+// Running a type's copy plan, from any byte of the message on.
 #include "lib/mpi/datatype.hpp"
 
 #include <algorithm>
 
 #include "lib/base/bytes.hpp"
-#include "lib/mpi/text.hpp"
 
 namespace tagwire::mpi {
+namespace {
 
-/// Calls `visit(memory, position, length)` for the runs of memory that hold `length` bytes of the
-/// message from `offset` on. `position` counts from `offset`.
-template <class Visit>
-void Elements::for_each_run(std::size_t offset, std::size_t length, const Visit& visit) const {
-  if (type_->contiguous()) return visit(base_ + offset, 0, length);
-  std::byte* element = base_ + static_cast<std::ptrdiff_t>(offset / type_->size) * type_->extent;
-  std::size_t skip = offset % type_->size;
-  for (std::size_t position = 0; position < length; element += type_->extent) {
-    for (const Block& block : type_->blocks) {
-      const std::size_t skipped = std::min(skip, block.length);
-      const std::size_t run = std::min(block.length - skipped, length - position);
-      visit(element + block.offset + skipped, position, run);
-      skip -= skipped;
-      position += run;
+/// Moves between scattered memory and a stretch of the message. `Byte` is const for unpacking.
+template <class Byte>
+class Walk {
+ public:
+  explicit Walk(std::span<Byte> message) : next_(message.data()), left_(message.size()) {}
+
+  /// Goes on from byte `skip` of the run until it ends, or the stretch does.
+  void run(const Run& run, std::uintptr_t origin, std::size_t skip) {
+    std::size_t block = 0;
+    if (skip >= run.length) {
+      block = skip / run.length;
+      skip %= run.length;
+    }
+    std::uintptr_t at = origin + run.offset + block * run.stride;
+    while (block < run.count && left_ > 0) {
+      std::size_t blocks = 1;
+      if (run.inner != nullptr) {
+        element(*run.inner, at, skip);
+      } else if (skip > 0 || run.count == 1 || left_ < run.length) {
+        const std::size_t part = std::min(run.length - skip, left_);
+        move(at + skip, next_, part);
+        advance(part);
+      } else {
+        blocks = run.count - block;
+        if (blocks * run.length > left_) blocks = left_ / run.length;
+        whole_blocks(run, at, blocks);
+      }
+      skip = 0;
+      block += blocks;
+      at += blocks * run.stride;
     }
   }
+
+ private:
+  void element(const Datatype& type, std::uintptr_t origin, std::size_t skip) {
+    auto it = type.plan.begin();
+    if (skip > 0) it = std::ranges::upper_bound(type.plan, skip, {}, &Run::before) - 1;
+    for (skip -= it->before; it != type.plan.end() && left_ > 0; ++it)
+      run(*it, origin, std::exchange(skip, 0));
+  }
+
+  void whole_blocks(const Run& run, std::uintptr_t at, std::size_t blocks) {
+    const auto loop = [&, next = next_, stride = run.stride](auto length) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < blocks; ++i) move(at + i * stride, next + i * length, length);
+    };
+    switch (run.length) {
+      case 4: loop(std::integral_constant<std::size_t, 4>{}); break;
+      case 8: loop(std::integral_constant<std::size_t, 8>{}); break;
+      case 16: loop(std::integral_constant<std::size_t, 16>{}); break;
+      default: loop(run.length);
+    }
+    advance(blocks * run.length);
+  }
+
+  [[gnu::always_inline]] static void move(std::uintptr_t memory, Byte* message,
+                                          std::size_t length) {
+    if constexpr (std::is_const_v<Byte>) {
+      copy_bytes(handle_from<std::byte*>(memory), message, length);
+    } else {
+      copy_bytes(message, handle_from<std::byte*>(memory), length);
+    }
+  }
+
+  void advance(std::size_t length) {
+    next_ += length;
+    left_ -= length;
+  }
+
+  Byte* next_;
+  std::size_t left_;
+};
+
+}  // namespace
+
+Run Elements::as_run() const {
+  if (contiguous()) return {type_->true_lb, bytes()};
+  if (type_->plan.empty()) return {type_->true_lb, type_->size, count_, type_->extent};
+  return {0, type_->size, count_, type_->extent, 0, type_};
 }
 
 void Elements::pack(std::size_t offset, MutableBytes out) {
-  for_each_run(offset, out.size(), [&](std::byte* memory, std::size_t position, std::size_t run) {
-    copy_bytes(out.data() + position, memory, run);
-  });
+  if (!out.empty()) Walk{out}.run(as_run(), bits_of(base_), offset);
 }
 
 void Elements::unpack(std::size_t offset, Bytes in) {
-  for_each_run(offset, in.size(), [&](std::byte* memory, std::size_t position, std::size_t run) {
-    copy_bytes(memory, in.data() + position, run);
-  });
+  if (!in.empty()) Walk{in}.run(as_run(), bits_of(base_), offset);
 }
 
 void copy(Elements from, Elements to) {
   const std::size_t bytes = std::min(from.bytes(), to.bytes());
-  if (to.type().contiguous()) return from.pack(0, {to.base(), bytes});
-  if (from.type().contiguous()) return to.unpack(0, {from.base(), bytes});
+  if (from.contiguous() && to.contiguous()) return copy_bytes(to.data(), from.data(), bytes);
+  if (to.contiguous()) return from.pack(0, {to.data(), bytes});
+  if (from.contiguous()) return to.unpack(0, {from.data(), bytes});
   std::array<std::byte, 4096> stage;
   for (std::size_t offset = 0; offset < bytes; offset += stage.size()) {
     const MutableBytes piece{stage.data(), std::min(stage.size(), bytes - offset)};
     from.pack(offset, piece);
     to.unpack(offset, piece);
   }
-}
-
-namespace {
-
-template <class Count>
-int type_size(Call call, MPI_Datatype datatype, Count* size) {
-  const Datatype* type = nullptr;
-  if (call.check_datatype(datatype, type) && call.check_pointer(size, "size")) *size = type->size;
-  return call.error();
-}
-
-}  // namespace
-
-TAGWIRE_MPI(MPI_Type_size)(MPI_Datatype datatype, int* size) {
-  return type_size(Call{__func__}, datatype, size);
-}
-
-TAGWIRE_MPI(MPI_Type_size_c)(MPI_Datatype datatype, MPI_Count* size) {
-  return type_size(Call{__func__}, datatype, size);
-}
-
-TAGWIRE_MPI(MPI_Type_get_extent)(MPI_Datatype datatype, MPI_Aint* lb, MPI_Aint* extent) {
-  Call call{__func__};
-  const Datatype* type = nullptr;
-  if (!call.check_datatype(datatype, type) || !call.check_pointer(lb, "lb") ||
-      !call.check_pointer(extent, "extent")) {
-    return call.error();
-  }
-  *lb = 0;
-  *extent = type->extent;
-  return MPI_SUCCESS;
-}
-
-TAGWIRE_MPI(MPI_Type_get_name)(MPI_Datatype datatype, char* type_name, int* resultlen) {
-  Call call{__func__};
-  const Datatype* type = nullptr;
-  if (!call.check_datatype(datatype, type)) return call.error();
-  return return_text(call, type->name, type_name, MPI_MAX_OBJECT_NAME, resultlen);
-}
-
-TAGWIRE_MPI(MPI_Get_address)(const void* location, MPI_Aint* address) {
-  Call call{__func__};
-  if (call.check_pointer(address, "address")) *address = reinterpret_cast<MPI_Aint>(location);
-  return call.error();
 }
 
 }  // namespace tagwire::mpi

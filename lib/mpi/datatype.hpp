@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 
 #include "lib/mpi/handle_table.hpp"
 #include "tagwire/buffer.hpp"
@@ -63,21 +64,36 @@ struct Pair {
   Index index;
 };
 
-/// A run of bytes within one element.
-struct Block {
+struct Datatype;
+
+/// A step of a copy plan: `count` blocks of `length` bytes of data each, `stride` apart.
+struct Run {
+  [[nodiscard]] constexpr std::size_t bytes() const { return length * count; }
+
   std::ptrdiff_t offset;
   std::size_t length;
+  std::size_t count = 1;
+  std::ptrdiff_t stride = 0;
+  std::size_t before = 0;  ///< The bytes of earlier runs.
+  /// If set, each block is an element of this type. Only a plan that would be large has such runs.
+  const Datatype* inner = nullptr;
 };
 
 struct Datatype {
-  std::size_t size = 0;           ///< Bytes of data in one element: what travels.
-  std::ptrdiff_t extent = 0;      ///< From one element to the next in memory.
-  std::span<const Block> blocks;  ///< Empty if an array of elements has no gaps.
+  std::size_t size = 0;       ///< Bytes of data in one element: what travels.
+  std::ptrdiff_t extent = 0;  ///< From one element to the next in memory.
+  std::span<const Run> plan;  ///< Empty if the data is in one piece, from `true_lb` on.
   Basic basic = Basic::none;
   Family family = Family::none;
-  const char* name = nullptr;
-
-  [[nodiscard]] bool contiguous() const { return blocks.empty(); }
+  const char* name = nullptr;     ///< Null if it is derived.
+  MPI_Datatype handle = nullptr;  ///< Null if it is predefined.
+  std::ptrdiff_t lb = 0;
+  std::ptrdiff_t true_lb = 0;
+  std::ptrdiff_t true_extent = 0;
+  std::ptrdiff_t alignment = 1;
+  std::size_t basic_elements = 1;
+  bool resized = false;  ///< Its bounds were set, in it or in a part, and so are not padded.
+  bool committed = true;
 };
 
 inline constexpr std::uintptr_t first_datatype_bits = 0x200;
@@ -85,15 +101,53 @@ inline constexpr std::uintptr_t first_datatype_bits = 0x200;
 /// By handle. Unused places have no name.
 extern const std::array<Datatype, 256> predefined_datatypes __attribute__((visibility("hidden")));
 
-/// Null if the handle is invalid.
-inline const Datatype* find_datatype(MPI_Datatype handle) {
+/// These two give null if there is none.
+inline const Datatype* find_predefined(MPI_Datatype handle) {
   const std::uintptr_t index = bits_of(handle) - first_datatype_bits;
   if (index >= predefined_datatypes.size()) return nullptr;
   return predefined_datatypes[index].name != nullptr ? &predefined_datatypes[index] : nullptr;
 }
+const Datatype* find_derived(MPI_Datatype handle);
 
-/// `count` elements of a type at an address. Where the type has gaps, the buffers that it makes
-/// point at this object, which must then stay in place until their requests complete.
+inline const Datatype* find_datatype(MPI_Datatype handle) {
+  const Datatype* type = find_predefined(handle);
+  return type != nullptr ? type : find_derived(handle);
+}
+
+inline MPI_Datatype handle_of(const Datatype& type) {
+  if (type.name == nullptr) return type.handle;
+  return handle_from<MPI_Datatype>(first_datatype_bits + (&type - predefined_datatypes.data()));
+}
+
+/// Keeps a type, and its handle, from going while something uses it.
+class TypeHold {
+ public:
+  /// `type` may be null.
+  explicit TypeHold(const Datatype* type) : type_(type) {
+    if (is_derived()) retain();
+  }
+  TypeHold(const TypeHold& other) : TypeHold(other.type_) {}
+  TypeHold& operator=(TypeHold other) noexcept {
+    std::swap(type_, other.type_);
+    return *this;
+  }
+  ~TypeHold() {
+    if (is_derived()) release();
+  }
+
+  const Datatype& operator*() const { return *type_; }
+  const Datatype* operator->() const { return type_; }
+
+ private:
+  [[nodiscard]] bool is_derived() const { return type_ != nullptr && type_->name == nullptr; }
+  void retain() const;
+  void release() const;
+
+  const Datatype* type_;
+};
+
+/// `count` elements of a type at an address. Where they have gaps, the buffers that it makes point
+/// at this object, which must then stay in place until their requests complete.
 class Elements final : public Packer {
  public:
   Elements() = default;
@@ -104,14 +158,26 @@ class Elements final : public Packer {
     return {base, bytes, predefined_datatypes[bits_of(MPI_BYTE) - first_datatype_bits]};
   }
 
+  /// May be MPI_BOTTOM.
   [[nodiscard]] std::byte* base() const { return base_; }
   [[nodiscard]] std::size_t count() const { return count_; }
   [[nodiscard]] const Datatype& type() const { return *type_; }
+  [[nodiscard]] TypeHold hold_type() const { return TypeHold{type_}; }
   /// The length of the message, without gaps.
   [[nodiscard]] std::size_t bytes() const { return count_ * type_->size; }
 
+  [[nodiscard]] bool contiguous() const {
+    return type_->plan.empty() &&
+           (type_->extent == static_cast<std::ptrdiff_t>(type_->size) || count_ <= 1);
+  }
+  /// Only if contiguous().
+  [[nodiscard]] std::byte* data() const { return at(type_->true_lb); }
+
+  [[nodiscard]] std::byte* at(std::ptrdiff_t offset) const {
+    return handle_from<std::byte*>(bits_of(base_) + offset);
+  }
   [[nodiscard]] Elements slice(std::ptrdiff_t first, std::size_t count) const {
-    return {base_ + first * type_->extent, count, *type_};
+    return {at(first * type_->extent), count, *type_};
   }
 
   [[nodiscard]] SendBuffer send_buffer() { return buffer<SendBuffer>(); }
@@ -123,13 +189,13 @@ class Elements final : public Packer {
  private:
   template <class Buffer>
   Buffer buffer() {
-    if (type_->contiguous()) [[likely]]
-      return {base_, bytes()};
+    if (contiguous()) [[likely]]
+      return {data(), bytes()};
     return Buffer::of_packer(*this, bytes());
   }
 
-  template <class Visit>
-  void for_each_run(std::size_t offset, std::size_t length, const Visit& visit) const;
+  /// All of the elements as one run.
+  [[nodiscard]] Run as_run() const;
 
   std::byte* base_ = nullptr;
   std::size_t count_ = 0;

@@ -1,12 +1,15 @@
 // The start and end of MPI, and what it says about itself and its host.
 #include <sys/utsname.h>
 
+#include <algorithm>
 #include <atomic>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
 #include <ctime>
 #include <thread>
 
+#include "lib/base/number.hpp"
 #include "lib/base/system.hpp"
 #include "lib/mpi/text.hpp"
 #include "tagwire/job.hpp"
@@ -22,27 +25,29 @@ constinit std::atomic<Stage> stage{Stage::before};
 constinit Job* job = nullptr;
 constinit int thread_level = MPI_THREAD_SINGLE;
 std::thread::id main_thread;
+constinit std::atomic<int> users = 0;
 
-int initialize(Call& call, int level) {
+int initialize(Call& call, int level, int* provided) {
   if (stage != Stage::before) return call.fail(MPI_ERR_OTHER, "MPI can be initialized only once");
-  try {
-    job = new Job{Job::join({.thread_safe = level == MPI_THREAD_MULTIPLE})};
-  } catch (const std::exception& error) {
-    return call.fail(MPI_ERR_OTHER, "{}", error.what());
-  }
-  job->set_wording(words_for);
-  thread_level = level;
+  if (!call.check_pointer(provided, "provided") ||
+      !enter_runtime(call, level == MPI_THREAD_MULTIPLE))
+    return call.error();
+  // An earlier session has settled whether the queue is thread-safe.
+  *provided = thread_level = runtime.threaded ? level : std::min(level, MPI_THREAD_SERIALIZED);
   main_thread = std::this_thread::get_id();
-  runtime.queue = &job->queue();
-  runtime.threaded = level == MPI_THREAD_MULTIPLE;
-  create_predefined_communicators(job->rank(), job->size());
   stage = Stage::running;
   return MPI_SUCCESS;
 }
 
-int return_int(Call& call, int value, int* out, const char* argument) {
-  if (call.check_pointer(out, argument)) *out = value;
-  return call.error();
+void leave_job(Call& call) {
+  if (users > 0 || runtime.queue == nullptr) return;
+  try {
+    job->leave();
+  } catch (const std::exception& error) {
+    call.fail(MPI_ERR_OTHER, "{}", error.what());
+  }
+  free_predefined_communicators();
+  runtime.queue = nullptr;
 }
 
 double in_seconds(const timespec& time) {
@@ -51,12 +56,43 @@ double in_seconds(const timespec& time) {
 
 }  // namespace
 
+bool enter_runtime(Call& call, bool threaded) {
+  static std::mutex joining;
+  const std::lock_guard lock{joining};
+  if (job != nullptr && runtime.queue == nullptr)
+    return call.reject(MPI_ERR_OTHER, "called after MPI_Finalize");
+  ++users;
+  if (job != nullptr) return true;
+  try {
+    job = new Job{Job::join({.thread_safe = threaded})};
+  } catch (const std::exception& error) {
+    return call.reject(MPI_ERR_OTHER, "{}", error.what());
+  }
+  job->set_wording(words_for);
+  runtime.queue = &job->queue();
+  runtime.threaded = threaded;
+  create_predefined_communicators(job->rank(), job->size());
+  return true;
+}
+
+// A job is joined only once, so without MPI_Finalize we stay for further sessions until the exit.
+void leave_runtime(Call& call) {
+  --users;
+  if (stage == Stage::after) return leave_job(call);
+  [[maybe_unused]] static const int once = std::atexit([] {
+    Call last{"PMPI_Session_finalize"};
+    leave_job(last);
+  });
+}
+
+int node_of(Rank rank) { return job->node_of(rank); }
+
 std::string_view why_not_running() {
   return stage == Stage::before ? "called before MPI_Init" : "called after MPI_Finalize";
 }
 
 void abort_job(int code, std::string_view reason) {
-  if (stage == Stage::running) {
+  if (runtime.queue != nullptr) {
     job->abort(code, reason);
   } else {
     warn(reason);
@@ -69,7 +105,8 @@ void abort_job(int code, std::string_view reason) {
 
 TAGWIRE_MPI(MPI_Init)(int* /*argc*/, char*** /*argv*/) {
   Call call{__func__};
-  return initialize(call, MPI_THREAD_SINGLE);
+  int provided = 0;
+  return initialize(call, MPI_THREAD_SINGLE, &provided);
 }
 
 TAGWIRE_MPI(MPI_Init_thread)(int* /*argc*/, char*** /*argv*/, int required, int* provided) {
@@ -78,22 +115,16 @@ TAGWIRE_MPI(MPI_Init_thread)(int* /*argc*/, char*** /*argv*/, int required, int*
       required != MPI_THREAD_SERIALIZED && required != MPI_THREAD_MULTIPLE) {
     return call.fail(MPI_ERR_ARG, "{} is no thread level", required);
   }
-  if (!call.check_pointer(provided, "provided")) return call.error();
-  *provided = required;
-  return initialize(call, required);
+  return initialize(call, required, provided);
 }
 
 TAGWIRE_MPI(MPI_Finalize)() {
   Call call{__func__};
-  if (!call.enter()) return call.error();
-  try {
-    job->leave();
-  } catch (const std::exception& error) {
-    call.fail(MPI_ERR_OTHER, "{}", error.what());
-  }
-  free_predefined_communicators();
-  runtime.queue = nullptr;
+  if (stage != Stage::running) return call.fail(MPI_ERR_OTHER, "{}", why_not_running());
+  self->attributes.clear(call, MPI_COMM_SELF);
+  world->attributes.clear(call, MPI_COMM_WORLD);
   stage = Stage::after;
+  leave_runtime(call);
   return call.error();
 }
 
@@ -103,23 +134,23 @@ TAGWIRE_MPI(MPI_Abort)(MPI_Comm /*comm*/, int errorcode) {
 
 TAGWIRE_MPI(MPI_Initialized)(int* flag) {
   Call call{__func__};
-  return return_int(call, stage != Stage::before, flag, "flag");
+  return call.give(flag, stage != Stage::before, "flag");
 }
 
 TAGWIRE_MPI(MPI_Finalized)(int* flag) {
   Call call{__func__};
-  return return_int(call, stage == Stage::after, flag, "flag");
+  return call.give(flag, stage == Stage::after, "flag");
 }
 
 TAGWIRE_MPI(MPI_Query_thread)(int* provided) {
   Call call{__func__};
-  return call.enter() ? return_int(call, thread_level, provided, "provided") : call.error();
+  return call.enter() ? call.give(provided, thread_level, "provided") : call.error();
 }
 
 TAGWIRE_MPI(MPI_Is_thread_main)(int* flag) {
   Call call{__func__};
   if (!call.enter()) return call.error();
-  return return_int(call, std::this_thread::get_id() == main_thread, flag, "flag");
+  return call.give(flag, std::this_thread::get_id() == main_thread, "flag");
 }
 
 TAGWIRE_MPI_RETURNING(double, MPI_Wtime)() {
@@ -136,14 +167,14 @@ TAGWIRE_MPI_RETURNING(double, MPI_Wtick)() {
 
 TAGWIRE_MPI(MPI_Get_version)(int* version, int* subversion) {
   Call call{__func__};
-  return_int(call, MPI_VERSION, version, "version");
-  return return_int(call, MPI_SUBVERSION, subversion, "subversion");
+  call.give(version, MPI_VERSION, "version");
+  return call.give(subversion, MPI_SUBVERSION, "subversion");
 }
 
 TAGWIRE_MPI(MPI_Abi_get_version)(int* abi_major, int* abi_minor) {
   Call call{__func__};
-  return_int(call, MPI_ABI_VERSION, abi_major, "abi_major");
-  return return_int(call, MPI_ABI_SUBVERSION, abi_minor, "abi_minor");
+  call.give(abi_major, MPI_ABI_VERSION, "abi_major");
+  return call.give(abi_minor, MPI_ABI_SUBVERSION, "abi_minor");
 }
 
 TAGWIRE_MPI(MPI_Get_library_version)(char* version, int* resultlen) {
@@ -157,6 +188,41 @@ TAGWIRE_MPI(MPI_Get_processor_name)(char* name, int* resultlen) {
   utsname host{};
   uname(&host);
   return return_text(call, host.nodename, name, MPI_MAX_PROCESSOR_NAME, resultlen);
+}
+
+TAGWIRE_MPI(MPI_Abi_get_info)(MPI_Info* info) {
+  Call call{__func__};
+  return give_info(
+      call, {{{"mpi_aint_size", "8"}, {"mpi_count_size", "8"}, {"mpi_offset_size", "8"}}}, info);
+}
+
+TAGWIRE_MPI(MPI_Get_hw_resource_info)(MPI_Info* hw_info) {
+  Call call{__func__};
+  return give_info(call, {}, hw_info);
+}
+
+// Only a profiler gives it a meaning.
+TAGWIRE_MPI(MPI_Pcontrol)(int /*level*/, ...) { return MPI_SUCCESS; }
+
+TAGWIRE_MPI(MPI_Alloc_mem)(MPI_Aint size, MPI_Info info, void* baseptr) {
+  Call call{__func__};
+  Info hints;
+  if (!check_hints(call, info, hints) || !call.check_pointer(baseptr, "baseptr"))
+    return call.error();
+  if (size < 0) return call.fail(MPI_ERR_ARG, "size {} is negative", size);
+  const std::string* wanted = hints.find("mpi_minimum_memory_alignment");
+  const std::size_t alignment =
+      wanted != nullptr ? whole_number<std::uint32_t>(*wanted).value_or(0) : 0;
+  if (posix_memalign(static_cast<void**>(baseptr),
+                     std::bit_ceil(std::max<std::size_t>(alignment, 64)), size) == 0) {
+    return MPI_SUCCESS;
+  }
+  return call.fail(MPI_ERR_NO_MEM, "there is no memory for {} bytes", size);
+}
+
+TAGWIRE_MPI(MPI_Free_mem)(void* base) {
+  std::free(base);
+  return MPI_SUCCESS;
 }
 
 }  // namespace tagwire::mpi

@@ -83,6 +83,46 @@ constexpr std::array<ErrorClass, MPI_ERR_ABI + 1> error_classes{{
 
 thread_local std::map<int, std::string> latest_messages;
 
+struct Added {
+  int error_class;
+  std::string text{};
+};
+
+/// By code. Under the Guard, and never destroyed.
+std::map<int, Added>& added() {
+  static auto& codes = *new std::map<int, Added>;
+  return codes;
+}
+
+Added* find_added(int code) {
+  const Guard guard;
+  const auto found = added().find(code);
+  return found != added().end() ? &found->second : nullptr;
+}
+
+/// Null after raising an error.
+Added* check_added(Call& call, int code) {
+  Added* found = find_added(code);
+  if (found == nullptr)
+    call.fail(MPI_ERR_ARG, "{} is no error code that the program has added", code);
+  return found;
+}
+
+int add_code(Call& call, std::optional<int> error_class, int* code) {
+  if (!call.check_pointer(code, "the result")) return call.error();
+  const Guard guard;
+  *code = ++last_error_code;
+  added().emplace(*code, Added{error_class.value_or(*code)});
+  return MPI_SUCCESS;
+}
+
+int remove_code(Call call, int code) {
+  if (check_added(call, code) == nullptr) return call.error();
+  const Guard guard;
+  added().erase(code);
+  return MPI_SUCCESS;
+}
+
 bool check_code(Call& call, int code) {
   return !error_class_name(code).empty() || call.reject(MPI_ERR_ARG, "{} is no error code", code);
 }
@@ -113,14 +153,46 @@ int error_class_of(Errc error) {
 
 TAGWIRE_MPI(MPI_Error_class)(int errorcode, int* errorclass) {
   Call call{__func__};
-  if (check_code(call, errorcode) && call.check_pointer(errorclass, "errorclass")) {
-    *errorclass = errorcode;
-  }
+  if (const Added* code = find_added(errorcode))
+    return call.give(errorclass, code->error_class, "errorclass");
+  return check_code(call, errorcode) ? call.give(errorclass, errorcode, "errorclass")
+                                     : call.error();
+}
+
+TAGWIRE_MPI(MPI_Add_error_class)(int* errorclass) {
+  Call call{__func__};
+  return add_code(call, std::nullopt, errorclass);
+}
+
+TAGWIRE_MPI(MPI_Add_error_code)(int errorclass, int* errorcode) {
+  Call call{__func__};
+  return find_added(errorclass) != nullptr || check_code(call, errorclass)
+             ? add_code(call, errorclass, errorcode)
+             : call.error();
+}
+
+TAGWIRE_MPI(MPI_Add_error_string)(int errorcode, const char* string) {
+  Call call{__func__};
+  Added* code = check_added(call, errorcode);
+  if (code != nullptr && call.check_pointer(string, "string")) code->text = string;
+  return call.error();
+}
+
+TAGWIRE_MPI(MPI_Remove_error_class)(int errorclass) {
+  return remove_code(Call{__func__}, errorclass);
+}
+TAGWIRE_MPI(MPI_Remove_error_code)(int errorcode) { return remove_code(Call{__func__}, errorcode); }
+
+TAGWIRE_MPI(MPI_Remove_error_string)(int errorcode) {
+  Call call{__func__};
+  if (Added* code = check_added(call, errorcode)) code->text.clear();
   return call.error();
 }
 
 TAGWIRE_MPI(MPI_Error_string)(int errorcode, char* string, int* resultlen) {
   Call call{__func__};
+  if (const Added* code = find_added(errorcode))
+    return return_text(call, code->text, string, MPI_MAX_ERROR_STRING, resultlen);
   if (!check_code(call, errorcode)) return call.error();
   const auto [name, meaning] = error_classes[errorcode];
   std::string text = fmt::format("{}: {}", name, meaning);

@@ -1,10 +1,15 @@
-// The text of error classes. Every error code is its own class.
+// The text of error classes. Each of our error codes is its own class.
 #pragma once
+
+#include <mpi.h>
 
 #include <string>
 #include <string_view>
 
 namespace tagwire::mpi {
+
+/// The largest that users have added. Under the Guard.
+inline constinit int last_error_code = MPI_ERR_LASTCODE;
 
 /// "MPI_ERR_RANK" and so on; empty if there is no such class.
 std::string_view error_class_name(int error_class);

@@ -1,19 +1,10 @@
 #include "lib/mpi/error_handler.hpp"
 
-#include "lib/mpi/call.hpp"
 #include "lib/mpi/error_class.hpp"
+#include "lib/mpi/session.hpp"
 
 namespace tagwire::mpi {
 namespace {
-
-struct UserHandler {
-  explicit UserHandler(MPI_Comm_errhandler_function* its_function) : function(its_function) {}
-
-  MPI_Comm_errhandler_function* function;
-  std::size_t references = 1;  ///< The user's handles, and communicators.
-};
-
-constinit HandleTable<MPI_Errhandler, UserHandler> user_handlers;
 
 /// MPI-4 moved errors that concern no communicator from MPI_COMM_WORLD to MPI_COMM_SELF. Older
 /// programs set only the former's handler, so it serves until the latter is given one.
@@ -32,6 +23,22 @@ bool check_handler(Call& call, MPI_Errhandler handle) {
   return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT ||
          handle == MPI_ERRORS_RETURN || user_handlers.find(handle) != nullptr ||
          call.reject_handle(MPI_ERR_ERRHANDLER, "error handler", bits_of(handle));
+}
+
+int create_handler(Call call, MPI_Comm_errhandler_function* function, MPI_Errhandler* errhandler) {
+  if (call.check_pointer(reinterpret_cast<void*>(function), "the function") &&
+      call.check_pointer(errhandler, "errhandler")) {
+    *errhandler = user_handlers.add(Guard{}, function).handle;
+  }
+  return call.error();
+}
+
+int give_handler(Call& call, MPI_Errhandler* errhandler) {
+  if (!call.check_pointer(errhandler, "errhandler")) return call.error();
+  const Guard guard;
+  *errhandler = call.communicator().error_handler.handle;
+  retain(guard, *errhandler);
+  return MPI_SUCCESS;
 }
 
 }  // namespace
@@ -61,15 +68,13 @@ void raise_error(const Communicator* communicator, int error_class, const std::s
   }
 }
 
-TAGWIRE_MPI(MPI_Comm_create_errhandler)
-(MPI_Comm_errhandler_function* function, MPI_Errhandler* errhandler) {
-  Call call{__func__};
-  if (!call.enter() || !call.check_pointer(reinterpret_cast<void*>(function), "the function") ||
-      !call.check_pointer(errhandler, "errhandler")) {
-    return call.error();
-  }
-  *errhandler = user_handlers.add(Guard{}, function).handle;
-  return MPI_SUCCESS;
+bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle) {
+  if (!check_handler(call, handle)) return false;
+  const Guard guard;
+  const UserHandler* user = user_handlers.find(handle);
+  assign(guard, owner.error_handler, {handle, user != nullptr ? user->function : nullptr});
+  self_has_handler |= &owner == self;
+  return true;
 }
 
 TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
@@ -80,31 +85,31 @@ TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
   return call.error();
 }
 
-TAGWIRE_MPI(MPI_Comm_set_errhandler)(MPI_Comm comm, MPI_Errhandler errhandler) {
-  Call call{__func__};
-  if (!call.enter(comm) || !check_handler(call, errhandler)) return call.error();
-  const Guard guard;
-  const UserHandler* user = user_handlers.find(errhandler);
-  assign(guard, call.communicator().error_handler,
-         {errhandler, user != nullptr ? user->function : nullptr});
-  self_has_handler |= comm == MPI_COMM_SELF;
-  return MPI_SUCCESS;
-}
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and expressions.
+#define DEFINE_HANDLERS(Kind, entered)                                                            \
+  TAGWIRE_MPI(MPI_##Kind##_create_errhandler)                                                     \
+  (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * errhandler) {                    \
+    return create_handler(Call{__func__},                                                         \
+                          reinterpret_cast<MPI_Comm_errhandler_function*>(function), errhandler); \
+  }                                                                                               \
+  TAGWIRE_MPI(MPI_##Kind##_set_errhandler)(MPI_##Kind handle, MPI_Errhandler errhandler) {        \
+    Call call{__func__};                                                                          \
+    if (entered) set_handler(call, call.communicator(), errhandler);                              \
+    return call.error();                                                                          \
+  }                                                                                               \
+  TAGWIRE_MPI(MPI_##Kind##_get_errhandler)(MPI_##Kind handle, MPI_Errhandler * errhandler) {      \
+    Call call{__func__};                                                                          \
+    return entered ? give_handler(call, errhandler) : call.error();                               \
+  }                                                                                               \
+  TAGWIRE_MPI(MPI_##Kind##_call_errhandler)(MPI_##Kind handle, int errorcode) {                   \
+    Call call{__func__};                                                                          \
+    if (!entered) return call.error();                                                            \
+    call.fail(errorcode, "the program raised error code {}", errorcode);                          \
+    return MPI_SUCCESS;                                                                           \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
 
-TAGWIRE_MPI(MPI_Comm_get_errhandler)(MPI_Comm comm, MPI_Errhandler* errhandler) {
-  Call call{__func__};
-  if (!call.enter(comm) || !call.check_pointer(errhandler, "errhandler")) return call.error();
-  const Guard guard;
-  *errhandler = call.communicator().error_handler.handle;
-  retain(guard, *errhandler);
-  return MPI_SUCCESS;
-}
-
-TAGWIRE_MPI(MPI_Comm_call_errhandler)(MPI_Comm comm, int errorcode) {
-  Call call{__func__};
-  if (!call.enter(comm)) return call.error();
-  call.fail(errorcode, "the program raised error code {}", errorcode);
-  return MPI_SUCCESS;
-}
+DEFINE_HANDLERS(Comm, call.enter(handle))
+DEFINE_HANDLERS(Session, enter_session(call, handle))
 
 }  // namespace tagwire::mpi

@@ -7,6 +7,18 @@
 
 namespace tagwire::mpi {
 
+struct UserHandler {
+  explicit UserHandler(MPI_Comm_errhandler_function* its_function) : function(its_function) {}
+
+  MPI_Comm_errhandler_function* function;
+  std::size_t references = 1;  ///< The user's handles, and communicators.
+};
+
+inline constinit HandleTable<MPI_Errhandler, UserHandler> user_handlers;
+
+/// False as for Call's checks.
+bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle);
+
 /// Keeps count of the references to the user's handlers.
 void assign(const Guard& held, ErrorHandler& place, ErrorHandler handler);
 

@@ -54,10 +54,17 @@ class HandleTable {
     return bits == bits_of(handle) && (bits & generation) != 0 ? &slot.object : nullptr;
   }
 
+  /// The handle whose lower half is `number`. A predefined handle is all lower half.
+  [[nodiscard]] Handle with_number(int number) const {
+    const auto handle = handle_from<Handle>(static_cast<std::uint32_t>(number));
+    if (index_of(handle) >= size_.load(std::memory_order_acquire)) return handle;
+    return handle_from<Handle>(slot_of(handle).bits.load(std::memory_order_relaxed));
+  }
+
   void remove(const Guard& /*held*/, Handle handle) {
     Slot& slot = slot_of(handle);
     slot.bits.store(bits_of(handle) + generation, std::memory_order_relaxed);
-    std::destroy_at(&slot.object);
+    std::destroy_at(&slot.object);  // May remove others.
     slot.next_free = std::exchange(free_, &slot);
   }
 

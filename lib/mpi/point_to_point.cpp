@@ -12,15 +12,16 @@ bool TransferTask::start(Call& call) {
 
 namespace {
 
-/// A valid transfer of gapless data with one named rank and tag, which is most of them. It goes
-/// to the queue with none of the state that reporting a bad argument needs.
+/// A valid transfer of a plain predefined type with one named rank and tag, which is most of them.
+/// It goes to the queue with none of the state that reporting a bad argument needs.
 struct Plain {
   /// False if the transfer is anything else, wrong ones included.
   [[gnu::always_inline]] bool recognize(const Arguments& given, MPI_Comm comm) {
     communicator = find_communicator(comm);
-    const Datatype* type = find_datatype(given.datatype);
-    if (communicator == nullptr || type == nullptr || !type->contiguous() || given.tag < 0 ||
-        !communicator->has_rank(given.peer) || !is_buffer(given.buffer, given.count)) {
+    const Datatype* type = find_predefined(given.datatype);
+    if (communicator == nullptr || type == nullptr || type->family == Family::pair ||
+        given.tag < 0 || !communicator->has_rank(given.peer) ||
+        !is_buffer(given.buffer, given.count)) {
       return false;
     }
     peer = communicator->queue_rank(given.peer);
@@ -94,7 +95,7 @@ template <Mode mode>
       !call.check_pointer(request, "request")) {
     return call.error();
   }
-  if (mode == Mode::buffered || transfer.envelope.proc_null() || !transfer.data.type().contiguous())
+  if (mode == Mode::buffered || transfer.envelope.proc_null() || !transfer.data.contiguous())
       [[unlikely]] {
     return start_as_task(call, mode, transfer, request);
   }

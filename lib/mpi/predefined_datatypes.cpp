@@ -12,18 +12,25 @@ static_assert(sizeof(long) == 8 && sizeof(MPI_Aint) == 8, "the table is for 64-b
 constexpr Basic plain_char = std::is_signed_v<char> ? Basic::int8 : Basic::uint8;
 
 constexpr Datatype scalar(const char* name, std::size_t size, Basic basic, Family family) {
-  return {size, static_cast<std::ptrdiff_t>(size), {}, basic, family, name};
+  Datatype type{size, static_cast<std::ptrdiff_t>(size), {}, basic, family, name};
+  type.true_extent = type.extent;
+  type.alignment = family == Family::complex ? type.extent / 2 : type.extent;
+  return type;
 }
 
 template <class Value, class Index, class Both = Pair<Value, Index>>
-constexpr std::array<Block, 2> pair_blocks{
-    {{0, sizeof(Value)}, {offsetof(Both, index), sizeof(Index)}}};
+constexpr std::array<Run, 2> pair_plan{
+    {{0, sizeof(Value)}, {offsetof(Both, index), sizeof(Index), 1, 0, sizeof(Value)}}};
 
 template <class Value, class Index>
 constexpr Datatype pair(const char* name, Basic basic) {
   Datatype type = scalar(name, sizeof(Value) + sizeof(Index), basic, Family::pair);
   type.extent = sizeof(Pair<Value, Index>);
-  if (type.size != sizeof(Pair<Value, Index>)) type.blocks = pair_blocks<Value, Index>;
+  const Run& index = pair_plan<Value, Index>[1];
+  if (index.offset != sizeof(Value)) type.plan = pair_plan<Value, Index>;
+  type.true_extent = index.offset + sizeof(Index);
+  type.alignment = alignof(Pair<Value, Index>);
+  type.basic_elements = 2;
   return type;
 }
 

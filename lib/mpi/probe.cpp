@@ -1,20 +1,12 @@
 // Probes, matched probes, and the receives that go with the latter.
+#include "lib/mpi/probe.hpp"
+
 #include <optional>
 
 #include "lib/mpi/transfer.hpp"
 
 namespace tagwire::mpi {
 namespace {
-
-struct Probed {
-  Probed(Message its_message, Communicator* its_communicator)
-      : message(std::move(its_message)), communicator(its_communicator) {}
-
-  Message message;
-  Communicator* communicator;  ///< Retained, for its error handler.
-};
-
-constinit HandleTable<MPI_Message, Probed> probed_messages;
 
 int hand_out(Call& call, Message message, MPI_Message* handle, MPI_Status* status) {
   if (report(call, message.status(), status) != MPI_SUCCESS) return call.error();

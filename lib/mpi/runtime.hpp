@@ -9,9 +9,9 @@
 namespace tagwire::mpi {
 
 struct Runtime {
-  Queue* queue = nullptr;  ///< Null before MPI_Init and after MPI_Finalize.
+  Queue* queue = nullptr;  ///< Null until the job is joined, and once it is left.
   bool threaded = false;
-  std::mutex mutex;
+  std::recursive_mutex mutex;  ///< Freeing one object may free others.
 };
 
 inline constinit Runtime runtime;
@@ -33,6 +33,15 @@ class Guard {
  private:
   bool locked_;
 };
+
+class Call;
+
+/// MPI_Init and each session enter, and the first joins the job. False is as for Call's checks.
+[[nodiscard]] bool enter_runtime(Call& call, bool threaded);
+void leave_runtime(Call& call);
+
+/// The same for ranks on one node.
+int node_of(Rank rank);
 
 /// Why MPI cannot be used now, given that `runtime.queue` is null.
 std::string_view why_not_running();

@@ -1,7 +1,6 @@
 // Reading and writing an MPI_Status.
-#include <limits>
-
 #include "lib/mpi/envelope.hpp"
+#include "lib/mpi/numbers.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -15,7 +14,7 @@ int get_count(Call call, const MPI_Status* status, MPI_Datatype datatype, Count*
   }
   const std::size_t whole = type->size == 0 ? 0 : length_in(*status) / type->size;
   const bool exact = whole * type->size == length_in(*status);
-  *count = exact && whole <= std::numeric_limits<Count>::max() ? whole : MPI_UNDEFINED;
+  *count = exact ? narrowed<Count>(whole) : MPI_UNDEFINED;
   return MPI_SUCCESS;
 }
 

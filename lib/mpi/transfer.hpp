@@ -55,7 +55,8 @@ struct Transfer {
 
 class TransferTask : public Task {
  public:
-  TransferTask(Mode mode, Transfer what) : transfer(std::move(what)), mode_(mode) {}
+  TransferTask(Mode mode, Transfer what)
+      : transfer(std::move(what)), type_(transfer.data.hold_type()), mode_(mode) {}
 
   bool start(Call& call) override;
   [[nodiscard]] bool done() const override { return !request || request.done(); }
@@ -71,6 +72,7 @@ class TransferTask : public Task {
   Request request;
 
  private:
+  TypeHold type_;
   Mode mode_;
 };
 

@@ -27,8 +27,7 @@ void Engine::explain_new_peers() {
         attach(peer, *ours.link);
         if (ours.link == peer.link) way = ours;
       }
-    } catch (const Error&) {
-      // It has reached us all the same.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): it has reached us all the same.
     }
     explain_way(peer, {&way, 1});
   }

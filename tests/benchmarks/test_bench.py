@@ -6,6 +6,8 @@ import sys
 import pytest
 
 BY_BYTES = ["latency", "bandwidth", "bibandwidth", "rate", "halo"]
+COLLECTIVES = ["bcast", "allgather", "alltoall", "allreduce"]
+BY_SIDE = ["face", "face-by-hand", "solver"]
 BY_DEPTH = ["posted", "unexpected"]
 BRIEF = ["--iterations=3", "--warmup=1", "--window=4"]
 
@@ -29,7 +31,8 @@ def results(job):
 
 def test_every_benchmark_validates(run_job, bench):
     rows = results(run_job(2, bench, "-c", "--json", "-m", "0,13,300K", "-d", "1,500", *BRIEF))
-    expected = [(name, size) for name in BY_BYTES for size in (0, 13, 307200)]
+    expected = [(name, size) for name in BY_BYTES + COLLECTIVES for size in (0, 13, 307200)]
+    expected += [(name, side) for name in BY_SIDE for side in (8, 16, 32, 64)] + [("barrier", 0)]
     expected += [(name, depth) for name in BY_DEPTH for depth in (1, 500)]
     assert sorted((row["benchmark"], row["size"]) for row in rows) == sorted(expected)
     assert all(row["valid"] and row["iterations"] == 3 for row in rows)
@@ -47,6 +50,13 @@ def test_validation_finds_a_wrong_byte(run_job, build_dir, name):
     job = run_job(2, bench, name, "-c", "-m", "1,4099", "-d", "1,9", *BRIEF, check=False)
     assert [line.split()[-1] for line in job.stdout.splitlines()[2:]] == ["Fail", "Fail"]
     assert job.returncode == 1 and "arrived damaged" in job.stderr
+
+
+@pytest.mark.parametrize("name", COLLECTIVES + BY_SIDE)
+def test_validation_finds_a_wrong_result(run_job, build_dir, name):
+    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
+    job = run_job(2, bench, f"{name}=8", "-c", *BRIEF, check=False)
+    assert job.stdout.split()[-1] == "Fail"
 
 
 def test_table_has_the_osu_layout(run_job, bench):

@@ -1,4 +1,6 @@
-executable('mpi-tests', 'error_test.cpp', 'request_test.cpp',
+executable('mpi-tests',
+  'datatype_test.cpp', 'error_test.cpp', 'object_test.cpp', 'request_test.cpp',
+  override_options: 'optimization=0',
   dependencies: [mpi_dep, gtest_main, threads],
 )
 

@@ -1,5 +1,6 @@
 """libmpi_abi and its compiler wrappers, where no other MPI can serve as the reference."""
 
+import fnmatch
 import re
 import shlex
 
@@ -62,9 +63,58 @@ def test_a_failure_to_start_names_its_cause(run, ending):
     assert re.search("MPI_Init: .*pigeon", result.stderr), result.stderr
 
 
-def test_the_exports_are_the_functions_of_the_header_and_their_twins(run, source_dir, build_dir):
-    header = (source_dir / "include/mpi/mpi.h").read_text()
-    declared = set(re.findall(r"^TW_MPI\(\s*\w+,\s*(\w+)", header, re.MULTILINE))
+def functions_in(header):
+    return set(re.findall(r"^TW_MPI\(\s*\w+,\s*(\w+)", header.read_text(), re.MULTILINE))
+
+
+@pytest.fixture(scope="module")
+def built(source_dir):
+    return functions_in(source_dir / "include/mpi/mpi_functions.h")
+
+
+@pytest.fixture(scope="module")
+def unsupported(source_dir):
+    return functions_in(source_dir / "include/mpi/mpi_unsupported.h")
+
+
+def test_the_manual_says_which_functions_are_built(source_dir, built, unsupported):
+    """A function belongs to the first row with a pattern that matches it."""
+    manual = (source_dir / "docs/mpi.md").read_text()
+    left = {name.removeprefix("MPI_") for name in built | unsupported}
+    found = {"yes": set(), "no": set()}
+    for answer, patterns in re.findall(r"^\|[^|]+\| (yes|no) \|(.*)", manual, re.MULTILINE):
+        for pattern in re.findall("`(.+?)`", patterns):
+            names = fnmatch.filter(left, pattern)
+            assert names, f"{pattern} names nothing"
+            left -= set(names)
+            found[answer] |= {f"MPI_{name}" for name in names}
+    assert found == {"yes": built, "no": unsupported}
+
+
+def test_each_unsupported_function_says_so(run, mpicc, unsupported, tmp_path):
+    source = """#include <dlfcn.h>
+        #include <mpi.h>
+        #include <stdio.h>
+        int main(int argc, char** argv) {
+          char text[MPI_MAX_ERROR_STRING];
+          MPI_Init(NULL, NULL);
+          MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+          for (int i = 1, length; i < argc; ++i) {
+            int (*function)() = (int (*)())dlsym(RTLD_DEFAULT, argv[i]);
+            MPI_Comm w = MPI_COMM_WORLD;
+            MPI_Error_string(function(w, w, w, w, w, w, w, w, w, w, w, w, w), text, &length);
+            puts(text);
+          }
+          return MPI_Finalize();
+        }"""
+    run(mpicc, "-D_GNU_SOURCE", "-x", "c", "-", "-o", tmp_path / "each", input=source)
+    lines = run(tmp_path / "each", *unsupported).stdout.splitlines()
+    for name, line in zip(unsupported, lines, strict=True):
+        assert f"{name}: " in line and "MPI_ERR_UNSUPPORTED_OPERATION" in line
+
+
+def test_the_exports_are_the_declared_functions_and_their_twins(run, build_dir, built, unsupported):
+    declared = built | unsupported
     listing = run("nm", "-D", "--defined-only", build_dir / "lib/mpi/libmpi_abi.so.1").stdout
     address_of = {name: address for address, _, name in map(str.split, listing.splitlines())}
     assert set(address_of) == declared | {f"P{name}" for name in declared}

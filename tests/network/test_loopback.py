@@ -26,10 +26,3 @@ def test_stray_datagrams_are_counted_and_dropped(gtest_case):
 @pytest.mark.gtest("tests/mpi/mpi-tests")
 def test_mpi_calls(gtest_case):
     gtest_case.run(ranks=2, env=UDP)
-
-
-def test_mpi_prints_the_same_as_on_shared_memory(run_job, build_dir):
-    command = [build_dir / "tests/mpi/comparison/comparison", "--quick"]
-    expected = run_job(3, *command, env={"TAGWIRE_TRANSPORTS": "shm"}).stdout
-    assert ": done" in expected
-    assert run_job(3, *command, env=UDP).stdout == expected

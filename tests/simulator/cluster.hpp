@@ -78,6 +78,10 @@ class Cluster {
   /// `device_of` is asked once for each rank.
   explicit Cluster(Rank size, const Settings& settings = patient_settings(), std::uint64_t seed = 1,
                    const std::function<Device(Network&)>& device_of = {});
+  Cluster(const Cluster&) = delete;
+  Cluster& operator=(const Cluster&) = delete;
+  /// The nodes say goodbye, when what a test's rule refers to has gone.
+  ~Cluster() { network.drops = nullptr; }
 
   Node& operator[](Rank rank) { return *nodes.at(rank); }
   /// A send and its receive.

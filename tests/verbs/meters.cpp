@@ -18,6 +18,7 @@ namespace {
 thread_local std::uint64_t allocated = 0;
 }
 
+#ifndef __SANITIZE_ADDRESS__  // Which has its own allocator.
 // NOLINTBEGIN(readability-identifier-naming): glibc's names for its own allocator.
 extern "C" {
 void* __libc_malloc(std::size_t);
@@ -35,6 +36,7 @@ void* aligned_alloc(std::size_t alignment, std::size_t size) {
 }
 }
 // NOLINTEND(readability-identifier-naming)
+#endif
 
 namespace tagwire::test {
 namespace {

@@ -8,8 +8,8 @@ wrappers = {
 foreach name, language : wrappers
   configure_file(input: wrapper_template, output: name,
     configuration: language + {
-      'INCLUDE_DIR': (get_option('prefix') / mpi_header_dir).replace('\'', '\'\\\'\''),
-      'LIBRARY_DIR': (get_option('prefix') / get_option('libdir')).replace('\'', '\'\\\'\''),
+      'INCLUDE_DIR': (bin_to_prefix / mpi_header_dir).replace('\'', '\'\\\'\''),
+      'LIBRARY_DIR': (bin_to_prefix / mpi_library_dir).replace('\'', '\'\\\'\''),
       'SANITIZERS': get_option('b_sanitize'),
     },
     install_dir: get_option('bindir'),

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
+#include "lib/bootstrap/bootstrap.hpp"
 #include "tools/run/inquiry.hpp"
 #include "tools/run/job_streams.hpp"
 #include "tools/run/signals.hpp"
@@ -127,7 +127,7 @@ class FrontEnd {
       case Kind::publish: return publish(rank, as_text(frame.payload));
       case Kind::lookup: return lookup(frame);
       case Kind::enter_barrier:
-        votes_.insert(frame.take<std::uint64_t>());
+        votes_[rank] = frame.take<std::uint64_t>();
         return roster_.entered_barrier(rank, now);
       case Kind::report: return inquiry_.on_report(rank, control::Report::parse(frame.payload));
       case Kind::finalize: roster_.finalized(rank); return nodes_.of(rank).send(Kind::value, rank);
@@ -160,8 +160,11 @@ class FrontEnd {
       nodes_.send(Kind::died, all_ranks, bytes_of(death.rank));
     }
     if (!roster_.take_full_barrier()) return;
-    const std::uint8_t unanimous = std::exchange(votes_, {}).size() == 1 ? 1 : 0;
-    nodes_.send(Kind::barrier_passed, all_ranks, bytes_of(unanimous));
+    // The dead side with the first of the living.
+    std::vector<std::uint64_t> votes(options_.ranks, votes_.begin()->second);
+    for (const auto& [rank, vote] : std::exchange(votes_, {})) votes[rank] = vote;
+    const std::vector<std::int32_t> factions = factions_of(votes);
+    nodes_.send(Kind::barrier_passed, all_ranks, std::as_bytes(std::span{factions}));
   }
 
   void follow_inquiry(Time now) {
@@ -277,7 +280,7 @@ class FrontEnd {
   bool out_of_time_ = false;
   std::string last_death_;
   std::map<std::pair<Rank, std::string>, std::string> values_;
-  std::set<std::uint64_t> votes_;
+  std::map<Rank, std::uint64_t> votes_;
 
   std::optional<JobInput> input_;
   std::optional<JobOutput> out_;

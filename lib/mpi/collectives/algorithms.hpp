@@ -2,12 +2,13 @@
 // data, so that one description serves every form of a call.
 //
 // All ranks must choose the same algorithm, so choices depend only on the communicator's size and
-// on lengths in bytes. For MPI_IN_PLACE, pass the same memory as input and output. Arguments that
-// matter only at the root are ignored elsewhere.
+// nodes, and on lengths in bytes. For MPI_IN_PLACE, pass the same memory as input and output.
+// Arguments that matter only at the root are ignored elsewhere.
 #pragma once
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 
 #include "lib/mpi/collectives/schedule.hpp"
 
@@ -21,21 +22,28 @@ class Parts {
   /// Parts like `first`, one after another.
   static Parts repeating(const Elements& first) { return {first, first.count(), 0}; }
 
+  /// The same part for everyone.
+  static Parts same(const Elements& part) {
+    Parts all = repeating(part);
+    all.same_ = true;
+    return all;
+  }
+
   /// `whole` cut as evenly as it can be.
   static Parts dividing(const Elements& whole, int ranks) {
     return {whole, whole.count() / ranks, whole.count() % ranks};
   }
 
-  /// Displacements count elements from `origin`.
-  static Parts listed(const Elements& origin, const int* counts, const int* displacements) {
-    Parts parts{origin, 0, 0};
-    parts.counts_ = counts;
-    parts.displacements_ = displacements;
-    return parts;
+  /// `parts` must outlive the result.
+  static Parts listed(std::span<const Elements> parts) {
+    Parts all;
+    all.listed_ = parts.data();
+    return all;
   }
 
   [[nodiscard]] Elements operator[](int rank) const {
-    if (counts_ != nullptr) return origin_.slice(displacements_[rank], counts_[rank]);
+    if (listed_ != nullptr) return listed_[rank];
+    if (same_) return origin_;
     const auto index = static_cast<std::size_t>(rank);
     return origin_.slice(index * each_ + std::min(index, longer_),
                          index < longer_ ? each_ + 1 : each_);
@@ -48,8 +56,8 @@ class Parts {
   Elements origin_;
   std::size_t each_ = 0;
   std::size_t longer_ = 0;  ///< This many parts have one more element.
-  const int* counts_ = nullptr;
-  const int* displacements_ = nullptr;
+  const Elements* listed_ = nullptr;
+  bool same_ = false;
 };
 
 void plan_barrier(Schedule& schedule);
@@ -60,6 +68,7 @@ void plan_gather(Schedule& schedule, const Elements& mine, const Parts& all, int
 void plan_gatherv(Schedule& schedule, const Elements& mine, const Parts& all, int root);
 void plan_scatter(Schedule& schedule, const Elements& mine, const Parts& all, int root);
 void plan_scatterv(Schedule& schedule, const Elements& mine, const Parts& all, int root);
+void plan_allgather(Schedule& schedule, const Elements& mine, const Parts& all);
 void plan_allgatherv(Schedule& schedule, const Elements& mine, const Parts& all);
 /// In place, `outgoing` is the very object `incoming`.
 void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming);
@@ -67,9 +76,30 @@ void plan_alltoallv(Schedule& schedule, const Parts& outgoing, const Parts& inco
 
 /// Operands are combined in rank order, so operations need not commute, and in a grouping that
 /// never depends on timing.
-void plan_reduce(Schedule& schedule, Operation operation, const Elements& mine,
+void plan_reduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                  const Elements& result, int root);
-void plan_allreduce(Schedule& schedule, Operation operation, const Elements& mine,
+void plan_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                     const Elements& result);
+/// With `in_place`, the result may overlap any part of the input.
+void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
+                         const Elements& result, bool in_place);
+void plan_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
+               const Elements& result);
+void plan_exscan(Schedule& schedule, const Operation& operation, const Elements& mine,
+                 const Elements& result);
+
+/// The communicator must have a topology.
+void plan_neighbor_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming);
+
+/// The two levels of a collective: within each node, and between a leader from each.
+struct Levels {
+  /// Nothing if there is only one level, or the schedule is at one already. `root` leads its node.
+  static std::optional<Levels> of(const Schedule& schedule, int root = 0);
+
+  const Nodes& nodes;
+  std::vector<int> leaders;
+  int local_leader;  ///< Its place in `nodes.local`.
+  int root_leader;   ///< The root's place in `leaders`.
+};
 
 }  // namespace tagwire::mpi

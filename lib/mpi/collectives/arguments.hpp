@@ -3,6 +3,7 @@
 
 #include "lib/mpi/call.hpp"
 #include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/numbers.hpp"
 
 namespace tagwire::mpi {
 
@@ -20,8 +21,8 @@ struct BufferArgument {
     return call.check_elements(buffer, count, type, elements);
   }
 
-  /// As a buffer with `count` elements for each rank.
-  [[nodiscard]] bool check(Call& call, Parts& parts) const {
+  /// As a buffer with `count` elements for each of some ranks.
+  [[nodiscard]] bool check(Call& call, int /*ranks*/, Parts& parts) const {
     Elements first;
     if (!check(call, first)) return false;
     parts = Parts::repeating(first);
@@ -29,26 +30,34 @@ struct BufferArgument {
   }
 };
 
-/// The buffer of a "v" call.
+/// The buffer of a "v" call, or of a "w" call, whose displacements count bytes.
 struct ListedArgument {
   const void* buffer;
-  const int* counts;
-  const int* displacements;
-  MPI_Datatype type;
+  Numbers counts;
+  Numbers displacements;
+  const MPI_Datatype* types;
+  bool type_for_each = false;
+  mutable std::vector<Elements> checked{};
 
   [[nodiscard]] bool in_place() const { return buffer == MPI_IN_PLACE; }
 
-  [[nodiscard]] bool check(Call& call, Parts& parts) const {
-    if (!call.check_pointer(counts, "the array of counts") ||
-        !call.check_pointer(displacements, "the array of displacements")) {
+  [[nodiscard]] bool check(Call& call, int ranks, Parts& parts) const {
+    if (!call.check_array(counts.pointer(), ranks, "the array of counts") ||
+        !call.check_array(displacements.pointer(), ranks, "the array of displacements") ||
+        !call.check_array(types, ranks, "the array of datatypes")) {
       return false;
     }
-    const auto [least, most] = std::minmax_element(counts, counts + call.communicator().size());
-    Elements origin;
-    if (!call.check_count(*least) || !BufferArgument{buffer, *most, type}.check(call, origin)) {
-      return false;
+    checked.resize(ranks);
+    for (int i = 0; i < ranks; ++i) {
+      // Programs leave the types of empty parts unset, and give MPI_BOTTOM with whole addresses.
+      const MPI_Datatype type = !type_for_each ? *types : counts[i] != 0 ? types[i] : MPI_BYTE;
+      const void* start = type_for_each && !in_place()
+                              ? Elements::of_bytes(buffer, 0).at(displacements[i])
+                              : buffer;
+      if (!BufferArgument{start, counts[i], type}.check(call, checked[i])) return false;
+      if (!type_for_each) checked[i] = checked[i].slice(displacements[i], counts[i]);
     }
-    parts = Parts::listed(origin, counts, displacements);
+    parts = Parts::listed(checked);
     return true;
   }
 };
@@ -62,7 +71,7 @@ struct OneAndAll {
   template <class Argument>
   [[nodiscard]] bool check(Call& call, const BufferArgument& one, const Argument& every,
                            bool has_all) {
-    if (has_all && !every.check(call, all)) return false;
+    if (has_all && !every.check(call, call.communicator().size(), all)) return false;
     if (!has_all || !one.in_place()) return one.check(call, mine);
     mine = all[call.communicator().rank()];
     return true;
@@ -72,7 +81,7 @@ struct OneAndAll {
 struct Reduction {
   Elements mine;
   Elements result;
-  Operation operation = nullptr;
+  Operation operation;
 
   /// `output` counts only at a rank that `gets_result`, and only there may `input` be in place.
   [[nodiscard]] bool check(Call& call, BufferArgument input, void* output, MPI_Op op,

@@ -10,7 +10,6 @@ namespace tagwire::mpi {
 class Communicator;
 
 Status barrier(Communicator& comm);
-Status bcast(Communicator& comm, MutableBytes data, int root);
 /// `all` has room for every rank's `mine`, in rank order.
 Status allgather(Communicator& comm, Bytes mine, MutableBytes all);
 

@@ -1,6 +1,7 @@
 // The collectives that move data without combining it.
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/tree.hpp"
+#include "lib/mpi/topology.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -89,15 +90,15 @@ void doubling_allgather(Schedule& schedule, const Elements& mine, const Parts& a
 
 /// Cuts at bytes, since ranks may describe the same data with different types.
 void scatter_then_allgather(Schedule& schedule, const Elements& data, int root) {
-  const Elements bytes = data.type().contiguous() ? Elements::of_bytes(data.base(), data.bytes())
-                                                  : schedule.scratch_bytes(data.bytes());
+  const Elements bytes = data.contiguous() ? Elements::of_bytes(data.data(), data.bytes())
+                                           : schedule.scratch_bytes(data.bytes());
   const Parts parts = Parts::dividing(bytes, schedule.size());
   const Elements mine = parts[schedule.rank()];
-  if (schedule.rank() == root) schedule.copy(data, bytes);
+  if (schedule.rank() == root && !data.contiguous()) schedule.copy(data, bytes);
   plan_scatterv(schedule, mine, parts, root);
   schedule.fence();
   ring_allgather(schedule, mine, parts, root);
-  if (schedule.rank() != root) schedule.copy(bytes, data);
+  if (schedule.rank() != root && !data.contiguous()) schedule.copy(bytes, data);
 }
 
 /// Bruck's algorithm: a part that must go `d` ranks further makes one hop for each bit of `d`.
@@ -148,11 +149,49 @@ void swapping_alltoall(Schedule& schedule, const Parts& parts) {
   }
 }
 
+/// Each node gathers its run of parts, the leaders swap runs, and each node gets the whole.
+void allgather_by_nodes(Schedule& schedule, const Levels& levels, const Elements& mine,
+                        const Parts& all) {
+  const Elements first = all[0];
+  const auto run = [&](int from, int ranks) {
+    return first.slice(from * first.count(), ranks * first.count());
+  };
+  std::vector<Elements> runs;
+  for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
+    const int end = node + 1 < levels.leaders.size() ? levels.leaders[node + 1] : schedule.size();
+    runs.push_back(run(levels.leaders[node], end - levels.leaders[node]));
+  }
+  const Elements whole = run(0, schedule.size());
+  const std::vector<int>& local = levels.nodes.local;
+  schedule.among(local,
+                 [&] { plan_gather(schedule, mine, Parts::repeating(all[local.front()]), 0); });
+  schedule.among(levels.leaders,
+                 [&] { plan_allgatherv(schedule, runs[schedule.rank()], Parts::listed(runs)); });
+  schedule.among(local, [&] { plan_bcast(schedule, whole, 0); });
+}
+
 }  // namespace
+
+std::optional<Levels> Levels::of(const Schedule& schedule, int root) {
+  const Nodes* nodes = schedule.whole() ? schedule.communicator().nodes() : nullptr;
+  if (nodes == nullptr) return std::nullopt;
+  const auto here = std::ranges::find(nodes->local, root);
+  Levels levels{*nodes, nodes->firsts,
+                here != nodes->local.end() ? static_cast<int>(here - nodes->local.begin()) : 0,
+                nodes->of_rank[root]};
+  levels.leaders[levels.root_leader] = root;
+  return levels;
+}
 
 // Dissemination: after round k a rank has heard, at some remove, from the 2^k before it.
 void plan_barrier(Schedule& schedule) {
   const Elements nothing = Elements::of_bytes(nullptr, 0);
+  if (const auto levels = Levels::of(schedule)) {
+    schedule.among(levels->nodes.local,
+                   [&] { plan_gather(schedule, nothing, Parts::repeating(nothing), 0); });
+    schedule.among(levels->leaders, [&] { plan_barrier(schedule); });
+    return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, nothing, 0); });
+  }
   for (int distance = 1; distance < schedule.size(); distance *= 2) {
     schedule.send(schedule.neighbour(distance), nothing);
     schedule.recv(schedule.neighbour(-distance), nothing);
@@ -161,6 +200,11 @@ void plan_barrier(Schedule& schedule) {
 }
 
 void plan_bcast(Schedule& schedule, const Elements& data, int root) {
+  if (const auto levels = Levels::of(schedule, root)) {
+    schedule.among(levels->leaders, [&] { plan_bcast(schedule, data, levels->root_leader); });
+    return schedule.among(levels->nodes.local,
+                          [&] { plan_bcast(schedule, data, levels->local_leader); });
+  }
   // Up to four ranks the tree has two levels, and so moves the data no more often.
   if (schedule.size() > 4 && data.bytes() >= min_scattered_bcast_part * schedule.size()) {
     return scatter_then_allgather(schedule, data, root);
@@ -213,6 +257,12 @@ void plan_scatterv(Schedule& schedule, const Elements& mine, const Parts& all, i
   schedule.copy(all[root], mine);
 }
 
+void plan_allgather(Schedule& schedule, const Elements& mine, const Parts& all) {
+  const auto levels = Levels::of(schedule);
+  if (levels && levels->nodes.consecutive) return allgather_by_nodes(schedule, *levels, mine, all);
+  plan_allgatherv(schedule, mine, all);
+}
+
 void plan_allgatherv(Schedule& schedule, const Elements& mine, const Parts& all) {
   if (schedule.size() == 1) return schedule.copy(mine, all[0]);
   std::size_t total = 0;
@@ -240,6 +290,20 @@ void plan_alltoallv(Schedule& schedule, const Parts& outgoing, const Parts& inco
     if (distance % alltoall_batch == 0) schedule.fence();
   }
   schedule.copy(outgoing[schedule.rank()], incoming[schedule.rank()]);
+}
+
+void plan_neighbor_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
+  const Topology& topology = *schedule.communicator().topology;
+  for (int i = 0; i < std::ssize(topology.destinations); ++i) {
+    if (topology.destinations[i] != MPI_PROC_NULL)
+      schedule.send(topology.destinations[i], outgoing[i]);
+  }
+  for (int i = 0; i < std::ssize(topology.sources); ++i) {
+    // If one rank is both neighbours in a dimension, what it sends downwards comes from above.
+    const int from = topology.kind == MPI_CART ? i ^ 1 : i;
+    if (topology.sources[from] != MPI_PROC_NULL)
+      schedule.recv(topology.sources[from], incoming[from]);
+  }
 }
 
 }  // namespace tagwire::mpi

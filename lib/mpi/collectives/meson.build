@@ -1,3 +1,3 @@
 collective_sources = files(
-  'blocking.cpp', 'data_movement.cpp', 'operations.cpp', 'reductions.cpp', 'schedule.cpp',
+  'calls.cpp', 'data_movement.cpp', 'forms.cpp', 'operations.cpp', 'reductions.cpp', 'schedule.cpp',
 )

@@ -1,6 +1,8 @@
 #include "lib/mpi/collectives/operations.hpp"
 
+#include <algorithm>
 #include <array>
+#include <climits>
 #include <complex>
 #include <cstdint>
 #include <functional>
@@ -57,7 +59,8 @@ struct Locate {
 };
 
 template <class T, class Function>
-void apply(const void* left, const void* right, void* result, std::size_t count) {
+[[gnu::always_inline]] inline void loop(const void* left, const void* right, void* result,
+                                        std::size_t count) {
   // One loop whichever operand is overwritten, so that all ranks get the same bits, even of a NaN.
 #ifndef __clang__
 #pragma GCC ivdep
@@ -76,68 +79,100 @@ void apply(const void* left, const void* right, void* result, std::size_t count)
   }
 }
 
+template <class T, class Function>
+void plain_loop(const void* left, const void* right, void* result, std::size_t count) {
+  loop<T, Function>(left, right, result, count);
+}
+
+#ifdef __x86_64__
+template <class T, class Function>
+[[gnu::target("avx2")]] void avx2_loop(const void* left, const void* right, void* result,
+                                       std::size_t count) {
+  loop<T, Function>(left, right, result, count);
+}
+
+template <class T, class Function>
+[[gnu::target("avx512f,avx512bw,avx512dq")]] void avx512_loop(const void* left, const void* right,
+                                                              void* result, std::size_t count) {
+  loop<T, Function>(left, right, result, count);
+}
+#endif
+
+/// Each result is one rounded operation, so nodes with different processors get the same.
+template <class T, class Function>
+Operation::Kernel* kernel_for() {
+#ifdef __x86_64__
+  if constexpr (std::is_arithmetic_v<T> && sizeof(T) <= 8) {
+    if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
+      return avx512_loop<T, Function>;
+    if (__builtin_cpu_supports("avx2")) return avx2_loop<T, Function>;
+  }
+#endif
+  return plain_loop<T, Function>;
+}
+
 /// Signed integers are served as unsigned ones: the bits are the same, and overflow wraps.
 template <class Function>
-Operation on_bits(Basic basic) {
+Operation::Kernel* on_bits(Basic basic) {
   switch (basic) {
     case Basic::int8:
-    case Basic::uint8: return apply<std::uint8_t, Function>;
+    case Basic::uint8: return kernel_for<std::uint8_t, Function>();
     case Basic::int16:
-    case Basic::uint16: return apply<std::uint16_t, Function>;
+    case Basic::uint16: return kernel_for<std::uint16_t, Function>();
     case Basic::int32:
-    case Basic::uint32: return apply<std::uint32_t, Function>;
+    case Basic::uint32: return kernel_for<std::uint32_t, Function>();
     case Basic::int64:
-    case Basic::uint64: return apply<std::uint64_t, Function>;
-    case Basic::int128: return apply<__uint128_t, Function>;
+    case Basic::uint64: return kernel_for<std::uint64_t, Function>();
+    case Basic::int128: return kernel_for<__uint128_t, Function>();
     default: return nullptr;
   }
 }
 
 template <class Function>
-Operation on_reals(Basic basic) {
+Operation::Kernel* on_reals(Basic basic) {
   switch (basic) {
-    case Basic::float32: return apply<float, Function>;
-    case Basic::float64: return apply<double, Function>;
-    case Basic::long_double: return apply<long double, Function>;
-    case Basic::float128: return apply<Float128, Function>;
+    case Basic::float32: return kernel_for<float, Function>();
+    case Basic::float64: return kernel_for<double, Function>();
+    case Basic::long_double: return kernel_for<long double, Function>();
+    case Basic::float128: return kernel_for<Float128, Function>();
     default: return on_bits<Function>(basic);
   }
 }
 
 template <class Function>
-Operation on_ordered(Basic basic) {
+Operation::Kernel* on_ordered(Basic basic) {
   switch (basic) {
-    case Basic::int8: return apply<std::int8_t, Function>;
-    case Basic::int16: return apply<std::int16_t, Function>;
-    case Basic::int32: return apply<std::int32_t, Function>;
-    case Basic::int64: return apply<std::int64_t, Function>;
-    case Basic::int128: return apply<__int128_t, Function>;
+    case Basic::int8: return kernel_for<std::int8_t, Function>();
+    case Basic::int16: return kernel_for<std::int16_t, Function>();
+    case Basic::int32: return kernel_for<std::int32_t, Function>();
+    case Basic::int64: return kernel_for<std::int64_t, Function>();
+    case Basic::int128: return kernel_for<__int128_t, Function>();
     default: return on_reals<Function>(basic);
   }
 }
 
 template <class Function>
-Operation on_numbers(Basic basic) {
+Operation::Kernel* on_numbers(Basic basic) {
   switch (basic) {
-    case Basic::complex_float32: return apply<std::complex<float>, Function>;
-    case Basic::complex_float64: return apply<std::complex<double>, Function>;
-    case Basic::complex_long_double: return apply<std::complex<long double>, Function>;
-    case Basic::complex_float128: return apply<std::complex<Float128>, Function>;
+    case Basic::complex_float32: return kernel_for<std::complex<float>, Function>();
+    case Basic::complex_float64: return kernel_for<std::complex<double>, Function>();
+    case Basic::complex_long_double: return kernel_for<std::complex<long double>, Function>();
+    case Basic::complex_float128: return kernel_for<std::complex<Float128>, Function>();
     default: return on_reals<Function>(basic);
   }
 }
 
 template <class Function>
-Operation on_pairs(Basic basic) {
+Operation::Kernel* on_pairs(Basic basic) {
   switch (basic) {
-    case Basic::float_int: return apply<Pair<float, int>, Function>;
-    case Basic::double_int: return apply<Pair<double, int>, Function>;
-    case Basic::long_int: return apply<Pair<long, int>, Function>;
-    case Basic::int_int: return apply<Pair<int, int>, Function>;
-    case Basic::short_int: return apply<Pair<short, int>, Function>;
-    case Basic::long_double_int: return apply<Pair<long double, int>, Function>;
-    case Basic::float_float: return apply<Pair<float, float>, Function>;
-    case Basic::double_double: return apply<Pair<double, double>, Function>;
+    case Basic::float_int: return kernel_for<Pair<float, int>, Function>();
+    case Basic::double_int: return kernel_for<Pair<double, int>, Function>();
+    case Basic::long_int: return kernel_for<Pair<long, int>, Function>();
+    case Basic::int_int: return kernel_for<Pair<int, int>, Function>();
+    case Basic::short_int: return kernel_for<Pair<short, int>, Function>();
+    case Basic::long_double_int: return kernel_for<Pair<long double, int>, Function>();
+    case Basic::float_float: return kernel_for<Pair<float, float>, Function>();
+    case Basic::double_double: return kernel_for<Pair<double, double>, Function>();
     default: return nullptr;
   }
 }
@@ -155,7 +190,7 @@ struct Predefined {
   MPI_Op handle;
   const char* name;
   unsigned families;
-  Operation (*select)(Basic);
+  Operation::Kernel* (*select)(Basic);
 };
 
 const std::array<Predefined, 14> predefined{{
@@ -181,11 +216,95 @@ const std::array<Predefined, 14> predefined{{
 bool check_operation(Call& call, MPI_Op handle, const Datatype& type, Operation& operation) {
   for (const Predefined& each : predefined) {
     if (each.handle != handle) continue;
-    operation = (each.families & bit(type.family)) != 0 ? each.select(type.basic) : nullptr;
-    return operation != nullptr ||
-           call.reject(MPI_ERR_OP, "operation {} does not reduce {}", each.name, type.name);
+    operation.kernel = (each.families & bit(type.family)) != 0 ? each.select(type.basic) : nullptr;
+    operation.commutes = true;
+    return operation.kernel != nullptr ||
+           call.reject(MPI_ERR_OP, "operation {} does not reduce {}", each.name,
+                       type.name != nullptr ? type.name : "a derived datatype");
   }
-  return call.reject_handle(MPI_ERR_OP, "operation", bits_of(handle));
+  const Operation* users = user_operations.find(handle);
+  if (users == nullptr) return call.reject_handle(MPI_ERR_OP, "operation", bits_of(handle));
+  operation = *users;
+  return true;
+}
+
+void Operation::call_user(const std::byte* left, const Elements& result) const {
+  const Elements operand{left, result.count(), result.type()};
+  const std::size_t most = user != nullptr ? INT_MAX : result.count();
+  for (std::size_t done = 0; done < result.count(); done += most) {
+    MPI_Datatype type = handle_of(result.type());
+    auto count = static_cast<MPI_Count>(std::min(most, result.count() - done));
+    auto narrow_count = static_cast<int>(count);
+    void* in = operand.slice(done, count).base();
+    void* inout = result.slice(done, count).base();
+    user != nullptr ? user(in, inout, &narrow_count, &type) : wide_user(in, inout, &count, &type);
+  }
+}
+
+namespace {
+
+template <class Function>
+int create(Call call, Function* Operation::*kind, Function* function, int commute, MPI_Op* op) {
+  if (!call.check_pointer(reinterpret_cast<void*>(function), "user_fn") ||
+      !call.check_pointer(op, "op"))
+    return call.error();
+  const auto [handle, operation] = user_operations.add(Guard{});
+  operation.*kind = function;
+  operation.commutes = commute != 0;
+  return call.give(op, handle, "op");
+}
+
+int reduce_local(Call call, const void* in, void* inout, MPI_Count count, MPI_Datatype type,
+                 MPI_Op op) {
+  Elements left;
+  Elements result;
+  Operation operation;
+  if (call.check_elements(in, count, type, left) &&
+      call.check_elements(inout, count, type, result) &&
+      check_operation(call, op, left.type(), operation)) {
+    operation(left.base(), result.base(), result);
+  }
+  return call.error();
+}
+
+}  // namespace
+
+TAGWIRE_MPI(MPI_Op_create)(MPI_User_function* function, int commute, MPI_Op* op) {
+  return create(Call{__func__}, &Operation::user, function, commute, op);
+}
+
+TAGWIRE_MPI(MPI_Op_create_c)(MPI_User_function_c* function, int commute, MPI_Op* op) {
+  return create(Call{__func__}, &Operation::wide_user, function, commute, op);
+}
+
+TAGWIRE_MPI(MPI_Op_free)(MPI_Op* op) {
+  Call call{__func__};
+  if (call.check_pointer(op, "op") &&
+      (user_operations.find(*op) != nullptr ||
+       call.reject_handle(MPI_ERR_OP, "user's operation", bits_of(*op)))) {
+    user_operations.remove(Guard{}, std::exchange(*op, MPI_OP_NULL));
+  }
+  return call.error();
+}
+
+TAGWIRE_MPI(MPI_Op_commutative)(MPI_Op op, int* commute) {
+  Call call{__func__};
+  if (const Operation* users = user_operations.find(op))
+    return call.give(commute, users->commutes, "commute");
+  const auto* found = std::ranges::find(predefined, op, &Predefined::handle);
+  if (found != predefined.end()) return call.give(commute, found->select != nullptr, "commute");
+  call.reject_handle(MPI_ERR_OP, "operation", bits_of(op));
+  return call.error();
+}
+
+TAGWIRE_MPI(MPI_Reduce_local)
+(const void* in, void* inout, int count, MPI_Datatype type, MPI_Op op) {
+  return reduce_local(Call{__func__}, in, inout, count, type, op);
+}
+
+TAGWIRE_MPI(MPI_Reduce_local_c)
+(const void* in, void* inout, MPI_Count count, MPI_Datatype type, MPI_Op op) {
+  return reduce_local(Call{__func__}, in, inout, count, type, op);
 }
 
 }  // namespace tagwire::mpi

@@ -15,11 +15,18 @@ bool worth_sharing(const Schedule& schedule, const Elements& data) {
   return data.bytes() >= std::max(min_shared_bytes, min_share * schedule.size());
 }
 
+/// Going by nodes keeps rank order only if each node has a run of ranks.
+std::optional<Levels> levels_for(const Schedule& schedule, const Operation& operation, int root) {
+  auto levels = Levels::of(schedule, root);
+  return levels && (operation.commutes || levels->nodes.consecutive) ? std::move(levels)
+                                                                     : std::nullopt;
+}
+
 /// The reduction of a run of consecutive ranks, which grows at either end. It starts as the input,
 /// which is never written, and moves to `home` with the first operand.
 class Accumulator {
  public:
-  Accumulator(Schedule& schedule, Operation operation, Elements input, Elements home)
+  Accumulator(Schedule& schedule, const Operation& operation, Elements input, Elements home)
       : schedule_(schedule),
         operation_(operation),
         value_(std::move(input)),
@@ -42,14 +49,14 @@ class Accumulator {
 
  private:
   Schedule& schedule_;
-  Operation operation_;
+  const Operation& operation_;
   Elements value_;
   Elements home_;
 };
 
 /// Leaves each rank with the reduction of its own part, sending every other part once. A rank hears
 /// from those below it in falling order and then, likewise, from those above. Needs two ranks.
-void reduce_scatter(Schedule& schedule, Operation operation, const Parts& input,
+void reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
                     const Elements& result) {
   const int last = schedule.size() - 1;
   const Elements room = schedule.scratch_like(result);
@@ -69,7 +76,7 @@ void reduce_scatter(Schedule& schedule, Operation operation, const Parts& input,
   if (schedule.rank() != last) lower.absorb(upper.value(), false);
 }
 
-void tree_reduce(Schedule& schedule, Operation operation, const Elements& mine,
+void tree_reduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                  const Elements& result, int root) {
   const Tree tree{schedule.rank(), schedule.size(), root};
   if (!tree.is_root() && tree.children().empty()) return schedule.send(tree.parent(), mine);
@@ -84,7 +91,7 @@ void tree_reduce(Schedule& schedule, Operation operation, const Elements& mine,
 
 /// Recursive doubling among a power of two of ranks. To leave that many, the first few odd ranks
 /// stand in for their even neighbours. Partners compute the same expression, so get the same bits.
-void doubling_allreduce(Schedule& schedule, Operation operation, const Elements& mine,
+void doubling_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                         const Elements& result) {
   const int rank = schedule.rank();
   const int players = std::bit_floor(static_cast<unsigned>(schedule.size()));
@@ -108,12 +115,39 @@ void doubling_allreduce(Schedule& schedule, Operation operation, const Elements&
   if (paired) schedule.send(rank - 1, result);
 }
 
+/// Recursive doubling: in each round a rank hears of the run of ranks just below the one it knows.
+void doubling_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
+                   const Elements& result, bool inclusive) {
+  const int rank = schedule.rank();
+  const Elements room = schedule.scratch_like(mine);
+  Accumulator total{schedule, operation, mine, inclusive ? result : schedule.scratch_like(mine)};
+  for (int distance = 1; distance < schedule.size(); distance *= 2) {
+    if (rank + distance < schedule.size()) schedule.send(rank + distance, total.value());
+    if (rank < distance) continue;
+    total.absorb_from(rank - distance, room, true);
+    if (inclusive) continue;
+    distance == 1 ? schedule.copy(room, result) : schedule.reduce(operation, room, result, result);
+  }
+  if (inclusive && rank == 0) schedule.copy(mine, result);
+}
+
 }  // namespace
 
-void plan_reduce(Schedule& schedule, Operation operation, const Elements& mine,
+void plan_reduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                  const Elements& result, int root) {
   const int size = schedule.size();
   if (size == 1) return schedule.copy(mine, result);
+  if (const auto levels = levels_for(schedule, operation, root)) {
+    const bool leads = levels->nodes.local[levels->local_leader] == schedule.rank();
+    const Elements total = schedule.rank() == root ? result
+                           : leads                 ? schedule.scratch_like(mine)
+                                                   : mine;
+    schedule.among(levels->nodes.local,
+                   [&] { plan_reduce(schedule, operation, mine, total, levels->local_leader); });
+    return schedule.among(levels->leaders, [&] {
+      plan_reduce(schedule, operation, total, total, levels->root_leader);
+    });
+  }
   if (size == 2 || !worth_sharing(schedule, mine)) {
     return tree_reduce(schedule, operation, mine, result, root);
   }
@@ -125,14 +159,48 @@ void plan_reduce(Schedule& schedule, Operation operation, const Elements& mine,
   plan_gatherv(schedule, share, output, root);
 }
 
-void plan_allreduce(Schedule& schedule, Operation operation, const Elements& mine,
+void plan_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                     const Elements& result) {
   const int size = schedule.size();
   if (size == 1) return schedule.copy(mine, result);
+  if (const auto levels = levels_for(schedule, operation, 0)) {
+    schedule.among(levels->nodes.local, [&] { plan_reduce(schedule, operation, mine, result, 0); });
+    schedule.among(levels->leaders, [&] { plan_allreduce(schedule, operation, result, result); });
+    return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, result, 0); });
+  }
   if (!worth_sharing(schedule, mine)) return doubling_allreduce(schedule, operation, mine, result);
   const Parts output = Parts::dividing(result, size);
   reduce_scatter(schedule, operation, Parts::dividing(mine, size), output[schedule.rank()]);
   plan_allgatherv(schedule, output[schedule.rank()], output);
+}
+
+void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
+                         const Elements& result, bool in_place) {
+  const int size = schedule.size();
+  if (size == 1) return schedule.copy(input[0], result);
+  std::size_t count = 0;
+  for (int rank = 0; rank < size; ++rank) count += input[rank].count();
+  const Elements whole = input[0].slice(0, count);
+  if (size > 2 && !worth_sharing(schedule, whole)) {
+    const Elements total = schedule.scratch_like(whole);
+    plan_allreduce(schedule, operation, whole, total);
+    schedule.fence();
+    const Elements part = input[schedule.rank()];
+    return schedule.copy({total.at(part.base() - whole.base()), part.count(), part.type()}, result);
+  }
+  const Elements share = in_place ? schedule.scratch_like(result) : result;
+  reduce_scatter(schedule, operation, input, share);
+  schedule.copy(share, result);
+}
+
+void plan_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
+               const Elements& result) {
+  doubling_scan(schedule, operation, mine, result, true);
+}
+
+void plan_exscan(Schedule& schedule, const Operation& operation, const Elements& mine,
+                 const Elements& result) {
+  doubling_scan(schedule, operation, mine, result, false);
 }
 
 }  // namespace tagwire::mpi

@@ -13,7 +13,7 @@ constinit Schedule* spares = nullptr;
 
 }  // namespace
 
-Schedule::Owner Schedule::open(Communicator& comm) {
+Schedule::Owner Schedule::open(Communicator& comm, Tag tag) {
   Owner schedule;
   if (const Guard guard; spares != nullptr) {
     schedule.reset(std::exchange(spares, spares->next_spare_));
@@ -21,13 +21,17 @@ Schedule::Owner Schedule::open(Communicator& comm) {
     schedule.reset(new Schedule);
   }
   schedule->comm_ = &comm;
-  schedule->tag_ = Tag{comm.next_collective()};
+  schedule->set_team(nullptr, comm.rank(), comm.size());
+  schedule->context_ = comm.collective_context();
+  schedule->own_rank_ = comm.queue_rank(comm.rank());
+  schedule->tag_ = tag;
   return schedule;
 }
 
 void Schedule::Recycle::operator()(Schedule* schedule) const {
   schedule->rewind();
   schedule->steps_.clear();
+  schedule->types_.clear();
   while (schedule->scratch_used_ > 0) {
     Scratch& scratch = schedule->scratch_[--schedule->scratch_used_];
     if (scratch.capacity > max_kept_scratch) scratch = {};
@@ -37,7 +41,47 @@ void Schedule::Recycle::operator()(Schedule* schedule) const {
 }
 
 Elements Schedule::scratch(std::size_t count, const Datatype& type) {
-  return {allocate(count * type.extent), count, type};
+  if (type.name != nullptr) return {allocate(count * type.extent), count, type};
+  // A user's operation may touch all of an element, and expects it aligned.
+  const std::ptrdiff_t span = count > 0 ? static_cast<std::ptrdiff_t>(count - 1) * type.extent : 0;
+  std::ptrdiff_t low = type.true_lb;
+  std::ptrdiff_t high = type.true_lb + type.true_extent;
+  if (type.extent > 0 && type.lb <= low && high <= type.lb + type.extent && count > 0) {
+    low = type.lb;
+    high = type.lb + type.extent;
+  }
+  low = (low + std::min<std::ptrdiff_t>(span, 0)) & -std::ptrdiff_t{alignof(std::max_align_t)};
+  high += std::max<std::ptrdiff_t>(span, 0);
+  return {Elements::of_bytes(allocate(high - low), 0).at(-low), count, type};
+}
+
+void Schedule::reduce(const Operation& operation, const Elements& left, const Elements& right,
+                      const Elements& result) {
+  operation_ = operation;
+  if (operation.kernel != nullptr || result.base() == right.base()) {
+    Step& step = add(Kind::reduce, result);
+    step.source = left;
+    step.right = right.base();
+    return;
+  }
+  // A user's function writes over its right operand.
+  const Elements target = result.base() == left.base() ? scratch_like(result) : result;
+  copy(right, target);
+  reduce(operation, left, target, target);
+  copy(target, result);
+}
+
+void Schedule::hold_types() {
+  for (const Step& step : steps_) {
+    types_.push_back(step.data.hold_type());
+    types_.push_back(step.source.hold_type());
+  }
+}
+
+Request Schedule::take_transfer() {
+  Request last = std::move(transfers_.back());
+  transfers_.pop_back();
+  return last;
 }
 
 std::byte* Schedule::allocate(std::size_t bytes) {
@@ -55,21 +99,19 @@ void Schedule::rewind() {
 }
 
 bool Schedule::advance() {
-  Queue& queue = comm_->queue();
-  const Context context = comm_->collective_context();
+  Queue& queue = *runtime.queue;
+  const Context context = context_;
   for (; next_step_ < steps_.size(); ++next_step_) {
     Step& step = steps_[next_step_];
     switch (step.kind) {
       case Kind::send:
-        track(queue.isend(comm_->queue_rank(step.peer), {tag_, context}, step.data.send_buffer()));
+        track(queue.isend(step.peer, {tag_, context}, step.data.send_buffer()));
         break;
       case Kind::recv:
-        track(queue.irecv(comm_->queue_rank(step.peer), {tag_, context}, step.data.recv_buffer()));
+        track(queue.irecv(step.peer, {tag_, context}, step.data.recv_buffer()));
         break;
       case Kind::copy: run_copy(step); break;
-      case Kind::reduce:
-        step.operation(step.source.base(), step.right, step.data.base(), step.data.count());
-        break;
+      case Kind::reduce: operation_(step.source.base(), step.right, step.data); break;
       case Kind::fence:
         if (!transfers_finished()) return false;
         break;
@@ -80,7 +122,7 @@ bool Schedule::advance() {
 
 Status Schedule::finish() {
   while (!advance()) {
-    note(comm_->queue().wait(transfers_.back()));
+    note(runtime.queue->wait(transfers_.back()));
     transfers_.pop_back();
   }
   return outcome_;
@@ -94,7 +136,7 @@ void Schedule::track(Request request) {
 void Schedule::run_copy(const Step& step) {
   const std::size_t bytes = step.source.bytes();
   const std::size_t room = step.data.bytes();
-  if (bytes > room) note({Errc::truncated, comm_->queue_rank(rank()), tag_, room, bytes});
+  if (bytes > room) note({Errc::truncated, own_rank_, tag_, room, bytes});
   mpi::copy(step.source, step.data);
 }
 

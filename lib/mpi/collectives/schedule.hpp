@@ -1,6 +1,7 @@
 // One rank's part in a collective, as a list of steps that is written first and run afterwards.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -24,33 +25,45 @@ class Schedule {
   using Owner = std::unique_ptr<Schedule, Recycle>;
 
   /// An empty schedule for the communicator's next collective. It reuses the memory of old ones.
-  static Owner open(Communicator& comm);
+  static Owner open(Communicator& comm) { return open(comm, Tag{comm.next_collective()}); }
+  static Owner open(Communicator& comm, Tag tag);
 
-  [[nodiscard]] int rank() const { return comm_->rank(); }
-  [[nodiscard]] int size() const { return comm_->size(); }
+  [[nodiscard]] Communicator& communicator() const { return *comm_; }
+  /// Those of the communicator, or of the team inside among().
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] bool whole() const { return team_ == nullptr; }
+
+  /// Plans a phase for some of the communicator's ranks, if this is one of them, and then a fence.
+  template <class Plan>
+  void among(std::span<const int> team, const Plan& plan) {
+    const auto own = std::ranges::find(team, comm_->rank());
+    if (own == team.end()) return;
+    set_team(team.data(), static_cast<int>(own - team.begin()), static_cast<int>(team.size()));
+    plan();
+    set_team(nullptr, comm_->rank(), comm_->size());
+    fence();
+  }
+
   /// The rank `distance` further round the ring; `distance` is at least -size().
   [[nodiscard]] int neighbour(int distance) const {
     const int sum = rank() + distance;
     return sum < 0 ? sum + size() : sum >= size() ? sum - size() : sum;
   }
 
-  void send(int to, const Elements& data) { add(Kind::send, data).peer = to; }
-  void recv(int from, const Elements& room) { add(Kind::recv, room).peer = from; }
+  void send(int to, const Elements& data) { add(Kind::send, data).peer = queue_rank(to); }
+  void recv(int from, const Elements& room) { add(Kind::recv, room).peer = queue_rank(from); }
   void fence() { add(Kind::fence, {}); }
 
   /// Does nothing if both are the same memory, which is how MPI_IN_PLACE is served.
   void copy(const Elements& from, const Elements& to) {
-    if (from.base() != to.base() || to.base() == nullptr) add(Kind::copy, to).source = from;
+    if (from.base() != to.base() || &from.type() != &to.type()) add(Kind::copy, to).source = from;
   }
 
   /// `result` may be either operand. `left` stands for lower ranks than `right`.
-  void reduce(Operation operation, const Elements& left, const Elements& right,
-              const Elements& result) {
-    Step& step = add(Kind::reduce, result);
-    step.operation = operation;
-    step.source = left;
-    step.right = right.base();
-  }
+  /// A schedule has one operation.
+  void reduce(const Operation& operation, const Elements& left, const Elements& right,
+              const Elements& result);
 
   /// Uninitialised room that lives as long as the schedule.
   [[nodiscard]] Elements scratch(std::size_t count, const Datatype& type);
@@ -68,6 +81,15 @@ class Schedule {
   /// Runs to the end and returns the first failure.
   [[nodiscard]] Status finish();
 
+  /// After advance() has said no: a transfer to wait for. Pass its status to note().
+  [[nodiscard]] Request take_transfer();
+  void note(const Status& status) {
+    if (!status.ok() && outcome_.ok()) outcome_ = status;
+  }
+  [[nodiscard]] const Status& outcome() const { return outcome_; }
+  /// Lets the user free the types before the schedule has run.
+  void hold_types();
+
  private:
   enum class Kind : std::uint8_t { send, recv, copy, reduce, fence };
 
@@ -75,11 +97,10 @@ class Schedule {
     Step(Kind its_kind, const Elements& its_data) : kind(its_kind), data(its_data) {}
 
     Kind kind;
-    int peer = 0;
+    Rank peer = 0;
     Elements data;    ///< What is sent or written.
     Elements source;  ///< Of a copy, or the left operand.
     const std::byte* right = nullptr;
-    Operation operation = nullptr;
   };
 
   struct Scratch {
@@ -92,11 +113,23 @@ class Schedule {
   void track(Request request);
   void run_copy(const Step& step);
   bool transfers_finished();
-  void note(const Status& status) {
-    if (!status.ok() && outcome_.ok()) outcome_ = status;
+  void set_team(const int* team, int rank, int size) {
+    team_ = team;
+    rank_ = rank;
+    size_ = size;
+  }
+  [[nodiscard]] Rank queue_rank(int rank) const {
+    return comm_->queue_rank(team_ != nullptr ? team_[rank] : rank);
   }
 
-  Communicator* comm_ = nullptr;
+  Communicator* comm_ = nullptr;  ///< Only for planning: a request may outlive its communicator.
+  Context context_{};
+  Rank own_rank_ = 0;
+  const int* team_ = nullptr;
+  int rank_ = 0;
+  int size_ = 0;
+  Operation operation_;
+  std::vector<TypeHold> types_;
   Tag tag_{};
   std::vector<Step> steps_;
   std::size_t next_step_ = 0;

@@ -32,6 +32,11 @@ constexpr Section sections[] = {
     {"reductions", reductions},
     {"communicators", communicators},
     {"collectives", collectives},
+    {"derived", derived},
+    {"groups", groups},
+    {"attributes", attributes},
+    {"topologies", topologies},
+    {"forms", forms},
 };
 
 bool is_quick = false;

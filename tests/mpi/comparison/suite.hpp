@@ -89,5 +89,10 @@ void datatypes(const Ring& world);
 void reductions(const Ring& world);
 void communicators(const Ring& world);
 void collectives(const Ring& world);
+void derived(const Ring& world);
+void groups(const Ring& world);
+void attributes(const Ring& world);
+void topologies(const Ring& world);
+void forms(const Ring& world);
 
 }  // namespace comparison

@@ -9,7 +9,12 @@ import pytest
 SECTIONS = """
     send_modes late_receives exchanges completion persistent probes matched_probes wildcards tags
     cancellation truncation error_classes datatypes reductions communicators collectives
+    derived groups attributes topologies forms
 """.split()
+
+
+def sizes_for(ranks):
+    return ["--quick"] if ranks > 3 else []
 
 
 @pytest.fixture(scope="module")
@@ -21,8 +26,10 @@ def comparison(build_dir):
 def open_mpi_lines(run, tmp_path_factory):
     """Gives each section's lines for a number of ranks."""
     program = tmp_path_factory.mktemp("open-mpi") / "comparison"
-    sources = sorted(Path(__file__).parent.glob("*.cpp"))
-    run("mpicxx.openmpi", "-std=c++20", "-DOMPI_SKIP_MPICXX", *sources, "-o", program, timeout=300)
+    # As one unit, so that the standard headers are read once.
+    unit = "".join(f'#include "{path}"\n' for path in sorted(Path(__file__).parent.glob("*.cpp")))
+    flags = ["-std=c++20", "-DOMPI_SKIP_MPICXX", "-x", "c++", "-"]
+    run("mpicxx.openmpi", *flags, "-o", program, input=unit, timeout=300)
 
     @functools.cache
     def lines_at(ranks):
@@ -31,7 +38,8 @@ def open_mpi_lines(run, tmp_path_factory):
         settings = ["--bind-to", "none", "--mca", "mpi_yield_when_idle", "1"]
         settings += ["--mca", "btl", "self,vader"]
         lines = defaultdict(list)
-        for line in run(*launcher, *settings, program, timeout=180).stdout.splitlines():
+        output = run(*launcher, *settings, program, *sizes_for(ranks), timeout=180).stdout
+        for line in output.splitlines():
             lines[line.split()[0]].append(line)
         assert list(lines) == SECTIONS
         return lines
@@ -39,10 +47,13 @@ def open_mpi_lines(run, tmp_path_factory):
     return lines_at
 
 
+@pytest.mark.parametrize("transport", ["shm", "udp"])
 @pytest.mark.parametrize("section", SECTIONS)
-@pytest.mark.parametrize("ranks", [1, 2, 3, 5])
-def test_same_output_as_open_mpi(run_job, comparison, open_mpi_lines, ranks, section):
-    assert run_job(ranks, comparison, section).stdout.splitlines() == open_mpi_lines(ranks)[section]
+@pytest.mark.parametrize("ranks", [1, 2, 3, 5, 8])
+def test_same_output_as_open_mpi(run_job, comparison, open_mpi_lines, ranks, section, transport):
+    settings = {"TAGWIRE_TRANSPORTS": transport, "TAGWIRE_DEVICES": "lo"}
+    job = run_job(ranks, comparison, section, *sizes_for(ranks), env=settings)
+    assert job.stdout.splitlines() == open_mpi_lines(ranks)[section]
 
 
 def test_quick_mode_runs_every_section(run_job, comparison):

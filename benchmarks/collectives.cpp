@@ -1,0 +1,112 @@
+// The collectives, one call after another. A size is the bytes from one rank to one other.
+#include <mpi.h>
+
+#include "benchmark.hpp"
+#include "mailbox.hpp"
+
+namespace bench {
+namespace {
+
+class Collective : public Kernel {
+ public:
+  explicit Collective(const Setup& setup)
+      : setup_(setup),
+        outgoing_(setup.size, setup.ranks, true),
+        incoming_(setup.size, setup.ranks, true) {}
+
+  [[nodiscard]] std::int64_t damaged() const final { return damaged_; }
+
+ protected:
+  /// Writes, for validation, this step's message from a slot.
+  void produce(int slot) {
+    if (setup_.validate) outgoing_.write(slot, seed(setup_.rank, slot));
+  }
+  void consume(const Mailbox& box, int slot, int sender, int its_slot) {
+    if (setup_.validate && !box.holds(slot, seed(sender, its_slot))) ++damaged_;
+  }
+
+  Setup setup_;
+  Mailbox outgoing_;
+  Mailbox incoming_;
+  std::uint64_t steps_ = 0;
+  std::int64_t damaged_ = 0;
+
+ private:
+  [[nodiscard]] std::uint64_t seed(int sender, int slot) const {
+    return (steps_ * 1000003 + sender) * 1000033 + slot;
+  }
+};
+
+struct Barrier final : Collective {
+  using Collective::Collective;
+  void step() override { MPI_Barrier(MPI_COMM_WORLD); }
+};
+
+/// The root moves on at each step, so that calls cannot run ahead of one another.
+struct Bcast final : Collective {
+  using Collective::Collective;
+  void step() override {
+    const int root = static_cast<int>(++steps_ % setup_.ranks);
+    const Mailbox& box = root == setup_.rank ? outgoing_ : incoming_;
+    produce(0);
+    MPI_Bcast(box.slot(0), setup_.size, MPI_BYTE, root, MPI_COMM_WORLD);
+    consume(box, 0, root, 0);
+  }
+};
+
+struct Allgather final : Collective {
+  using Collective::Collective;
+  void step() override {
+    ++steps_;
+    produce(0);
+    MPI_Allgather(outgoing_.slot(0), setup_.size, MPI_BYTE, incoming_.slot(0), setup_.size,
+                  MPI_BYTE, MPI_COMM_WORLD);
+    for (int rank = 0; rank < setup_.ranks; ++rank) consume(incoming_, rank, rank, 0);
+  }
+};
+
+struct Alltoall final : Collective {
+  using Collective::Collective;
+  void step() override {
+    ++steps_;
+    for (int rank = 0; rank < setup_.ranks; ++rank) produce(rank);
+    MPI_Alltoall(outgoing_.slot(0), setup_.size, MPI_BYTE, incoming_.slot(0), setup_.size, MPI_BYTE,
+                 MPI_COMM_WORLD);
+    for (int rank = 0; rank < setup_.ranks; ++rank) consume(incoming_, rank, rank, setup_.rank);
+  }
+};
+
+/// Sums as many doubles as fit in the size.
+struct Allreduce final : Collective {
+  using Collective::Collective;
+  void step() override {
+    auto* mine = reinterpret_cast<double*>(outgoing_.slot(0));
+    auto* sums = reinterpret_cast<double*>(incoming_.slot(0));
+    const int count = setup_.size / 8;
+    const auto term = [&](int i) { return static_cast<double>(steps_ + i); };
+    ++steps_;
+    for (int i = 0; setup_.validate && i < count; ++i) mine[i] = term(i) * (setup_.rank + 1);
+    MPI_Allreduce(mine, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    for (int i = 0; setup_.validate && i < count; ++i) {
+      if (2 * sums[i] != term(i) * setup_.ranks * (setup_.ranks + 1)) ++damaged_;
+    }
+  }
+};
+
+}  // namespace
+
+std::vector<Benchmark> collective_benchmarks() {
+  const auto row = [](auto name, auto title, Axis axis, auto* kernel) {
+    return Benchmark{
+        name, title, axis, Ranks::several, some, few, {{"us", "Call (us)", step_time}}, kernel};
+  };
+  return {
+      row("barrier", "Barrier", Axis::none, prepare<Barrier>),
+      row("bcast", "Broadcast", Axis::bytes, prepare<Bcast>),
+      row("allgather", "Allgather", Axis::bytes, prepare<Allgather>),
+      row("alltoall", "All-to-All", Axis::bytes, prepare<Alltoall>),
+      row("allreduce", "Allreduce", Axis::bytes, prepare<Allreduce>),
+  };
+}
+
+}  // namespace bench

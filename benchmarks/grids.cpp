@@ -1,0 +1,106 @@
+// Work on a cube of doubles. A size is the number of points along its side.
+#include <mpi.h>
+
+#include "../examples/poisson.h"
+#include "benchmark.hpp"
+
+namespace bench {
+namespace {
+
+/// Two ranks swap the face whose points lie furthest apart: each is alone in its row. As in a
+/// solver, the face is written before it is sent, and the halo is read.
+class Face : public Kernel {
+ public:
+  explicit Face(const Setup& setup)
+      : peer_(1 - setup.rank),
+        points_(setup.size * setup.size),
+        row_(setup.size + 2),
+        cube_(static_cast<std::size_t>(points_) * row_) {}
+
+  void step() final {
+    ++steps_;
+    double* face = &cube_[1];
+    for (long i = 0; i < points_; ++i) face[i * row_] = static_cast<double>(steps_ + i);
+    swap(face, cube_.data());
+    for (long i = 0; i < points_; ++i) damaged_ += cube_[i * row_] != face[i * row_] ? 1 : 0;
+  }
+  [[nodiscard]] std::int64_t damaged() const final { return damaged_; }
+
+ protected:
+  virtual void swap(const double* face, double* halo) = 0;
+
+  void sendrecv(const double* out, double* in, int count, MPI_Datatype type) const {
+    MPI_Sendrecv(out, count, type, peer_, 0, in, count, type, peer_, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+  }
+
+  int peer_;
+  int points_;
+  int row_;
+
+ private:
+  std::vector<double> cube_;
+  std::int64_t steps_ = 0;
+  std::int64_t damaged_ = 0;
+};
+
+class TypedFace final : public Face {
+ public:
+  explicit TypedFace(const Setup& setup) : Face(setup) {
+    MPI_Type_vector(points_, 1, row_, MPI_DOUBLE, &type_);
+    MPI_Type_commit(&type_);
+  }
+  ~TypedFace() override { MPI_Type_free(&type_); }
+
+ private:
+  void swap(const double* face, double* halo) override { sendrecv(face, halo, 1, type_); }
+
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+};
+
+class HandPackedFace final : public Face {
+ public:
+  explicit HandPackedFace(const Setup& setup) : Face(setup), out_(points_), in_(points_) {}
+
+ private:
+  void swap(const double* face, double* halo) override {
+    for (long i = 0; i < points_; ++i) out_[i] = face[i * row_];
+    sendrecv(out_.data(), in_.data(), points_, MPI_DOUBLE);
+    for (long i = 0; i < points_; ++i) halo[i * row_] = in_[i];
+  }
+
+  std::vector<double> out_;
+  std::vector<double> in_;
+};
+
+/// A step is a whole solve. The grid is widened if it has fewer planes than there are ranks.
+class Solver final : public Kernel {
+ public:
+  explicit Solver(const Setup& setup) {
+    for (int side = setup.size; grid_open(&grid_, side) == 0;) ++side;
+  }
+  ~Solver() override { grid_close(&grid_); }
+
+  void step() override { solve(&grid_); }
+  [[nodiscard]] std::int64_t damaged() const override { return wrong_points(&grid_); }
+
+ private:
+  Grid grid_{};
+};
+
+}  // namespace
+
+std::vector<Benchmark> grid_benchmarks() {
+  constexpr Metric exchange{"us", "Exchange (us)", step_time};
+  // clang-format off
+  return {
+      {"face", "Strided Face", Axis::side, Ranks::two, few, few, {exchange}, prepare<TypedFace>},
+      {"face-by-hand", "Strided Face, Packed by Hand", Axis::side, Ranks::two, few, few,
+       {exchange}, prepare<HandPackedFace>},
+      {"solver", "Conjugate Gradients", Axis::side, Ranks::several, fewest, fewest,
+       {{"us", "Solve (us)", step_time}}, prepare<Solver>},
+  };
+  // clang-format on
+}
+
+}  // namespace bench

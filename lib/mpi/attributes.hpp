@@ -1,0 +1,39 @@
+// What users attach to communicators and types, under keys of their own.
+#pragma once
+
+#include <memory>
+#include <vector>
+
+namespace tagwire::mpi {
+
+class Call;
+
+/// `object` is the owner's handle, for the user's callbacks. False is as for Call's checks.
+class Attributes {
+ public:
+  enum class Owner : bool { communicator, type };
+  struct Key;
+
+  explicit Attributes(Owner owner) : owner_(owner) {}
+
+  bool set(Call& call, void* object, int keyval, void* value);
+  bool get(Call& call, int keyval, void* value, int* flag) const;
+  bool erase(Call& call, void* object, int keyval);
+  bool copy_to(Call& call, void* object, Attributes& copy) const;
+  /// The latest goes first.
+  bool clear(Call& call, void* object);
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Key> key;
+    void* value;
+  };
+
+  [[nodiscard]] std::vector<Entry> snapshot() const;
+  bool remove(Call& call, void* object, const Key& key);
+
+  Owner owner_;
+  std::vector<Entry> entries_;  ///< Under the Guard.
+};
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,220 @@
+// The collectives as MPI has them: check the arguments, and plan for whichever form was called.
+#include "lib/mpi/collectives/arguments.hpp"
+#include "lib/mpi/collectives/forms.hpp"
+#include "lib/mpi/topology.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// What all the calls have.
+struct Entry {
+  const char* function;
+  MPI_Comm comm;
+  Form form;
+};
+
+int run_barrier(const Entry& entry) {
+  Call call{entry.function};
+  return call.enter(entry.comm) ? entry.form.run(call, plan_barrier) : call.error();
+}
+
+int run_bcast(const Entry& entry, const BufferArgument& buffer, int root) {
+  Call call{entry.function};
+  Elements data;
+  if (!enter_rooted(call, entry.comm, root) || !buffer.check(call, data)) return call.error();
+  return entry.form.run(call, [&](Schedule& schedule) { plan_bcast(schedule, data, root); });
+}
+
+template <auto plan, class Argument>
+int run_rooted(const Entry& entry, const BufferArgument& one, const Argument& every, int root) {
+  Call call{entry.function};
+  OneAndAll it;
+  if (!enter_rooted(call, entry.comm, root) ||
+      !it.check(call, one, every, call.communicator().rank() == root)) {
+    return call.error();
+  }
+  return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, it.mine, it.all, root); });
+}
+
+template <auto plan, class Argument>
+int run_allgather(const Entry& entry, const BufferArgument& one, const Argument& every) {
+  Call call{entry.function};
+  OneAndAll it;
+  if (!call.enter(entry.comm) || !it.check(call, one, every, true)) return call.error();
+  return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, it.mine, it.all); });
+}
+
+template <auto plan, class Argument>
+int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv) {
+  Call call{entry.function};
+  Parts outgoing;
+  Parts incoming;
+  if (!call.enter(entry.comm) || !recv.check(call, call.communicator().size(), incoming) ||
+      (!send.in_place() && !send.check(call, call.communicator().size(), outgoing))) {
+    return call.error();
+  }
+  return entry.form.run(
+      call, [&](Schedule& it) { plan(it, send.in_place() ? incoming : outgoing, incoming); });
+}
+
+/// What an allgather sends to each neighbour.
+struct SameForAll : BufferArgument {
+  [[nodiscard]] bool check(Call& call, int /*ranks*/, Parts& parts) const {
+    Elements part;
+    if (!BufferArgument::check(call, part)) return false;
+    parts = Parts::same(part);
+    return true;
+  }
+};
+
+template <class Send, class Recv>
+int run_neighbors(const Entry& entry, const Send& send, const Recv& recv) {
+  Call call{entry.function};
+  const Topology* topology = enter_topology(call, entry.comm, any_topology);
+  Parts outgoing;
+  Parts incoming;
+  if (topology == nullptr ||
+      !send.check(call, static_cast<int>(topology->destinations.size()), outgoing) ||
+      !recv.check(call, static_cast<int>(topology->sources.size()), incoming)) {
+    return call.error();
+  }
+  return entry.form.run(call,
+                        [&](Schedule& it) { plan_neighbor_alltoall(it, outgoing, incoming); });
+}
+
+int run_reduce(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op, int root) {
+  Call call{entry.function};
+  Reduction it;
+  if (!enter_rooted(call, entry.comm, root) ||
+      !it.check(call, input, output, op, call.communicator().rank() == root)) {
+    return call.error();
+  }
+  return entry.form.run(call, [&](Schedule& schedule) {
+    plan_reduce(schedule, it.operation, it.mine, it.result, root);
+  });
+}
+
+template <auto plan>
+int run_reduce_to_all(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op) {
+  Call call{entry.function};
+  Reduction it;
+  if (!call.enter(entry.comm)) return call.error();
+  const bool gets_result =
+      plan != plan_exscan || call.communicator().rank() > 0 || input.in_place();
+  if (!it.check(call, input, output, op, gets_result)) return call.error();
+  return entry.form.run(
+      call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result); });
+}
+
+/// With a `step` of zero, all ranks have the one count.
+int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numbers counts,
+                       int step, MPI_Datatype type, MPI_Op op) {
+  Call call{entry.function};
+  if (!call.enter(entry.comm) || !call.check_pointer(counts.pointer(), "recvcounts"))
+    return call.error();
+  const bool in_place = input == MPI_IN_PLACE;
+  std::vector<Elements> parts(call.communicator().size());
+  std::ptrdiff_t before = 0;
+  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
+    const MPI_Count count = counts[rank * step];
+    if (!BufferArgument{in_place ? output : input, count, type}.check(call, parts[rank]))
+      return call.error();
+    parts[rank] = parts[rank].slice(std::exchange(before, before + count), count);
+  }
+  Elements result;
+  Operation operation;
+  if (!BufferArgument{output, counts[call.communicator().rank() * step], type}.check(call,
+                                                                                     result) ||
+      !check_operation(call, op, result.type(), operation)) {
+    return call.error();
+  }
+  return entry.form.run(call, [&](Schedule& it) {
+    plan_reduce_scatter(it, operation, Parts::listed(parts), result, in_place);
+  });
+}
+
+}  // namespace
+
+// clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names, types and lists.
+#define LIST(...) __VA_ARGS__
+
+/// `parameters` are those before the communicator, each with its comma, and `run` is called with an
+/// Entry and the further arguments.
+#define FORMS(Name, Iname, c, parameters, run, ...)                                    \
+  TAGWIRE_MPI(MPI_##Name##c)(LIST parameters MPI_Comm comm) {                                \
+    return run({__func__, comm, {}} __VA_OPT__(, ) __VA_ARGS__);                                 \
+  }                                                                                              \
+  TAGWIRE_MPI(MPI_##Iname##c)(LIST parameters MPI_Comm comm, MPI_Request* request) {       \
+    return run({__func__, comm, {Form::Kind::nonblocking, request}} __VA_OPT__(, ) __VA_ARGS__); \
+  }                                                                                              \
+  TAGWIRE_MPI(MPI_##Name##_init##c)(LIST parameters MPI_Comm comm, MPI_Info,                 \
+                                        MPI_Request* request) {                                  \
+    return run({__func__, comm, {Form::Kind::persistent, request}} __VA_OPT__(, ) __VA_ARGS__);  \
+  }
+
+// The parameters of a buffer that is one block, a "v" list or a "w" list, and their arguments.
+#define ONE(Void, it, Count) Void* it, Count it##_count, MPI_Datatype it##_type,
+#define V(Void, it, Count) \
+  Void* it, const Count* it##_counts, const Count* it##_places, MPI_Datatype it##_type,
+#define W(Void, it, Count, Place) \
+  Void* it, const Count* it##_counts, const Place* it##_places, const MPI_Datatype* it##_types,
+#define AS_ONE(it) BufferArgument{it, it##_count, it##_type}
+#define AS_V(it) ListedArgument{it, it##_counts, it##_places, &it##_type}
+#define AS_W(it) ListedArgument{it, it##_counts, it##_places, it##_types, true}
+#define REDUCTION(counts) const void* in, void* out, counts, MPI_Datatype type, MPI_Op op,
+
+#define COLLECTIVES(c, Count)                                                                    \
+  FORMS(Bcast, Ibcast, c, (ONE(void, data, Count) int root, ), run_bcast, AS_ONE(data), root)    \
+  FORMS(Gather, Igather, c, (ONE(const void, in, Count) ONE(void, out, Count) int root, ),       \
+        run_rooted<plan_gather>, AS_ONE(in), AS_ONE(out), root)                                  \
+  FORMS(Gatherv, Igatherv, c, (ONE(const void, in, Count) V(void, out, Count) int root, ),       \
+        run_rooted<plan_gatherv>, AS_ONE(in), AS_V(out), root)                                   \
+  FORMS(Scatter, Iscatter, c, (ONE(const void, in, Count) ONE(void, out, Count) int root, ),     \
+        run_rooted<plan_scatter>, AS_ONE(out), AS_ONE(in), root)                                 \
+  FORMS(Scatterv, Iscatterv, c, (V(const void, in, Count) ONE(void, out, Count) int root, ),     \
+        run_rooted<plan_scatterv>, AS_ONE(out), AS_V(in), root)                                  \
+  FORMS(Allgather, Iallgather, c, (ONE(const void, in, Count) ONE(void, out, Count)),            \
+        run_allgather<plan_allgather>, AS_ONE(in), AS_ONE(out))                                  \
+  FORMS(Allgatherv, Iallgatherv, c, (ONE(const void, in, Count) V(void, out, Count)),            \
+        run_allgather<plan_allgatherv>, AS_ONE(in), AS_V(out))                                   \
+  FORMS(Alltoall, Ialltoall, c, (ONE(const void, in, Count) ONE(void, out, Count)),              \
+        run_alltoall<plan_alltoall>, AS_ONE(in), AS_ONE(out))                                    \
+  FORMS(Alltoallv, Ialltoallv, c, (V(const void, in, Count) V(void, out, Count)),                \
+        run_alltoall<plan_alltoallv>, AS_V(in), AS_V(out))                                       \
+  FORMS(Alltoallw, Ialltoallw, c, (W(const void, in, Count, Count) W(void, out, Count, Count)),  \
+        run_alltoall<plan_alltoallv>, AS_W(in), AS_W(out))                                       \
+  FORMS(Reduce, Ireduce, c, (REDUCTION(Count count) int root, ),                                 \
+        run_reduce, {in, count, type}, out, op, root)                                            \
+  FORMS(Allreduce, Iallreduce, c, (REDUCTION(Count count)),                                      \
+        run_reduce_to_all<plan_allreduce>, {in, count, type}, out, op)                           \
+  FORMS(Scan, Iscan, c, (REDUCTION(Count count)),                                                \
+        run_reduce_to_all<plan_scan>, {in, count, type}, out, op)                                \
+  FORMS(Exscan, Iexscan, c, (REDUCTION(Count count)),                                            \
+        run_reduce_to_all<plan_exscan>, {in, count, type}, out, op)                              \
+  FORMS(Reduce_scatter, Ireduce_scatter, c, (REDUCTION(const Count* counts)),                    \
+        run_reduce_scatter, in, out, counts, 1, type, op)                                        \
+  FORMS(Reduce_scatter_block, Ireduce_scatter_block, c, (REDUCTION(Count count)),                \
+        run_reduce_scatter, in, out, &count, 0, type, op)                                        \
+  FORMS(Neighbor_allgather, Ineighbor_allgather, c,                                              \
+        (ONE(const void, in, Count) ONE(void, out, Count)),                                      \
+        run_neighbors, SameForAll{AS_ONE(in)}, AS_ONE(out))                                      \
+  FORMS(Neighbor_allgatherv, Ineighbor_allgatherv, c,                                            \
+        (ONE(const void, in, Count) V(void, out, Count)),                                        \
+        run_neighbors, SameForAll{AS_ONE(in)}, AS_V(out))                                        \
+  FORMS(Neighbor_alltoall, Ineighbor_alltoall, c,                                                \
+        (ONE(const void, in, Count) ONE(void, out, Count)),                                      \
+        run_neighbors, AS_ONE(in), AS_ONE(out))                                                  \
+  FORMS(Neighbor_alltoallv, Ineighbor_alltoallv, c,                                              \
+        (V(const void, in, Count) V(void, out, Count)), run_neighbors, AS_V(in), AS_V(out))      \
+  FORMS(Neighbor_alltoallw, Ineighbor_alltoallw, c,                                              \
+        (W(const void, in, Count, MPI_Aint) W(void, out, Count, MPI_Aint)),                      \
+        run_neighbors, AS_W(in), AS_W(out))
+// NOLINTEND(bugprone-macro-parentheses)
+
+FORMS(Barrier, Ibarrier, , (), run_barrier)
+COLLECTIVES(, int)
+COLLECTIVES(_c, MPI_Count)
+// clang-format on
+
+}  // namespace tagwire::mpi

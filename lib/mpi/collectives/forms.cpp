@@ -1,0 +1,59 @@
+#include "lib/mpi/collectives/forms.hpp"
+
+#include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/collectives.hpp"
+#include "lib/mpi/envelope.hpp"
+#include "lib/mpi/pending.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// One callback at a time waits for a transfer and runs the schedule on.
+class ScheduleTask final : public Task {
+ public:
+  explicit ScheduleTask(Schedule::Owner schedule) : schedule_(std::move(schedule)) {
+    schedule_->hold_types();
+  }
+
+  bool start(Call& /*call*/) override {
+    done_.store(false, std::memory_order_relaxed);
+    schedule_->rewind();
+    run();
+    return true;
+  }
+  [[nodiscard]] bool done() const override { return done_.load(std::memory_order_acquire); }
+  [[nodiscard]] Status status() const override {
+    return schedule_->outcome().ok() ? empty_status : schedule_->outcome();
+  }
+
+ private:
+  void run() {
+    if (schedule_->advance()) return done_.store(true, std::memory_order_release);
+    runtime.queue->on_completion(schedule_->take_transfer(), [this](const Status& status) {
+      schedule_->note(status);
+      run();
+    });
+  }
+
+  Schedule::Owner schedule_;
+  std::atomic<bool> done_ = false;
+};
+
+}  // namespace
+
+int Form::hand_over(Call& call, Schedule::Owner schedule) const {
+  auto task = std::make_unique<ScheduleTask>(std::move(schedule));
+  return (kind == Kind::persistent ? add_persistent_task : start_task)(call, std::move(task),
+                                                                       request);
+}
+
+Status barrier(Communicator& comm) { return run_blocking(comm, plan_barrier); }
+
+Status allgather(Communicator& comm, Bytes mine, MutableBytes all) {
+  return run_blocking(comm, [&](Schedule& schedule) {
+    plan_allgather(schedule, Elements::of_bytes(mine.data(), mine.size()),
+                   Parts::repeating(Elements::of_bytes(all.data(), mine.size())));
+  });
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,142 @@
+"""The examples, built outside the checkout in each way that users have."""
+
+import os
+import re
+import shlex
+import shutil
+
+import pytest
+
+CMAKE = """
+cmake_minimum_required(VERSION 3.16)
+project(user C CXX)
+find_package(tagwire 0.1 REQUIRED)
+find_package(MPI REQUIRED COMPONENTS C)
+add_executable(ring ring.cpp)
+add_executable(ring-c ring.c)
+add_executable(solver solver.c)
+add_executable(found-solver solver.c)
+target_link_libraries(ring tagwire::tagwire)
+target_link_libraries(ring-c tagwire::tagwire)
+target_link_libraries(solver tagwire::mpi)
+target_link_libraries(found-solver MPI::MPI_C)
+"""
+MESON = """
+project('user', 'c', 'cpp', default_options: 'cpp_std=c++20')
+executable('ring', 'ring.cpp', dependencies: dependency('tagwire'))
+executable('ring-c', 'ring.c', dependencies: dependency('tagwire'))
+executable('solver', 'solver.c', dependencies: dependency('tagwire-mpi'))
+"""
+WRAP = """
+[wrap-git]
+url = {url}
+revision = HEAD
+[provide]
+dependency_names = tagwire, tagwire-mpi
+"""
+
+
+@pytest.fixture(scope="module")
+def deb(run, source_dir, build_dir, sanitized, tmp_path_factory):
+    if sanitized:
+        pytest.skip("a sanitized build is not for installing")
+    script = source_dir / "packaging/make-deb"
+    return run(script, build_dir, tmp_path_factory.mktemp("deb"), timeout=180).stdout.strip()
+
+
+@pytest.fixture(scope="module", params=["deb", pytest.param("clone", marks=pytest.mark.large)])
+def prefix(request, run, source_dir, tmp_path_factory):
+    root = tmp_path_factory.mktemp("root")
+    if request.param == "deb":
+        run("dpkg-deb", "-x", request.getfixturevalue("deb"), root)
+        return root / "usr"
+    run("git", "clone", source_dir.as_uri(), root / "clone")
+    run("meson", "setup", f"--prefix={root}/opt", root / "out", root / "clone")
+    run("meson", "install", "-C", root / "out", timeout=1200)
+    shutil.rmtree(root / "out")
+    shutil.rmtree(root / "clone")
+    return root / "opt"
+
+
+@pytest.fixture
+def user(run, prefix, tmp_path):
+    """Runs a command among the installed examples, with the paths that the manual asks for."""
+    shutil.copytree(prefix / "share/doc/tagwire/examples", tmp_path, dirs_exist_ok=True)
+    (library,) = prefix.glob("**/libtagwire.so")
+    paths = {
+        "PATH": f"{library.parent}/tagwire/bin:{prefix}/bin:{os.environ['PATH']}",
+        "PKG_CONFIG_PATH": f"{library.parent}/pkgconfig",
+        "CMAKE_PREFIX_PATH": str(prefix),
+    }
+    return lambda line: run("sh", "-c", line, cwd=tmp_path, env=paths, timeout=180).stdout
+
+
+def check_examples(shell, runner, directory):
+    greetings = [f'rank {rank} got "hello from {(rank - 1) % 3}"' for rank in range(3)]
+    for ring in "ring", "ring-c":
+        assert sorted(shell(f"{runner} -n 3 {directory}/{ring}").splitlines()) == greetings
+    assert " 0 wrong points" in shell(f"{runner} -n 8 {directory}/solver 13")
+
+
+def test_pkg_config(user):
+    user("c++ -std=c++20 ring.cpp $(pkg-config --cflags --libs tagwire) -o ring")
+    user("cc ring.c $(pkg-config --cflags --libs tagwire) -o ring-c")
+    user("cc solver.c $(pkg-config --cflags --libs tagwire-mpi) -o solver")
+    check_examples(user, "tagwire-run", ".")
+
+
+def test_cmake_finds_the_package_and_takes_it_for_mpi(user, prefix, tmp_path):
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE)
+    user("cmake -B out && cmake --build out -j 2")
+    check_examples(user, "mpiexec", "out")
+    assert f"libmpi_abi.so.1 => {prefix}" in user("ldd out/found-solver")
+    assert user("mpiexec -n 2 out/found-solver 9").count(" 0 wrong points") == 1
+
+
+@pytest.mark.parametrize("compiler", ["mpicc", "tagwire-mpicc"])
+def test_make(user, compiler):
+    user(f"make CC={compiler} solver")
+    assert user("mpirun -np 3 ./solver 9").count(" 0 wrong points") == 1
+
+
+@pytest.mark.parametrize("tool", ["tagwire-run", "tagwire-info", "tagwire-bench"])
+def test_a_man_page_has_every_option(user, prefix, tool):
+    (path,) = prefix.glob(f"share/man/man1/{tool}.1*")
+    page = user(f"zcat -f {shlex.quote(str(path))}").replace("\\-", "-")
+    option = r"--[a-z][a-z-]+"
+    assert set(re.findall(option, user(f"{tool} --help"))) == set(re.findall(option, page))
+
+
+def test_the_installed_modules_are_found(user):
+    assert "cannot load" not in user("tagwire-info")
+    user("cc ring.c $(pkg-config --cflags --libs tagwire) -o ring")
+    assert "hello" in user("TAGWIRE_TRANSPORTS=udp TAGWIRE_DEVICES=lo tagwire-run -n 2 ./ring")
+
+
+def test_only_the_api_is_exported(run, prefix):
+    (library,) = prefix.glob("**/libtagwire.so.0")
+    names = run("nm", "-DCj", "--defined-only", library).stdout.splitlines()
+    api = r"tw_|tagwire::(Job::|Queue::|detail::|describe)|.* for tagwire::Error$"
+    assert names and [name for name in names if not re.match(api, name) or "::Impl::" in name] == []
+
+
+def test_every_file_of_the_package_has_our_name_in_its_path(run, deb):
+    """So it cannot collide with another MPI."""
+    listing = [line.split() for line in run("dpkg-deb", "-c", deb).stdout.splitlines()]
+    files = [words[5] for words in listing if not words[0].startswith("d")]
+    assert files and [path for path in files if "tagwire" not in path] == []
+    assert "libhwloc" in run("dpkg-deb", "-f", deb, "Depends").stdout
+
+
+@pytest.mark.large
+def test_as_a_meson_subproject(run, source_dir, tmp_path):
+    shutil.copytree(source_dir / "examples", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "meson.build").write_text(MESON)
+    (tmp_path / "subprojects").mkdir()
+    (tmp_path / "subprojects/tagwire.wrap").write_text(WRAP.format(url=source_dir.as_uri()))
+
+    def shell(line):
+        return run("sh", "-c", line, cwd=tmp_path, timeout=1200).stdout
+
+    shell("meson setup out --force-fallback-for=tagwire && ninja -C out -j 2")
+    check_examples(shell, "out/subprojects/tagwire/tools/tagwire-run", "out")

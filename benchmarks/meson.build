@@ -4,5 +4,5 @@ tagwire_bench = executable('tagwire-bench',
   'collectives.cpp', 'grids.cpp', 'kernels.cpp', 'main.cpp', 'options.cpp', 'report.cpp',
   dependencies: bench_deps,
   install: true,
-  install_rpath: tools_rpath,
+  install_rpath: tools_rpath / 'tagwire',
 )

@@ -103,7 +103,7 @@ APPLICATIONS = replace(
         *by_bytes("alltoall", MICROSECONDS, {8: 1.2, MIB: 1.2}),
         *by_number("face", {32: 1.3, 128: 1.3}),
         *by_number("face-by-hand", {32: None, 128: None}),
-        *by_number("solver", {12: 1.1}),
+        *by_number("solver", {8: 1.1, 12: 1.1}),
     ],
 )
 

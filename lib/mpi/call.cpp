@@ -36,6 +36,8 @@ void Call::fail_handle(int error_class, const char* kind, std::uintptr_t bits) {
 }
 
 const Datatype* Call::check_unusual(const void* buffer, MPI_Count count, MPI_Datatype handle) {
+  // Programs written on MPICH give no type for no data.
+  if (count == 0 && handle == MPI_DATATYPE_NULL) handle = MPI_BYTE;
   const Datatype* type = nullptr;
   if (!check_datatype(handle, type) || !check_count(count)) return nullptr;
   if (!type->committed) {

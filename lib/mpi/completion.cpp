@@ -22,7 +22,7 @@ enum class Phase {
 };
 
 Phase phase_of(MPI_Request handle) {
-  if (handle == finished_send()) return Phase::done;
+  if (was_born_finished(handle)) return Phase::done;
   const Pending* pending = pending_requests.find(handle);
   if (pending == nullptr || !pending->active) return Phase::idle;
   if (!pending->done()) return Phase::running;
@@ -44,7 +44,7 @@ bool reach(const Ready& ready) {
 }
 
 [[gnu::always_inline]] inline bool check_handle(Call& call, MPI_Request handle) {
-  return handle == finished_send() || handle == MPI_REQUEST_NULL ||
+  return was_born_finished(handle) || handle == MPI_REQUEST_NULL ||
          check_request(call, handle) != nullptr;
 }
 
@@ -60,6 +60,12 @@ bool reach(const Ready& ready) {
 int report_empty(MPI_Status* out) {
   describe_in(out, empty_status);
   if (out != MPI_STATUS_IGNORE) out->MPI_ERROR = MPI_SUCCESS;
+  return MPI_SUCCESS;
+}
+
+[[gnu::always_inline]] inline int report_trivial(MPI_Request handle, MPI_Status* out) {
+  if (handle != finished_receive()) return report_empty(out);
+  describe_in(out, proc_null_status);
   return MPI_SUCCESS;
 }
 
@@ -97,10 +103,8 @@ int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* 
 
 /// Waits for a request, reports it, and frees it or makes it inactive.
 [[gnu::always_inline]] inline int collect(Call& call, MPI_Request& handle, MPI_Status* out) {
-  if (handle == finished_send()) {
-    handle = MPI_REQUEST_NULL;
-    return report_empty(out);
-  }
+  if (was_born_finished(handle))
+    return report_trivial(std::exchange(handle, MPI_REQUEST_NULL), out);
   Pending* pending = pending_requests.find(handle);
   if (pending == nullptr) {
     handle = MPI_REQUEST_NULL;
@@ -117,7 +121,7 @@ int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* 
 /// Reports a request that is not running, and leaves it as it is.
 int collect(Call& call, const MPI_Request& handle, MPI_Status* out) {
   const Pending* pending = pending_requests.find(handle);
-  if (pending == nullptr || !pending->active) return report_empty(out);
+  if (pending == nullptr || !pending->active) return report_trivial(handle, out);
   return report_request(call, *pending, pending->status(), out);
 }
 

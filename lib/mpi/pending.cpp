@@ -27,7 +27,7 @@ void keep_until_done(std::unique_ptr<Task> task) {
 
 bool start(Call& call, MPI_Request handle) {
   constexpr auto not_persistent = "the request is not persistent";
-  if (handle == finished_send()) return call.reject(MPI_ERR_REQUEST, not_persistent);
+  if (was_born_finished(handle)) return call.reject(MPI_ERR_REQUEST, not_persistent);
   Pending* pending = check_request(call, handle);
   if (pending == nullptr) return false;
   call.set_communicator(pending->communicator);
@@ -72,7 +72,7 @@ TAGWIRE_MPI(MPI_Startall)(int count, MPI_Request requests[]) {
 TAGWIRE_MPI(MPI_Cancel)(MPI_Request* request) {
   Call call{__func__};
   if (!call.enter() || !call.check_pointer(request, "request")) return call.error();
-  if (*request == finished_send()) return MPI_SUCCESS;
+  if (was_born_finished(*request)) return MPI_SUCCESS;
   Pending* pending = check_request(call, *request);
   if (pending == nullptr) return call.error();
   pending->cancelling.store(true, std::memory_order_relaxed);
@@ -87,7 +87,7 @@ TAGWIRE_MPI(MPI_Cancel)(MPI_Request* request) {
 TAGWIRE_MPI(MPI_Request_free)(MPI_Request* request) {
   Call call{__func__};
   if (!call.enter() || !call.check_pointer(request, "request")) return call.error();
-  if (*request == finished_send()) {
+  if (was_born_finished(*request)) {
     *request = MPI_REQUEST_NULL;
     return MPI_SUCCESS;
   }

@@ -44,8 +44,11 @@ struct Pending {
 
 inline constinit HandleTable<MPI_Request, Pending> pending_requests;
 
-/// The handle of every send that finished as it was posted. No object stands behind it.
+/// The handles of every send that finished as it was posted, and of every receive from
+/// MPI_PROC_NULL. No object stands behind them.
 inline MPI_Request finished_send() { return handle_from<MPI_Request>(4096); }
+inline MPI_Request finished_receive() { return handle_from<MPI_Request>(4097); }
+inline bool was_born_finished(MPI_Request handle) { return bits_of(handle) / 2 == 2048; }
 
 [[gnu::always_inline]] inline MPI_Request add_request(Communicator& communicator, Request request) {
   const Guard guard;

@@ -44,8 +44,14 @@ struct Plain {
   RecvBuffer room;
 };
 
+/// Lets the plain path keep the arguments in registers. A copy of the whole would read wide what
+/// was just stored narrow, which stalls.
+[[gnu::always_inline]] inline Arguments spilled(const Arguments& given) {
+  return {given.buffer, given.count, given.datatype, given.peer, given.tag};
+}
+
 template <Mode mode>
-[[gnu::noinline]] int any_blocking(const char* function, Arguments given, MPI_Comm comm,
+[[gnu::noinline]] int any_blocking(const char* function, const Arguments& given, MPI_Comm comm,
                                    MPI_Status* status) {
   Call call{function};
   Transfer transfer;
@@ -78,16 +84,16 @@ template <Mode mode>
       return MPI_SUCCESS;
     }
   }
-  return any_blocking<mode>(function, given, comm, status);
+  return any_blocking<mode>(function, spilled(given), comm, status);
 }
 
-[[gnu::noinline]] int start_as_task(Call& call, Mode mode, Transfer transfer,
+[[gnu::noinline]] int start_as_task(Call& call, Mode mode, const Transfer& transfer,
                                     MPI_Request* request) {
-  return start_task(call, std::make_unique<TransferTask>(mode, std::move(transfer)), request);
+  return start_task(call, std::make_unique<TransferTask>(mode, transfer), request);
 }
 
 template <Mode mode>
-[[gnu::noinline]] int any_nonblocking(const char* function, Arguments given, MPI_Comm comm,
+[[gnu::noinline]] int any_nonblocking(const char* function, const Arguments& given, MPI_Comm comm,
                                       MPI_Request* request) {
   Call call{function};
   Transfer transfer;
@@ -95,8 +101,11 @@ template <Mode mode>
       !call.check_pointer(request, "request")) {
     return call.error();
   }
-  if (mode == Mode::buffered || transfer.envelope.proc_null() || !transfer.data.contiguous())
-      [[unlikely]] {
+  if (transfer.envelope.proc_null()) {
+    *request = mode == Mode::receive ? finished_receive() : finished_send();
+    return MPI_SUCCESS;
+  }
+  if (mode == Mode::buffered || !transfer.data.contiguous()) {
     return start_as_task(call, mode, transfer, request);
   }
   Request posted = transfer.post(mode);
@@ -121,7 +130,7 @@ template <Mode mode>
       return MPI_SUCCESS;
     }
   }
-  return any_nonblocking<mode>(function, given, comm, request);
+  return any_nonblocking<mode>(function, spilled(given), comm, request);
 }
 
 template <Mode mode>

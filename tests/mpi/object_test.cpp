@@ -79,6 +79,24 @@ TEST_F(Mpi, HandlesSurviveBeingIntegers) {
   MPI_Comm_free(&comm);
 }
 
+TEST_F(Mpi, NoDataNeedsNoType) {
+  EXPECT_EQ(MPI_Recv(nullptr, 0, MPI_DATATYPE_NULL, MPI_PROC_NULL, 0, world, &status), MPI_SUCCESS);
+}
+
+TEST_F(Mpi, AddressesHaveLogicalOperations) {
+  MPI_Aint value = rank * 7;
+  MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_AINT, MPI_LOR, world);
+  EXPECT_EQ(value, 1);
+}
+
+TEST_F(Mpi, SynonymsHaveTheFirstName) {
+  char name[MPI_MAX_OBJECT_NAME];
+  MPI_Type_get_name(MPI_LONG_LONG, name, &number);
+  EXPECT_STREQ(name, "MPI_LONG_LONG_INT");
+  MPI_Type_get_name(MPI_C_FLOAT_COMPLEX, name, &number);
+  EXPECT_STREQ(name, "MPI_C_COMPLEX");
+}
+
 TEST_F(Mpi, BadArgumentsOfObjectsAreNamed) {
   MPI_Datatype type = MPI_DATATYPE_NULL;
   expect_error(MPI_Type_vector(-1, 1, 1, MPI_INT, &type), MPI_ERR_COUNT, "MPI_Type_vector: ");

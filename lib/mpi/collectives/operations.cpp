@@ -184,7 +184,9 @@ constexpr unsigned integers =
 constexpr unsigned ordered = integers | bit(Family::floating);
 constexpr unsigned numbers = ordered | bit(Family::complex);
 constexpr unsigned bit_fields = integers | bit(Family::byte);
-constexpr unsigned truths = bit(Family::c_integer) | bit(Family::logical);
+/// The standard leaves out MPI_AINT and its like, which other libraries take.
+constexpr unsigned truths =
+    bit(Family::c_integer) | bit(Family::multi_language) | bit(Family::logical);
 
 struct Predefined {
   MPI_Op handle;

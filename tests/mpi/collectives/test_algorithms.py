@@ -13,3 +13,12 @@ def test_at_every_size_up_to_18(gtest_case):
 @pytest.mark.gtest(BINARY, filter="Schedules.*")
 def test_schedules(gtest_case):
     gtest_case.run(ranks=3)
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("place", ["RANK % 3", "RANK / 3"], ids=["dealt out", "in runs"])
+def test_within_nodes_and_between_them(network, run_job, build_dir, place):
+    wrapper = [word.replace("RANK % 3", place) for word in network(3).wrapper]
+    run_job(8, *wrapper, build_dir / BINARY, "--gtest_filter=Algorithms.*", timeout=180)
+    suite = [build_dir / "tests/mpi/comparison/comparison", "--quick"]
+    assert run_job(8, *wrapper, *suite, timeout=180).stdout == run_job(8, *suite).stdout

@@ -17,6 +17,7 @@ class BareProvider:
 
     def __init__(self, entrant: Entrant) -> None:
         self.name = entrant.contender.name
+        self.version = "libfabric alone"
         self.program = entrant.library.bench
 
     def measure(self, case: Case) -> float:

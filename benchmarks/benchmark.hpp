@@ -18,6 +18,7 @@ struct Setup {
   int size;  ///< The row: bytes in a message, entries in a queue, or the side of a cube.
   int window;
   bool validate;
+  bool alloc_mem = false;  ///< Buffers come from MPI_Alloc_mem.
 };
 
 /// The communication that is timed. All ranks step together.

@@ -14,6 +14,7 @@ from pathlib import Path
 from bare_provider import BareProvider
 from jobs import CuedJob, Entrant
 from libraries import FINDERS, Places, Unavailable
+from record import PLOTTED, summarize, write_report
 from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, ON_ONE_HOST, SUITES, Case, Contender, Suite
 
 # A job keeps its luck with addresses and ports, so no one job gives most of the samples.
@@ -41,9 +42,18 @@ def show_progress(text: str) -> None:
 
 
 def collect(
-    ranks: int, cases: list[Case], entrants: list[Entrant], rounds: int, seconds: float
+    ranks: int,
+    cases: list[Case],
+    entrants: list[Entrant],
+    rounds: int,
+    seconds: float,
+    versions: dict[str, str],
+    limit: Path | None,
 ) -> Samples:
-    """Contenders take turns at each case, so that a slow spell of the machine hits them all."""
+    """Contenders take turns at each case, so that a slow spell of the machine hits them all.
+
+    Fills in `versions`. `limit` is the program that measures the machine's own limit.
+    """
     cued = [case for case in cases if case.unit != JOB_MILLISECONDS]
     samples: Samples = defaultdict(list)
     for start in range(0, rounds, ROUNDS_PER_JOB):
@@ -63,6 +73,12 @@ def collect(
                 for case in cued:
                     for job in jobs[first:] + jobs[:first]:
                         samples[case, job.name].append(job.measure(case))
+                        versions[job.name] = job.version
+                    if limit and case.benchmark in PLOTTED:
+                        command = [str(limit), case.benchmark, str(case.size), str(seconds)]
+                        figure = float(subprocess.check_output(command))
+                        samples[case, "limit"].append(figure * case.unit.scale)
+                        versions["limit"] = "two threads, one memcpy and a flag"
     show_progress("")
     return samples
 
@@ -126,6 +142,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=int, default=35, help="runs of each case (default: %(default)s)")
     add("--seconds", type=float, default=0.01, help="least time of a run (default: %(default)s)")
     add("--peers", metavar="LIST", help="a comma list of peers, or none (default: all)")
+    add("--report", type=Path, metavar="STEM", help="of .json and .svg (default: in DIR/reports)")
     add("--build-dir", type=Path, default=os.environ.get("TW_BUILD_DIR", "build"), metavar="DIR")
     add(
         "--openmpi5",
@@ -189,11 +206,22 @@ def main() -> None:
     entrants = enter([suite.ours, *peers], places, options.hosts or "", suite.network)
     if suite.network and "TW_BENCH_NAMESPACE" not in os.environ:
         restart_in_namespace(suite.network)
-    gather = collect_between_hosts if options.hosts else collect
-    samples = gather(suite.ranks, cases, entrants, options.rounds, options.seconds)
+    names = [entrant.contender.name for entrant in entrants]
+    versions = dict.fromkeys(names, "")
+    plan = (suite.ranks, cases, entrants, options.rounds, options.seconds)
+    if options.hosts:
+        samples = collect_between_hosts(*plan)
+    else:
+        has_limit = suite.name == "shm" and len(os.sched_getaffinity(0)) > 1
+        limit = places.build / "benchmarks" / "limit-of-machine" if has_limit else None
+        samples = collect(*plan, versions, limit)
     print(f"# {suite.name}, {suite.ranks} ranks: medians of {options.rounds} rounds;", end=" ")
     print("the ratio is the best peer's time over ours")
-    print_table(cases, [entrant.contender.name for entrant in entrants], samples)
+    print_table(cases, names, samples)
+    stem = options.report or places.build / "reports" / suite.name
+    points = [summarize(name, case, run) for (case, name), run in samples.items()]
+    write_report(stem, points, versions, options.rounds)
+    print(f"the report is in {stem}.*", file=sys.stderr)
 
 
 if __name__ == "__main__":

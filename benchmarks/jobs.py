@@ -27,6 +27,7 @@ class Entrant:
     network: str = ""  # Sets up a network namespace for each job.
 
     def start(self, ranks: int, arguments: list[str]) -> "subprocess.Popen[str]":
+        ranks = self.contender.ranks or ranks
         command = [*self.library.launcher, *self.contender.launch_options, "-n", str(ranks)]
         if self.hosts:
             # A rank on another host inherits nothing.
@@ -37,7 +38,7 @@ class Entrant:
             # In one namespace, a second tagwire job would find all cores claimed by the first.
             isolate = ["unshare", "--net", "sh", "-c", f'{self.network} && exec "$@"', "sh"]
             command = isolate + command
-        command += [str(self.library.bench), "--json", *arguments]
+        command += [str(self.library.bench), "--json", *self.contender.arguments, *arguments]
         return subprocess.Popen(
             ["timeout", "--foreground", str(JOB_TIMEOUT_SECONDS), *command],
             env=os.environ | self.contender.environment,
@@ -96,16 +97,19 @@ class CuedJob(contextlib.ExitStack):
         self.name = entrant.contender.name
         self.cases = cases
         fifos = Path(self.enter_context(tempfile.TemporaryDirectory()))
-        for rank in range(ranks):
+        for rank in range(entrant.contender.ranks or ranks):
             os.mkfifo(fifos / str(rank))
         self.job = self.enter_context(
             entrant.start(ranks, [f"--cues={fifos}", f"--seconds={seconds}", *tables(cases)])
         )
         # Opening for reading too does not wait for the rank. Closing ends the job.
         self.cues = [self.enter_context(open(fifo, "r+b", 0)) for fifo in fifos.iterdir()]
+        self.version = ""
         self.measure(cases[0])  # Lets the start-up finish before any other job is timed.
 
     def measure(self, case: Case) -> float:
         for cue in self.cues:
             cue.write(b"%d\n" % self.cases.index(case))
-        return figure(next_document(self.job, self.job.stdout or [])["results"][0], case)
+        document = next_document(self.job, self.job.stdout or [])
+        self.version = document["library"]
+        return figure(document["results"][0], case)

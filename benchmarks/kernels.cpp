@@ -34,8 +34,8 @@ class Exchange : public Kernel {
         length_(length),
         slots_(slots),
         touch_data_(touch_data),
-        outgoing_(length, slots, distinct),
-        incoming_(length, slots, distinct),
+        outgoing_(length, slots, distinct, setup.alloc_mem),
+        incoming_(length, slots, distinct, setup.alloc_mem),
         requests_(2 * static_cast<std::size_t>(slots)) {}
 
   virtual void communicate() = 0;
@@ -99,17 +99,41 @@ class Exchange : public Kernel {
   std::int64_t damaged_ = 0;
 };
 
+/// Any ranks beyond the first two only wait.
 class PingPong final : public Exchange {
  public:
-  explicit PingPong(const Setup& setup) : Exchange(setup, setup.size, 1, setup.validate, true) {}
+  explicit PingPong(const Setup& setup)
+      : Exchange(setup, setup.size, 1, setup.validate, true), rank_(setup.rank) {}
 
  private:
   void communicate() override {
-    if (leads()) send(partner(), 0);
-    receive(partner(), 0);
-    if (!leads()) send(partner(), 0);
-    consume_all();
+    if (rank_ > 1) return;
+    if (rank_ == 0) send(1, 0);
+    receive(1 - rank_, 0);
+    if (rank_ == 1) send(0, 0);
+    consume(0, 1 - rank_, 0);
   }
+
+  int rank_;
+};
+
+class Ring final : public Exchange {
+ public:
+  explicit Ring(const Setup& setup)
+      : Exchange(setup, setup.size, 1, setup.validate, true),
+        next_((setup.rank + 1) % setup.ranks),
+        previous_((setup.rank + setup.ranks - 1) % setup.ranks) {}
+
+ private:
+  void communicate() override {
+    start_receive(previous_, 0);
+    start_send(next_, 0);
+    wait_all();
+    consume(0, previous_, 0);
+  }
+
+  int next_;
+  int previous_;
 };
 
 /// Keeps a window of messages in flight.
@@ -231,6 +255,12 @@ class Halo final : public Exchange {
   std::vector<Face> faces_;
 };
 
+std::unique_ptr<Kernel> prepare_allocated_stream(const Setup& setup) {
+  Setup allocated = setup;
+  allocated.alloc_mem = true;
+  return prepare<Stream>(allocated);
+}
+
 double one_way_time(const Setup& /*setup*/, double seconds) { return seconds * 1e6 / 2; }
 double entry_time(const Setup& setup, double seconds) { return seconds * 1e6 / setup.size; }
 
@@ -257,6 +287,10 @@ std::vector<Benchmark> message_benchmarks() {
        {{"us", "Latency (us)", one_way_time}}, prepare<PingPong>},
       {"bandwidth", "Bandwidth", Axis::bytes, Ranks::two, few, fewest,
        {one_way}, prepare<Stream>},
+      {"bystanders", "Latency While Other Ranks Wait", Axis::bytes, Ranks::several, many, some,
+       {{"us", "Latency (us)", one_way_time}}, prepare<PingPong>},
+      {"alloc-bw", "Bandwidth in MPI_Alloc_mem's Memory", Axis::bytes, Ranks::two, few, fewest,
+       {one_way}, prepare_allocated_stream},
       {"bibandwidth", "Bi-Directional Bandwidth", Axis::bytes, Ranks::two, few, fewest,
        {{"mb_per_s", "Bandwidth (MB/s)", two_way_bandwidth}}, prepare<TwoWayStream>},
       {"rate", "Multiple Bandwidth / Message Rate", Axis::bytes, Ranks::even, few, fewest,
@@ -265,6 +299,8 @@ std::vector<Benchmark> message_benchmarks() {
        {per_entry}, prepare<PostedQueue>},
       {"unexpected", "Unexpected Messages, Any Source, in Reverse", Axis::depth, Ranks::two, few,
        fewest, {per_entry}, prepare<UnexpectedQueue>},
+      {"ring", "Ring Exchange", Axis::bytes, Ranks::several, some, few,
+       {{"us", "Exchange (us)", step_time}}, prepare<Ring>},
       {"halo", "Halo Exchange", Axis::bytes, Ranks::several, some, few,
        {{"us", "Exchange (us)", step_time}}, prepare<Halo>},
   };

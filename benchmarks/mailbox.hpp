@@ -1,6 +1,8 @@
 // The buffers of a benchmark, and the validation of what passes through them.
 #pragma once
 
+#include <mpi.h>
+
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -14,18 +16,21 @@ namespace bench {
 class Mailbox {
  public:
   /// Without `distinct`, all slots are the same bytes, as in the OSU benchmarks.
-  Mailbox(std::size_t length, std::size_t slots, bool distinct)
+  Mailbox(std::size_t length, std::size_t slots, bool distinct, bool from_mpi = false)
       : length_(length), stride_(distinct ? length : 0) {
     constexpr std::size_t page = 4096;
     const std::size_t total = ((distinct ? slots : 1) * length / page + 1) * page;
-    memory_.reset(static_cast<unsigned char*>(std::aligned_alloc(page, total)));
-    if (!memory_) throw std::bad_alloc();
-    std::memset(memory_.get(), 'a', total);
+    std::size_t room = total + page;
+    void* start = from_mpi ? nullptr : std::malloc(room);
+    if (from_mpi)
+      MPI_Alloc_mem(static_cast<MPI_Aint>(room), MPI_INFO_NULL, static_cast<void*>(&start));
+    if (start == nullptr) throw std::bad_alloc();
+    memory_ = {start, Free{from_mpi}};
+    first_ = static_cast<unsigned char*>(std::align(page, total, start, room));
+    std::memset(first_, 'a', total);
   }
 
-  [[nodiscard]] unsigned char* slot(std::size_t index) const {
-    return memory_.get() + index * stride_;
-  }
+  [[nodiscard]] unsigned char* slot(std::size_t index) const { return first_ + index * stride_; }
 
   /// Fills a slot with bytes that depend on `seed` and on their position.
   void write(std::size_t index, std::uint64_t seed) const {
@@ -47,7 +52,10 @@ class Mailbox {
 
  private:
   struct Free {
-    void operator()(void* memory) const { std::free(memory); }
+    void operator()(void* memory) const {
+      from_mpi ? void(MPI_Free_mem(memory)) : std::free(memory);
+    }
+    bool from_mpi;
   };
 
   template <class Visit>
@@ -62,7 +70,8 @@ class Mailbox {
 
   std::size_t length_;
   std::size_t stride_;
-  std::unique_ptr<unsigned char, Free> memory_;
+  std::unique_ptr<void, Free> memory_{nullptr, Free{false}};
+  unsigned char* first_ = nullptr;
 };
 
 }  // namespace bench

@@ -93,7 +93,10 @@ int run(const Options& options, int rank, int ranks) {
 }  // namespace bench
 
 int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
+  // MPI starts before the options are parsed, since only rank 0 may speak of mistakes.
+  const bool threads = std::count(argv, argv + argc, std::string_view{"--thread-multiple"}) > 0;
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, threads ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   int rank = 0;
   int ranks = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);

@@ -6,3 +6,5 @@ tagwire_bench = executable('tagwire-bench',
   install: true,
   install_rpath: tools_rpath / 'tagwire',
 )
+
+executable('limit-of-machine', 'limit/limit.c', dependencies: threads)

@@ -144,6 +144,8 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
       ->check(CLI::Range(0.001, 3600.0))
       ->excludes(iterations);
   app.add_flag("-c,--validate", options.validate, "Check every byte; the times include the checks");
+  app.add_flag("--thread-multiple")
+      ->description("Ask for MPI_THREAD_MULTIPLE, though one thread runs");
   app.add_flag("--json", options.json, "Print one JSON document instead of tables");
   app.add_option("--cues", options.cues,
                  "Run a table each time its number, from 0, comes through the FIFO DIR/RANK")

@@ -35,6 +35,8 @@ class Contender:
     library: str  # A key of libraries.FINDERS.
     launch_options: tuple[str, ...] = ()
     environment: dict[str, str] = field(default_factory=dict)
+    arguments: tuple[str, ...] = ()  # For tagwire-bench.
+    ranks: int | None = None  # Instead of the suite's.
 
 
 @dataclass(frozen=True)
@@ -77,20 +79,36 @@ ONE_NODE = Suite(
     ],
     cases=[
         *by_bytes(
-            "latency", MICROSECONDS, {8: 1.3, 256: 1.3, 4 * KIB: 1.1, 64 * KIB: 1.3, MIB: 1.5}
+            "latency", MICROSECONDS, {8: 1.6, 256: 1.5, 4 * KIB: 1.3, 64 * KIB: 1.5, MIB: 1.7}
         ),
-        *by_bytes("rate", MILLIONS_PER_SECOND, {8: 2.5}),
+        *by_bytes("rate", MILLIONS_PER_SECOND, {8: 4}),
         *by_bytes(
             "bandwidth",
             GB_PER_SECOND,
-            {256: 1.5, 4 * KIB: 1.1, 64 * KIB: 1.2, MIB: 1.6, 4 * MIB: 1.6},
+            {256: 2, 4 * KIB: 1.3, 64 * KIB: 1.3, MIB: 1.8, 4 * MIB: 1.8},
         ),
-        *by_bytes("halo", MICROSECONDS, {16 * KIB: 1.0, MIB: 1.0}),
-        *by_number("posted", {16: 1.5, 10000: 1.5}),
-        *by_number("unexpected", {10000: 20}),
-        Case("empty job", "empty", 0, JOB_MILLISECONDS, 5),
+        *by_bytes("alloc-bw", GB_PER_SECOND, {MIB: 2.5}),
+        *by_bytes("halo", MICROSECONDS, {16 * KIB: 1.1, MIB: 1.1}),
+        *by_number("posted", {16: 2, 10000: 2}),
+        *by_number("unexpected", {10000: 40}),
+        Case("empty job", "empty", 0, JOB_MILLISECONDS, 10),
     ],
 )
+
+
+def crowded(ranks: int, cases: list[Case]) -> Suite:
+    """More ranks than a small machine has cores."""
+    peers = [
+        replace(peer, launch_options=(*peer.launch_options, "--oversubscribe"))
+        for peer in ONE_NODE.peers
+    ]
+    return Suite(f"ranks-{ranks}", ranks, ONE_NODE.ours, peers, cases)
+
+
+CROWDED_CASES = [
+    *by_bytes("allreduce", MICROSECONDS, {8: 1.5}),
+    *by_bytes("ring", MICROSECONDS, {KIB: 1.1, 64 * KIB: 1.1}),
+]
 
 APPLICATIONS = replace(
     ONE_NODE,
@@ -105,6 +123,27 @@ APPLICATIONS = replace(
         *by_number("face-by-hand", {32: None, 128: None}),
         *by_number("solver", {8: 1.1, 12: 1.1}),
     ],
+)
+
+THREAD_SAFE = Suite(
+    name="thread-safe",
+    ranks=2,
+    ours=Contender("multiple", "tagwire", arguments=("--thread-multiple",)),
+    peers=[Contender("single", "tagwire")],
+    cases=[
+        *by_bytes("latency", MICROSECONDS, {8: 1 / 1.15}),
+        *by_bytes("rate", MILLIONS_PER_SECOND, {8: 1 / 1.15}),
+    ],
+    network="true",
+)
+
+BYSTANDERS = Suite(
+    name="bystanders",
+    ranks=2,
+    ours=Contender("130 ranks", "tagwire", ranks=130),
+    peers=[Contender("2 ranks", "tagwire")],
+    cases=by_bytes("bystanders", MICROSECONDS, {8: 1 / 1.1}),
+    network="true",
 )
 
 ETHERNET = "ip link set lo mtu 1500 up"
@@ -184,6 +223,11 @@ SUITES = {
     for suite in [
         ONE_NODE,
         APPLICATIONS,
+        THREAD_SAFE,
+        BYSTANDERS,
+        crowded(8, CROWDED_CASES),
+        crowded(16, [Case("empty job", "empty", 0, JOB_MILLISECONDS, 5)]),
+        crowded(32, CROWDED_CASES),
         UDP,
         OFI,
         BARE_OFI,

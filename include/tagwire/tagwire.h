@@ -121,6 +121,11 @@ TW_API tw_error tw_packer_create(tw_pack_fn pack, tw_unpack_fn unpack, void* use
                                  tw_packer** packer);
 TW_API void tw_packer_destroy(tw_packer* packer);
 
+/* Memory that peers on the node can map, which makes large messages faster. Null if there is none.
+ * A forked child shares a block of 64 KiB or more with its parent, rather than copying it. */
+TW_API void* tw_alloc(size_t bytes);
+TW_API void tw_free(void* memory);
+
 /* Jobs */
 
 /* Returns once every rank has joined. With no launcher, the process is a job of one. */

@@ -2,4 +2,5 @@
 #pragma once
 
 #include "tagwire/job.hpp"
+#include "tagwire/memory.hpp"
 #include "tagwire/queue.hpp"

@@ -29,6 +29,7 @@
   X(reports)                    \
   X(shm_rings)                  \
   X(shm_chunks_pushed)          \
+  X(shm_mapped_copies)          \
   X(registrations)              \
   X(registration_hits)          \
   X(registration_invalidations) \

@@ -13,6 +13,7 @@
 #include "lib/base/system.hpp"
 #include "lib/mpi/text.hpp"
 #include "tagwire/job.hpp"
+#include "tagwire/memory.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -213,15 +214,13 @@ TAGWIRE_MPI(MPI_Alloc_mem)(MPI_Aint size, MPI_Info info, void* baseptr) {
   const std::string* wanted = hints.find("mpi_minimum_memory_alignment");
   const std::size_t alignment =
       wanted != nullptr ? whole_number<std::uint32_t>(*wanted).value_or(0) : 0;
-  if (posix_memalign(static_cast<void**>(baseptr),
-                     std::bit_ceil(std::max<std::size_t>(alignment, 64)), size) == 0) {
-    return MPI_SUCCESS;
-  }
+  void* memory = allocate(size, std::bit_ceil(alignment));
+  if (memory != nullptr) return call.give(static_cast<void**>(baseptr), memory, "baseptr");
   return call.fail(MPI_ERR_NO_MEM, "there is no memory for {} bytes", size);
 }
 
 TAGWIRE_MPI(MPI_Free_mem)(void* base) {
-  std::free(base);
+  deallocate(base);
   return MPI_SUCCESS;
 }
 

@@ -16,6 +16,8 @@ constexpr Duration spin_alone = 100us;
 /// Waking costs tens of microseconds, which is about 1% of a wait of this length.
 constexpr Duration stay_awake = 3ms;
 constexpr Duration stay_awake_crowded = 500us;
+/// A yield that is over this soon has not let anyone else run.
+constexpr Duration lone_yield = 1us;
 /// For a queue that is too busy to sleep.
 constexpr Duration consultation_interval = 50ms;
 
@@ -25,9 +27,8 @@ Waiter::Waiter(Engine& engine, bool thread_safe, bool crowded)
     : engine_(engine),
       thread_safe_(thread_safe),
       crowded_(crowded),
-      polls_per_look_(crowded       ? 1
-                      : thread_safe ? 16
-                                    : 256) {
+      polls_when_alone_(thread_safe ? 16 : 256),
+      polls_per_look_(crowded ? 1 : polls_when_alone_) {
   if (thread_safe) kick_.reset(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
 }
 
@@ -101,6 +102,7 @@ Waiter::Advice Waiter::look_up(Patience& patience) {
   if (idle >= (crowded_ ? stay_awake_crowded : stay_awake)) return Advice::sleep;
   if (crowded_ || idle >= spin_alone) {
     yield();
+    if (crowded_) polls_per_look_ = precise_now() - now < lone_yield ? polls_when_alone_ : 1;
   } else {
     unlocked([] {});
   }

@@ -44,7 +44,7 @@ class Overseer {
 
 class Waiter {
  public:
-  /// A `crowded` waiter shares its core, and so never spins without yielding.
+  /// A `crowded` waiter may share its core, and so spins only while its yields find nobody else.
   Waiter(Engine& engine, bool thread_safe, bool crowded);
 
   [[nodiscard]] bool thread_safe() const { return thread_safe_; }
@@ -131,7 +131,8 @@ class Waiter {
   Engine& engine_;
   const bool thread_safe_;
   const bool crowded_;
-  const int polls_per_look_;
+  const int polls_when_alone_;
+  int polls_per_look_;
   Instant last_service_{};
   Overseer* overseer_ = nullptr;
   Instant next_consultation_{};

@@ -2,10 +2,12 @@
 
 import json
 import sys
+from xml.etree import ElementTree
 
 import pytest
 
-BY_BYTES = ["latency", "bandwidth", "bibandwidth", "rate", "halo"]
+BY_BYTES = ["bystanders", "alloc-bw", "ring"]
+BY_BYTES += ["latency", "bandwidth", "bibandwidth", "rate", "halo"]
 COLLECTIVES = ["bcast", "allgather", "alltoall", "allreduce"]
 BY_SIDE = ["face", "face-by-hand", "solver"]
 BY_DEPTH = ["posted", "unexpected"]
@@ -38,7 +40,9 @@ def test_every_benchmark_validates(run_job, bench):
     assert all(row["valid"] and row["iterations"] == 3 for row in rows)
 
 
-@pytest.mark.parametrize("name, ranks", [("halo", 3), ("halo", 5), ("rate", 4)])
+@pytest.mark.parametrize(
+    "name, ranks", [("bystanders", 3), ("ring", 3), ("halo", 3), ("halo", 5), ("rate", 4)]
+)
 def test_more_than_two_ranks(run_job, bench, name, ranks):
     (row,) = results(run_job(ranks, bench, name, "-c", "--json", "-m", "5000", *BRIEF))
     assert row["valid"]
@@ -164,3 +168,16 @@ def test_ratio_is_against_the_best_peer(source_dir, monkeypatch):
     rate = Case("bandwidth", "bandwidth", 8, GB_PER_SECOND, target=1.5)
     assert verdict(time, 2, [8, 4]).split() == ["2.00x", "1.5x", "met"]
     assert verdict(rate, 2, [8, 4]).split() == ["0.25x", "1.5x", "MISSED"]
+
+
+def test_the_report_has_the_figures_of_the_table_and_their_curves(compare, tmp_path):
+    words = ["latency", "--peers", "none", "--rounds", 3, "--report", tmp_path / "a.b"]
+    table = compare(*words).stdout
+    report = json.loads((tmp_path / "a.b.json").read_text())
+    ours = [point for point in report["points"] if point["library"] == "tagwire"]
+    printed = [float(line.split()[-1]) for line in table.splitlines()[2:]]
+    assert [point["median"] for point in ours] == pytest.approx(printed, rel=0.02)
+    assert all(0 < point["low"] <= point["median"] <= point["high"] for point in report["points"])
+    assert "tagwire" in report["versions"]["tagwire"]
+    curves = ElementTree.parse(tmp_path / "a.b.svg").findall(".//{*}polyline")
+    assert [len(curve.get("points").split()) for curve in curves] == [5] * len(report["versions"])

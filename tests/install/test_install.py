@@ -116,7 +116,7 @@ def test_the_installed_modules_are_found(user):
 def test_only_the_api_is_exported(run, prefix):
     (library,) = prefix.glob("**/libtagwire.so.0")
     names = run("nm", "-DCj", "--defined-only", library).stdout.splitlines()
-    api = r"tw_|tagwire::(Job::|Queue::|detail::|describe)|.* for tagwire::Error$"
+    api = r"tw_|tagwire::(Job::|Queue::|detail::|describe|(de)?allocate)|.* for tagwire::Error$"
     assert names and [name for name in names if not re.match(api, name) or "::Impl::" in name] == []
 
 

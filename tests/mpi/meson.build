@@ -6,3 +6,5 @@ executable('mpi-tests',
 
 subdir('comparison')
 executable('habits', 'habits.cpp', dependencies: [mpi_dep, threads])
+executable('counted', 'counted.cpp', dependencies: mpi_dep, override_options: 'optimization=1')
+executable('soak', 'soak.cpp', dependencies: mpi_dep)

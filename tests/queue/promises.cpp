@@ -6,12 +6,14 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <ctime>
 #include <deque>
 #include <fstream>
 #include <numeric>
+#include <random>
 #include <thread>
 
 #include "child.hpp"
@@ -27,9 +29,9 @@ void pass_all_sizes_around_ring() {
   for (const std::size_t size : sizes_up_to(4 * mib)) pass_around_ring(size);
 }
 
-std::size_t peak_resident_bytes() {
-  std::ifstream status{"/proc/self/status"};
-  for (std::string word; status >> word && word != "VmHWM:";) {
+std::size_t memory_figure(const char* file, std::string_view label) {
+  std::ifstream status{file};
+  for (std::string word; status >> word && word != label;) {
   }
   std::size_t kibibytes = 0;
   EXPECT_TRUE(status >> kibibytes);
@@ -50,7 +52,7 @@ TEST(Budget, AGigabyteSentToABusyReceiverFitsIn128Megabytes) {
                     .ok());
     ASSERT_EQ(message.back(), i);
   }
-  EXPECT_LT(peak_resident_bytes(), 128'000'000);
+  EXPECT_LT(memory_figure("/proc/self/status", "VmHWM:"), 128'000'000);
 }
 
 TEST(Budget, TwoSecondsInAReceiveCostUnderATenthOfASecond) {
@@ -160,6 +162,39 @@ void refuse_system_call(std::uint32_t number, int error) {
   ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
 }
 
+struct Block {
+  explicit Block(std::size_t size) : bytes(static_cast<char*>(allocate(size)), size) {}
+  Block(const Block&) = delete;
+  Block& operator=(const Block&) = delete;
+  ~Block() { deallocate(bytes.data()); }
+
+  static char at(std::size_t index, int seed) { return static_cast<char>(index % 251 + seed); }
+  void fill(int seed) const {
+    for (std::size_t i = 0; i < bytes.size(); ++i) bytes[i] = at(i, seed);
+  }
+  [[nodiscard]] bool holds(int seed) const {
+    std::size_t i = 0;
+    return std::ranges::all_of(bytes, [&](char byte) { return byte == at(i++, seed); });
+  }
+
+  std::span<char> bytes;
+};
+
+TEST(Job, AllocatedBlocksStayApartAndAChildCannotFreeThem) {
+  std::array<std::optional<Block>, 8> blocks;
+  std::minstd_rand random{1};  // NOLINT(bugprone-random-generator-seed): to be repeatable.
+  for (int round = 0; round < 200; ++round) {
+    const int slot = static_cast<int>(random() % blocks.size());
+    EXPECT_TRUE(!blocks[slot] || blocks[slot]->holds(slot));
+    blocks[slot].emplace(random() % (300 * kib)).fill(slot);
+    if (round % 50 != 49) continue;
+    Child{[&] {
+      for (auto& block : blocks) block.emplace(200 * kib).fill(77);
+    }}.expect_success();
+  }
+  EXPECT_EQ(allocate(100, 48), nullptr);
+}
+
 class Seccomp : public testing::TestWithParam<std::string> {
  protected:
   static void refuse(int error) {
@@ -181,6 +216,25 @@ TEST_P(Seccomp, RefusedMidwayOnOneRankAndThenOnBoth) {
   }
 }
 
+TEST_P(Seccomp, AllocatedMemoryIsCopiedThroughAMapping) {
+  refuse(EPERM);
+  for (const std::size_t size : {large, 9 * mib + 1, 100 * kib, 40 * mib}) {
+    const Block out{size + 1};
+    const Block in{size + 7};
+    out.fill(me());
+    in.fill(9);
+    std::array requests{queue().isend(next(), Tag{1}, {&out.bytes[1], size}),
+                        queue().irecv(previous(), Tag{1}, {&in.bytes[3], size})};
+    EXPECT_OK(queue().wait_all(requests));
+    for (std::size_t i = 0; i < size + 7; ++i) {
+      const bool received = i >= 3 && i < size + 3;
+      ASSERT_EQ(in.bytes[i], received ? Block::at(i - 2, previous()) : Block::at(i, 9));
+    }
+  }
+  EXPECT_GT(counter("shm_mapped_copies"), 0);
+  EXPECT_EQ(counter("tid_sessions"), 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(Job, Seccomp, testing::Values("readv", "writev", "both"),
                          [](const auto& named) { return named.param; });
 
@@ -197,6 +251,29 @@ TEST(Crowd, EveryRankTalksToEveryOther) {
     EXPECT_OK(queue().wait_all(requests));
     for (Rank peer = 0; peer < ranks(); ++peer) EXPECT_TRUE(ins[peer].holds(size + peer));
   }
+}
+
+// Run with 256 ranks. Page tables count, and shared pages are split between those who map them.
+TEST(FullNode, AnAllToAllCostsUnderFourMebibytesEach) {
+  const auto memory = [] {
+    return memory_figure("/proc/self/smaps_rollup", "Pss_Anon:") +
+           memory_figure("/proc/self/smaps_rollup", "Pss_Shmem:") +
+           memory_figure("/proc/self/status", "VmPTE:");
+  };
+  const std::size_t before = memory();
+  for (int distance = 1; distance < ranks(); ++distance) {
+    const Rank from = (me() + ranks() - distance) % ranks();
+    Payload out{kib, static_cast<std::uint64_t>(me())};
+    Payload in{kib};
+    std::array requests{queue().isend((me() + distance) % ranks(), Tag{1}, out.data()),
+                        queue().irecv(from, Tag{1}, in.room())};
+    EXPECT_OK(queue().wait_all(requests));
+    EXPECT_TRUE(in.holds(from));
+  }
+  barrier();
+  if (me() == 1) std::printf("%zu KiB\n", (memory() - before) / kib);
+  EXPECT_LT(memory() - before, 4 * mib);
+  barrier();
 }
 
 TEST(Protocols, CountersShowWhichOneCarriedAMessage) {

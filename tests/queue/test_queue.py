@@ -76,6 +76,13 @@ def test_24_ranks(gtest_case, setting):
     gtest_case.run(ranks=24, env=SETTINGS[setting])
 
 
+def test_256_ranks(run, runner, build_dir, sanitized):
+    if sanitized:
+        pytest.skip("sanitizers multiply the use of memory")
+    job = [runner, "-n", 256, build_dir / PROMISES, "--gtest_filter=FullNode.*"]
+    assert_all_passed(run("sh", "-c", 'ulimit -Sn 1024 && exec "$@"', "sh", *job, timeout=180), 256)
+
+
 @pytest.mark.parametrize("setting", ["read", "tid"])
 @pytest.mark.gtest(PROMISES, filter="Protocols.*")
 def test_protocol_choice(gtest_case, setting):

@@ -44,8 +44,9 @@ bool copy_chunks(ShmLink& link, Direction direction, const Invitation& plan, std
                  std::size_t count = 1) {
   const std::size_t offset = std::min(first * plan.chunk, plan.length);
   const bool pulling = direction == Direction::pull;
-  return link.copy(direction, (pulling ? plan.destination : plan.source) + offset,
-                   (pulling ? plan.source : plan.destination) + offset,
+  const auto [address, key] = pulling ? plan.source : plan.destination;
+  return link.copy(direction, (pulling ? plan.destination : plan.source).address + offset,
+                   {address + offset, key != 0 ? key + offset : 0},
                    std::min(count * plan.chunk, plan.length - offset));
 }
 
@@ -58,9 +59,10 @@ Copier::Copier(Home& home, bool crowded)
 
 void Copier::start(ShmLink& link, Transfer& transfer) {
   const std::size_t length = transfer.local.size();
-  const auto destination = reinterpret_cast<std::uintptr_t>(transfer.local.data());
+  const RemoteBuffer destination{reinterpret_cast<std::uintptr_t>(transfer.local.data()),
+                                 Heap::own().key_of(transfer.local)};
   Pull& pull = pool_.make(link, transfer);
-  pull.plan = {0, ++generation_, transfer.remote.address, destination, length, length};
+  pull.plan = {0, ++generation_, transfer.remote, destination, length, length};
   fresh_.push_back(pull);
   ++work_;
   const bool asleep = link.segment()->asleep.load(std::memory_order_relaxed);
@@ -108,7 +110,7 @@ bool Copier::advance() {
 
 void Copier::pull_chunks(Pull& pull) {
   ShmLink& link = *pull.link;
-  pull.failed = !link.may_copy(Direction::pull);
+  pull.failed = !link.may_copy(Direction::pull, pull.plan.source, pull.plan.length);
   if (pull.shared == nullptr) {
     pull.failed = pull.failed || !copy_chunks(link, Direction::pull, pull.plan, 0);
     return;
@@ -144,7 +146,7 @@ void Copier::finish(Pull& pull) {
   ShmLink& link = *pull.link;
   if (!pull.failed && pull.theirs > 0 && pull.shared->push_failed) {
     pull.failed =
-        !link.may_copy(Direction::pull) ||
+        !link.may_copy(Direction::pull, pull.plan.source, pull.plan.length) ||
         !copy_chunks(link, Direction::pull, pull.plan, pull.chunks - pull.theirs, pull.theirs);
   }
   // A peer that has left has given the buffer back to its user, so what we read may be anything.
@@ -164,7 +166,7 @@ void Copier::discard(Pull& pull) {
 void Copier::push_chunks(const Push& push) {
   ShmLink& link = *push.link;
   SharedCopy& shared = link.segment()->copies.at(push.plan.slot);
-  while (link.may_copy(Direction::push)) {
+  while (link.may_copy(Direction::push, push.plan.destination, push.plan.length)) {
     const auto index = claim(shared, push.plan.generation, Direction::push);
     if (!index) return;
     const bool copied = copy_chunks(link, Direction::push, push.plan, *index);

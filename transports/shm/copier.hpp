@@ -24,8 +24,8 @@ struct Claims {
 struct Invitation {
   std::uint32_t slot;
   std::uint32_t generation;
-  std::uint64_t source;
-  std::uint64_t destination;
+  RemoteBuffer source;
+  RemoteBuffer destination;
   std::uint64_t length;
   std::uint64_t chunk;
 };

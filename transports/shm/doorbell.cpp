@@ -18,7 +18,7 @@ AbstractName socket_name(std::uint64_t name) {
   return AbstractName{fmt::format("tagwire-{:016x}", name)};
 }
 
-/// A datagram that holds a Call and up to two descriptors.
+/// A datagram that holds a Call and up to three descriptors.
 struct Datagram {
   explicit Datagram(Call& call) : part{&call, sizeof call} {
     header.msg_iov = &part;
@@ -28,7 +28,7 @@ struct Datagram {
   }
 
   iovec part;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(2 * sizeof(int))> control{};
+  alignas(cmsghdr) std::array<char, CMSG_SPACE(3 * sizeof(int))> control{};
   msghdr header{};
 };
 
@@ -51,10 +51,11 @@ void Doorbell::ring(std::uint64_t name) const {
   std::ignore = peer.send(spare.get(), {});
 }
 
-bool Doorbell::call(std::uint64_t name, Call call, const Fd& memfd) const {
+bool Doorbell::call(std::uint64_t name, Call call) const {
   const Fd pidfd = watch_process(getpid());
-  const std::array descriptors{memfd.get(), pidfd.get()};
-  const std::size_t size = (pidfd ? 2 : 1) * sizeof(int);
+  const std::array descriptors{call.hello.address.memfd,
+                               static_cast<int>(call.hello.address.heap.descriptor), pidfd.get()};
+  const std::size_t size = (pidfd ? 3 : 2) * sizeof(int);
   Datagram datagram{call};
   datagram.header.msg_controllen = CMSG_SPACE(size);
   cmsghdr* rights = CMSG_FIRSTHDR(&datagram.header);
@@ -71,14 +72,15 @@ std::optional<Visit> Doorbell::answer() const {
     Datagram datagram{visit.call};
     const ssize_t size = recvmsg(socket_.get(), &datagram.header, MSG_CMSG_CLOEXEC);
     if (size < 0) break;
-    std::array descriptors{-1, -1};
+    std::array descriptors{-1, -1, -1};
     const cmsghdr* rights = CMSG_FIRSTHDR(&datagram.header);
     if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS) {
       std::memcpy(descriptors.data(), CMSG_DATA(rights),
                   std::min(rights->cmsg_len - CMSG_LEN(0), sizeof descriptors));
     }
     visit.memfd.reset(descriptors[0]);
-    visit.pidfd.reset(descriptors[1]);
+    visit.heap.reset(descriptors[1]);
+    visit.pidfd.reset(descriptors[2]);
     if (size == sizeof(Call)) return visit;
   }
   return std::nullopt;

@@ -27,6 +27,7 @@ struct Call {
 struct Visit {
   Call call;
   Fd memfd;
+  Fd heap;
   Fd pidfd;
 };
 
@@ -41,8 +42,8 @@ class Doorbell {
 
   [[nodiscard]] bool exists(std::uint64_t name) const;
   void ring(std::uint64_t name) const;
-  /// False if it must be tried again.
-  [[nodiscard]] bool call(std::uint64_t name, Call call, const Fd& memfd) const;
+  /// Passes the descriptors that the call's address names. False if it must be tried again.
+  [[nodiscard]] bool call(std::uint64_t name, Call call) const;
 
   /// Discards rings, and returns the next call.
   [[nodiscard]] std::optional<Visit> answer() const;

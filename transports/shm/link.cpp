@@ -36,7 +36,7 @@ void watch(const Fd& epoll, int descriptor, void* what) {
 Home::Home(const TransportContext& its_context, Copier* its_copier)
     : context(its_context),
       copier(its_copier),
-      hello{context.identity, {random_word(), random_word(), 0, getpid(), -1}},
+      hello{context.identity, {random_word(), random_word(), 0, getpid(), -1, Heap::own().file()}},
       memfd(create_segment(hello.address.name, context.settings.shm_rings)),
       segment(memfd),
       doorbell(hello.address.name),
@@ -50,7 +50,7 @@ ShmLink::ShmLink(Home& home, const ShmAddress& address)
     : Link(shm_limits), home_(home), address_(address) {
   // In this order, the pidfd is known to be of the process that owns the segment.
   Fd pidfd = watch_process(address.pid);
-  if (const Fd memfd = open_segment(address)) {
+  if (const Fd memfd = open_memfd(address.pid, {address.name, address.memfd})) {
     adopt(memfd, std::move(pidfd));
   } else {
     call_owed_ = true;
@@ -77,6 +77,7 @@ void ShmLink::adopt(const Fd& memfd, Fd pidfd) {
 void ShmLink::on_visit(Visit visit) {
   if (!connected_) return;
   if (!segment_) adopt(visit.memfd, std::move(visit.pidfd));
+  heap_.open(visit.heap);
   call_owed_ = visit.call.wants_reply != 0;
 }
 
@@ -84,7 +85,7 @@ bool ShmLink::resume_connecting() {
   if (!connected_) return false;
   if (call_owed_) {
     const Call call{home_.hello, address_.secret, segment_ ? 0U : 1U};
-    call_owed_ = !home_.doorbell.call(address_.name, call, home_.memfd);
+    call_owed_ = !home_.doorbell.call(address_.name, call);
   }
   const bool greeting_owed = segment_ && !greet();
   return call_owed_ || greeting_owed;
@@ -186,23 +187,44 @@ bool ShmLink::await_room() {
 
 std::optional<Exposure> ShmLink::expose(Bytes buffer, Exposure::To to) {
   if (to != Exposure::To::reads) return std::nullopt;
-  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data())}};
+  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data()), Heap::own().key_of(buffer)}};
 }
 
 bool ShmLink::get(Transfer& transfer) {
-  if (!segment_ || !may_copy(Direction::pull)) return false;
+  if (!segment_ || !may_copy(Direction::pull, transfer.remote, transfer.local.size())) return false;
   home_.copier->start(*this, transfer);
   return true;
 }
 
+std::byte* ShmLink::mapped(const RemoteBuffer& remote, std::size_t length) {
+  if (remote.key == 0) return nullptr;
+  if (!heap_) heap_.open(open_memfd(address_.pid, address_.heap));
+  return heap_.reach(remote.key, length);
+}
+
+bool ShmLink::may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length) {
+  return mapped(remote, length) != nullptr || may_call_kernel(direction);
+}
+
+bool ShmLink::copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,
+                   std::size_t length) {
+  std::byte* there = mapped(remote, length);
+  if (there == nullptr) return copy_by_kernel(direction, local, remote.address, length);
+  auto* here = reinterpret_cast<std::byte*>(local);
+  direction == Direction::pull ? std::memcpy(here, there, length)
+                               : std::memcpy(there, here, length);
+  home_.context.counters.add(Count::shm_mapped_copies);
+  return true;
+}
+
 // A pid may belong to another namespace, or have passed to another process since we last looked.
-bool ShmLink::may_copy(Direction direction) {
+bool ShmLink::may_call_kernel(Direction direction) {
   if (copy_refused_.at(static_cast<std::size_t>(direction))) return false;
   const Instant now = coarse_now();
   if (now == pid_checked_) return true;
   std::uint64_t secret = 0;
-  if (!copy(Direction::pull, reinterpret_cast<std::uintptr_t>(&secret), address_.secret_address,
-            sizeof secret) ||
+  if (!copy_by_kernel(Direction::pull, reinterpret_cast<std::uintptr_t>(&secret),
+                      address_.secret_address, sizeof secret) ||
       secret != address_.secret) {
     copy_refused_ = {true, true};
     return false;
@@ -211,8 +233,8 @@ bool ShmLink::may_copy(Direction direction) {
   return true;
 }
 
-bool ShmLink::copy(Direction direction, std::uint64_t local, std::uint64_t remote,
-                   std::size_t length) {
+bool ShmLink::copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
+                             std::size_t length) {
   const auto call = direction == Direction::pull ? process_vm_readv : process_vm_writev;
   for (std::size_t done = 0; done < length;) {
     const iovec here{reinterpret_cast<void*>(local + done), length - done};
@@ -256,6 +278,7 @@ void ShmLink::disconnect() {
   pidfd_.reset();
   ring_ = nullptr;
   segment_ = {};
+  heap_.close();
 }
 
 }  // namespace tagwire::shm

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "transports/shm/doorbell.hpp"
+#include "transports/shm/heap.hpp"
 #include "transports/shm/segment.hpp"
 #include "transports/transport.hpp"
 
@@ -65,9 +66,10 @@ class ShmLink final : public Link, public Hook<Stalled> {
   [[nodiscard]] std::string fault() const;
 
   enum class Direction : std::uint8_t { pull, push };
-  [[nodiscard]] bool may_copy(Direction direction);
-  /// One cross-memory copy; false if it was refused or cut short.
-  bool copy(Direction direction, std::uint64_t local, std::uint64_t remote, std::size_t length);
+  [[nodiscard]] bool may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length);
+  /// One copy from or to the peer's memory; false if it was refused or cut short.
+  bool copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,
+            std::size_t length);
 
   std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
 
@@ -80,6 +82,10 @@ class ShmLink final : public Link, public Hook<Stalled> {
   bool write_to_inbox(EntryType type, std::size_t size, const Fill& fill);
   bool append_to_inbox(EntryType type, Bytes body);
   bool inject_slowly(const Header& header, Bytes payload);
+  std::byte* mapped(const RemoteBuffer& remote, std::size_t length);
+  bool may_call_kernel(Direction direction);
+  bool copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
+                      std::size_t length);
   bool greet();
   void move_to_ring();
   bool stall();
@@ -92,6 +98,7 @@ class ShmLink final : public Link, public Hook<Stalled> {
   Home& home_;
   ShmAddress address_;
   Fd pidfd_;
+  HeapView heap_;
   std::uint32_t ticket_ = 0;  ///< Ours, in the peer's segment.
   std::uint32_t inbox_entries_ = 0;
   Instant pid_checked_{};

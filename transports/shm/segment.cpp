@@ -25,8 +25,8 @@ std::string link_target(const std::string& path) {
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
 }
 
-// Senders touch these pages first, which would put them on their own NUMA nodes. The policy of a
-// memfd holds for all who map it. One that the user has set, with numactl say, is left alone.
+}  // namespace
+
 void prefer_this_numa_node(void* start, std::size_t size) {
   int policy = -1;
   unsigned node = 0;
@@ -36,8 +36,6 @@ void prefer_this_numa_node(void* start, std::size_t size) {
   nodes.back() = std::uint64_t{1} << node % 64;
   syscall(SYS_mbind, start, size, MPOL_PREFERRED, nodes.data(), 64 * nodes.size() + 1, 0);
 }
-
-}  // namespace
 
 bool Segment::lock_inbox() {
   int result = pthread_mutex_trylock(&inbox_mutex);
@@ -72,8 +70,12 @@ std::span<Lane> Mapping::rings() const {
           std::min((bytes_.size() - sizeof(Segment)) / sizeof(Lane), max_rings)};
 }
 
+Fd create_memfd(std::uint64_t name) {
+  return Fd{checked(memfd_create(memfd_name(name).c_str(), MFD_CLOEXEC), "create shared memory")};
+}
+
 Fd create_segment(std::uint64_t name, std::size_t rings) {
-  Fd memfd{checked(memfd_create(memfd_name(name).c_str(), MFD_CLOEXEC), "create shared memory")};
+  Fd memfd = create_memfd(name);
   const std::size_t size = sizeof(Segment) + rings * sizeof(Lane);
   checked(ftruncate(memfd.get(), static_cast<off_t>(size)), "size shared memory (see ulimit -f)");
   const Mapping segment{memfd};
@@ -87,14 +89,14 @@ Fd create_segment(std::uint64_t name, std::size_t rings) {
   return memfd;
 }
 
-Fd open_segment(const ShmAddress& address) {
+Fd open_memfd(pid_t pid, const FileAddress& file) {
   // Success also vouches for the pid, so /proc must be that of our own PID namespace.
   if (link_target("/proc/self") != std::to_string(getpid())) return {};
   // O_PATH opens nothing, in case the pid is a stranger's and the descriptor a device or a pipe.
   const Fd path{
-      open(fmt::format("/proc/{}/fd/{}", address.pid, address.memfd).c_str(), O_PATH | O_CLOEXEC)};
+      open(fmt::format("/proc/{}/fd/{}", pid, file.descriptor).c_str(), O_PATH | O_CLOEXEC)};
   const std::string own_path = fmt::format("/proc/self/fd/{}", path.get());
-  if (!link_target(own_path).starts_with("/memfd:" + memfd_name(address.name))) return {};
+  if (!link_target(own_path).starts_with("/memfd:" + memfd_name(file.name))) return {};
   return Fd{open(own_path.c_str(), O_RDWR | O_CLOEXEC)};
 }
 

@@ -13,6 +13,12 @@
 
 namespace tagwire::shm {
 
+/// A memfd of some process.
+struct FileAddress {
+  std::uint64_t name;
+  std::int64_t descriptor;
+};
+
 /// How a queue is found on its node.
 struct ShmAddress {
   std::uint64_t name;            ///< Of its doorbell and its memfd; visible to all users.
@@ -20,6 +26,7 @@ struct ShmAddress {
   std::uint64_t secret_address;  ///< Where the process holds `secret`, to prove that `pid` is it.
   std::int32_t pid;
   std::int32_t memfd;
+  FileAddress heap;
 };
 
 /// One read that both sides copy; see copier.hpp.
@@ -81,12 +88,18 @@ class Mapping {
   MutableBytes bytes_;
 };
 
+Fd create_memfd(std::uint64_t name);
+
 /// Makes an empty segment.
 Fd create_segment(std::uint64_t name, std::size_t rings);
 
-/// Opens a peer's segment through /proc, which needs nothing of the peer. Fails, with an empty
+/// Opens a peer's memfd through /proc, which needs nothing of the peer. Fails, with an empty
 /// result, across PID namespaces and for processes that may not be inspected.
-Fd open_segment(const ShmAddress& address);
+Fd open_memfd(pid_t pid, const FileAddress& file);
+
+/// Peers may touch these pages first, which would put them on their own NUMA nodes. The policy of a
+/// memfd holds for all who map it. One that the user has set, with numactl say, is left alone.
+void prefer_this_numa_node(void* start, std::size_t size);
 
 /// Faults a lane's pages in with one call rather than one trap each.
 void prefault(Lane& lane);

@@ -1,0 +1,1 @@
+executable('mpi-threads', 'mpi_threads.cpp', dependencies: [mpi_dep, threads])

@@ -1,0 +1,52 @@
+// Threads that each use a communicator of their own, and make and free handles all the while.
+#include <mpi.h>
+
+#include <array>
+#include <thread>
+#include <vector>
+
+namespace {
+
+void work(MPI_Comm parent) {
+  for (int round = 0; round < 60; ++round) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_dup(parent, &comm);
+    int rank = 0;
+    MPI_Comm_rank(comm, &rank);
+    const int count = 1 << round % 16;
+    MPI_Datatype type = MPI_DATATYPE_NULL;
+    MPI_Type_vector(count, 1, 1 + round % 2, MPI_INT, &type);
+    MPI_Type_commit(&type);
+    int* out = nullptr;
+    MPI_Alloc_mem(2 * sizeof(int) * count, MPI_INFO_NULL, static_cast<void*>(&out));
+    std::fill_n(out, 2 * count, round);
+    std::vector<int> in(count, -1);
+    int sum = round;
+    std::array<MPI_Request, 3> requests{};
+    MPI_Irecv(in.data(), count, MPI_INT, 1 - rank, 0, comm, &requests[0]);
+    MPI_Isend(out, 1, type, 1 - rank, 0, comm, &requests[1]);
+    MPI_Iallreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm, &requests[2]);
+    MPI_Type_free(&type);
+    MPI_Barrier(comm);
+    MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
+    if (sum != 2 * round || in != std::vector(count, round)) MPI_Abort(comm, 1);
+    MPI_Free_mem(out);
+    MPI_Comm_free(&comm);
+  }
+  MPI_Comm_free(&parent);
+}
+
+}  // namespace
+
+int main() {
+  int provided = 0;
+  MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+  std::vector<std::jthread> threads;
+  for (int i = 0; i < 3; ++i) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+    threads.emplace_back(work, comm);
+  }
+  threads.clear();
+  return MPI_Finalize();
+}

@@ -26,6 +26,8 @@ class Kernel {
  public:
   virtual ~Kernel() = default;
   virtual void step() = 0;
+  /// A rank that does not is spared the steps.
+  [[nodiscard]] virtual bool takes_part() const { return true; }
 
   /// Messages that arrived with the wrong content.
   [[nodiscard]] virtual std::int64_t damaged() const = 0;

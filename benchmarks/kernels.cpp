@@ -105,9 +105,10 @@ class PingPong final : public Exchange {
   explicit PingPong(const Setup& setup)
       : Exchange(setup, setup.size, 1, setup.validate, true), rank_(setup.rank) {}
 
+  [[nodiscard]] bool takes_part() const override { return rank_ < 2; }
+
  private:
   void communicate() override {
-    if (rank_ > 1) return;
     if (rank_ == 0) send(1, 0);
     receive(1 - rank_, 0);
     if (rank_ == 1) send(0, 0);

@@ -20,7 +20,7 @@ namespace {
 double time_steps(Kernel& kernel, std::int64_t steps) {
   MPI_Barrier(MPI_COMM_WORLD);
   const double start = MPI_Wtime();
-  for (std::int64_t i = 0; i < steps; ++i) kernel.step();
+  for (std::int64_t left = kernel.takes_part() ? steps : 0; left > 0; --left) kernel.step();
   double seconds = MPI_Wtime() - start;
   MPI_Allreduce(MPI_IN_PLACE, &seconds, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
   return seconds;

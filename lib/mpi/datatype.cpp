@@ -52,11 +52,7 @@ class Walk {
   void whole_blocks(const Run& run, std::uintptr_t at, std::size_t blocks) {
     const auto loop = [&, next = next_, stride = run.stride](auto length) {
 #pragma GCC unroll 4
-      for (std::size_t i = 0; i < blocks; ++i) {
-        // The processor does not follow a stride across pages by itself.
-        __builtin_prefetch(handle_from<void*>(at + (i + 32) * stride), std::is_const_v<Byte>, 2);
-        move(at + i * stride, next + i * length, length);
-      }
+      for (std::size_t i = 0; i < blocks; ++i) move(at + i * stride, next + i * length, length);
     };
     switch (run.length) {
       case 4: loop(std::integral_constant<std::size_t, 4>{}); break;

@@ -10,9 +10,17 @@
 namespace tagwire::shm {
 namespace {
 
-/// Up to the eager limit, two copies through a lane cost no more than a read's system calls.
-constexpr Link::Limits shm_limits{.max_payload = 16 << 10, .eager_limit = 64 << 10, .reads = true};
-static_assert(sizeof(Header) + shm_limits.max_payload <= max_body);
+constexpr std::size_t max_payload = 16 << 10;
+static_assert(sizeof(Header) + max_payload <= max_body);
+
+/// Up to here, two copies through a lane cost no more than a read's system calls. Intel's cores
+/// pass cache lines to each other at a third of the speed of AMD's.
+std::size_t eager_limit() {
+#ifdef __x86_64__
+  if (__builtin_cpu_is("intel")) return 32 << 10;
+#endif
+  return 64 << 10;
+}
 
 /// A sender is busy, and tries for a ring, each time it has put this many entries in the inbox.
 constexpr std::uint32_t busy_after = 32;
@@ -47,7 +55,9 @@ Home::Home(const TransportContext& its_context, Copier* its_copier)
 }
 
 ShmLink::ShmLink(Home& home, const ShmAddress& address)
-    : Link(shm_limits), home_(home), address_(address) {
+    : Link({.max_payload = max_payload, .eager_limit = eager_limit(), .reads = true}),
+      home_(home),
+      address_(address) {
   // In this order, the pidfd is known to be of the process that owns the segment.
   Fd pidfd = watch_process(address.pid);
   if (const Fd memfd = open_memfd(address.pid, {address.name, address.memfd})) {
@@ -137,7 +147,14 @@ bool ShmLink::inject(const Header& header, Bytes payload) {
   if (ring_ == nullptr) [[unlikely]]
     return inject_slowly(header, payload);
   return write_to_ring(EntryType::message, sizeof header + payload.size(), [&](std::byte* to) {
-    copy_bytes(put_header(to, header), payload.data(), payload.size());
+    constexpr std::size_t beside_mark = line_size - sizeof(Mark) - sizeof header;
+    if (payload.size() <= beside_mark) [[likely]]
+      return copy_bytes(put_header(to, header), payload.data(), payload.size());
+    // The reader polls the first line, and would take it back between our stores to it.
+    copy_bytes(to + sizeof header + beside_mark, payload.data() + beside_mark,
+               payload.size() - beside_mark);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    std::memcpy(put_header(to, header), payload.data(), beside_mark);
   });
 }
 

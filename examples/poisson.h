@@ -2,7 +2,7 @@
  * Each rank has a box of the grid, with a layer of its neighbours' points around it. */
 #ifndef POISSON_H
 #define POISSON_H
-/* NOLINTBEGIN(modernize-*): this is C, which the benchmarks also compile as C++. */
+/* NOLINTBEGIN(modernize-*,bugprone-macro-parentheses): C, which is also compiled as C++. */
 
 #include <math.h>
 #include <mpi.h>
@@ -152,5 +152,5 @@ static long wrong_points(const Grid* grid) {
   return (long)global_sum(grid, wrong);
 }
 
-/* NOLINTEND(modernize-*) */
+/* NOLINTEND(modernize-*,bugprone-macro-parentheses) */
 #endif

@@ -23,8 +23,10 @@ int unsupported(std::string_view function, MPI_Comm handle) {
 }  // namespace
 
 #pragma GCC diagnostic ignored "-Wshadow"
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a name and a list.
 #define TW_MPI(result, name, parameters) \
   TAGWIRE_MPI(name) parameters { return unsupported(__func__, comm); }
+// NOLINTEND(bugprone-macro-parentheses)
 #include "mpi_unsupported.h"
 
 }  // namespace tagwire::mpi

@@ -58,13 +58,15 @@ int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv)
 }
 
 /// What an allgather sends to each neighbour.
-struct SameForAll : BufferArgument {
+struct SameForAll {
   [[nodiscard]] bool check(Call& call, int /*ranks*/, Parts& parts) const {
     Elements part;
-    if (!BufferArgument::check(call, part)) return false;
+    if (!buffer.check(call, part)) return false;
     parts = Parts::same(part);
     return true;
   }
+
+  BufferArgument buffer;
 };
 
 template <class Send, class Recv>

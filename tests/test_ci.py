@@ -24,11 +24,11 @@ THREE_BAD = """report 'errors="1" failures="2" skipped="1" tests="11"'; exit 1""
 @pytest.mark.parametrize(
     "fault, action, closing",
     [
-        ("nothing", ":", "25 passed, 0 failed, 2 skipped"),
-        ("'lint mypy'", "exit 1", "24 passed, 1 failed, 2 skipped"),
-        ("*--sanitize", THREE_BAD, "22 passed, 3 failed, 2 skipped"),
-        ("*--sanitize", "exit 1", "15 passed, 1 failed, 1 skipped"),
-        ("*--sanitize", "exit 5", "15 passed, 1 failed, 1 skipped"),
+        ("nothing", ":", "35 passed, 0 failed, 3 skipped"),
+        ("'lint mypy'", "exit 1", "34 passed, 1 failed, 3 skipped"),
+        ("*--sanitize", THREE_BAD, "32 passed, 3 failed, 3 skipped"),
+        ("*--sanitize", "exit 1", "25 passed, 1 failed, 2 skipped"),
+        ("*--sanitize", "exit 5", "25 passed, 1 failed, 2 skipped"),
     ],
     ids=["all well", "linter", "tests", "build", "no tests"],
 )

@@ -50,7 +50,11 @@ def open_mpi_lines(run, tmp_path_factory):
 @pytest.mark.parametrize("transport", ["shm", "udp"])
 @pytest.mark.parametrize("section", SECTIONS)
 @pytest.mark.parametrize("ranks", [1, 2, 3, 5, 8])
-def test_same_output_as_open_mpi(run_job, comparison, open_mpi_lines, ranks, section, transport):
+def test_same_output_as_open_mpi(
+    run_job, comparison, open_mpi_lines, sanitized, ranks, section, transport
+):
+    if sanitized and (ranks, transport) not in [(1, "shm"), (2, "shm"), (5, "shm"), (5, "udp")]:
+        pytest.skip("sanitizers are too slow for every size of job")
     settings = {"TAGWIRE_TRANSPORTS": transport, "TAGWIRE_DEVICES": "lo"}
     job = run_job(ranks, comparison, section, *sizes_for(ranks), env=settings)
     assert job.stdout.splitlines() == open_mpi_lines(ranks)[section]

@@ -11,7 +11,9 @@ EAGER = 32768 if "GenuineIntel" in Path("/proc/cpuinfo").read_text() else 65536
 
 
 @pytest.fixture
-def info(run, build_dir):
+def info(run, build_dir, monkeypatch):
+    # One of hwloc's plugins leaks, and is unloaded before a suppression could name it.
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0")
     return lambda *words, **options: run(build_dir / "tools/tagwire-info", *words, **options)
 
 

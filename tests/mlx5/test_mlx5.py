@@ -123,7 +123,8 @@ def test_it_is_used_only_by_name_and_then_alone(run, on_model):
 
 @pytest.mark.skipif(Path("/dev/infiniband").exists(), reason="there is an RDMA device")
 def test_without_an_adapter(run):
-    assert entry_of(run(*INFO, env=MLX5))["reason"] == "there is no mlx5 adapter"
+    settings = MLX5 | {"ASAN_OPTIONS": "detect_leaks=0"}  # One of hwloc's plugins leaks.
+    assert entry_of(run(*INFO, env=settings))["reason"] == "there is no mlx5 adapter"
 
 
 @system

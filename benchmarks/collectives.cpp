@@ -19,10 +19,10 @@ class Collective : public Kernel {
  protected:
   /// Writes, for validation, this step's message from a slot.
   void produce(int slot) {
-    if (setup_.validate) outgoing_.write(slot, seed(setup_.rank, slot));
+    if (setup_.validate) outgoing_.write(slot, seed_of(steps_, setup_.rank, slot));
   }
   void consume(const Mailbox& box, int slot, int sender, int its_slot) {
-    if (setup_.validate && !box.holds(slot, seed(sender, its_slot))) ++damaged_;
+    if (setup_.validate && !box.holds(slot, seed_of(steps_, sender, its_slot))) ++damaged_;
   }
 
   Setup setup_;
@@ -30,11 +30,6 @@ class Collective : public Kernel {
   Mailbox incoming_;
   std::uint64_t steps_ = 0;
   std::int64_t damaged_ = 0;
-
- private:
-  [[nodiscard]] std::uint64_t seed(int sender, int slot) const {
-    return (steps_ * 1000003 + sender) * 1000033 + slot;
-  }
 };
 
 struct Barrier final : Collective {

@@ -69,7 +69,7 @@ class Exchange : public Kernel {
 
   /// Reads the message in `slot`, which `peer` sent from `its_slot`.
   void consume(int slot, int peer, int its_slot) {
-    if (touch_data_ && !incoming_.holds(slot, seed(peer, its_slot))) ++damaged_;
+    if (touch_data_ && !incoming_.holds(slot, seed_of(steps_, peer, its_slot))) ++damaged_;
   }
 
   void consume_all() {
@@ -77,12 +77,8 @@ class Exchange : public Kernel {
   }
 
  private:
-  [[nodiscard]] std::uint64_t seed(int sender, int slot) const {
-    return (steps_ * 1000003 + sender) * 1000033 + slot;
-  }
-
   const void* produce(int slot) {
-    if (touch_data_) outgoing_.write(slot, seed(rank_, slot));
+    if (touch_data_) outgoing_.write(slot, seed_of(steps_, rank_, slot));
     return outgoing_.slot(slot);
   }
 

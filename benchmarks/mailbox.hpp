@@ -12,6 +12,11 @@
 
 namespace bench {
 
+/// Names the content of one message.
+inline std::uint64_t seed_of(std::uint64_t step, int sender, int slot) {
+  return (step * 1000003 + sender) * 1000033 + slot;
+}
+
 /// Page-aligned heap memory, already touched, cut into slots of one message each.
 class Mailbox {
  public:

@@ -127,7 +127,7 @@ TEST(Connections, PeersPastTheLimitUseDatagrams) {
   if (me() == 1) await(0);
   for (Rank other = 2; other < ranks(); ++other) {
     if (me() == 1) notify(other);
-    if (me() == other) await(1);
+    if (me() == other) await(any_source);  // Naming rank 1 would connect to it too early.
   }
   Payload out{size, static_cast<std::uint64_t>(me())};
   std::deque<Payload> ins;

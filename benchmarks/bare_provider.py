@@ -15,9 +15,10 @@ PORTS = itertools.count(20000)  # The suite has a network namespace to itself.
 class BareProvider:
     """Stands in for a CuedJob."""
 
-    def __init__(self, entrant: Entrant) -> None:
+    def __init__(self, entrant: Entrant, cases: list[Case]) -> None:
         self.name = entrant.contender.name
         self.version = "libfabric alone"
+        self.cases = cases
         self.program = entrant.library.bench
 
     def measure(self, case: Case) -> float:

@@ -15,7 +15,7 @@ namespace bench {
 struct Setup {
   int rank;
   int ranks;
-  int size;  ///< The row: bytes in a message, entries in a queue, or the side of a cube.
+  int size;  ///< The row: bytes in a message, entries in a queue, a cube's side, or threads.
   int window;
   bool validate;
   bool alloc_mem = false;  ///< Buffers come from MPI_Alloc_mem.
@@ -49,8 +49,8 @@ inline constexpr Repeats some{10, 1000};
 inline constexpr Repeats few{10, 100};
 inline constexpr Repeats fewest{2, 20};
 
-enum class Axis { bytes, depth, side, none };
-enum class Ranks { two, even, several };
+enum class Axis { bytes, depth, side, none, threads };
+enum class Ranks { two, even, several, any };
 
 struct Benchmark {
   std::string_view name;
@@ -73,5 +73,6 @@ inline double step_time(const Setup& /*setup*/, double seconds) { return seconds
 std::vector<Benchmark> message_benchmarks();
 std::vector<Benchmark> collective_benchmarks();
 std::vector<Benchmark> grid_benchmarks();
+std::vector<Benchmark> thread_benchmarks();
 
 }  // namespace bench

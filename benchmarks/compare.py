@@ -9,18 +9,48 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 from bare_provider import BareProvider
 from jobs import CuedJob, Entrant
 from libraries import FINDERS, Places, Unavailable
-from record import PLOTTED, summarize, write_report
+from machine_limit import MachineLimit
+from record import deciles, summarize, write_report
 from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, ON_ONE_HOST, SUITES, Case, Contender, Suite
 
 # A job keeps its luck with addresses and ports, so no one job gives most of the samples.
 ROUNDS_PER_JOB = 7
 
 Samples = dict[tuple[Case, str], list[float]]  # By case and contender's name.
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Plan:
+    ranks: int
+    cases: list[Case]
+    entrants: list[Entrant]  # Ours first.
+    rounds: int
+    seconds: float
+
+    def names(self) -> list[str]:
+        return [entrant.contender.name for entrant in self.entrants]
+
+
+class Results:
+    def __init__(self, plan: Plan) -> None:
+        self.samples: Samples = defaultdict(list)
+        self.versions = dict.fromkeys(plan.names(), "")
+
+    def add(self, case: Case, name: str, figure: float) -> None:
+        self.samples[case, name].append(figure)
+
+
+def rotated(items: list[Item], steps: int) -> list[Item]:
+    first = steps % len(items)
+    return items[first:] + items[:first]
 
 
 def enter(contenders: list[Contender], places: Places, hosts: str, network: str) -> list[Entrant]:
@@ -41,61 +71,41 @@ def show_progress(text: str) -> None:
         print(text, file=sys.stderr)
 
 
-def collect(
-    ranks: int,
-    cases: list[Case],
-    entrants: list[Entrant],
-    rounds: int,
-    seconds: float,
-    versions: dict[str, str],
-    limit: Path | None,
-) -> Samples:
-    """Contenders take turns at each case, so that a slow spell of the machine hits them all.
-
-    Fills in `versions`. `limit` is the program that measures the machine's own limit.
-    """
-    cued = [case for case in cases if case.unit != JOB_MILLISECONDS]
-    samples: Samples = defaultdict(list)
-    for start in range(0, rounds, ROUNDS_PER_JOB):
-        for case in set(cases) - set(cued):
-            for entrant in entrants:
-                samples[case, entrant.contender.name].append(entrant.time_job(ranks, case))
+def collect(plan: Plan, limits: list[MachineLimit]) -> Results:
+    """Contenders take turns at each case, so that a slow spell of the machine hits them all."""
+    cued = [case for case in plan.cases if case.unit != JOB_MILLISECONDS]
+    results = Results(plan)
+    for start in range(0, plan.rounds, ROUNDS_PER_JOB):
+        for case in set(plan.cases) - set(cued):
+            for entrant in plan.entrants:
+                results.add(case, entrant.contender.name, entrant.time_job(plan.ranks, case))
         with contextlib.ExitStack() as stack:
-            jobs: list[CuedJob | BareProvider] = []
-            for entrant in entrants if cued else []:
+            jobs: list[CuedJob | BareProvider | MachineLimit] = [*limits]
+            for entrant in plan.entrants if cued else []:
                 if entrant.library.speaks_mpi:
-                    jobs.append(stack.enter_context(CuedJob(entrant, ranks, cued, seconds)))
+                    job = CuedJob(entrant, plan.ranks, cued, plan.seconds)
+                    jobs.append(stack.enter_context(job))
                 else:
-                    jobs.append(BareProvider(entrant))
-            for done in range(start, min(start + ROUNDS_PER_JOB, rounds)):
-                show_progress(f"round {done + 1} of {rounds}")
-                first = done % len(entrants)
+                    jobs.append(BareProvider(entrant, cued))
+            for done in range(start, min(start + ROUNDS_PER_JOB, plan.rounds)):
+                show_progress(f"round {done + 1} of {plan.rounds}")
                 for case in cued:
-                    for job in jobs[first:] + jobs[:first]:
-                        samples[case, job.name].append(job.measure(case))
-                        versions[job.name] = job.version
-                    if limit and case.benchmark in PLOTTED:
-                        command = [str(limit), case.benchmark, str(case.size), str(seconds)]
-                        figure = float(subprocess.check_output(command))
-                        samples[case, "limit"].append(figure * case.unit.scale)
-                        versions["limit"] = "two threads, one memcpy and a flag"
-    show_progress("")
-    return samples
+                    for it in rotated([it for it in jobs if case in it.cases], done):
+                        results.add(case, it.name, it.measure(case))
+                        results.versions[it.name] = it.version
+    return results
 
 
-def collect_between_hosts(
-    ranks: int, cases: list[Case], entrants: list[Entrant], rounds: int, seconds: float
-) -> Samples:
+def collect_between_hosts(plan: Plan) -> Results:
     """Cues do not reach other hosts, so contenders take turns with a whole job each."""
-    samples: Samples = defaultdict(list)
-    for done in range(rounds):
-        show_progress(f"round {done + 1} of {rounds}")
-        first = done % len(entrants)
-        for entrant in entrants[first:] + entrants[:first]:
-            for case, figure in zip(cases, entrant.measure_once(ranks, cases, seconds)):
-                samples[case, entrant.contender.name].append(figure)
-    show_progress("")
-    return samples
+    results = Results(plan)
+    for done in range(plan.rounds):
+        show_progress(f"round {done + 1} of {plan.rounds}")
+        for entrant in rotated(plan.entrants, done):
+            figures = entrant.measure_once(plan.ranks, plan.cases, plan.seconds)
+            for case, figure in zip(plan.cases, figures):
+                results.add(case, entrant.contender.name, figure)
+    return results
 
 
 def speedup(case: Case, ours: float, peers: list[float]) -> float:
@@ -104,9 +114,8 @@ def speedup(case: Case, ours: float, peers: list[float]) -> float:
 
 def spread(case: Case, runs: list[list[float]]) -> str:
     """The ratio among each library's fast runs and among its slow ones: at the 10th percentiles."""
-    ranked = [sorted(run, reverse=case.unit.higher_is_better) for run in runs]
-    step = len(ranked[0]) // 10
-    ends = [[run[at] for run in ranked] for at in (step, -1 - step)]
+    lows, highs = map(list, zip(*map(deciles, runs)))
+    ends = (highs, lows) if case.unit.higher_is_better else (lows, highs)
     return "".join(f"{speedup(case, end[0], end[1:]):7.2f}x" for end in ends)
 
 
@@ -206,21 +215,17 @@ def main() -> None:
     entrants = enter([suite.ours, *peers], places, options.hosts or "", suite.network)
     if suite.network and "TW_BENCH_NAMESPACE" not in os.environ:
         restart_in_namespace(suite.network)
-    names = [entrant.contender.name for entrant in entrants]
-    versions = dict.fromkeys(names, "")
-    plan = (suite.ranks, cases, entrants, options.rounds, options.seconds)
-    if options.hosts:
-        samples = collect_between_hosts(*plan)
-    else:
-        has_limit = suite.name == "shm" and len(os.sched_getaffinity(0)) > 1
-        limit = places.build / "benchmarks" / "limit-of-machine" if has_limit else None
-        samples = collect(*plan, versions, limit)
+    plan = Plan(suite.ranks, cases, entrants, options.rounds, options.seconds)
+    has_limit = suite.name == "shm" and len(os.sched_getaffinity(0)) > 1
+    limits = [MachineLimit(places.build, cases, options.seconds)] if has_limit else []
+    results = collect_between_hosts(plan) if options.hosts else collect(plan, limits)
+    show_progress("")
     print(f"# {suite.name}, {suite.ranks} ranks: medians of {options.rounds} rounds;", end=" ")
     print("the ratio is the best peer's time over ours")
-    print_table(cases, names, samples)
+    print_table(cases, plan.names(), results.samples)
     stem = options.report or places.build / "reports" / suite.name
-    points = [summarize(name, case, run) for (case, name), run in samples.items()]
-    write_report(stem, points, versions, options.rounds)
+    points = [summarize(name, case, run) for (case, name), run in results.samples.items()]
+    write_report(stem, points, results.versions, options.rounds)
     print(f"the report is in {stem}.*", file=sys.stderr)
 
 

@@ -1,5 +1,6 @@
 #include "options.hpp"
 
+#include <mpi.h>
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
@@ -16,7 +17,8 @@ constexpr int most = std::numeric_limits<int>::max();
 const std::vector<Benchmark>& all_benchmarks() {
   static const std::vector<Benchmark> all = [] {
     std::vector<Benchmark> joined;
-    for (const auto& family : {message_benchmarks(), collective_benchmarks(), grid_benchmarks()}) {
+    for (const auto& family :
+         {message_benchmarks(), collective_benchmarks(), grid_benchmarks(), thread_benchmarks()}) {
       joined.insert(joined.end(), family.begin(), family.end());
     }
     return joined;
@@ -67,8 +69,15 @@ const char* unmet_need(Ranks need, int ranks) {
     case Ranks::two: return ranks == 2 ? nullptr : "exactly 2 ranks";
     case Ranks::even: return ranks % 2 == 0 ? nullptr : "an even number of ranks";
     case Ranks::several: return ranks >= 2 ? nullptr : "at least 2 ranks";
+    case Ranks::any: break;
   }
   return nullptr;
+}
+
+bool threads_allowed() {
+  int level = MPI_THREAD_SINGLE;
+  MPI_Query_thread(&level);
+  return level == MPI_THREAD_MULTIPLE;
 }
 
 std::string known_names() {
@@ -79,6 +88,7 @@ std::string known_names() {
 
 std::vector<int> parse_rows(Axis axis, const std::string& list, const std::string& option) {
   if (axis == Axis::depth) return expand(list, {option, 1, 1 << 20});
+  if (axis == Axis::threads) return expand(list, {option, 1, 256});
   if (axis == Axis::side) return expand(list, {option, 1, 512});
   return expand(list, {option, 0, axis == Axis::bytes ? most : 0});
 }
@@ -94,13 +104,17 @@ std::vector<Table> choose(const Choice& choice, int ranks) {
   const std::vector<int> by_axis[] = {parse_rows(Axis::bytes, choice.sizes, "--sizes"),
                                       parse_rows(Axis::depth, choice.depths, "--depths"),
                                       parse_rows(Axis::side, choice.sides, "--sides"),
-                                      {0}};
+                                      {0},
+                                      {1, 2, 4}};
   std::vector<Table> tables;
   for (const std::string& word : choice.words) {
     const std::string name = word.substr(0, word.find('='));
     const std::size_t before = tables.size();
     for (const Benchmark& benchmark : all_benchmarks()) {
-      if (name != benchmark.name && name != "all") continue;
+      if (name != benchmark.name && (name != "all" || benchmark.axis == Axis::threads)) continue;
+      if (benchmark.axis == Axis::threads && !threads_allowed()) {
+        throw CLI::ValidationError("threads needs --thread-multiple, and an MPI that provides it");
+      }
       if (const char* need = unmet_need(benchmark.ranks, ranks)) {
         throw CLI::ValidationError(std::string(benchmark.name) + " needs " + need +
                                    ", but the job has " + std::to_string(ranks));
@@ -144,8 +158,7 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
       ->check(CLI::Range(0.001, 3600.0))
       ->excludes(iterations);
   app.add_flag("-c,--validate", options.validate, "Check every byte; the times include the checks");
-  app.add_flag("--thread-multiple")
-      ->description("Ask for MPI_THREAD_MULTIPLE, though one thread runs");
+  app.add_flag("--thread-multiple")->description("Ask for MPI_THREAD_MULTIPLE");
   app.add_flag("--json", options.json, "Print one JSON document instead of tables");
   app.add_option("--cues", options.cues,
                  "Run a table each time its number, from 0, comes through the FIFO DIR/RANK")

@@ -28,9 +28,14 @@ class Point:
     high: float
 
 
-def summarize(library: str, case: Case, run: list[float]) -> Point:
+def deciles(run: list[float]) -> tuple[float, float]:
+    """The first and the last."""
     ranked, tenth = sorted(run), len(run) // 10
-    figures = (statistics.median(run), ranked[tenth], ranked[-1 - tenth])
+    return ranked[tenth], ranked[-1 - tenth]
+
+
+def summarize(library: str, case: Case, run: list[float]) -> Point:
+    figures = (statistics.median(run), *deciles(run))
     rounded = (float(f"{figure:.4g}") for figure in figures)
     return Point(library, case.benchmark, case.size, case.unit.label, *rounded)
 

@@ -16,7 +16,7 @@ class TableReport final : public Report {
   void begin(const Benchmark& benchmark) override {
     if (std::exchange(started_, true)) fmt::print("\n");
     fmt::print("# tagwire-bench MPI {} Test\n", benchmark.title);
-    constexpr const char* by_axis[] = {"# Size", "# Depth", "# Side", "# Size"};
+    constexpr const char* by_axis[] = {"# Size", "# Depth", "# Side", "# Size", "# Threads"};
     fmt::print("{:<10}", by_axis[static_cast<int>(benchmark.axis)]);
     for (const Metric& metric : benchmark.metrics) fmt::print("{:>20}", metric.heading);
     end_line("Validation");

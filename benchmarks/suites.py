@@ -110,6 +110,17 @@ CROWDED_CASES = [
     *by_bytes("ring", MICROSECONDS, {KIB: 1.1, 64 * KIB: 1.1}),
 ]
 
+# The aim is that 100,000 entries cost at most twice as much each as 1,000. Peers take minutes.
+DEEP_QUEUES = replace(
+    ONE_NODE,
+    name="deep-queues",
+    peers=[],
+    cases=[
+        *by_number("posted", {1000: None, 100000: None}),
+        *by_number("unexpected", {1000: None, 100000: None}),
+    ],
+)
+
 APPLICATIONS = replace(
     ONE_NODE,
     name="applications",
@@ -125,6 +136,12 @@ APPLICATIONS = replace(
     ],
 )
 
+
+def threaded(contender: Contender) -> Contender:
+    unbound = (*contender.launch_options, "--bind-to", "none")
+    return replace(contender, launch_options=unbound, arguments=("--thread-multiple",))
+
+
 THREAD_SAFE = Suite(
     name="thread-safe",
     ranks=2,
@@ -135,6 +152,15 @@ THREAD_SAFE = Suite(
         *by_bytes("rate", MILLIONS_PER_SECOND, {8: 1 / 1.15}),
     ],
     network="true",
+)
+
+# Two cores have room for two threads only in a job of one rank, which sends to itself.
+THREADS = Suite(
+    name="threads",
+    ranks=1,
+    ours=threaded(ONE_NODE.ours),
+    peers=[threaded(peer) for peer in ONE_NODE.peers],
+    cases=[Case(f"threads {n}", "threads", n, MILLIONS_PER_SECOND, None) for n in (1, 2)],
 )
 
 BYSTANDERS = Suite(
@@ -224,6 +250,8 @@ SUITES = {
         ONE_NODE,
         APPLICATIONS,
         THREAD_SAFE,
+        THREADS,
+        DEEP_QUEUES,
         BYSTANDERS,
         crowded(8, CROWDED_CASES),
         crowded(16, [Case("empty job", "empty", 0, JOB_MILLISECONDS, 5)]),

@@ -1,6 +1,7 @@
 base = declare_dependency(
   link_with: static_library('base',
-    'base/cursor.cpp', 'base/errors.cpp', 'base/module.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
+    'base/biased_lock.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/module.cpp',
+    'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
     gnu_symbol_visibility: 'inlineshidden'),
   include_directories: all_headers,
@@ -21,7 +22,7 @@ core = declare_dependency(
     'protocol/rails.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
     'queue/engine_explain.cpp', 'queue/engine_rails.cpp',
     'queue/address.cpp', 'queue/engine.cpp', 'queue/engine_arrivals.cpp', 'queue/engine_peers.cpp',
-    'queue/pairing.cpp', 'queue/router.cpp', 'queue/waiter.cpp',
+    'queue/pairing.cpp', 'queue/router.cpp', 'queue/waiter.cpp', 'queue/waiter_fellows.cpp',
     'topology/choice.cpp',
     transport_sources,
     cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
@@ -29,8 +30,8 @@ core = declare_dependency(
 )
 
 tagwire_library = shared_library('tagwire',
-  'api/c_api.cpp', 'api/job.cpp', 'api/liaison.cpp', 'api/memory.cpp', 'api/picture.cpp',
-  'api/queue.cpp', 'api/queue_impl.cpp', 'api/transports.cpp',
+  'api/c_api.cpp', 'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/memory.cpp',
+  'api/picture.cpp', 'api/queue.cpp', 'api/queue_impl.cpp', 'api/transports.cpp',
   cpp_args: fast_path_args + '-fno-semantic-interposition',
   link_args: ['-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'api/exports.map'],

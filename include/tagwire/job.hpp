@@ -26,10 +26,13 @@ class TAGWIRE_API Job {
   /// The same for ranks that can share memory. Nodes count from 0, in the order of their first
   /// ranks.
   [[nodiscard]] int node_of(Rank rank) const;
-  /// Reaches every rank; connections are made on first use.
-  [[nodiscard]] Queue& queue();
+  /// Reaches the queue with the same index on every rank; connections are made on first use. Throws
+  /// Error if there is no such queue.
+  [[nodiscard]] Queue& queue(int index = 0);
+  /// As Options::queues asked, or fewer if a device ran out. Other ranks may have other numbers.
+  [[nodiscard]] int queue_count() const;
 
-  /// Closes the queue and waits for all ranks to do so. Does nothing the second time, or in a
+  /// Closes the queues and waits for all ranks to do so. Does nothing the second time, or in a
   /// forked child. Throws Error if the launcher is gone.
   void leave();
 
@@ -37,6 +40,7 @@ class TAGWIRE_API Job {
   /// queue.
   using Wording = std::function<std::string(const Pattern&)>;
   /// For a layer with its own use of tags and contexts: reports of hangs then speak its language.
+  /// No other thread may be in a queue meanwhile.
   void set_wording(Wording wording);
 
   /// Asks the launcher to end every rank and exit with `code`. The caller should then exit.

@@ -20,9 +20,16 @@ namespace tagwire {
 /// Opaque bytes that let another process connect to a queue.
 using Address = std::vector<std::byte>;
 
+/// Leaves the number of a job's queues to TAGWIRE_QUEUES.
+inline constexpr int auto_queues = 0;
+inline constexpr int max_queues = 64;
+
 struct Options {
-  /// Allows calls from several threads at once, at the price of a lock.
+  /// Allows calls from several threads at once.
   bool thread_safe = false;
+  /// For Job::join. Anything but 1 makes all of them thread-safe. Threads on separate queues share
+  /// no lock, and a wait on one makes progress for those that no thread is driving.
+  int queues = 1;
 };
 
 struct Counter {

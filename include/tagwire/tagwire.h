@@ -47,6 +47,8 @@ typedef int64_t tw_timeout;
 
 /* An option of tw_job_join and tw_queue_create: allows calls from several threads at once. */
 #define TW_THREAD_SAFE 1U
+/* An option of tw_job_join: as many thread-safe queues as TAGWIRE_QUEUES says. */
+#define TW_AUTO_QUEUES 2U
 
 /* What a sender puts on a message. */
 typedef struct tw_label {
@@ -138,6 +140,9 @@ TW_API tw_error tw_job_abort(tw_job* job, int code, const char* reason);
 TW_API tw_rank tw_job_rank(const tw_job* job);
 TW_API tw_rank tw_job_size(const tw_job* job);
 TW_API tw_queue* tw_job_queue(tw_job* job);
+TW_API int tw_job_queue_count(const tw_job* job);
+/* Null if there is no such queue. */
+TW_API tw_queue* tw_job_queue_at(tw_job* job, int index);
 
 /* Queues */
 

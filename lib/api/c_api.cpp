@@ -28,10 +28,12 @@ struct tw_queue {
 };
 
 struct tw_job {
-  explicit tw_job(const tagwire::Options& options) : job(tagwire::Job::join(options)) {}
+  explicit tw_job(const tagwire::Options& options) : job(tagwire::Job::join(options)) {
+    for (int i = 0; i < job.queue_count(); ++i) queues.push_back({&job.queue(i), nullptr});
+  }
 
   tagwire::Job job;
-  tw_queue queue{&job.queue(), nullptr};
+  std::vector<tw_queue> queues;
 };
 
 struct tw_message {
@@ -105,8 +107,10 @@ tagwire::Pattern from_c(const tw_pattern& pattern) {
 }
 
 tagwire::Options options_of(unsigned bits) {
-  if ((bits & ~TW_THREAD_SAFE) != 0) refuse("unknown bits in options " + std::to_string(bits));
-  return {.thread_safe = bits == TW_THREAD_SAFE};
+  if ((bits & ~(TW_THREAD_SAFE | TW_AUTO_QUEUES)) != 0) {
+    refuse("unknown bits in options " + std::to_string(bits));
+  }
+  return {bits != 0, (bits & TW_AUTO_QUEUES) != 0 ? tagwire::auto_queues : 1};
 }
 
 template <class Buffer>
@@ -274,7 +278,12 @@ tw_error tw_job_abort(tw_job* job, int code, const char* reason) {
 
 tw_rank tw_job_rank(const tw_job* job) { return job != nullptr ? job->job.rank() : -1; }
 tw_rank tw_job_size(const tw_job* job) { return job != nullptr ? job->job.size() : -1; }
-tw_queue* tw_job_queue(tw_job* job) { return job != nullptr ? &job->queue : nullptr; }
+tw_queue* tw_job_queue(tw_job* job) { return tw_job_queue_at(job, 0); }
+int tw_job_queue_count(const tw_job* job) { return job != nullptr ? job->job.queue_count() : 0; }
+
+tw_queue* tw_job_queue_at(tw_job* job, int index) {
+  return index >= 0 && index < tw_job_queue_count(job) ? &job->queues[index] : nullptr;
+}
 
 tw_error tw_queue_create(unsigned options, tw_queue** queue) {
   return produce(__func__, queue, [&] {

@@ -1,16 +1,10 @@
 #include "lib/api/liaison.hpp"
 
-#include <poll.h>
-
 #include <filesystem>
 #include <fstream>
 
 namespace tagwire {
 namespace {
-
-using namespace std::chrono_literals;
-
-constexpr Duration time_for_news = 500ms;
 
 /// Any but the caller and our own.
 bool has_other_threads() {
@@ -26,66 +20,41 @@ bool has_other_threads() {
 
 }  // namespace
 
-void Liaison::listen() {
-  try {
-    const News more = gone_ ? News{} : launcher_.hear();
-    news_.barrier_passed |= more.barrier_passed;
-    if (more.question) news_.question = more.question;
-    for (const Rank rank : more.died) {
-      if (dead_.insert(rank).second) news_.died.push_back(rank);
-    }
-  } catch (const Error&) {
-    gone_ = news_.barrier_passed = true;  // Whoever waits for the barrier gets the error.
-  }
-}
-
-bool Liaison::has_died(Rank rank) {
-  const Instant end = precise_now() + time_for_news;
-  for (listen(); launcher_.info().keep_going && !dead_.contains(rank) && precise_now() < end;
-       listen()) {
-    pollfd launcher{descriptor(), POLLIN, 0};
-    poll(&launcher, 1, 10);
-  }
-  return dead_.contains(rank);
+bool Liaison::pass_on_news() {
+  line.listen();
+  const std::vector<Rank> died = line.deaths(deaths_passed_on_);
+  deaths_passed_on_ += died.size();
+  for (const Rank rank : died) engine_.on_death(rank);
+  return !died.empty();
 }
 
 // Without a thread-safe queue, no other thread may call it while this one waits.
 bool Liaison::is_stuck(const Stay& stay) const {
-  return stay.endless && !address_given_out && !engine_.has_strangers() && engine_.at_rest() &&
-         !(thread_safe_ && has_other_threads());
+  return stay.endless && !line.address_given_out && !engine_.has_strangers() && engine_.at_rest() &&
+         !(waiter_.thread_safe() && has_other_threads()) && waiter_.fellows_at_rest();
 }
 
 Overseer::Verdict Liaison::attend(const Stay& stay) {
-  listen();
   // These come first. A question is answered once they have had their effect on the wait.
-  if (std::exchange(news_.barrier_passed, false) || !news_.died.empty()) {
-    for (const Rank rank : std::exchange(news_.died, {})) engine_.on_death(rank);
-    return {true, {}};
-  }
-  const Duration patience = launcher_.info().patience;
-  if (!news_.question) {
-    if (!stay.endless || gone_ || reported_activity_ == stay.activity)
+  if (pass_on_news() || line.take_end_of_barrier()) return {true, {}};
+  const Duration patience = line.info().patience;
+  const std::optional<std::uint32_t> question = line.question();
+  if (!question) {
+    if (!stay.endless || line.gone() || reported_activity_ == stay.activity)
       return {false, Duration::max()};
     if (stay.idle < patience) return {false, patience - stay.idle};
   }
   // An answer must take in all that was sent before the question was.
-  if (stay.endless) {
-    for (Transport* transport : engine_.router().active()) transport->arm();
-    if (engine_.service() || engine_.progress()) return {true, {}};
-  }
-  control::Report report{news_.question.value_or(0), is_stuck(stay), stay.activity, {}};
-  if (!report.stuck && !news_.question) return {false, patience};
-  if (std::exchange(news_.question, std::nullopt)) {
-    report.lines = stay.waiting ? Picture{engine_, wording}.of_wait(stay.goal, leaving)
+  if (stay.endless && engine_.catch_up()) return {true, {}};
+  control::Report report{question.value_or(0), is_stuck(stay), stay.activity, {}};
+  if (!report.stuck && !question) return {false, patience};
+  if (question) {
+    report.lines = stay.waiting ? Picture{engine_, line.wording}.of_wait(stay.goal, line.leaving)
                                 : decltype(report.lines){{"polls, or is between short waits"}};
   }
   reported_activity_ = report.stuck ? stay.activity : 0;
   engine_.counters().add(Count::reports);
-  try {
-    launcher_.tell(report);
-  } catch (const Error&) {
-    gone_ = true;
-  }
+  line.tell(report);
   return {false, report.stuck ? Duration::max() : patience};
 }
 

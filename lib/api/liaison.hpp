@@ -2,41 +2,30 @@
 // them, and passes on the deaths of other ranks.
 #pragma once
 
-#include <set>
-
+#include "lib/api/launcher_line.hpp"
 #include "lib/api/picture.hpp"
-#include "lib/bootstrap/bootstrap.hpp"
 
 namespace tagwire {
 
 /// All of it needs a turn of the waiter.
 class Liaison final : public Overseer {
  public:
-  Liaison(Bootstrap& launcher, Engine& engine, bool thread_safe)
-      : launcher_(launcher), engine_(engine), thread_safe_(thread_safe) {}
+  Liaison(LauncherLine& its_line, Engine& engine, Waiter& waiter)
+      : line(its_line), engine_(engine), waiter_(waiter) {}
 
-  [[nodiscard]] int descriptor() const override { return gone_ ? -1 : launcher_.descriptor(); }
+  [[nodiscard]] int descriptor() const override { return line.descriptor(); }
   Verdict attend(const Stay& stay) override;
+  bool pass_on_news() override;
 
-  /// Takes the launcher's news, and leaves acting on it to attend().
-  void listen();
-  /// Waits a little for the news, which may be on its way.
-  bool has_died(Rank rank);
-
-  Job::Wording wording;
-  bool leaving = false;
-  bool address_given_out = false;  ///< So someone outside the job may yet send.
+  LauncherLine& line;
 
  private:
   [[nodiscard]] bool is_stuck(const Stay& stay) const;
 
-  Bootstrap& launcher_;
   Engine& engine_;
-  const bool thread_safe_;
-  News news_;  ///< Not yet acted on.
-  std::set<Rank> dead_;
+  Waiter& waiter_;
+  std::size_t deaths_passed_on_ = 0;
   std::uint64_t reported_activity_ = 0;
-  bool gone_ = false;
 };
 
 }  // namespace tagwire

@@ -11,8 +11,6 @@ namespace {
 using Turn = Waiter::Turn;
 using protocol::Operation;
 
-constexpr Timeout linger = std::chrono::seconds{10};
-
 JobInfo job_of_one() {
   JobInfo job;
   job.key = random_word();
@@ -73,7 +71,7 @@ void detail::release(Outcome* outcome) noexcept {
 }
 
 Queue::Queue(const Options& options)
-    : impl_(std::make_unique<Impl>(options, job_of_one(), nullptr)) {
+    : impl_(std::make_unique<Impl>(options.thread_safe, job_of_one(), nullptr, 0)) {
   open_network_transports(impl_->engine, {});
 }
 
@@ -81,7 +79,7 @@ Queue::Queue(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 
 Queue::~Queue() {
   if (impl_->owned_by_this_process()) {
-    close(linger);
+    close(Impl::linger);
   } else {
     [[maybe_unused]] static Impl* volatile parents = nullptr;  // Keeps leak checkers content.
     parents = impl_.release();
@@ -106,7 +104,7 @@ Rank Queue::size() const {
 
 Address Queue::address() const {
   const Turn turn{impl_->waiter};
-  if (impl_->liaison) impl_->liaison->address_given_out = true;
+  if (impl_->liaison) impl_->liaison->line.address_given_out = true;
   return impl_->engine.router().address().serialize();
 }
 

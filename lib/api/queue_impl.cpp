@@ -8,24 +8,26 @@
 
 namespace tagwire {
 
-Queue::Impl::Impl(const Options& options, const JobInfo& job, Bootstrap* launcher)
+Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int index)
     : engine({{job.key, job.rank},
               job.size,
               Settings::from_environment(),
-              [launcher](Rank rank) { return launcher->lookup(rank, address_name); },
+              [line, index](Rank rank) { return line->address_of(rank, index); },
               this,
               job.crowded,
-              [this](Rank rank) { return liaison && liaison->has_died(rank); }}),
-      waiter(engine, options.thread_safe, job.crowded),
-      creator_(getpid()) {
+              [line](Rank rank) { return line != nullptr && line->has_died(rank); }}),
+      waiter(engine, thread_safe, job.crowded),
+      creator_(getpid()),
+      index_(index) {
   open_first_transports(engine, job);
-  if (launcher != nullptr) liaison.emplace(*launcher, engine, options.thread_safe);
+  if (line != nullptr) liaison.emplace(*line, engine, waiter);
 }
 
 void Queue::Impl::shut_down() {
   engine.shut_down();
   if (!engine.transport_context().settings.stats || std::exchange(stats_printed_, true)) return;
-  std::string line = fmt::format("rank {}:", engine.rank());
+  std::string line = index_ == 0 ? fmt::format("rank {}:", engine.rank())
+                                 : fmt::format("rank {}, queue {}:", engine.rank(), index_);
   for (const auto& [name, value] : engine.counters().list()) {
     line += fmt::format(" {}={}", name, value);
   }

@@ -14,10 +14,12 @@ namespace tagwire {
 
 class Queue::Impl {
  public:
-  static constexpr std::string_view address_name = "address";
+  /// How long a destructor waits for unfinished sends.
+  static constexpr Timeout linger = std::chrono::seconds{10};
 
-  /// Reads the settings and opens the transports. Outside a job there is no `launcher`.
-  Impl(const Options& options, const JobInfo& job, Bootstrap* launcher);
+  /// Reads the settings and opens the first transports. Outside a job there is no `line`. In one,
+  /// the queue talks to the other ranks' queues of the same `index`.
+  Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int index);
 
   /// False in a forked child, which shares the transports' state and must leave it alone.
   [[nodiscard]] bool owned_by_this_process() const;
@@ -33,6 +35,7 @@ class Queue::Impl {
 
  private:
   pid_t creator_;
+  int index_;
   bool stats_printed_ = false;
 };
 

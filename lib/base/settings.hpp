@@ -32,6 +32,7 @@ struct Settings {
   Rendezvous rendezvous{};
   std::optional<std::size_t> eager_limit;   ///< Unset leaves it to the transport.
   std::optional<std::size_t> inject_limit;  ///< Likewise.
+  std::optional<std::size_t> queues;
   bool stats{};
   bool explain{};
   std::size_t unexpected_budget{};

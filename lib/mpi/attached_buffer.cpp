@@ -93,7 +93,7 @@ class FlushTask final : public Task {
 
 int flush(Call& call, const Attachment& place) {
   const FlushTask task{place};
-  runtime.queue->wait_until([&] { return task.done(); });
+  ChannelSet::all().wait_until([&] { return task.done(); });
   return report(call, task.status(), MPI_STATUS_IGNORE);
 }
 
@@ -132,11 +132,11 @@ bool buffered_send(Call& call, Transfer& transfer) {
   if (!buffer) buffer = read(process_buffer);
   if (!buffer) return call.reject(MPI_ERR_BUFFER, "no buffer is attached");
 
-  Queue& queue = *runtime.queue;
+  Queue& queue = *transfer.queue;
   const std::size_t bytes = transfer.data.bytes();
   std::optional<AttachedBuffer::Ticket> ticket = buffer->reserve(bytes);
   for (bool moving = true; !ticket && moving; ticket = buffer->reserve(bytes)) {
-    moving = queue.progress();
+    moving = ChannelSet::all().progress();
   }
   if (!ticket) {
     return call.reject(MPI_ERR_BUFFER, "the attached buffer of {} bytes has no room for {} more",

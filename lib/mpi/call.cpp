@@ -23,7 +23,7 @@ const char* null_handle_name(std::uintptr_t bits) {
 void Call::fail_state() { fail(MPI_ERR_OTHER, "{}", why_not_running()); }
 
 void Call::fail_communicator(MPI_Comm handle) {
-  if (runtime.queue == nullptr) return fail_state();
+  if (!runtime.running) return fail_state();
   fail_handle(MPI_ERR_COMM, "communicator", bits_of(handle));
 }
 
@@ -60,7 +60,8 @@ void Call::fail_status(const Status& status) {
          "a message of {} bytes from world rank {} was truncated to the buffer's {} bytes",
          status.sent_length, status.source, status.length);
   } else {
-    fail(error_class_of(status.error), "{}", runtime.queue->explain(status));
+    const Communicator& where = communicator_ != nullptr ? *communicator_ : *world;
+    fail(error_class_of(status.error), "{}", where.queue().explain(status));
   }
 }
 

@@ -50,7 +50,7 @@ class Call {
   explicit Call(const char* function) : function_(function) {}
 
   /// Checks that MPI is running.
-  [[nodiscard]] bool enter() { return runtime.queue != nullptr || reject_state(); }
+  [[nodiscard]] bool enter() { return runtime.running || reject_state(); }
 
   /// Also finds the communicator, whose handler gets later errors.
   [[nodiscard]] bool enter(MPI_Comm handle) {

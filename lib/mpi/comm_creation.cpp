@@ -1,4 +1,4 @@
-// Each new communicator takes an id that its first member has made up.
+// Making communicators. The members of each settle its Naming.
 #include "lib/mpi/comm_creation.hpp"
 
 #include <algorithm>
@@ -17,9 +17,9 @@ namespace {
 constexpr std::uint64_t by_tag = std::uint64_t{1} << 32;
 constexpr std::uint64_t by_string = std::uint64_t{1} << 63;
 
-Communicator& derive(const Communicator& parent, CommunicatorId id, std::vector<Rank> members,
+Communicator& derive(const Communicator& parent, const Naming& naming, std::vector<Rank> members,
                      int rank) {
-  auto* child = new Communicator{id, std::move(members), rank};
+  auto* child = new Communicator{naming, std::move(members), rank};
   const Guard guard;
   assign(guard, child->error_handler, parent.error_handler);
   child->session = parent.session;
@@ -27,8 +27,19 @@ Communicator& derive(const Communicator& parent, CommunicatorId id, std::vector<
   return *child;
 }
 
+Naming settled(const Naming& one, const Naming& other) {
+  return {std::min(one.id, other.id), std::min(one.channels, other.channels)};
+}
+
+void settle(const void* one, const void* other, void* result, std::size_t /*bytes*/) {
+  *static_cast<Naming*>(result) =
+      settled(*static_cast<const Naming*>(one), *static_cast<const Naming*>(other));
+}
+
 void plan_naming(Schedule& schedule, Communicator& child) {
-  plan_bcast(schedule, Elements::of_bytes(child.id_bytes().data(), child.id_bytes().size()), 0);
+  const Elements naming = Elements::of_bytes(&child.naming(), sizeof(Naming));
+  plan_allreduce(schedule, Operation{settle}, naming, naming);
+  schedule.on_success([&child] { child.take_channel(); });
 }
 
 /// `info` is null to keep the parent's hints.
@@ -39,7 +50,7 @@ int duplicate(Call call, MPI_Comm comm, const MPI_Info* info, MPI_Comm* newcomm,
     return call.error();
   }
   const Communicator& parent = call.communicator();
-  Communicator& child = derive(parent, new_id(), parent.members(), parent.rank());
+  Communicator& child = derive(parent, Naming::offer(), parent.members(), parent.rank());
   child.topology = parent.topology;
   adopt_hints(child, info != nullptr ? hints : parent.hints);
   *newcomm = child.handle;
@@ -68,7 +79,7 @@ Communicator* create(Call& call, Communicator& parent, MPI_Group handle, Tag tag
     call.fail(MPI_ERR_GROUP, "the group has members that the communicator lacks");
     return nullptr;
   }
-  Communicator& child = derive(parent, new_id(), group->members, rank);
+  Communicator& child = derive(parent, Naming::offer(), group->members, rank);
   child.session = group->session;
   *newcomm = child.handle;
   const Schedule::Owner schedule = Schedule::open(parent, tag);
@@ -82,7 +93,7 @@ Communicator* create(Call& call, Communicator& parent, MPI_Group handle, Tag tag
 struct Choice {
   int color;
   int key;
-  CommunicatorId id;  ///< For the new communicator, should this rank become its first.
+  Naming naming;
 };
 
 }  // namespace
@@ -90,7 +101,7 @@ struct Choice {
 Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm) {
   if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
   Communicator& parent = call.communicator();
-  const Choice mine{color, key, new_id()};
+  const Choice mine{color, key, Naming::offer()};
   std::vector<Choice> choices(parent.size());
   *newcomm = MPI_COMM_NULL;
   if (!call.check(allgather(parent, bytes_of(mine), std::as_writable_bytes(std::span{choices}))) ||
@@ -103,10 +114,11 @@ Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm) {
     if (choices[rank].color == color) ranks.push_back(rank);
   }
   std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });
-  const CommunicatorId id = choices[ranks.front()].id;
+  Naming naming = mine.naming;
+  for (const int rank : ranks) naming = settled(naming, choices[rank].naming);
   const auto position = std::ranges::find(ranks, parent.rank()) - ranks.begin();
   for (int& rank : ranks) rank = parent.queue_rank(rank);
-  Communicator& child = derive(parent, id, std::move(ranks), static_cast<int>(position));
+  Communicator& child = derive(parent, naming, std::move(ranks), static_cast<int>(position));
   *newcomm = child.handle;
   return &child;
 }

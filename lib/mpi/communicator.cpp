@@ -15,9 +15,10 @@
 namespace tagwire::mpi {
 namespace {
 
-constexpr CommunicatorId world_id{0};
-constexpr CommunicatorId self_id{1};
+constexpr std::uint64_t world_id = 0;
+constexpr std::uint64_t self_id = 1;
 constexpr int count_bits = 40;
+constexpr std::uint64_t count_limit = std::uint64_t{1} << count_bits;
 
 std::optional<Nodes> nodes_of(const std::vector<Rank>& members, int own_rank) {
   std::map<int, int> numbers;
@@ -72,29 +73,36 @@ int free_communicator(Call call, MPI_Comm* comm, bool together) {
   Communicator& it = call.communicator();
   if (!it.attributes.clear(call, *comm) || (together && !call.check(barrier(it))))
     return call.error();
-  const Guard guard;
-  communicators.remove(guard, std::exchange(*comm, MPI_COMM_NULL));
-  it.release(guard);
+  communicators.remove(Guard{}, std::exchange(*comm, MPI_COMM_NULL));
+  it.release();
   return MPI_SUCCESS;
 }
 
 }  // namespace
 
-CommunicatorId new_id() {
-  static std::uint64_t count = 2;
-  const Guard guard;
-  return CommunicatorId{static_cast<std::uint64_t>(world->rank()) << count_bits | count++};
+Naming Naming::offer() {
+  static std::atomic<std::uint64_t> count = 2;
+  return {static_cast<std::uint64_t>(world->rank()) << count_bits | count++,
+          runtime.channels.size()};
 }
 
-Communicator::Communicator(CommunicatorId id, std::vector<Rank> members, int rank)
-    : id_(static_cast<std::uint64_t>(id)),
+Communicator::Communicator(const Naming& naming, std::vector<Rank> members, int rank)
+    : naming_(naming),
       members_(std::move(members)),
       rank_(rank),
       size_(static_cast<int>(members_.size())),
-      nodes_(nodes_of(members_, rank)) {}
+      nodes_(nodes_of(members_, rank)) {
+  take_channel();
+}
 
-void Communicator::destroy(const Guard& held) {
-  assign(held, error_handler, {});
+// MPI_COMM_WORLD has the first channel, so the first communicator that is made gets the second.
+void Communicator::take_channel() {
+  channel_ = &runtime.channels[(naming_.id % count_limit - 1) % naming_.channels];
+  queue_ = channel_->queue;
+}
+
+void Communicator::destroy() {
+  assign(Guard{}, error_handler, {});
   delete this;
 }
 
@@ -109,10 +117,9 @@ std::string words_for(const Pattern& pattern) {
   const auto tag = static_cast<std::uint32_t>(pattern.tag);
   const std::uint64_t id = context / 2;
   const std::string communicator =
-      CommunicatorId{id} == world_id ? "MPI_COMM_WORLD"
-      : CommunicatorId{id} == self_id
-          ? "MPI_COMM_SELF"
-          : fmt::format("communicator {}.{}", id >> count_bits, id % (1ULL << count_bits));
+      id == world_id  ? "MPI_COMM_WORLD"
+      : id == self_id ? "MPI_COMM_SELF"
+                      : fmt::format("communicator {}.{}", id >> count_bits, id % count_limit);
   if (context % 2 == 1)
     return fmt::format("its part of collective {} on {}", tag + 1, communicator);
   if (static_cast<std::uint32_t>(pattern.ignore) != 0) return "any tag on " + communicator;
@@ -122,18 +129,17 @@ std::string words_for(const Pattern& pattern) {
 void create_predefined_communicators(Rank rank, Rank size) {
   std::vector<Rank> everyone(size);
   std::iota(everyone.begin(), everyone.end(), 0);
-  world = new Communicator{world_id, std::move(everyone), rank};
+  world = new Communicator{{world_id, 1}, std::move(everyone), rank};
   world->handle = MPI_COMM_WORLD;
   world->name = "MPI_COMM_WORLD";
-  self = new Communicator{self_id, {rank}, 0};
+  self = new Communicator{{self_id, 1}, {rank}, 0};
   self->handle = MPI_COMM_SELF;
   self->name = "MPI_COMM_SELF";
 }
 
 void free_predefined_communicators() {
-  const Guard guard;
-  std::exchange(self, nullptr)->release(guard);
-  std::exchange(world, nullptr)->release(guard);
+  std::exchange(self, nullptr)->release();
+  std::exchange(world, nullptr)->release();
 }
 
 TAGWIRE_MPI(MPI_Comm_rank)(MPI_Comm comm, int* rank) {

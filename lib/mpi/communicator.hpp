@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lib/mpi/attributes.hpp"
+#include "lib/mpi/channel.hpp"
 #include "lib/mpi/handle_table.hpp"
 #include "lib/mpi/info.hpp"
 #include "lib/mpi/runtime.hpp"
@@ -19,8 +20,16 @@ namespace tagwire::mpi {
 class AttachedBuffer;
 struct Topology;
 
-/// The same on all members, and never used for another communicator that any of them is in.
-enum class CommunicatorId : std::uint64_t {};
+/// What the members of a new communicator settle: each offers its own, and the least of each word
+/// holds.
+struct Naming {
+  /// This process's world rank above a count of its own, so no id is reused. That leaves room for
+  /// 2^23 ranks, with 2^40 communicators each.
+  static Naming offer();
+
+  std::uint64_t id;
+  std::uint64_t channels;  ///< How many every member has.
+};
 
 /// A function of the user's, or else one of the predefined handlers.
 struct ErrorHandler {
@@ -37,10 +46,11 @@ struct Nodes {
   bool consecutive = true;  ///< Each node has one run of ranks.
 };
 
-class Communicator {
+/// Aligned, so that threads on separate communicators share no cache line.
+class alignas(64) Communicator {
  public:
   /// `members` holds the queue's rank for each of the communicator's.
-  Communicator(CommunicatorId id, std::vector<Rank> members, int rank);
+  Communicator(const Naming& naming, std::vector<Rank> members, int rank);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
@@ -52,25 +62,33 @@ class Communicator {
   [[nodiscard]] Rank queue_rank(int rank) const { return members_[rank]; }
   [[nodiscard]] const std::vector<Rank>& members() const { return members_; }
   [[nodiscard]] Queue& queue() const { return *queue_; }
+  [[nodiscard]] Channel& channel() const { return *channel_; }
 
   /// Null unless there are several nodes, and several ranks on one of them.
   [[nodiscard]] const Nodes* nodes() const { return nodes_ ? &*nodes_ : nullptr; }
 
-  /// For a broadcast to fill in.
-  [[nodiscard]] std::span<std::byte> id_bytes() {
-    return std::as_writable_bytes(std::span{&id_, 1});
-  }
-  [[nodiscard]] Context point_to_point_context() const { return Context{id_ * 2}; }
+  /// For a reduction to settle, before the communicator is first used. Then call take_channel().
+  [[nodiscard]] Naming& naming() { return naming_; }
+  /// Communicators that are made one after another get different channels.
+  void take_channel();
+  [[nodiscard]] Context point_to_point_context() const { return Context{naming_.id * 2}; }
   /// All 64 bits of the tag are the collectives' own here.
-  [[nodiscard]] Context collective_context() const { return Context{id_ * 2 + 1}; }
+  [[nodiscard]] Context collective_context() const { return Context{naming_.id * 2 + 1}; }
   /// Numbers the collectives, which all members start in the same order.
   std::uint32_t next_collective() { return collectives_++; }
 
   /// The handle holds one reference, and each request another. The last release deletes.
-  void retain(const Guard& /*held*/) { ++references_; }
-  void release(const Guard& held) {
-    if (--references_ == 0) [[unlikely]]
-      destroy(held);
+  void retain(const Channel::Turn& /*held*/) { ++references_; }
+  /// `also` runs in the same turn of the channel.
+  template <class Also = void (*)()>
+  [[gnu::always_inline]] void release(const Also& also = +[] {}) {
+    {
+      const Channel::Turn turn{*channel_};
+      also();
+      if (--references_ > 0) [[likely]]
+        return;
+    }
+    destroy();
   }
 
   MPI_Comm handle = MPI_COMM_NULL;
@@ -84,10 +102,11 @@ class Communicator {
 
  private:
   ~Communicator() = default;
-  void destroy(const Guard& held);
+  void destroy();
 
-  Queue* queue_ = runtime.queue;
-  std::uint64_t id_;
+  Channel* channel_ = nullptr;
+  Queue* queue_ = nullptr;
+  Naming naming_;
   std::vector<Rank> members_;
   int rank_;
   int size_;
@@ -117,10 +136,6 @@ std::string words_for(const Pattern& pattern);
 /// Keeps those of `hints` that are assertions, which we are free to ignore but must be able to
 /// tell.
 void adopt_hints(Communicator& comm, const Info& hints);
-
-/// This process's world rank above a count of its own, so no agreement is needed and no id is
-/// reused. That leaves room for 2^23 ranks, with 2^40 communicators each.
-CommunicatorId new_id();
 
 void create_predefined_communicators(Rank rank, Rank size);
 void free_predefined_communicators();

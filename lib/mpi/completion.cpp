@@ -35,11 +35,24 @@ bool is_over(MPI_Request handle) {
   return phase == Phase::idle || phase == Phase::done;
 }
 
+ChannelSet channels_of(int count, const MPI_Request* handles) {
+  ChannelSet channels;
+  for (int i = 0; i < count && runtime.channels.size() > 1; ++i) {
+    const Pending* pending = pending_requests.find(handles[i]);
+    if (pending != nullptr) channels.add(pending->communicator->channel());
+  }
+  return channels;
+}
+
+/// `ready` is about these requests.
 template <Patience patience, class Ready>
-bool reach(const Ready& ready) {
-  if constexpr (patience == Patience::wait) return runtime.queue->wait_until(ready);
+bool reach(int count, const MPI_Request* handles, const Ready& ready) {
   if (ready()) return true;
-  runtime.queue->progress();
+  if constexpr (patience == Patience::wait) {
+    channels_of(count, handles).wait_until(ready);
+    return true;
+  }
+  channels_of(count, handles).progress();
   return ready();
 }
 
@@ -74,7 +87,7 @@ int report_empty(MPI_Status* out) {
                                  MPI_Status* out) {
   if (status.error == Errc::peer_closed && runtime.threaded) {
     // Another thread may be about to cancel it, as one does with a listener at shutdown.
-    runtime.queue->wait_until([&] { return pending.cancelling.load(); }, time_to_cancel);
+    pending.queue().wait_until([&] { return pending.cancelling.load(); }, time_to_cancel);
   }
   if (status.error == Errc::peer_closed && pending.cancelling) status.error = Errc::cancelled;
   if (call.error() != MPI_SUCCESS) {
@@ -94,7 +107,7 @@ int report_empty(MPI_Status* out) {
 
 int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* out) {
   if (!pending.active) return report_empty(out);
-  reach<Patience::wait>([&] { return pending.task->done(); });
+  pending.queue().wait_until([&] { return pending.task->done(); });
   pending.active = false;
   const int error = report_request(call, pending, pending.task->status(), out);
   if (!pending.persistent) remove_request(handle, pending);
@@ -112,7 +125,7 @@ int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* 
   }
   if (pending->task) [[unlikely]]
     return collect_task(call, handle, *pending, out);
-  runtime.queue->await(pending->request);
+  pending->queue().await(pending->request);
   const int error = report_request(call, *pending, pending->request.status(), out);
   remove_request(handle, *pending);
   return error;
@@ -152,7 +165,7 @@ int test_one(Call call, Handle* handle, int* flag, MPI_Status* status) {
       !call.check_pointer(flag, "flag")) {
     return call.error();
   }
-  *flag = reach<Patience::test>([&] { return is_over(*handle); });
+  *flag = reach<Patience::test>(1, handle, [&] { return is_over(*handle); });
   return *flag ? collect(call, *handle, status) : MPI_SUCCESS;
 }
 
@@ -161,7 +174,8 @@ int test_all(Call call, int count, Handle* handles, int* flag, MPI_Status* statu
   if (!check_handles(call, count, handles) || !call.check_pointer(flag, "flag")) {
     return call.error();
   }
-  *flag = reach<Patience::test>([&] { return std::all_of(handles, handles + count, is_over); });
+  *flag = reach<Patience::test>(count, handles,
+                                [&] { return std::all_of(handles, handles + count, is_over); });
   return *flag ? collect_all(call, count, handles, statuses) : MPI_SUCCESS;
 }
 
@@ -170,7 +184,7 @@ int test_all(Call call, int count, Handle* handles, int* flag, MPI_Status* statu
 template <Patience patience>
 bool find_done(int count, const MPI_Request* handles, int& index) {
   int found = MPI_UNDEFINED;
-  const bool reached = reach<patience>([&] {
+  const bool reached = reach<patience>(count, handles, [&] {
     bool hopeful = false;
     for (int i = 0; i < count; ++i) {
       const Phase phase = phase_of(handles[i]);
@@ -203,7 +217,7 @@ int complete_some(Call call, int count, Handle* handles, int* outcount, int* ind
     return call.error();
   }
   // Even if one is done already: a server that restarts that one each time must not starve others.
-  runtime.queue->progress();
+  channels_of(count, handles).progress();
   int first = 0;
   *outcount = 0;
   if (!find_done<patience>(count, handles, first)) return MPI_SUCCESS;

@@ -21,8 +21,8 @@ namespace {
 enum class Stage { before, running, after };
 
 constinit std::atomic<Stage> stage{Stage::before};
-/// Never destroyed: an exit without MPI_Finalize must not look like leaving, and requests that the
-/// program forgot must not outlive their queue.
+/// Never destroyed, nor are the channels: an exit without MPI_Finalize must not look like leaving,
+/// and requests that the program forgot must not outlive their queue.
 constinit Job* job = nullptr;
 constinit int thread_level = MPI_THREAD_SINGLE;
 std::thread::id main_thread;
@@ -41,14 +41,14 @@ int initialize(Call& call, int level, int* provided) {
 }
 
 void leave_job(Call& call) {
-  if (users > 0 || runtime.queue == nullptr) return;
+  if (users > 0 || !runtime.running) return;
   try {
     job->leave();
   } catch (const std::exception& error) {
     call.fail(MPI_ERR_OTHER, "{}", error.what());
   }
   free_predefined_communicators();
-  runtime.queue = nullptr;
+  runtime.running = false;
 }
 
 double in_seconds(const timespec& time) {
@@ -60,17 +60,23 @@ double in_seconds(const timespec& time) {
 bool enter_runtime(Call& call, bool threaded) {
   static std::mutex joining;
   const std::lock_guard lock{joining};
-  if (job != nullptr && runtime.queue == nullptr)
+  if (job != nullptr && !runtime.running)
     return call.reject(MPI_ERR_OTHER, "called after MPI_Finalize");
   ++users;
   if (job != nullptr) return true;
   try {
-    job = new Job{Job::join({.thread_safe = threaded})};
+    job = new Job{Job::join({threaded, threaded ? auto_queues : 1})};
   } catch (const std::exception& error) {
     return call.reject(MPI_ERR_OTHER, "{}", error.what());
   }
   job->set_wording(words_for);
-  runtime.queue = &job->queue();
+  const auto count = static_cast<std::size_t>(job->queue_count());
+  runtime.channels = {new Channel[count], count};
+  for (int index = 0; Channel & channel : runtime.channels) {
+    channel.queue = &job->queue(index);
+    channel.index = index++;
+  }
+  runtime.running = true;
   runtime.threaded = threaded;
   create_predefined_communicators(job->rank(), job->size());
   return true;
@@ -93,7 +99,7 @@ std::string_view why_not_running() {
 }
 
 void abort_job(int code, std::string_view reason) {
-  if (runtime.queue != nullptr) {
+  if (runtime.running) {
     job->abort(code, reason);
   } else {
     warn(reason);

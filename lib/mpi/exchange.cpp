@@ -53,7 +53,7 @@ int finish(Call& call, Exchange& exchange, MPI_Status* status) {
   Request send = exchange.out.post(Mode::standard);
   if (send && send.done() && !call.check(send.status())) return call.error();
   const int error = report(call, exchange.in.run(Mode::receive), status);
-  const Status sent = send ? runtime.queue->wait(send) : Status{};
+  const Status sent = send ? exchange.out.queue->wait(send) : Status{};
   return error != MPI_SUCCESS ? error : report(call, sent, MPI_STATUS_IGNORE);
 }
 

@@ -21,6 +21,12 @@ Handle handle_from(std::uintptr_t bits) {
   return reinterpret_cast<Handle>(bits);  // NOLINT(performance-no-int-to-ptr): never dereferenced
 }
 
+/// Free slots of a HandleTable, under a lock of their owner's.
+template <class Object>
+struct Stock {
+  void* first = nullptr;
+};
+
 /// A handle is a slot's number in its lower half and the slot's generation in its upper half, so
 /// a stale or invented one is recognised without following a pointer. Objects never move, and
 /// find() needs no lock. A table lasts as long as the process.
@@ -37,9 +43,15 @@ class HandleTable {
 
   template <class... Arguments>
   Entry add(const Guard& /*held*/, Arguments&&... arguments) {
-    if (free_ == nullptr) [[unlikely]]
-      grow();
-    Slot& slot = *std::exchange(free_, free_->next_free);
+    return add(stock_, std::forward<Arguments>(arguments)...);
+  }
+
+  template <class... Arguments>
+  Entry add(Stock<Object>& stock, Arguments&&... arguments) {
+    if (stock.first == nullptr) [[unlikely]]
+      grow(stock);
+    Slot& slot = *static_cast<Slot*>(stock.first);
+    stock.first = slot.next_free;
     const std::uintptr_t bits = slot.bits.load(std::memory_order_relaxed) + generation;
     Object* object = new (&slot.object) Object(std::forward<Arguments>(arguments)...);
     slot.bits.store(bits, std::memory_order_relaxed);
@@ -62,10 +74,18 @@ class HandleTable {
   }
 
   void remove(const Guard& /*held*/, Handle handle) {
-    Slot& slot = slot_of(handle);
-    slot.bits.store(bits_of(handle) + generation, std::memory_order_relaxed);
-    std::destroy_at(&slot.object);  // May remove others.
-    slot.next_free = std::exchange(free_, &slot);
+    Object& object = slot_of(handle).object;
+    retire(handle, object);
+    restock(stock_, object);
+  }
+
+  /// The two halves of remove(). The first needs no lock, and may remove other objects.
+  static void retire(Handle handle, Object& object) {
+    slot_of(object).bits.store(bits_of(handle) + generation, std::memory_order_relaxed);
+    std::destroy_at(&object);
+  }
+  static void restock(Stock<Object>& stock, Object& retired) {
+    slot_of(retired).next_free = std::exchange(stock.first, &slot_of(retired));
   }
 
  private:
@@ -76,11 +96,11 @@ class HandleTable {
     Slot() : next_free(nullptr) {}
     ~Slot() = delete;
 
-    std::atomic<std::uintptr_t> bits;
     union {
-      Slot* next_free;
+      void* next_free;
       Object object;
     };
+    std::atomic<std::uintptr_t> bits;
   };
 
   static std::uint32_t index_of(Handle handle) {
@@ -91,7 +111,10 @@ class HandleTable {
     return chunks_[index_of(handle) / chunk_size % chunks_.size()][index_of(handle) % chunk_size];
   }
 
-  [[gnu::cold, gnu::noinline]] void grow() {
+  static Slot& slot_of(Object& object) { return *reinterpret_cast<Slot*>(&object); }
+
+  [[gnu::cold, gnu::noinline]] void grow(Stock<Object>& stock) {
+    const std::lock_guard lock{growing_};
     const std::uint32_t size = size_.load(std::memory_order_relaxed);
     if (size / chunk_size == chunks_.size()) {
       abort_job(1, "more than 67,108,864 MPI handles of one kind are in use");
@@ -100,12 +123,13 @@ class HandleTable {
     for (std::uint32_t i = chunk_size; i-- > 0;) {
       Slot* slot = new (chunk + i) Slot;
       slot->bits.store(first_number + size + i, std::memory_order_relaxed);
-      slot->next_free = std::exchange(free_, slot);
+      slot->next_free = std::exchange(stock.first, slot);
     }
     size_.store(size + chunk_size, std::memory_order_release);
   }
 
-  Slot* free_ = nullptr;
+  Stock<Object> stock_;
+  std::mutex growing_;
   std::atomic<std::uint32_t> size_{0};
   std::array<Slot*, 65536> chunks_{};
 };

@@ -77,7 +77,7 @@ TAGWIRE_MPI(MPI_Cancel)(MPI_Request* request) {
   if (pending == nullptr) return call.error();
   pending->cancelling.store(true, std::memory_order_relaxed);
   if (!pending->task) {
-    runtime.queue->cancel(pending->request);
+    pending->queue().cancel(pending->request);
   } else if (pending->active) {
     pending->task->cancel();
   }

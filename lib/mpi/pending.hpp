@@ -20,7 +20,7 @@ class Task {
 
   /// Runs once, or at each MPI_Start if the request is persistent. False as for Call's checks.
   [[nodiscard]] virtual bool start(Call& call) = 0;
-  /// Must neither call the queue nor take the Guard.
+  /// Must neither call the queue nor take a lock.
   [[nodiscard]] virtual bool done() const = 0;
   /// Valid once done().
   [[nodiscard]] virtual Status status() const = 0;
@@ -33,6 +33,7 @@ struct Pending {
 
   [[nodiscard]] bool done() const { return task ? task->done() : request.done(); }
   [[nodiscard]] Status status() const { return task ? task->status() : request.status(); }
+  [[nodiscard]] Queue& queue() const { return communicator->queue(); }
 
   Communicator* communicator;  ///< Retained, for its error handler.
   Request request;             ///< Empty if there is a task.
@@ -42,7 +43,8 @@ struct Pending {
   std::atomic<bool> cancelling{false};  ///< MPI_Cancel may come from another thread than the wait.
 };
 
-inline constinit HandleTable<MPI_Request, Pending> pending_requests;
+using PendingTable = HandleTable<MPI_Request, Pending>;
+inline constinit PendingTable pending_requests;
 
 /// The handles of every send that finished as it was posted, and of every receive from
 /// MPI_PROC_NULL. No object stands behind them.
@@ -51,16 +53,16 @@ inline MPI_Request finished_receive() { return handle_from<MPI_Request>(4097); }
 inline bool was_born_finished(MPI_Request handle) { return bits_of(handle) / 2 == 2048; }
 
 [[gnu::always_inline]] inline MPI_Request add_request(Communicator& communicator, Request request) {
-  const Guard guard;
-  communicator.retain(guard);
-  return pending_requests.add(guard, &communicator, std::move(request)).handle;
+  Channel& channel = communicator.channel();
+  const Channel::Turn turn{channel};
+  communicator.retain(turn);
+  return pending_requests.add(channel.requests, &communicator, std::move(request)).handle;
 }
 
 [[gnu::always_inline]] inline void remove_request(MPI_Request& handle, Pending& pending) {
-  const Guard guard;
-  Communicator* communicator = pending.communicator;
-  pending_requests.remove(guard, std::exchange(handle, MPI_REQUEST_NULL));
-  communicator->release(guard);
+  Communicator& communicator = *pending.communicator;
+  PendingTable::retire(std::exchange(handle, MPI_REQUEST_NULL), pending);
+  communicator.release([&] { PendingTable::restock(communicator.channel().requests, pending); });
 }
 
 /// Null, after raising MPI_ERR_REQUEST, unless an object stands behind the handle.

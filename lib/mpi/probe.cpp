@@ -10,9 +10,10 @@ namespace {
 
 int hand_out(Call& call, Message message, MPI_Message* handle, MPI_Status* status) {
   if (report(call, message.status(), status) != MPI_SUCCESS) return call.error();
-  const Guard guard;
-  call.communicator().retain(guard);
-  *handle = probed_messages.add(guard, std::move(message), &call.communicator()).handle;
+  Communicator& comm = call.communicator();
+  const Channel::Turn turn{comm.channel()};
+  comm.retain(turn);
+  *handle = probed_messages.add(comm.channel().messages, std::move(message), &comm).handle;
   return MPI_SUCCESS;
 }
 
@@ -26,8 +27,9 @@ class MatchedTask final : public TransferTask {
   MatchedTask(Message& message, const Elements& room)
       : TransferTask(Mode::receive, {room, {}}), message_(&message) {}
 
-  bool start(Call& /*call*/) override {
-    request = runtime.queue->imrecv(std::move(*message_), transfer.data.recv_buffer());
+  bool start(Call& call) override {
+    transfer.queue = &call.communicator().queue();
+    request = transfer.queue->imrecv(std::move(*message_), transfer.data.recv_buffer());
     return true;
   }
 
@@ -38,7 +40,8 @@ class MatchedTask final : public TransferTask {
 // In both, `message` is null for MPI_MESSAGE_NO_PROC.
 int receive(Call& call, Message* message, Elements& room, MPI_Status* status) {
   if (message == nullptr) return report(call, proc_null_status, status);
-  return report(call, runtime.queue->mrecv(std::move(*message), room.recv_buffer()), status);
+  return report(call, call.communicator().queue().mrecv(std::move(*message), room.recv_buffer()),
+                status);
 }
 
 int receive(Call& call, Message* message, Elements& room, MPI_Request* request) {
@@ -64,9 +67,9 @@ int receive_matched(Call call, void* buffer, MPI_Count count, MPI_Datatype datat
   const int error = receive(call, probed != nullptr ? &probed->message : nullptr, room, result);
   if (probed != nullptr) {
     if (probed->message) return error;  // Refused before it started, so it can be tried again.
-    const Guard guard;
-    probed->communicator->release(guard);
-    probed_messages.remove(guard, *handle);
+    Communicator& comm = *probed->communicator;
+    ProbedTable::retire(*handle, *probed);
+    comm.release([&] { ProbedTable::restock(comm.channel().messages, *probed); });
   }
   *handle = MPI_MESSAGE_NULL;
   return error;
@@ -79,7 +82,7 @@ TAGWIRE_MPI(MPI_Probe)(int source, int tag, MPI_Comm comm, MPI_Status* status) {
   Envelope from;
   if (!call.enter(comm) || !check_source(call, source, tag, from)) return call.error();
   if (from.proc_null()) return report(call, proc_null_status, status);
-  return report(call, runtime.queue->probe(from.peer, from.pattern), status);
+  return report(call, call.communicator().queue().probe(from.peer, from.pattern), status);
 }
 
 TAGWIRE_MPI(MPI_Iprobe)(int source, int tag, MPI_Comm comm, int* flag, MPI_Status* status) {
@@ -90,7 +93,8 @@ TAGWIRE_MPI(MPI_Iprobe)(int source, int tag, MPI_Comm comm, int* flag, MPI_Statu
     return call.error();
   }
   const std::optional<Status> found =
-      from.proc_null() ? proc_null_status : runtime.queue->iprobe(from.peer, from.pattern);
+      from.proc_null() ? proc_null_status
+                       : call.communicator().queue().iprobe(from.peer, from.pattern);
   // A peer that has finalized has no message to offer, which is an answer and not an error.
   *flag = found && found->error != Errc::peer_closed;
   return *flag ? report(call, *found, status) : MPI_SUCCESS;
@@ -105,7 +109,8 @@ TAGWIRE_MPI(MPI_Mprobe)
     return call.error();
   }
   if (from.proc_null()) return hand_out_proc_null(call, message, status);
-  return hand_out(call, runtime.queue->mprobe(from.peer, from.pattern), message, status);
+  return hand_out(call, call.communicator().queue().mprobe(from.peer, from.pattern), message,
+                  status);
 }
 
 TAGWIRE_MPI(MPI_Improbe)
@@ -118,7 +123,7 @@ TAGWIRE_MPI(MPI_Improbe)
   }
   *flag = 1;
   if (from.proc_null()) return hand_out_proc_null(call, message, status);
-  std::optional<Message> found = runtime.queue->improbe(from.peer, from.pattern);
+  std::optional<Message> found = call.communicator().queue().improbe(from.peer, from.pattern);
   *flag = found && found->status().error != Errc::peer_closed;
   return *flag ? hand_out(call, std::move(*found), message, status) : MPI_SUCCESS;
 }

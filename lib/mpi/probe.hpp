@@ -13,6 +13,7 @@ struct Probed {
   Communicator* communicator;  ///< Retained, for its error handler.
 };
 
-inline constinit HandleTable<MPI_Message, Probed> probed_messages;
+using ProbedTable = HandleTable<MPI_Message, Probed>;
+inline constinit ProbedTable probed_messages;
 
 }  // namespace tagwire::mpi

@@ -2,21 +2,26 @@
 #pragma once
 
 #include <mutex>
+#include <span>
 #include <string_view>
 
 #include "tagwire/queue.hpp"
 
 namespace tagwire::mpi {
 
+struct Channel;
+
 struct Runtime {
-  Queue* queue = nullptr;  ///< Null until the job is joined, and once it is left.
+  bool running = false;         ///< The job has been joined, and not yet left.
+  std::span<Channel> channels;  ///< One for each of its queues.
   bool threaded = false;
   std::recursive_mutex mutex;  ///< Freeing one object may free others.
 };
 
 inline constinit Runtime runtime;
 
-/// Protects the layer's own tables and counts. Never held while waiting or calling the user.
+/// Protects the tables that no send or receive changes. Never held while waiting or calling the
+/// user.
 class Guard {
  public:
   Guard() : locked_(runtime.threaded) {
@@ -43,7 +48,7 @@ void leave_runtime(Call& call);
 /// The same for ranks on one node.
 int node_of(Rank rank);
 
-/// Why MPI cannot be used now, given that `runtime.queue` is null.
+/// Why MPI cannot be used now.
 std::string_view why_not_running();
 
 /// Ends every rank, this one included, with `code` as the job's exit status.

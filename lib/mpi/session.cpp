@@ -29,7 +29,7 @@ TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Sess
     return call.error();
   const std::string* level = hints.find("thread_level");
   if (!enter_runtime(call, level != nullptr && *level == multiple)) return call.error();
-  auto* holder = new Communicator{new_id(), self->members(), 0};
+  auto* holder = new Communicator{{Naming::offer().id, 1}, self->members(), 0};
   *session = sessions.add(Guard{}, holder).handle;
   holder->handle = handle_from<MPI_Comm>(bits_of(*session));
   holder->hints.set("thread_level", runtime.threaded ? multiple : "MPI_THREAD_SERIALIZED");
@@ -42,11 +42,8 @@ TAGWIRE_MPI(MPI_Session_finalize)(MPI_Session* session) {
   if (!call.check_pointer(session, "session") || !enter_session(call, *session))
     return call.error();
   PMPI_Session_flush_buffer(*session);
-  {
-    const Guard guard;
-    sessions.remove(guard, std::exchange(*session, MPI_SESSION_NULL));
-    call.communicator().release(guard);
-  }
+  sessions.remove(Guard{}, std::exchange(*session, MPI_SESSION_NULL));
+  call.communicator().release();
   call.set_communicator(nullptr);
   leave_runtime(call);
   return call.error();

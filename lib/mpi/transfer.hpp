@@ -21,8 +21,10 @@ struct Arguments {
 struct Transfer {
   Elements data;
   Envelope envelope;
+  Queue* queue = nullptr;
 
   [[nodiscard, gnu::always_inline]] bool check(Call& call, Mode mode, const Arguments& given) {
+    queue = &call.communicator().queue();
     return call.check_elements(given.buffer, given.count, given.datatype, data) &&
            (mode == Mode::receive ? check_source(call, given.peer, given.tag, envelope)
                                   : check_destination(call, given.peer, given.tag, envelope));
@@ -30,25 +32,23 @@ struct Transfer {
 
   /// Empty for MPI_PROC_NULL. Not for buffered sends.
   [[gnu::always_inline]] Request post(Mode mode) {
-    Queue& queue = *runtime.queue;
     if (envelope.proc_null()) return {};
     switch (mode) {
-      case Mode::receive: return queue.irecv(envelope.peer, envelope.pattern, data.recv_buffer());
+      case Mode::receive: return queue->irecv(envelope.peer, envelope.pattern, data.recv_buffer());
       case Mode::synchronous:
-        return queue.issend(envelope.peer, envelope.label(), data.send_buffer());
-      default: return queue.isend(envelope.peer, envelope.label(), data.send_buffer());
+        return queue->issend(envelope.peer, envelope.label(), data.send_buffer());
+      default: return queue->isend(envelope.peer, envelope.label(), data.send_buffer());
     }
   }
 
   /// Blocks. Not for buffered sends.
   [[gnu::always_inline]] Status run(Mode mode) {
-    Queue& queue = *runtime.queue;
     if (envelope.proc_null()) return proc_null_status;
     switch (mode) {
-      case Mode::receive: return queue.recv(envelope.peer, envelope.pattern, data.recv_buffer());
+      case Mode::receive: return queue->recv(envelope.peer, envelope.pattern, data.recv_buffer());
       case Mode::synchronous:
-        return queue.ssend(envelope.peer, envelope.label(), data.send_buffer());
-      default: return queue.send(envelope.peer, envelope.label(), data.send_buffer());
+        return queue->ssend(envelope.peer, envelope.label(), data.send_buffer());
+      default: return queue->send(envelope.peer, envelope.label(), data.send_buffer());
     }
   }
 };
@@ -64,7 +64,7 @@ class TransferTask : public Task {
     return request ? request.status() : proc_null_status;
   }
   void cancel() override {
-    if (request) runtime.queue->cancel(request);
+    if (request) transfer.queue->cancel(request);
   }
 
  protected:

@@ -118,6 +118,11 @@ bool Engine::service() {
   return happened;
 }
 
+bool Engine::catch_up() {
+  for (Transport* transport : router_.active()) transport->arm();
+  return service() || progress();
+}
+
 void Engine::begin_closing() {
   explain_new_peers();
   closing_ = true;

@@ -88,6 +88,8 @@ class Engine final : Sink {
     return happened;
   }
   bool service();
+  /// Takes in all that has arrived, even on a transport that was being polled only now and then.
+  bool catch_up();
 
   /// Whether all that was sent is delivered, and no message is half received.
   bool settled();

@@ -27,32 +27,21 @@ Waiter::Waiter(Engine& engine, bool thread_safe, bool crowded)
     : engine_(engine),
       thread_safe_(thread_safe),
       crowded_(crowded),
-      polls_when_alone_(thread_safe ? 16 : 256),
-      polls_per_look_(crowded ? 1 : polls_when_alone_) {
+      polls_per_look_(crowded ? 1 : 16) {
   if (thread_safe) kick_.reset(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
 }
 
-void Waiter::enter() {
-  if (!mutex_.try_lock()) {
-    ++contenders_;
-    mutex_.lock();
-    --contenders_;
-  }
-  if (sleeper_) kick();
-}
+// Threads that share a queue get their turns at the looks.
+int Waiter::polls_when_alone() const { return !thread_safe_ || lock_.favours_caller() ? 256 : 16; }
 
 void Waiter::kick() {
   if (!std::exchange(kicked_, true)) eventfd_write(kick_.get(), 1);
 }
 
-template <class Work>
-void Waiter::unlocked(const Work& work) {
-  if (thread_safe_) mutex_.unlock();
-  work();
-  // Those who wait come back without queueing, so that calls with work to do go first.
-  if (!thread_safe_) return;
-  if (contenders_ > 0) sched_yield();
-  while (!mutex_.try_lock()) sched_yield();
+// Those who wait come back without queueing, so that calls with work to do go first.
+void Waiter::come_back() {
+  if (lock_.contended()) sched_yield();
+  while (!lock_.try_lock()) sched_yield();
 }
 
 void Waiter::yield() { unlocked(sched_yield); }
@@ -67,11 +56,16 @@ bool Waiter::run_callbacks() {
   return true;
 }
 
-bool Waiter::service_if_due(const Patience* patience) {
+bool Waiter::service_is_due() {
   const Instant now = coarse_now();
-  if (now == last_service_) return false;
-  last_service_ = now;
-  if (sleeper_) kick();
+  if (now == last_service_.load(std::memory_order_relaxed)) return false;
+  last_service_.store(now, std::memory_order_relaxed);
+  if (has_sleeper()) kick();
+  return true;
+}
+
+bool Waiter::service(const Patience* patience) {
+  const Instant now = coarse_now();
   bool happened = engine_.service();
   if (overseer_ != nullptr && now >= next_consultation_) {
     next_consultation_ = now + consultation_interval;
@@ -82,15 +76,18 @@ bool Waiter::service_if_due(const Patience* patience) {
 }
 
 bool Waiter::poll() {
-  const bool serviced = service_if_due(nullptr);
-  if (step() || serviced) return true;
+  const bool due = service_is_due();
+  bool happened = due && service(nullptr);
+  if (due || owes_fellows_a_visit()) happened |= visit_fellows(precise_now());
+  if (step() || happened) return true;
   if (crowded_) yield();
   return false;
 }
 
 Waiter::Advice Waiter::look_up(Patience& patience) {
-  patience.progressed |= service_if_due(&patience);
+  patience.progressed |= service_is_due() && service(&patience);
   const Instant now = precise_now();
+  patience.progressed |= visit_fellows(now);
   if (patience.deadline == Instant{}) patience.deadline = deadline_after(now, patience.timeout);
   if (now >= patience.deadline) return Advice::give_up;
   const bool progressed = std::exchange(patience.progressed, false);
@@ -102,16 +99,16 @@ Waiter::Advice Waiter::look_up(Patience& patience) {
   if (idle >= (crowded_ ? stay_awake_crowded : stay_awake)) return Advice::sleep;
   if (crowded_ || idle >= spin_alone) {
     yield();
-    if (crowded_) polls_per_look_ = precise_now() - now < lone_yield ? polls_when_alone_ : 1;
   } else {
     unlocked([] {});
   }
+  polls_per_look_ = !crowded_ || precise_now() - now < lone_yield ? polls_when_alone() : 1;
   return Advice::poll;
 }
 
 Duration Waiter::arm() {
   Duration longest = 1h;
-  if (sleeper_) return longest;
+  if (has_sleeper()) return longest;
   for (Transport* transport : engine_.router().active()) {
     longest = std::min(longest, transport->arm());
   }
@@ -121,8 +118,11 @@ Duration Waiter::arm() {
 void Waiter::sleep(Patience& patience, Duration longest) {
   longest = std::min(longest, patience.deadline - precise_now());
   if (longest <= Duration::zero()) return;
-  if (sleeper_) {
-    sleeper_woke_.wait_for(mutex_, longest);
+  if (!fellows_.empty()) {
+    longest = std::min(longest, longest_nap(precise_now() - patience.idle_since));
+  }
+  if (has_sleeper()) {
+    sleeper_woke_.wait_for(lock_, longest);
     return;
   }
   watched_ = {{kick_.get(), POLLIN, 0}};

@@ -5,9 +5,9 @@
 
 #include <atomic>
 #include <condition_variable>
-#include <mutex>
 #include <vector>
 
+#include "lib/base/biased_lock.hpp"
 #include "lib/base/clock.hpp"
 #include "lib/base/system.hpp"
 #include "lib/queue/engine.hpp"
@@ -37,6 +37,8 @@ class Overseer {
 
   [[nodiscard]] virtual int descriptor() const = 0;
   virtual Verdict attend(const Stay& stay) = 0;
+  /// For a queue that nobody is waiting on. Returns whether anything happened.
+  virtual bool pass_on_news() = 0;
 
  protected:
   ~Overseer() = default;
@@ -50,6 +52,9 @@ class Waiter {
   [[nodiscard]] bool thread_safe() const { return thread_safe_; }
 
   void set_overseer(Overseer* overseer) { overseer_ = overseer; }
+  /// Before any wait. The thread-safe queues of one job make progress for each other, so that a
+  /// program need not know which of them its wait depends on.
+  static void make_fellows(const std::vector<Waiter*>& waiters);
 
   /// The right to use the engine. All methods below need it.
   class Turn {
@@ -62,7 +67,7 @@ class Waiter {
     Turn& operator=(const Turn&) = delete;
     ~Turn() {
       if (locked_ != nullptr) [[unlikely]]
-        locked_->mutex_.unlock();
+        locked_->lock_.unlock();
     }
 
    private:
@@ -71,6 +76,8 @@ class Waiter {
 
   /// Progress for a call that does not wait. Returns whether anything happened.
   bool poll();
+  /// Whether nothing would happen in the other queues until a new message comes.
+  bool fellows_at_rest();
 
   /// Makes progress until `ready()`, which is not asked again once true; false on timeout. Other
   /// threads get turns meanwhile.
@@ -78,6 +85,10 @@ class Waiter {
   bool wait(const Ready& ready, Timeout timeout, Goal goal = {}) {
     if (ready()) return true;
     Patience patience{timeout, goal};
+    if (owes_fellows_a_visit()) [[unlikely]] {
+      visit_fellows(precise_now());
+      if (ready()) return true;
+    }
     while (true) {
       for (int polls = polls_per_look_; polls > 0; --polls) {
         patience.progressed |= step();
@@ -108,44 +119,69 @@ class Waiter {
     bool happened = engine_.progress();
     if (engine_.operations().callbacks_due()) [[unlikely]]
       happened |= run_callbacks();
-    if (happened && sleeper_) [[unlikely]]
+    if (happened && has_sleeper()) [[unlikely]]
       kick();
     return happened;
   }
 
   /// Between runs of polls: reads the clock, lets others run, and says what to do next.
   Advice look_up(Patience& patience);
-  bool service_if_due(const Patience* patience);
+  /// Whether the kernel's tick has moved on since the last time.
+  bool service_is_due();
+  bool service(const Patience* patience);
   Duration arm();
   void sleep(Patience& patience, Duration longest);
   void yield();
   bool run_callbacks();
+  [[nodiscard]] int polls_when_alone() const;
 
-  void enter();
+  // waiter_fellows.cpp
+  /// Even calls that never last until a look must do so now and then.
+  bool owes_fellows_a_visit() { return !fellows_.empty() && ++calls_ == 0; }
+  /// Both return whether anything happened.
+  bool visit_fellows(Instant now);
+  /// Makes progress unless another thread does. Needs no turn.
+  bool stand_in(Instant now);
+  /// A sleeper does not watch its fellows' descriptors, and so only naps.
+  static Duration longest_nap(Duration idle);
+
+  void enter() {
+    lock_.lock();
+    if (has_sleeper()) [[unlikely]]
+      kick();
+  }
+  [[nodiscard]] bool has_sleeper() const { return sleeper_.load(std::memory_order_relaxed); }
   /// Wakes the sleeping thread, whose reason to sleep may be gone.
   void kick();
   /// Runs `work` without the lock.
   template <class Work>
-  void unlocked(const Work& work);
+  void unlocked(const Work& work) {
+    if (thread_safe_) lock_.unlock();
+    work();
+    if (thread_safe_) come_back();
+  }
+  void come_back();
 
   Engine& engine_;
   const bool thread_safe_;
   const bool crowded_;
-  const int polls_when_alone_;
   int polls_per_look_;
-  Instant last_service_{};
+  std::atomic<Instant> last_service_{};
   Overseer* overseer_ = nullptr;
   Instant next_consultation_{};
   std::uint64_t activity_ = 0;
 
   // One thread at a time sleeps on the transports; any others wait for it to wake.
-  std::mutex mutex_;
+  BiasedLock lock_;
   std::condition_variable_any sleeper_woke_;
-  std::atomic<int> contenders_ = 0;
-  bool sleeper_ = false;
+  std::atomic<bool> sleeper_ = false;
   bool kicked_ = false;
   Fd kick_;
   std::vector<pollfd> watched_;  ///< Kept between sleeps, so that waiting allocates nothing.
+
+  std::vector<Waiter*> fellows_;
+  std::uint8_t calls_ = 0;
+  alignas(64) std::atomic<Instant> next_visit_{};  ///< From any fellow.
 };
 
 }  // namespace tagwire

@@ -30,6 +30,24 @@ void late(void (*delay)()) {
   for (int other = 1; other < size; ++other) send(other, 0);
 }
 
+/// Both ranks wait at once, and each time only a receive that nobody waits for can end that.
+void wait_beside_the_work() {
+  MPI_Comm copy = MPI_COMM_NULL;
+  MPI_Comm_dup(MPI_COMM_WORLD, &copy);
+  for (int round = 0; round < 40; ++round) {
+    if (rank == 0) {
+      MPI_Request request = MPI_REQUEST_NULL;
+      MPI_Irecv(nullptr, 0, MPI_INT, 1, 0, copy, &request);
+      recv(1, 0);
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+    } else {
+      std::this_thread::sleep_for(round * 2ms);
+      MPI_Ssend(nullptr, 0, MPI_INT, 0, 0, copy);
+      send(0, 0);
+    }
+  }
+}
+
 const std::map<std::string, void (*)()> programs{
     {"receives", [] { recv(next(), 5); }},
     {"sends",
@@ -71,6 +89,7 @@ const std::map<std::string, void (*)()> programs{
     {"computes", [] { late([] { std::this_thread::sleep_for(1s); }); }},
     {"computes-for-ever", [] { late([] { std::this_thread::sleep_for(1h); }); }},
     {"reads", [] { late([] { word = std::getchar(); }); }},
+    {"two-queues", wait_beside_the_work},
     {"thread",
      [] {
        if (rank != 0) return recv(0, 0), send(0, 0);

@@ -75,6 +75,11 @@ def test_a_thread_safe_rank_with_one_thread_can_deadlock(picture):
     assert "cycle" in picture(2, "receives", "multiple", env=UDP)[-1]
 
 
+def test_a_deadlock_on_a_further_queue(picture):
+    lines = picture(2, "waitall", "multiple", env={"TAGWIRE_QUEUES": "2"})
+    assert "with tag 1 on communicator 0.2" in lines[0] and "cycle" in lines[-1]
+
+
 def test_waiting_for_a_rank_that_has_finalized(run_job):
     result = run_job(2, HANGS, "finalized", check=False)
     assert result.returncode != 0 and "MPI_Recv: rank 1 has finalized" in result.stderr
@@ -88,6 +93,12 @@ def test_finalizing_names_unreceived_messages(run_job):
 @pytest.mark.parametrize("arguments", [["computes"], ["thread", "multiple"]], ids=lambda it: it[0])
 def test_no_deadlock_while_someone_may_send(run_job, arguments):
     assert run_job(2, *AT_ONCE, HANGS, *arguments).stderr == ""
+
+
+@pytest.mark.parametrize("settings", [{}, UDP], ids=["shm", "udp"])
+def test_no_deadlock_while_another_queue_is_at_work(run_job, settings):
+    settings = settings | {"TAGWIRE_QUEUES": "2"}
+    assert run_job(2, *AT_ONCE, HANGS, "two-queues", "multiple", env=settings).stderr == ""
 
 
 def test_no_deadlock_while_a_rank_reads(start):

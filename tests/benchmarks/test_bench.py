@@ -40,6 +40,14 @@ def test_every_benchmark_validates(run_job, bench):
     assert all(row["valid"] and row["iterations"] == 3 for row in rows)
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_threads(run_job, bench, ranks):
+    arguments = [bench, "threads=2", "-c", "--json", *BRIEF]
+    (row,) = results(run_job(ranks, *arguments, "--thread-multiple", env={"TAGWIRE_QUEUES": "2"}))
+    assert row["valid"]
+    assert "needs --thread-multiple" in run_job(ranks, *arguments, check=False).stderr
+
+
 @pytest.mark.parametrize(
     "name, ranks", [("bystanders", 3), ("ring", 3), ("halo", 3), ("halo", 5), ("rate", 4)]
 )

@@ -1,4 +1,4 @@
-// What the comparison suite cannot show: calls newer than its Open MPI, lifetimes, and threads.
+// What the comparison suite cannot show: calls newer than its Open MPI, and lifetimes.
 #include <array>
 #include <climits>
 #include <numeric>
@@ -152,70 +152,6 @@ TEST_F(Requests, AReceiveFromAFinalizedRankStaysPendingUntilCancelledOrWaitedFor
   MPI_Start(&requests[1]);
   EXPECT_EQ(MPI_Waitany(3, requests.data(), &number, &status), MPI_ERR_OTHER);
   EXPECT_EQ(number, 1);
-}
-
-class Threads : public Mpi {
- protected:
-  Threads() : Mpi(MPI_THREAD_MULTIPLE) {}
-
-  template <class Work>
-  static void in_four_threads(const Work& work) {
-    std::vector<std::jthread> threads(4);
-    for (int i = 0; i < 4; ++i) threads[i] = std::jthread{work, i};
-  }
-};
-
-TEST_F(Threads, MakeCommunicatorsAndTalkAtOnce) {
-  std::array<MPI_Comm, 4> parents{};
-  for (MPI_Comm& parent : parents) MPI_Comm_dup(world, &parent);
-  MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
-  in_four_threads([&](int thread) {
-    int is_main = 1;
-    MPI_Is_thread_main(&is_main);
-    EXPECT_EQ(is_main, 0);
-    for (int round = 0; round < 100; ++round) {
-      MPI_Comm comm = MPI_COMM_NULL;
-      MPI_Comm_dup(parents[thread], &comm);
-      const std::vector<int> sent(round * round * 8, round * 4 + thread);
-      std::vector<int> got(sent.size());
-      const int count = static_cast<int>(sent.size());
-      std::array<MPI_Request, 2> requests{};
-      MPI_Irecv(got.data(), count, MPI_INT, MPI_ANY_SOURCE, 0, comm, &requests[0]);
-      const auto send = std::array{MPI_Isend, MPI_Issend, MPI_Ibsend}[round % 3];
-      send(sent.data(), count, MPI_INT, peer, 0, comm, &requests[1]);
-      MPI_Comm_free(&comm);
-      int index = 0;
-      MPI_Waitany(2, requests.data(), &index, MPI_STATUS_IGNORE);
-      EXPECT_EQ(MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE), MPI_SUCCESS);
-      EXPECT_TRUE(got == sent);
-    }
-  });
-}
-
-TEST_F(Threads, MatchedProbesGiveEachMessageToOneThread) {
-  constexpr int each = 500;
-  std::vector<int> times_seen(4 * each);
-  in_four_threads([&](int thread) {
-    for (int value = thread * each; value < (thread + 1) * each; ++value) {
-      MPI_Send(&value, 1, MPI_INT, peer, 0, world);
-      MPI_Message message = MPI_MESSAGE_NULL;
-      int got = -1;
-      MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, world, &message, MPI_STATUS_IGNORE);
-      MPI_Mrecv(&got, 1, MPI_INT, &message, MPI_STATUS_IGNORE);
-      ++times_seen.at(got);
-    }
-  });
-  EXPECT_TRUE(times_seen == std::vector<int>(4 * each, 1));
-}
-
-TEST_F(Threads, OneWakesAnotherOfTheSameRank) {
-  std::jthread sender{[&] {
-    std::this_thread::sleep_for(std::chrono::milliseconds{100});
-    MPI_Ssend(&peer, 1, MPI_INT, 0, 0, MPI_COMM_SELF);
-  }};
-  number = -1;
-  MPI_Recv(&number, 1, MPI_INT, 0, 0, MPI_COMM_SELF, &status);
-  EXPECT_EQ(number, peer);
 }
 
 }  // namespace

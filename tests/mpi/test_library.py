@@ -3,6 +3,7 @@
 import fnmatch
 import re
 import shlex
+import socket
 
 import pytest
 
@@ -24,7 +25,23 @@ def ending(run, mpicc, source_dir, tmp_path_factory):
 
 @pytest.mark.gtest("tests/mpi/mpi-tests")
 def test_calls(gtest_case):
-    gtest_case.run(ranks=2)
+    gtest_case.run(ranks=2, env={"TAGWIRE_QUEUES": "1"})
+
+
+@pytest.mark.parametrize("transport", ["shm", "udp"])
+@pytest.mark.gtest("tests/mpi/mpi-tests", filter="Threads.*:TwoCommunicators.*")
+def test_threads_on_several_queues(gtest_case, transport):
+    settings = {"TAGWIRE_TRANSPORTS": transport, "TAGWIRE_DEVICES": "lo", "TAGWIRE_QUEUES": "3"}
+    gtest_case.run(ranks=2, env=settings)
+
+
+def test_a_rank_does_without_queues_that_it_cannot_open(run, build_dir):
+    settings = {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo", "TAGWIRE_QUEUES": "3"}
+    command = [build_dir / "benchmarks/tagwire-bench", "threads=3", "--thread-multiple", "-cW1", "-i1"]
+    with socket.socket(type=socket.SOCK_DGRAM) as probe:
+        probe.bind(("127.0.0.1", 0))
+        settings["TAGWIRE_UDP_PORTS"] = str(probe.getsockname()[1])
+    assert "could open only 1 queue" in run(*command, env=settings).stderr
 
 
 def test_a_program_runs_alone_and_can_be_profiled(run, ending):

@@ -198,6 +198,8 @@ int main(int argc, char** argv) {
     _Exit(42);
   }
   queue = tw_job_queue(job);
+  CHECK(tw_job_queue_count(job) == 1 && tw_job_queue_at(job, 0) == queue);
+  CHECK(tw_job_queue_at(job, 1) == NULL && tw_job_queue_at(job, -1) == NULL);
   const tw_rank rank = tw_job_rank(job);
   const tw_rank size = tw_job_size(job);
   next = (rank + 1) % size;

@@ -1,6 +1,13 @@
 """Several threads in a rank. `./dev test --races` runs these alone, under ThreadSanitizer."""
 
+import re
+
 import pytest
+from places import BUILD_DIR
+
+MPI_THREADS = BUILD_DIR / "tests/races/mpi-threads"
+# Rank 0 has four queues and rank 1 two.
+UNEQUAL = ["sh", "-c", 'export TAGWIRE_QUEUES=$((4 - 2 * TAGWIRE_RANK)); exec "$0"', MPI_THREADS]
 
 
 @pytest.fixture(params=["shm", "udp"])
@@ -8,8 +15,15 @@ def settings(request):
     return {"TAGWIRE_TRANSPORTS": request.param, "TAGWIRE_DEVICES": "lo"}
 
 
-def test_mpi(run_job, build_dir, settings):
-    run_job(2, build_dir / "tests/races/mpi-threads", env=settings, timeout=120)
+@pytest.mark.parametrize("queues", [1, 3])
+def test_mpi(run_job, settings, queues):
+    run_job(2, MPI_THREADS, env=settings | {"TAGWIRE_QUEUES": str(queues)}, timeout=120)
+
+
+def test_communicators_spread_over_the_queues_that_all_ranks_have(run_job, settings):
+    errors = run_job(2, *UNEQUAL, env=settings | {"TAGWIRE_STATS": "1"}, timeout=120).stderr
+    sent = re.findall(r"rank 0(?:, queue \d)?: injected=(\d+)", errors)
+    assert [int(count) > 50 for count in sent] == [True, True, False, False], errors
 
 
 def test_the_queue(run_job, build_dir, settings):

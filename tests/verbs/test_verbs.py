@@ -94,6 +94,13 @@ def test_mpi_calls(outcome):
     assert_passed(outcome)
 
 
+@in_guest(
+    jobs(MPI_TESTS, "--gtest_filter=*.WaitanyWatches*", env=CHECKED | {"TAGWIRE_QUEUES": 2})
+)
+def test_two_queues_in_a_rank(outcome):
+    assert_passed(outcome)
+
+
 @in_guest(scenario("Costs.NoPayloadIsCopied", modes=["read", "tid"]))
 def test_no_payload_is_copied(outcome):
     assert_passed(outcome)

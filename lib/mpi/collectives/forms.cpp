@@ -29,7 +29,7 @@ class ScheduleTask final : public Task {
  private:
   void run() {
     if (schedule_->advance()) return done_.store(true, std::memory_order_release);
-    runtime.queue->on_completion(schedule_->take_transfer(), [this](const Status& status) {
+    schedule_->queue().on_completion(schedule_->take_transfer(), [this](const Status& status) {
       schedule_->note(status);
       run();
     });

@@ -8,17 +8,16 @@ namespace {
 /// Larger scratch buffers go back to the system after each collective.
 constexpr std::size_t max_kept_scratch = std::size_t{16} << 20;
 
-/// Under the Guard. Never freed, since exit handlers may still call collectives.
-constinit Schedule* spares = nullptr;
-
 }  // namespace
 
 Schedule::Owner Schedule::open(Communicator& comm, Tag tag) {
   Owner schedule;
-  if (const Guard guard; spares != nullptr) {
+  Schedule*& spares = comm.channel().spare_schedules;
+  if (const Channel::Turn turn{comm.channel()}; spares != nullptr) {
     schedule.reset(std::exchange(spares, spares->next_spare_));
   } else {
     schedule.reset(new Schedule);
+    schedule->channel_ = &comm.channel();
   }
   schedule->comm_ = &comm;
   schedule->set_team(nullptr, comm.rank(), comm.size());
@@ -32,12 +31,13 @@ void Schedule::Recycle::operator()(Schedule* schedule) const {
   schedule->rewind();
   schedule->steps_.clear();
   schedule->types_.clear();
+  schedule->on_success_ = nullptr;
   while (schedule->scratch_used_ > 0) {
     Scratch& scratch = schedule->scratch_[--schedule->scratch_used_];
     if (scratch.capacity > max_kept_scratch) scratch = {};
   }
-  const Guard guard;
-  schedule->next_spare_ = std::exchange(spares, schedule);
+  const Channel::Turn turn{*schedule->channel_};
+  schedule->next_spare_ = std::exchange(schedule->channel_->spare_schedules, schedule);
 }
 
 Elements Schedule::scratch(std::size_t count, const Datatype& type) {
@@ -99,7 +99,7 @@ void Schedule::rewind() {
 }
 
 bool Schedule::advance() {
-  Queue& queue = *runtime.queue;
+  Queue& queue = *channel_->queue;
   const Context context = context_;
   for (; next_step_ < steps_.size(); ++next_step_) {
     Step& step = steps_[next_step_];
@@ -117,12 +117,14 @@ bool Schedule::advance() {
         break;
     }
   }
-  return transfers_finished();
+  if (!transfers_finished()) return false;
+  if (on_success_ && outcome_.ok()) std::exchange(on_success_, nullptr)();
+  return true;
 }
 
 Status Schedule::finish() {
   while (!advance()) {
-    note(runtime.queue->wait(transfers_.back()));
+    note(queue().wait(transfers_.back()));
     transfers_.pop_back();
   }
   return outcome_;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -29,6 +30,7 @@ class Schedule {
   static Owner open(Communicator& comm, Tag tag);
 
   [[nodiscard]] Communicator& communicator() const { return *comm_; }
+  [[nodiscard]] Queue& queue() const { return *channel_->queue; }
   /// Those of the communicator, or of the team inside among().
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -64,6 +66,9 @@ class Schedule {
   /// A schedule has one operation.
   void reduce(const Operation& operation, const Elements& left, const Elements& right,
               const Elements& result);
+
+  /// Runs once after the last step, unless one has failed.
+  void on_success(std::function<void()> action) { on_success_ = std::move(action); }
 
   /// Uninitialised room that lives as long as the schedule.
   [[nodiscard]] Elements scratch(std::size_t count, const Datatype& type);
@@ -123,6 +128,7 @@ class Schedule {
   }
 
   Communicator* comm_ = nullptr;  ///< Only for planning: a request may outlive its communicator.
+  Channel* channel_ = nullptr;
   Context context_{};
   Rank own_rank_ = 0;
   const int* team_ = nullptr;
@@ -135,6 +141,7 @@ class Schedule {
   std::size_t next_step_ = 0;
   std::vector<Request> transfers_;
   Status outcome_;
+  std::function<void()> on_success_;
   std::vector<Scratch> scratch_;
   std::size_t scratch_used_ = 0;
   Schedule* next_spare_ = nullptr;

@@ -2,6 +2,7 @@
 #include <mpi.h>
 
 #include <atomic>
+#include <barrier>
 #include <thread>
 
 #include "benchmark.hpp"
@@ -9,25 +10,35 @@
 namespace bench {
 namespace {
 
-/// Enough that starting the threads takes no noticeable part of a step.
+/// Enough that waking the threads takes no noticeable part of a step.
 constexpr int windows_per_step = 2000;
 
 /// Each rank sends windows of 8-byte messages to the next, which in a job of one is itself.
 class Threads final : public Kernel {
  public:
-  explicit Threads(const Setup& setup) : setup_(setup), communicators_(setup.size) {
-    for (MPI_Comm& comm : communicators_) MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+  explicit Threads(const Setup& setup) : setup_(setup), communicators_(setup.size), gate_(setup.size + 1) {
+    for (MPI_Comm& comm : communicators_) {
+      MPI_Comm_dup(MPI_COMM_WORLD, &comm);
+      threads_.emplace_back([this, comm] {
+        for (gate_.arrive_and_wait(); !over_; gate_.arrive_and_wait()) {
+          drive(comm);
+          gate_.arrive_and_wait();
+        }
+      });
+    }
   }
   Threads(const Threads&) = delete;
   Threads& operator=(const Threads&) = delete;
   ~Threads() override {
+    over_ = true;
+    gate_.arrive_and_wait();
+    threads_.clear();
     for (MPI_Comm& comm : communicators_) MPI_Comm_free(&comm);
   }
 
   void step() override {
-    std::vector<std::jthread> threads;
-    threads.reserve(communicators_.size());
-    for (MPI_Comm comm : communicators_) threads.emplace_back([this, comm] { drive(comm); });
+    gate_.arrive_and_wait();
+    gate_.arrive_and_wait();
   }
 
   [[nodiscard]] std::int64_t damaged() const override { return damaged_; }
@@ -54,6 +65,9 @@ class Threads final : public Kernel {
   Setup setup_;
   std::vector<MPI_Comm> communicators_;
   std::atomic<std::int64_t> damaged_ = 0;
+  std::barrier<> gate_;  ///< At the start and the end of each step.
+  bool over_ = false;
+  std::vector<std::jthread> threads_;
 };
 
 double message_rate(const Setup& setup, double seconds) {

@@ -17,27 +17,16 @@ JobInfo job_of_one() {
   return job;
 }
 
-/// Out of line, so that a queue with no lock saves no registers for it.
-template <auto function, class... Arguments>
-[[gnu::noinline]] auto with_turn(Queue::Impl& impl, Arguments... arguments) {
+// These three are out of line, so that the fast paths before them save no registers.
+[[gnu::noinline]] bool inject_in_turn(Queue::Impl& impl, Rank to, Label label, const void* data,
+                                      std::size_t size) {
   const Turn turn{impl.waiter};
-  return function(impl, arguments...);
-}
-
-template <auto function, class... Arguments>
-[[gnu::always_inline]] inline auto in_turn(Queue::Impl& impl, Arguments... arguments) {
-  if (impl.waiter.thread_safe()) [[unlikely]]
-    return with_turn<function>(impl, arguments...);
-  return function(impl, arguments...);
-}
-
-[[gnu::always_inline]] inline bool inject_bytes(Queue::Impl& impl, Rank to, Label label,
-                                                const void* data, std::size_t size) {
   return impl.engine.inject(to, label, {static_cast<const std::byte*>(data), size});
 }
 
-[[gnu::always_inline]] inline void release_operation(Queue::Impl& impl, Operation* operation) {
-  impl.engine.operations().release(*operation);
+[[gnu::noinline]] void release_in_turn(Queue::Impl& impl, Operation& operation) {
+  const Turn turn{impl.waiter};
+  impl.engine.operations().release(operation);
 }
 
 [[gnu::noinline]] detail::Outcome* receive_in_turn(Queue::Impl& impl, Rank from, Label label,
@@ -67,7 +56,9 @@ detail::Outcome detail::sent_at_once{{}, true};
 
 void detail::release(Outcome* outcome) noexcept {
   auto& operation = static_cast<Operation&>(*outcome);
-  in_turn<release_operation>(*static_cast<Queue::Impl*>(operation.owner), &operation);
+  auto& impl = *static_cast<Queue::Impl*>(operation.owner);
+  const auto release = [&] { return impl.engine.operations().release(operation), true; };
+  if (!impl.waiter.in_free_turn(release)) release_in_turn(impl, operation);
 }
 
 Queue::Queue(const Options& options)
@@ -114,7 +105,13 @@ Rank Queue::connect(std::span<const std::byte> address) {
 }
 
 bool Queue::inject(Rank to, Label label, const void* data, std::size_t size) {
-  return in_turn<inject_bytes>(*impl_, to, label, data, size);
+  Impl& impl = *impl_;
+  bool injected = false;
+  const auto attempt = [&]() __attribute__((always_inline)) {
+    injected = impl.engine.inject(to, label, {static_cast<const std::byte*>(data), size});
+    return true;
+  };
+  return impl.waiter.in_free_turn(attempt) ? injected : inject_in_turn(impl, to, label, data, size);
 }
 
 detail::Outcome* Queue::start_send(Rank to, Label label, SendBuffer data) {
@@ -132,10 +129,13 @@ Status Queue::ssend(Rank to, Label label, const SendBuffer& data) {
 
 detail::Outcome* Queue::start_plain_recv(Rank from, Label label, void* room, std::size_t size) {
   Impl& impl = *impl_;
-  if (impl.waiter.thread_safe() || !impl.engine.can_post(from)) [[unlikely]] {
-    return receive_in_turn(impl, from, label, room, size);
-  }
-  return &impl.engine.post({from, {label.tag, label.context}}, {room, size});
+  detail::Outcome* posted = nullptr;
+  const auto attempt = [&]() __attribute__((always_inline)) {
+    if (!impl.engine.can_post(from)) return false;
+    posted = &impl.engine.post({from, {label.tag, label.context}}, {room, size});
+    return true;
+  };
+  return impl.waiter.in_free_turn(attempt) ? posted : receive_in_turn(impl, from, label, room, size);
 }
 
 detail::Outcome* Queue::start_recv(Rank from, Pattern pattern, RecvBuffer room) {

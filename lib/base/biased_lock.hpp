@@ -14,7 +14,33 @@
 namespace tagwire {
 
 class BiasedLock {
+  enum class State : std::uint8_t { idle, inside, left };
+
+  /// A thread keeps its seat, since it may be about to mark it long after it has lost the favour.
+  struct alignas(64) Seat {
+    void leave() { state.store(State::left, std::memory_order_release); }
+
+    const void* thread = nullptr;
+    std::atomic<State> state = State::idle;
+  };
+
  public:
+  /// Holds the lock if the caller is its favourite, for work that does not unlock it. Since this
+  /// calls nothing, a fast path that uses it need save no registers.
+  class Shortcut {
+   public:
+    explicit Shortcut(BiasedLock& lock) : seat_(lock.take_own_seat()) {}
+    Shortcut(const Shortcut&) = delete;
+    Shortcut& operator=(const Shortcut&) = delete;
+    ~Shortcut() {
+      if (seat_ != nullptr) seat_->leave();
+    }
+    explicit operator bool() const { return seat_ != nullptr; }
+
+   private:
+    Seat* seat_;
+  };
+
   void lock() {
     if (!lock_if_favoured()) [[unlikely]]
       lock_slowly();
@@ -22,23 +48,9 @@ class BiasedLock {
   [[nodiscard]] bool try_lock() { return lock_if_favoured() || try_lock_slowly(); }
   void unlock() {
     Seat* seat = holder_;
-    seat->state.store(State::left, std::memory_order_release);
+    seat->leave();
     if (seat == &common_) [[unlikely]]
       mutex_.unlock();
-  }
-
-  /// The fast half of lock(), for callers that keep the slow one out of line.
-  [[nodiscard]] bool lock_if_favoured() {
-    Seat* seat = favourite_.load(std::memory_order_acquire);
-    if (seat->thread != __builtin_thread_pointer()) return false;
-    seat->state.store(State::inside, std::memory_order_relaxed);
-    std::atomic_signal_fence(std::memory_order_seq_cst);
-    if (favourite_.load(std::memory_order_relaxed) != seat) [[unlikely]] {
-      seat->state.store(State::left, std::memory_order_release);
-      return false;
-    }
-    holder_ = seat;
-    return true;
   }
 
   // These are hints, and need no lock.
@@ -53,13 +65,23 @@ class BiasedLock {
   bool was_used();
 
  private:
-  enum class State : std::uint8_t { idle, inside, left };
-
-  /// A thread keeps its seat, since it may be about to mark it long after it has lost the favour.
-  struct alignas(64) Seat {
-    const void* thread = nullptr;
-    std::atomic<State> state = State::idle;
-  };
+  /// Null unless the caller is the favourite.
+  Seat* take_own_seat() {
+    Seat* seat = favourite_.load(std::memory_order_acquire);
+    if (seat->thread != __builtin_thread_pointer()) [[unlikely]]
+      return nullptr;
+    seat->state.store(State::inside, std::memory_order_relaxed);
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (favourite_.load(std::memory_order_relaxed) == seat) [[likely]]
+      return seat;
+    seat->leave();
+    return nullptr;
+  }
+  bool lock_if_favoured() {
+    Seat* seat = take_own_seat();
+    if (seat != nullptr) holder_ = seat;
+    return seat != nullptr;
+  }
 
   void lock_slowly();
   bool try_lock_slowly();

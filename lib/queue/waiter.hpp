@@ -74,6 +74,15 @@ class Waiter {
     Waiter* locked_;
   };
 
+  /// For fast paths: what `work()`, which must not wait, returns; or false if a Turn would cost.
+  template <class Work>
+  [[gnu::always_inline]] bool in_free_turn(const Work& work) {
+    if (!thread_safe_) [[likely]]
+      return work();
+    const BiasedLock::Shortcut shortcut{lock_};
+    return shortcut && !has_sleeper() && work();
+  }
+
   /// Progress for a call that does not wait. Returns whether anything happened.
   bool poll();
   /// Whether nothing would happen in the other queues until a new message comes.

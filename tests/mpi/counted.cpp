@@ -1,5 +1,5 @@
 // Windows of 8-byte messages for callgrind to count. The ranks take turns through the file named by
-// the argument, so that no call waits.
+// the first argument, so that no call waits. A second one asks for MPI_THREAD_MULTIPLE.
 #include <fcntl.h>
 #include <mpi.h>
 #include <sched.h>
@@ -12,7 +12,7 @@
 namespace {
 
 constexpr int window = 64;
-constexpr int warm_windows = 10;
+constexpr int warm_windows = 40;
 constexpr int counted_windows = 200;
 
 std::array<long, window> numbers;
@@ -32,8 +32,9 @@ void complete(int /*rank*/) { MPI_Waitall(window, requests.data(), MPI_STATUSES_
 extern "C" [[gnu::noinline]] void counted(void (*step)(int), int rank) { step(rank); }
 
 int main(int argc, char** argv) {
-  if (argc != 2) return 2;
-  MPI_Init(&argc, &argv);
+  if (argc < 2) return 2;
+  int provided = 0;
+  MPI_Init_thread(&argc, &argv, argc > 2 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Barrier(MPI_COMM_WORLD);

@@ -16,7 +16,8 @@ constexpr int windows_per_step = 2000;
 /// Each rank sends windows of 8-byte messages to the next, which in a job of one is itself.
 class Threads final : public Kernel {
  public:
-  explicit Threads(const Setup& setup) : setup_(setup), communicators_(setup.size), gate_(setup.size + 1) {
+  explicit Threads(const Setup& setup)
+      : setup_(setup), communicators_(setup.size), gate_(setup.size + 1) {
     for (MPI_Comm& comm : communicators_) {
       MPI_Comm_dup(MPI_COMM_WORLD, &comm);
       threads_.emplace_back([this, comm] {

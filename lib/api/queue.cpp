@@ -135,7 +135,8 @@ detail::Outcome* Queue::start_plain_recv(Rank from, Label label, void* room, std
     posted = &impl.engine.post({from, {label.tag, label.context}}, {room, size});
     return true;
   };
-  return impl.waiter.in_free_turn(attempt) ? posted : receive_in_turn(impl, from, label, room, size);
+  return impl.waiter.in_free_turn(attempt) ? posted
+                                           : receive_in_turn(impl, from, label, room, size);
 }
 
 detail::Outcome* Queue::start_recv(Rank from, Pattern pattern, RecvBuffer room) {

@@ -37,6 +37,8 @@ std::optional<T> take(Bytes& bytes) {
   return record;
 }
 
+inline constexpr std::size_t copied_inline = 16;
+
 /// memcpy that spares small payloads the call, and allows null pointers with a size of zero.
 [[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
                                               std::size_t size) {
@@ -47,7 +49,7 @@ std::optional<T> take(Bytes& bytes) {
     std::memcpy(to, &word, sizeof word);
     std::memcpy(to + size - sizeof last, &last, sizeof last);
   };
-  if (size > 16) {
+  if (size > copied_inline) {
     std::memcpy(to, from, size);
   } else if (size >= 8) {
     both_ends(0ULL);

@@ -101,6 +101,14 @@ inline constexpr std::uintptr_t first_datatype_bits = 0x200;
 /// By handle. Unused places have no name.
 extern const std::array<Datatype, 256> predefined_datatypes __attribute__((visibility("hidden")));
 
+extern const std::array<std::uint8_t, 256> scalar_sizes __attribute__((visibility("hidden")));
+
+/// Zero unless the handle is of a predefined type that is one value.
+inline std::size_t scalar_size(MPI_Datatype handle) {
+  const std::uintptr_t index = bits_of(handle) - first_datatype_bits;
+  return index < scalar_sizes.size() ? scalar_sizes[index] : 0;
+}
+
 /// These two give null if there is none.
 inline const Datatype* find_predefined(MPI_Datatype handle) {
   const std::uintptr_t index = bits_of(handle) - first_datatype_bits;

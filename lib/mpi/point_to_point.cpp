@@ -18,14 +18,13 @@ struct Plain {
   /// False if the transfer is anything else, wrong ones included.
   [[gnu::always_inline]] bool recognize(const Arguments& given, MPI_Comm comm) {
     communicator = find_communicator(comm);
-    const Datatype* type = find_predefined(given.datatype);
-    if (communicator == nullptr || type == nullptr || type->family == Family::pair ||
-        given.tag < 0 || !communicator->has_rank(given.peer) ||
-        !is_buffer(given.buffer, given.count)) {
+    const std::size_t size = scalar_size(given.datatype);
+    if (communicator == nullptr || size == 0 || given.tag < 0 ||
+        !communicator->has_rank(given.peer) || !is_buffer(given.buffer, given.count)) {
       return false;
     }
     peer = communicator->queue_rank(given.peer);
-    room = {const_cast<void*>(given.buffer), static_cast<std::size_t>(given.count) * type->size};
+    room = {const_cast<void*>(given.buffer), static_cast<std::size_t>(given.count) * size};
     return true;
   }
 

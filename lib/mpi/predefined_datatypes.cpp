@@ -1,4 +1,5 @@
 // The table of predefined datatypes. Fortran's have the sizes that gfortran gives them.
+#include <algorithm>
 #include <type_traits>
 
 #include "lib/mpi/datatype.hpp"
@@ -34,10 +35,8 @@ constexpr Datatype pair(const char* name, Basic basic) {
   return type;
 }
 
-}  // namespace
-
 // A handle is a pointer, and so no constant expression: the numbers are those of mpi.h.
-constinit const std::array<Datatype, 256> predefined_datatypes = [] {
+constexpr std::array<Datatype, 256> table = [] {
   std::array<Datatype, 256> types{};
   const auto at = [&](std::uintptr_t bits) -> Datatype& {
     return types[bits - first_datatype_bits];
@@ -115,6 +114,18 @@ constinit const std::array<Datatype, 256> predefined_datatypes = [] {
   at(0x231) = pair<double, double>("MPI_2DOUBLE_PRECISION", Basic::double_double);
   at(0x232) = pair<int, int>("MPI_2INTEGER", Basic::int_int);
   return types;
+}();
+
+}  // namespace
+
+constinit const std::array<Datatype, 256> predefined_datatypes = table;
+
+constinit const std::array<std::uint8_t, 256> scalar_sizes = [] {
+  std::array<std::uint8_t, 256> sizes{};
+  std::ranges::transform(table, sizes.begin(), [](const Datatype& type) {
+    return static_cast<std::uint8_t>(type.family == Family::pair ? 0 : type.size);
+  });
+  return sizes;
 }();
 
 }  // namespace tagwire::mpi

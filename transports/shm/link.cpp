@@ -113,8 +113,16 @@ template <class Fill>
     return stall();
   fill(body);
   ring_writer_.publish(*ring_, type, size, 0);
+  if (Mark::footprint(size) > line_size && home_.moves_lines) {
+    mover_.on_entry(*ring_, ring_writer_, Mark::footprint(size));
+    if (!home_.moving.holds(*this)) home_.moving.push_back(*this);
+  }
   wake();
   return true;
+}
+
+void ShmLink::move_lines() {
+  if (!mover_.step(*ring_, ring_writer_)) home_.moving.remove(*this);
 }
 
 template <class Fill>
@@ -146,10 +154,18 @@ bool ShmLink::append_to_inbox(EntryType type, Bytes body) {
 bool ShmLink::inject(const Header& header, Bytes payload) {
   if (ring_ == nullptr) [[unlikely]]
     return inject_slowly(header, payload);
+  if (payload.size() > copied_inline) return inject_long(header, payload);
+  return write_to_ring(EntryType::message, sizeof header + payload.size(), [&](std::byte* to) {
+    copy_bytes(put_header(to, header), payload.data(), payload.size());
+  });
+}
+
+[[gnu::noinline]] bool ShmLink::inject_long(const Header& header, Bytes payload) {
   return write_to_ring(EntryType::message, sizeof header + payload.size(), [&](std::byte* to) {
     constexpr std::size_t beside_mark = line_size - sizeof(Mark) - sizeof header;
-    if (payload.size() <= beside_mark) [[likely]]
+    if (payload.size() <= beside_mark) {
       return copy_bytes(put_header(to, header), payload.data(), payload.size());
+    }
     // The reader polls the first line, and would take it back between our stores to it.
     copy_bytes(to + sizeof header + beside_mark, payload.data() + beside_mark,
                payload.size() - beside_mark);
@@ -289,6 +305,7 @@ void ShmLink::disconnect() {
   if (!std::exchange(connected_, false)) return;
   home_.copier->abandon(*this);
   home_.stalled.remove(*this);
+  home_.moving.remove(*this);
   if (segment_) segment_->leave(ticket_);
   // Closing would not end the watch while a forked child has a copy of the descriptor.
   if (pidfd_) epoll_ctl(home_.epoll.get(), EPOLL_CTL_DEL, pidfd_.get(), nullptr);

@@ -6,6 +6,7 @@
 
 #include "transports/shm/doorbell.hpp"
 #include "transports/shm/heap.hpp"
+#include "transports/shm/line_mover.hpp"
 #include "transports/shm/segment.hpp"
 #include "transports/transport.hpp"
 
@@ -14,6 +15,7 @@ namespace tagwire::shm {
 class Copier;
 class ShmLink;
 struct Stalled;
+struct Moving;
 
 /// What the links of one transport share.
 struct Home {
@@ -27,9 +29,12 @@ struct Home {
   Doorbell doorbell;
   Fd epoll;                        ///< The doorbell, and each peer's pidfd.
   List<ShmLink, Stalled> stalled;  ///< Links that have refused a post since the last sleep.
+  List<ShmLink, Moving> moving;    ///< Links whose LineMover has work.
+  /// A crowded reader may be on our own core, where the lines are best left.
+  bool moves_lines = !context.crowded && LineMover::helps();
 };
 
-class ShmLink final : public Link, public Hook<Stalled> {
+class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
  public:
   /// Maps the peer's segment, or else starts asking for it.
   ShmLink(Home& home, const ShmAddress& address);
@@ -50,6 +55,9 @@ class ShmLink final : public Link, public Hook<Stalled> {
   }
   /// Asks to be woken when there is room again. False if the peer cannot do that.
   bool await_room();
+
+  /// For idle moments.
+  void move_lines();
 
   void on_visit(Visit visit);
   void on_exit() { exited_ = true; }
@@ -86,6 +94,7 @@ class ShmLink final : public Link, public Hook<Stalled> {
   bool may_call_kernel(Direction direction);
   bool copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
                       std::size_t length);
+  bool inject_long(const Header& header, Bytes payload);
   bool greet();
   void move_to_ring();
   bool stall();
@@ -94,6 +103,7 @@ class ShmLink final : public Link, public Hook<Stalled> {
 
   Lane* ring_ = nullptr;  ///< Until there is one, entries go to the shared inbox.
   LaneWriter ring_writer_{};
+  LineMover mover_;
   Mapping segment_;
   Home& home_;
   ShmAddress address_;

@@ -55,6 +55,8 @@ class ShmTransport final : public Transport {
     }
     if (copier_.busy()) [[unlikely]]
       happened |= copier_.advance();
+    if (!happened && !home_.moving.empty()) [[unlikely]]
+      home_.moving.front()->move_lines();
     return happened;
   }
 

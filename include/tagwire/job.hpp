@@ -26,6 +26,8 @@ class TAGWIRE_API Job {
   /// The same for ranks that can share memory. Nodes count from 0, in the order of their first
   /// ranks.
   [[nodiscard]] int node_of(Rank rank) const;
+  /// Whether all ranks are on one node and outnumber its free cores. The same on every rank.
+  [[nodiscard]] bool crowded() const;
   /// Reaches the queue with the same index on every rank; connections are made on first use. Throws
   /// Error if there is no such queue.
   [[nodiscard]] Queue& queue(int index = 0);

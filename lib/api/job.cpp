@@ -45,7 +45,9 @@ class Job::Impl {
       warn_of_fewer_queues(error.what());
     }
     // A job within one node opens no socket, loads no module and starts no thread.
-    if (!exchange_addresses(neighbourhood(first().engine))) {
+    if (exchange_addresses(neighbourhood(first().engine) + (job.crowded ? 1 : 0))) {
+      crowded = job.crowded;
+    } else {
       for (const auto& queue : queues) open_network_transports(queue->impl_->engine, job);
       exchange_addresses(node_id());
     }
@@ -112,6 +114,7 @@ class Job::Impl {
   LauncherLine line;
   std::vector<std::unique_ptr<Queue>> queues;
   std::vector<std::int32_t> nodes;  ///< By rank; empty if there is only one.
+  bool crowded = false;
 
  private:
   void add_queue(bool thread_safe) {
@@ -202,6 +205,7 @@ Job::~Job() = default;
 Rank Job::rank() const { return impl_->bootstrap->info().rank; }
 Rank Job::size() const { return impl_->bootstrap->info().size; }
 int Job::node_of(Rank rank) const { return impl_->nodes.empty() ? 0 : impl_->nodes.at(rank); }
+bool Job::crowded() const { return impl_->crowded; }
 int Job::queue_count() const { return static_cast<int>(impl_->queues.size()); }
 
 Queue& Job::queue(int index) {

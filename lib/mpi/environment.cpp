@@ -78,6 +78,7 @@ bool enter_runtime(Call& call, bool threaded) {
   }
   runtime.running = true;
   runtime.threaded = threaded;
+  runtime.crowded = job->crowded();
   create_predefined_communicators(job->rank(), job->size());
   return true;
 }

@@ -15,6 +15,7 @@ struct Runtime {
   bool running = false;         ///< The job has been joined, and not yet left.
   std::span<Channel> channels;  ///< One for each of its queues.
   bool threaded = false;
+  bool crowded = false;        ///< See Job::crowded().
   std::recursive_mutex mutex;  ///< Freeing one object may free others.
 };
 

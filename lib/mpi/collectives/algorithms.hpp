@@ -2,8 +2,8 @@
 // data, so that one description serves every form of a call.
 //
 // All ranks must choose the same algorithm, so choices depend only on the communicator's size and
-// nodes, and on lengths in bytes. For MPI_IN_PLACE, pass the same memory as input and output.
-// Arguments that matter only at the root are ignored elsewhere.
+// nodes, on whether the job is crowded, and on lengths in bytes. For MPI_IN_PLACE, pass the same
+// memory as input and output. Arguments that matter only at the root are ignored elsewhere.
 #pragma once
 
 #include <algorithm>
@@ -59,6 +59,12 @@ class Parts {
   const Elements* listed_ = nullptr;
   bool same_ = false;
 };
+
+/// Where ranks take turns on the cores, each round of an algorithm costs a turn of every rank. It
+/// is then quickest for all to talk to the first, as long as the `bytes` of each are few.
+inline bool best_through_first(const Schedule& schedule, std::size_t bytes) {
+  return runtime.crowded && schedule.size() > 2 && bytes <= 1024;
+}
 
 void plan_barrier(Schedule& schedule);
 void plan_bcast(Schedule& schedule, const Elements& data, int root);

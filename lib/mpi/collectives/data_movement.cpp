@@ -192,6 +192,16 @@ void plan_barrier(Schedule& schedule) {
     schedule.among(levels->leaders, [&] { plan_barrier(schedule); });
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, nothing, 0); });
   }
+  if (best_through_first(schedule, 0)) {
+    if (schedule.rank() != 0) {
+      schedule.send(0, nothing);
+      return schedule.recv(0, nothing);
+    }
+    for (int rank = 1; rank < schedule.size(); ++rank) schedule.recv(rank, nothing);
+    schedule.fence();
+    for (int rank = 1; rank < schedule.size(); ++rank) schedule.send(rank, nothing);
+    return;
+  }
   for (int distance = 1; distance < schedule.size(); distance *= 2) {
     schedule.send(schedule.neighbour(distance), nothing);
     schedule.recv(schedule.neighbour(-distance), nothing);

@@ -89,14 +89,26 @@ void tree_reduce(Schedule& schedule, const Operation& operation, const Elements&
   if (!tree.is_root()) schedule.send(tree.parent(), total.value());
 }
 
-/// Recursive doubling among a power of two of ranks. To leave that many, the first few odd ranks
-/// stand in for their even neighbours. Partners compute the same expression, so get the same bits.
+/// Recursive doubling needs a power of two of players. To leave that many, the first few odd ranks
+/// stand in for their even neighbours.
+struct Players {
+  explicit Players(int ranks)
+      : count(std::bit_floor(static_cast<unsigned>(ranks))), pairs(ranks - count) {}
+
+  [[nodiscard]] int rank_of(int player) const {
+    return player < pairs ? 2 * player + 1 : player + pairs;
+  }
+
+  int count;
+  int pairs;
+};
+
+/// Partners compute the same expression, so get the same bits.
 void doubling_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                         const Elements& result) {
   const int rank = schedule.rank();
-  const int players = std::bit_floor(static_cast<unsigned>(schedule.size()));
-  const int pairs = schedule.size() - players;
-  const bool paired = rank < 2 * pairs;
+  const Players players{schedule.size()};
+  const bool paired = rank < 2 * players.pairs;
   if (paired && rank % 2 == 0) {
     schedule.send(rank + 1, mine);
     schedule.fence();
@@ -105,14 +117,43 @@ void doubling_allreduce(Schedule& schedule, const Operation& operation, const El
   const Elements room = schedule.scratch_like(mine);
   Accumulator total{schedule, operation, mine, result};
   if (paired) total.absorb_from(rank - 1, room, true);
-  const int player = paired ? rank / 2 : rank - pairs;
-  for (int bit = 1; bit < players; bit *= 2) {
-    const int other = player ^ bit;
-    const int partner = other < pairs ? 2 * other + 1 : other + pairs;
+  const int player = paired ? rank / 2 : rank - players.pairs;
+  for (int bit = 1; bit < players.count; bit *= 2) {
+    const int partner = players.rank_of(player ^ bit);
     schedule.send(partner, total.value());
     total.absorb_from(partner, room, partner < rank);
   }
   if (paired) schedule.send(rank - 1, result);
+}
+
+/// The first rank computes the expression of doubling_allreduce(), so the bits of a result do not
+/// depend on whether the node was crowded.
+void allreduce_through_first(Schedule& schedule, const Operation& operation, const Elements& mine,
+                             const Elements& result) {
+  if (schedule.rank() != 0) {
+    schedule.send(0, mine);
+    schedule.fence();
+    return schedule.recv(0, result);
+  }
+  const int size = schedule.size();
+  const std::span values = schedule.scratch_array<Elements>(size);
+  values[0] = mine;
+  for (int rank = 1; rank < size; ++rank) {
+    schedule.recv(rank, values[rank] = schedule.scratch_like(mine));
+  }
+  schedule.fence();
+  const auto fold = [&](int lower, int upper) {
+    schedule.reduce(operation, values[lower], values[upper], values[upper]);
+  };
+  const Players players{size};
+  for (int pair = 0; pair < players.pairs; ++pair) fold(2 * pair, 2 * pair + 1);
+  for (int bit = 1; bit < players.count; bit *= 2) {
+    for (int last = 2 * bit - 1; last < players.count; last += 2 * bit) {
+      fold(players.rank_of(last - bit), players.rank_of(last));
+    }
+  }
+  for (int rank = 1; rank < size; ++rank) schedule.send(rank, values.back());
+  schedule.copy(values.back(), result);
 }
 
 /// Recursive doubling: in each round a rank hears of the run of ranks just below the one it knows.
@@ -167,6 +208,9 @@ void plan_allreduce(Schedule& schedule, const Operation& operation, const Elemen
     schedule.among(levels->nodes.local, [&] { plan_reduce(schedule, operation, mine, result, 0); });
     schedule.among(levels->leaders, [&] { plan_allreduce(schedule, operation, result, result); });
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, result, 0); });
+  }
+  if (best_through_first(schedule, mine.bytes())) {
+    return allreduce_through_first(schedule, operation, mine, result);
   }
   if (!worth_sharing(schedule, mine)) return doubling_allreduce(schedule, operation, mine, result);
   const Parts output = Parts::dividing(result, size);

@@ -79,6 +79,14 @@ class Schedule {
     return Elements::of_bytes(allocate(bytes), bytes);
   }
 
+  /// For planning. Its items are never destroyed.
+  template <class Item>
+  [[nodiscard]] std::span<Item> scratch_array(std::size_t count) {
+    auto* first = reinterpret_cast<Item*>(allocate(count * sizeof(Item)));
+    std::uninitialized_default_construct_n(first, count);
+    return {first, count};
+  }
+
   /// Goes back to the first step of a schedule that has finished.
   void rewind();
   /// Runs the steps that need no waiting, and makes no progress on the queue. True when finished.

@@ -1,6 +1,7 @@
 // The collectives' algorithms, on communicators of every size up to the job's and with every root.
 #include <gtest/gtest.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <bit>
 #include <cmath>
@@ -43,7 +44,10 @@ void for_each_team(const Check& check) {
     MPI_Comm_split(MPI_COMM_WORLD, team.rank >= 0 ? 0 : MPI_UNDEFINED, team.rank, &team.comm);
     if (team.comm == MPI_COMM_NULL) continue;
     SCOPED_TRACE(testing::Message() << "rank " << team.rank << " of " << size);
-    check(team);
+    for (const bool crowded : {true, false}) {
+      runtime.crowded = crowded;
+      check(team);
+    }
     MPI_Comm_free(&team.comm);
   }
 }
@@ -157,10 +161,24 @@ TEST(Algorithms, AllreduceGivesTheSameBitsEverywhereAndEveryTime) {
         std::vector<std::uint64_t> first(count);
         std::vector<std::uint64_t> second(count);
         MPI_Allreduce(mine.data(), first.data(), count, MPI_DOUBLE, op, team.comm);
+        runtime.crowded = !runtime.crowded;
         MPI_Allreduce(mine.data(), second.data(), count, MPI_DOUBLE, op, team.comm);
         MPI_Bcast(second.data(), count, MPI_DOUBLE, 0, team.comm);
         EXPECT_TRUE(first == second);
       }
+    }
+  });
+}
+
+TEST(Algorithms, NobodyLeavesABarrierEarly) {
+  for_each_team([](const Team& team) {
+    for (int late = 0; late < team.size; late += 5) {
+      if (team.rank == late) usleep(1000);
+      double last_entry = MPI_Wtime();
+      MPI_Barrier(team.comm);
+      const double exit = MPI_Wtime();
+      MPI_Allreduce(MPI_IN_PLACE, &last_entry, 1, MPI_DOUBLE, MPI_MAX, team.comm);
+      EXPECT_LE(last_entry, exit);
     }
   });
 }

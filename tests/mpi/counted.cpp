@@ -1,5 +1,5 @@
 // Windows of 8-byte messages for callgrind to count. The ranks take turns through the file named by
-// the first argument, so that no call waits. A second one asks for MPI_THREAD_MULTIPLE.
+// the first argument, so that no call waits. The second is "single" or "multiple".
 #include <fcntl.h>
 #include <mpi.h>
 #include <sched.h>
@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <string_view>
 
 namespace {
 
@@ -32,9 +33,10 @@ void complete(int /*rank*/) { MPI_Waitall(window, requests.data(), MPI_STATUSES_
 extern "C" [[gnu::noinline]] void counted(void (*step)(int), int rank) { step(rank); }
 
 int main(int argc, char** argv) {
-  if (argc < 2) return 2;
+  if (argc != 3) return 2;
+  const bool multiple = std::string_view{argv[2]} == "multiple";
   int provided = 0;
-  MPI_Init_thread(&argc, &argv, argc > 2 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
+  MPI_Init_thread(&argc, &argv, multiple ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE, &provided);
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Barrier(MPI_COMM_WORLD);

@@ -7,20 +7,23 @@ import re
 import pytest
 
 # For each 8-byte message over shared memory: a tenth above what GCC 12 makes of it.
-BUDGETS = {"send": 262, "receive": 490}
+BUDGETS = {"single": {"send": 245, "receive": 487}, "multiple": {"send": 259, "receive": 547}}
 
 
 @pytest.mark.system
-def test_the_fast_path_keeps_to_its_instructions(run_job, build_dir, sanitized, tmp_path):
+@pytest.mark.parametrize("level", BUDGETS)
+def test_the_fast_path_keeps_to_its_instructions(run_job, build_dir, sanitized, tmp_path, level):
     if sanitized or platform.machine() != "x86_64":
         pytest.skip("the budgets are for a release build on x86-64")
     (tmp_path / "turn").write_bytes(bytes(4))
     callgrind = ["valgrind", "-q", "--tool=callgrind", "--toggle-collect=counted"]
     callgrind.append(f"--callgrind-out-file={tmp_path}/%q{{TAGWIRE_RANK}}")
-    job = run_job(2, *callgrind, build_dir / "tests/mpi/counted", tmp_path / "turn", timeout=120)
+    command = [*callgrind, build_dir / "tests/mpi/counted", tmp_path / "turn", level]
+    job = run_job(2, *command, timeout=120)
+    budgets = BUDGETS[level]
     totals = [re.findall(r"totals: (\d+)", (tmp_path / rank).read_text())[0] for rank in "01"]
-    costs = {side: int(total) / int(job.stdout) for side, total in zip(BUDGETS, totals)}
-    assert all(20 < costs[side] <= BUDGETS[side] for side in BUDGETS), costs
+    costs = {side: int(total) / int(job.stdout) for side, total in zip(budgets, totals)}
+    assert all(20 < costs[side] <= budgets[side] for side in budgets), costs
 
 
 @pytest.mark.system

@@ -114,6 +114,14 @@ class LaneReader {
     return {lane_->at(position_) + sizeof(Mark), mark.size()};
   }
 
+  /// Small entries would otherwise be fetched from the writer's cache one miss after another.
+  /// GCC would drop a call to a function that only prefetches.
+  [[gnu::always_inline]] void look_ahead(Mark mark) const {
+    if (Mark::footprint(mark.size()) > line_size) return;
+    for (const std::size_t lines : {2, 3, 4})
+      __builtin_prefetch(lane_->at(position_) + lines * line_size);
+  }
+
   /// Moves past an entry. Returns true if the writer must now be woken.
   [[nodiscard]] bool advance(Mark mark) {
     position_ += Mark::footprint(mark.size());

@@ -126,6 +126,7 @@ class ShmTransport final : public Transport {
     const std::uint64_t end = reader.position() + lane_capacity;
     while (const std::optional<Mark> mark = reader.peek()) {
       const bool wants_more = handle(*mark, reader.body(*mark));
+      if (wants_more) reader.look_ahead(*mark);
       if (reader.advance(*mark) && writer != nullptr && writer->segment()) writer->wake();
       if ((!wants_more && until == Until::enough) || reader.position() >= end) break;
     }

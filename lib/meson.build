@@ -30,7 +30,8 @@ core = declare_dependency(
 )
 
 tagwire_library = shared_library('tagwire',
-  'api/c_api.cpp', 'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/memory.cpp',
+  'api/c_messages.cpp', 'api/c_setup.cpp',
+  'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/memory.cpp',
   'api/picture.cpp', 'api/queue.cpp', 'api/queue_impl.cpp', 'api/transports.cpp',
   cpp_args: fast_path_args + '-fno-semantic-interposition',
   link_args: ['-Wl,-Bsymbolic-functions',

@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <csignal>
 #include <system_error>
 
 #include "tagwire/types.hpp"
@@ -22,18 +21,13 @@ constexpr Duration longest_hold = 100us;
 void Attendant::start(Duty& duty) {
   duty_ = &duty;
   timer_.reset(checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer"));
-  // The thread inherits the mask, so the application's signals never go to it.
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   try {
+    const SignalsBlocked blocked;
     thread_ = std::thread{[this] { run(); }};
   } catch (const std::system_error& error) {
     errno = error.code().value();
+    throw_system_error("start a thread");
   }
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (!thread_.joinable()) throw_system_error("start a thread");
 }
 
 void Attendant::stop() {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/base/clock.hpp"
+#include "lib/base/hash.hpp"
 #include "lib/base/settings.hpp"
 
 namespace tagwire {
@@ -44,12 +45,8 @@ struct DeviceInfo {
 /// same order for every process of a node: a nameless rejected one if it finds none. Throws Error.
 using SurveyDevices = void(const Settings& settings, std::vector<DeviceInfo>& devices);
 
-/// FNV-1a, since nodes must agree whatever standard library they have.
 constexpr std::uint32_t network_id(std::string_view description) {
-  std::uint32_t hash = 0x811c9dc5;
-  for (const char letter : description)
-    hash = (hash ^ static_cast<std::uint8_t>(letter)) * 0x1000193;
-  return hash;
+  return stable_hash<std::uint32_t>(description);
 }
 
 }  // namespace tagwire

@@ -4,8 +4,8 @@ transport_sources = files(
   'reliable/connection.cpp', 'reliable/connection_sending.cpp', 'reliable/inbound.cpp',
   'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
-  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/link.cpp', 'shm/segment.cpp',
-  'shm/shm.cpp',
+  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/link.cpp', 'shm/peer_memory.cpp',
+  'shm/segment.cpp', 'shm/shm.cpp',
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
   'udp/udp.cpp',
 )

@@ -71,7 +71,12 @@ class Link {
   virtual ~Link() = default;
 
   /// Copies a message into the transport, which delivers it with no further call.
-  [[nodiscard]] virtual bool inject(const Header& header, Bytes payload) = 0;
+  [[nodiscard]] virtual bool inject(const Header& header, Bytes payload) {
+    Cursor cursor{SendBuffer{payload}};
+    if (!send(header, cursor, 0, payload.size())) return false;
+    flush();
+    return true;
+  }
   /// The same for `length` bytes of `payload` from `offset` on, but it may wait for flush().
   [[nodiscard]] virtual bool send(const Header& header, Cursor& payload, std::size_t offset,
                                   std::size_t length) = 0;
@@ -96,9 +101,9 @@ class Link {
   [[nodiscard]] virtual bool get(Transfer& /*transfer*/) { return false; }
 
   enum class Put : std::uint8_t { posted, again, refused };
-  /// Writes `part` of the buffer `whole` to the peer, whose Sink then gets `notice`. The peer's
+  /// Writes `part` to the peer, whose Sink then gets `notice`. The peer's
   /// answer is the only completion. After `refused` the bytes have to go as messages.
-  [[nodiscard]] virtual Put put(Bytes /*whole*/, Bytes /*part*/, const RemoteBuffer& /*remote*/,
+  [[nodiscard]] virtual Put put(Bytes /*part*/, const RemoteBuffer& /*remote*/,
                                 std::uint32_t /*notice*/) {
     return Put::refused;
   }

@@ -5,13 +5,13 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 
-#include <mutex>
-#include <set>
-
 #include <cstdio>
 #include <fstream>
+#include <mutex>
+#include <set>
 #include <system_error>
 
+#include "lib/base/hash.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -47,6 +47,14 @@ UninheritedFd::~UninheritedFd() {
   uninherited().descriptors.erase(this);
 }
 
+SignalsBlocked::SignalsBlocked() {
+  sigset_t all;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &before_);
+}
+
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+
 std::string error_text(int error) { return std::generic_category().message(error); }
 
 void throw_system_error(std::string_view action) {
@@ -68,12 +76,7 @@ std::uint64_t node_id() {
     static const std::uint64_t unique = random_word();
     return unique;
   }
-  // FNV-1a, since nodes must agree whatever standard library they have.
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char letter : fmt::format("{} {}", boot, network.st_ino)) {
-    hash = (hash ^ static_cast<unsigned char>(letter)) * 0x100000001b3;
-  }
-  return hash;
+  return stable_hash<std::uint64_t>(fmt::format("{} {}", boot, network.st_ino));
 }
 
 void warn(std::string_view text) { std::fputs(fmt::format("tagwire: {}\n", text).c_str(), stderr); }

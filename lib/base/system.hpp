@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <csignal>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -42,6 +43,19 @@ class UninheritedFd : public Fd {
   UninheritedFd(const UninheritedFd&) = delete;
   UninheritedFd& operator=(const UninheritedFd&) = delete;
   ~UninheritedFd();
+};
+
+/// A thread that is started meanwhile inherits the mask, and so never takes the application's
+/// signals.
+class SignalsBlocked {
+ public:
+  SignalsBlocked();
+  SignalsBlocked(const SignalsBlocked&) = delete;
+  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
+  ~SignalsBlocked();
+
+ private:
+  sigset_t before_{};
 };
 
 std::string error_text(int error);

@@ -28,14 +28,10 @@ using Value = std::unique_ptr<pmix_value_t, Release>;
 class PmixClient final : public Bootstrap {
  public:
   PmixClient() : event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
-    // Its thread must not take the application's signals.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const pmix_status_t status = PMIx_Init(&self_, nullptr, 0);
-    pthread_sigmask(SIG_SETMASK, &before, nullptr);
-    check(status, "reach the launcher that PMIX_NAMESPACE names");
+    {
+      const SignalsBlocked for_its_thread;
+      check(PMIx_Init(&self_, nullptr, 0), "reach the launcher that PMIX_NAMESPACE names");
+    }
 
     info_.rank = static_cast<Rank>(self_.rank);
     info_.size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);

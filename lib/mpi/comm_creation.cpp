@@ -2,8 +2,8 @@
 #include "lib/mpi/comm_creation.hpp"
 
 #include <algorithm>
-#include <functional>
 
+#include "lib/base/hash.hpp"
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/collectives/forms.hpp"
@@ -191,7 +191,7 @@ TAGWIRE_MPI(MPI_Comm_create_from_group)
   if (!call.enter() || !call.check_pointer(stringtag, "stringtag") ||
       !check_hints(call, info, hints))
     return call.error();
-  const Tag tag{by_string | std::hash<std::string_view>{}(stringtag)};
+  const Tag tag{by_string | stable_hash<std::uint64_t>(std::string_view{stringtag})};
   if (Communicator* child = create(call, *world, group, tag, newcomm)) {
     adopt_hints(*child, hints);
     set_handler(call, *child,

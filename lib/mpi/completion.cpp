@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <span>
 
+#include "lib/base/clock.hpp"
+#include "lib/base/system.hpp"
 #include "lib/mpi/envelope.hpp"
 #include "lib/mpi/pending.hpp"
 
@@ -44,6 +46,21 @@ ChannelSet channels_of(int count, const MPI_Request* handles) {
   return channels;
 }
 
+/// A loop of tests for a stranded request would otherwise hang in silence.
+void warn_of_stranded(int count, const MPI_Request* handles) {
+  static std::atomic<Instant> first_seen;
+  static std::atomic_flag warned;
+  const auto* stranded = std::ranges::find(handles, handles + count, Phase::stranded, phase_of);
+  if (stranded == handles + count || warned.test()) return;
+  Instant since;
+  const Instant now = coarse_now();
+  if (first_seen.compare_exchange_strong(since, now) || now < since + time_to_cancel) return;
+  if (warned.test_and_set()) return;
+  const Pending& pending = *pending_requests.find(*stranded);
+  warn(fmt::format("warning: rank {} keeps testing a request that can never finish: {}",
+                   world->rank(), pending.queue().explain(pending.status())));
+}
+
 /// `ready` is about these requests.
 template <Patience patience, class Ready>
 bool reach(int count, const MPI_Request* handles, const Ready& ready) {
@@ -53,7 +70,11 @@ bool reach(int count, const MPI_Request* handles, const Ready& ready) {
     return true;
   }
   channels_of(count, handles).progress();
-  return ready();
+  if (ready()) return true;
+  // Only now and then, since it looks at every request.
+  thread_local std::uint8_t failures = 0;
+  if (++failures == 0) warn_of_stranded(count, handles);
+  return false;
 }
 
 [[gnu::always_inline]] inline bool check_handle(Call& call, MPI_Request handle) {

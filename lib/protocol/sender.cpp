@@ -150,9 +150,8 @@ bool Sender::fill(Link& link, Filling& filling) {
   Cursor& payload = filling.send->payload;
   std::size_t part = window.length - filling.posted;
   if (exists(window.writable) && payload.contiguous()) {
-    const Bytes whole{payload.data(), payload.size()};
     const Link::Put put =
-        link.put(whole, whole.subspan(window.offset, part), window.writable, filling.session);
+        link.put({payload.data() + window.offset, part}, window.writable, filling.session);
     if (put == Link::Put::again) return false;
     if (put == Link::Put::refused) {
       window.writable = nowhere;

@@ -1,24 +1,15 @@
 #include "lib/topology/locator.hpp"
 
 #include <fmt/core.h>
-#include <hwloc.h>
 
-#include <memory>
-
-#include "lib/base/system.hpp"
+#include "lib/topology/handles.hpp"
 
 namespace tagwire {
 namespace {
 
-using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
-using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
-
-Topology discover_devices() {
-  hwloc_topology_t raw = nullptr;
-  checked(hwloc_topology_init(&raw), "start hwloc");
-  Topology topology(raw, hwloc_topology_destroy);
-  // The x86 component would move this thread to every processor in turn.
-  hwloc_topology_set_components(raw, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+HwlocTopology discover_devices() {
+  HwlocTopology topology = new_topology();
+  hwloc_topology_t raw = topology.get();
   // A device may be next to cores that this job may not use.
   hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   for (const auto type : {HWLOC_OBJ_BRIDGE, HWLOC_OBJ_PCI_DEVICE}) {
@@ -84,7 +75,7 @@ std::size_t tagwire_locate_devices(const tagwire::Seat& seat,
                                    std::span<const std::string> pci_addresses,
                                    std::span<tagwire::Location> locations) {
   using namespace tagwire;
-  const Topology topology = discover_devices();
+  const HwlocTopology topology = discover_devices();
   const CpuSet processors = processors_of(topology.get(), seat);
   for (std::size_t i = 0; i < pci_addresses.size(); ++i) {
     locations[i] = locate(topology.get(), processors, pci_addresses[i]);

@@ -42,13 +42,10 @@ Fd claim(const hwloc_obj& core) {
 
 }  // namespace
 
-Placement::Topology Placement::discover_cores() {
+HwlocTopology Placement::discover_cores() {
   const WithoutPlugins without_plugins;
-  hwloc_topology_t raw = nullptr;
-  checked(hwloc_topology_init(&raw), "start hwloc");
-  Topology topology(raw, hwloc_topology_destroy);
-  // The x86 component visits every processor, waiting for the busy ones, to add nothing we use.
-  hwloc_topology_set_components(raw, HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  HwlocTopology topology = new_topology();
+  hwloc_topology_t raw = topology.get();
   hwloc_topology_set_all_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_NONE);
   for (const auto type : {HWLOC_OBJ_PACKAGE, HWLOC_OBJ_CORE}) {
     hwloc_topology_set_type_filter(raw, type, HWLOC_TYPE_FILTER_KEEP_ALL);

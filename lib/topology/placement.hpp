@@ -1,12 +1,9 @@
 // Which cores a node's ranks run on.
 #pragma once
 
-#include <hwloc.h>
-
-#include <memory>
 #include <vector>
 
-#include "lib/base/system.hpp"
+#include "lib/topology/handles.hpp"
 
 namespace tagwire {
 
@@ -29,12 +26,9 @@ class Placement {
   [[nodiscard]] bool bind(std::size_t local_rank) const;
 
  private:
-  using Topology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
-  using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
+  static HwlocTopology discover_cores();
 
-  static Topology discover_cores();
-
-  Topology topology_;
+  HwlocTopology topology_;
   std::vector<Fd> claims_;
   std::vector<CpuSet> cores_;  ///< By local rank; empty if ranks are not bound.
   bool crowded_ = false;

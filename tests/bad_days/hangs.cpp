@@ -81,6 +81,14 @@ const std::map<std::string, void (*)()> programs{
      }},
     {"any-source", [] { rank == 0 ? recv(MPI_ANY_SOURCE, 4) : void(); }},
     {"finalized", [] { rank == 0 ? recv(1, 4) : void(); }},
+    {"tests-finalized",
+     [] {
+       MPI_Request request = MPI_REQUEST_NULL;
+       if (rank == 0) MPI_Irecv(&word, 1, MPI_INT, 1, 4, MPI_COMM_WORLD, &request);
+       for (int done = 0; done == 0; std::this_thread::sleep_for(100us)) {
+         MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+       }
+     }},
     {"unreceived",
      [] {
        rank == 0 ? send(1, 9) : void();

@@ -85,6 +85,11 @@ def test_waiting_for_a_rank_that_has_finalized(run_job):
     assert result.returncode != 0 and "MPI_Recv: rank 1 has finalized" in result.stderr
 
 
+def test_polling_for_a_rank_that_has_finalized(start):
+    job = start(RUNNER, "-n", 2, "--timeout", 30, HANGS, "tests-finalized")
+    assert "can never finish: rank 1 has finalized" in job.stderr.readline()
+
+
 def test_finalizing_names_unreceived_messages(run_job):
     warning = f"rank 1 finalized without receiving 4 bytes from rank 0 with tag 9 {WORLD}\n"
     assert run_job(2, HANGS, "unreceived").stderr.endswith(warning)

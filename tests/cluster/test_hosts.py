@@ -53,6 +53,12 @@ def test_host_files_as_people_write_them(launch, tmp_path, text):
     assert hosts_by_rank(launch("-hostfile", tmp_path / "hosts", *WHERE)) == "a a b"
 
 
+def test_a_huge_host_file_is_read_quickly(launch, tmp_path):
+    (tmp_path / "hosts").write_text("".join(f"node{i}\n" for i in range(300_000)) + "a b\n")
+    result = launch("--hostfile", tmp_path / "hosts", "true", check=False, timeout=30)
+    assert "hosts:300001: " in result.stderr
+
+
 @pytest.mark.parametrize(
     "text, complaint",
     [

@@ -2,8 +2,10 @@
 #include <sched.h>
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <cstring>
 
 #include "child.hpp"
 #include "harness.hpp"
@@ -256,13 +258,35 @@ TEST_F(ByAddress, TooManyUnexpectedMessagesAreAnErrorThatNamesTheSetting) {
 
 using PidNamespaces = ByAddress;
 
+void as_process_one(const std::function<void()>& body) {
+  ASSERT_EQ(unshare(CLONE_NEWPID), 0);
+  Child{body}.expect_success();
+}
+
+TEST_F(PidNamespaces, AllocatedMemoryIsStillMapped) {
+  const auto receive = [&] {
+    Queue server;
+    Payload in{large};
+    EXPECT_OK(server.recv(accept(server), Tag{1}, in.room()));
+    EXPECT_TRUE(in.holds(5));
+    const std::vector<Counter> counters = server.counters();
+    EXPECT_EQ(std::ranges::find(counters, "reads", &Counter::name)->value, 1);
+  };
+  const auto send = [&] {
+    Queue client;
+    Payload content{large, 5};
+    void* block = std::memcpy(allocate(large), content.data().base, large);
+    EXPECT_OK(client.send(greet(client), Tag{1}, {block, large}));
+  };
+  Child server{[&] { as_process_one(receive); }};
+  Child client{[&] { as_process_one(send); }};
+  client.expect_success();
+  server.expect_success();
+}
+
 // Both peers are process 1 and have the same memory map, so one that trusted the other's pid would
 // read its own buffers without any error.
 TEST_F(PidNamespaces, PeersWithTheSamePidAreNotConfused) {
-  const auto as_process_one = [](const std::function<void()>& body) {
-    ASSERT_EQ(unshare(CLONE_NEWPID), 0);
-    Child{body}.expect_success();
-  };
   Child server{[&] { as_process_one([&] { serve_echoes(); }); }};
   Child client{[&] { as_process_one([&] { ask_for_echoes(); }); }};
   client.expect_success();

@@ -195,6 +195,25 @@ TEST(Job, AllocatedBlocksStayApartAndAChildCannotFreeThem) {
   EXPECT_EQ(allocate(100, 48), nullptr);
 }
 
+// With the fence refused, no lock ever has a favourite.
+TEST(Job, ThreadsDriveQueuesOfTheirOwnEvenWhereMembarrierIsRefused) {
+  refuse_system_call(SYS_membarrier, EPERM);
+  Job job = Job::join({.queues = 2});
+  ASSERT_EQ(job.queue_count(), 2);
+  EXPECT_THROW((void)job.queue(2), Error);
+  const auto drive = [&](int index) {
+    for (int round = 0; round < 3000; ++round) {
+      Queue& own = job.queue(round < 2900 ? index : 1 - index);
+      int got = -1;
+      EXPECT_OK(own.send(1 - job.rank(), Tag{std::uint64_t(index)}, {&round, sizeof round}));
+      EXPECT_OK(own.recv(1 - job.rank(), Tag{std::uint64_t(index)}, {&got, sizeof got}));
+      ASSERT_EQ(got, round);
+    }
+  };
+  const std::jthread other{drive, 1};
+  drive(0);
+}
+
 class Seccomp : public testing::TestWithParam<std::string> {
  protected:
   static void refuse(int error) {

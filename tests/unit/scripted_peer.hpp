@@ -34,8 +34,7 @@ class ScriptedLink final : public Link {
     ++copies_asked;
     return false;
   }
-  Put put(Bytes /*whole*/, Bytes /*part*/, const RemoteBuffer& /*remote*/,
-          std::uint32_t /*notice*/) override {
+  Put put(Bytes /*part*/, const RemoteBuffer& /*remote*/, std::uint32_t /*notice*/) override {
     ++copies_asked;
     return Put::refused;
   }

@@ -80,7 +80,7 @@ def test_mpi_comparison(outcome):
 
 
 # Each case needs a job of its own. These are the ones that lean on the transport.
-MPI_CASES = ["Truncation", "Isendrecv", "AFreedSend", "ManyMay", "MakeCommunicators"]
+MPI_CASES = ["Truncation", "Isendrecv", "AFreedSendOfPairs", "ManyMay", "MakeCommunicators"]
 
 
 @in_guest(

@@ -8,6 +8,7 @@
 #include <fstream>
 #include <memory>
 #include <sstream>
+#include <unordered_map>
 
 #include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
@@ -51,13 +52,15 @@ Host host_in(Text text) {
   return {std::string{name}, slots};
 }
 
-void add(Hosts& hosts, Host host) {
-  host.slots = std::max(host.slots, 1);
-  // Repeats usually follow each other.
-  const auto known =
-      std::find_if(hosts.rbegin(), hosts.rend(), [&](auto& it) { return it.name == host.name; });
-  if (known == hosts.rend()) return hosts.push_back(std::move(host));
-  known->slots = std::min(known->slots + host.slots, most_ranks);
+/// Gives each host at least one slot, and adds up those of a repeated one.
+void merge_repeats(Hosts& hosts) {
+  std::unordered_map<std::string, std::size_t> places;
+  for (Host& host : std::exchange(hosts, {})) {
+    const auto [place, is_new] = places.try_emplace(host.name, hosts.size());
+    if (is_new) hosts.push_back({std::move(host.name), 0});
+    int& slots = hosts[place->second].slots;
+    slots = std::min(slots + std::max(host.slots, 1), most_ranks);
+  }
 }
 
 void add_line(Hosts& hosts, Text text) {
@@ -82,7 +85,7 @@ void add_line(Hosts& hosts, Text text) {
     (limit ? most : host.slots) = slots_in(Text{word}.substr(key.size()));
   }
   if (host.slots == 0) host.slots = most;
-  add(hosts, std::move(host));
+  hosts.push_back(std::move(host));
 }
 
 std::string contents_of(const std::string& path) {
@@ -112,7 +115,8 @@ std::vector<int> expand_counts(Text text) {
 }  // namespace
 
 void add_host_list(Hosts& hosts, Text list) {
-  for (const std::string& item : parse_list(list)) add(hosts, host_in(item));
+  for (const std::string& item : parse_list(list)) hosts.push_back(host_in(item));
+  merge_repeats(hosts);
 }
 
 void add_host_file(Hosts& hosts, const std::string& path) {
@@ -136,6 +140,7 @@ void add_host_file(Hosts& hosts, const std::string& path) {
     }
   }
   if (hosts.empty()) refuse("{} names no host", path);
+  merge_repeats(hosts);
 }
 
 Hosts allocated_hosts() {
@@ -149,8 +154,9 @@ Hosts allocated_hosts() {
     if (!names || std::fscanf(names.get(), "%255s", name.data()) != 1) {
       refuse("`scontrol show hostnames` does not list the hosts of this Slurm allocation");
     }
-    add(hosts, {host_in(name.data()).name, slots});
+    hosts.push_back({host_in(name.data()).name, slots});
   }
+  merge_repeats(hosts);
   return hosts;
 }
 

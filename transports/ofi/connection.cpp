@@ -94,11 +94,6 @@ bool Connection::post_frame(Type type, std::size_t size, const Fill& fill) {
   return true;
 }
 
-bool Connection::inject(const Header& header, Bytes payload) {
-  Cursor cursor{SendBuffer{payload}};
-  return send(header, cursor, 0, payload.size());
-}
-
 bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
                       std::size_t length) {
   const Turn turn{station_.attendant};

@@ -15,12 +15,11 @@ class Connection final : public Link, public Hook<> {
 
   Connection(Station& station, const Identity& its_peer, std::uint32_t number);
 
-  bool inject(const Header& header, Bytes payload) override;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
   std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override;
   void conceal(const Exposure& exposure) override;
   bool get(Transfer& transfer) override;
-  Put put(Bytes whole, Bytes part, const RemoteBuffer& remote, std::uint32_t notice) override;
+  Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) override;
   void disconnect() override;
 
   [[nodiscard]] Greeting greeting() const { return {station_.context.identity, peer, number_}; }

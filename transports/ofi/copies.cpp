@@ -69,8 +69,7 @@ bool Connection::get(Transfer& transfer) {
   return true;
 }
 
-Link::Put Connection::put(Bytes /*whole*/, Bytes part, const RemoteBuffer& remote,
-                          std::uint32_t notice) {
+Link::Put Connection::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
   const Turn turn{station_.attendant};
   if (stage != Stage::open || !unposted_copies_.empty()) return Put::again;
   Work* write = make_copy(Work::Kind::write, part, remote);

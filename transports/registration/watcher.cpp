@@ -89,14 +89,10 @@ Watcher* Watcher::start() {
     static_cast<Watcher*>(self)->read_events();
     return nullptr;
   };
-  sigset_t all;
-  sigset_t before;
-  sigfillset(&all);
-  pthread_sigmask(SIG_SETMASK, &all, &before);
   pthread_t reader{};
-  const int error = pthread_create(&reader, nullptr, run, watcher.get());
-  pthread_sigmask(SIG_SETMASK, &before, nullptr);
-  if (error != 0) return nullptr;
+  if (const SignalsBlocked blocked; pthread_create(&reader, nullptr, run, watcher.get()) != 0) {
+    return nullptr;
+  }
   pthread_setname_np(reader, "tagwire-memory");
   pthread_detach(reader);
   watcher->await_reader();

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "lib/base/hash.hpp"
 #include "transports/transport.hpp"
 
 namespace tagwire::reliable {
@@ -58,12 +59,8 @@ struct Hello {
   std::uint32_t connection;
 };
 
-/// FNV-1a. A request makes us allocate and may introduce a peer, so a garbled one must not pass.
-inline Sequence digest(Bytes bytes) {
-  std::uint32_t hash = 0x811c9dc5;
-  for (const std::byte byte : bytes) hash = (hash ^ static_cast<std::uint32_t>(byte)) * 0x01000193;
-  return {hash};
-}
+/// A request makes us allocate and may introduce a peer, so a garbled one must not pass.
+inline Sequence digest(Bytes bytes) { return {stable_hash<std::uint32_t>(bytes)}; }
 
 /// [begin, end)
 struct Range {

@@ -44,11 +44,6 @@ class SelfTransport final : public Transport, Link {
     std::size_t size;
   };
 
-  bool inject(const Header& header, Bytes payload) override {
-    Cursor cursor{SendBuffer{payload}};
-    return send(header, cursor, 0, payload.size());
-  }
-
   bool send(const Header& header, Cursor& payload, std::size_t offset,
             std::size_t length) override {
     const std::size_t start = waiting_.size();

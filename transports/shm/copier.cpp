@@ -9,8 +9,6 @@
 namespace tagwire::shm {
 namespace {
 
-using Direction = ShmLink::Direction;
-
 /// Below this, a second system call costs more than it saves.
 constexpr std::size_t least_shared = 16 << 10;
 /// Below this, a sleeping peer would wake after the copy is over.
@@ -45,9 +43,9 @@ bool copy_chunks(ShmLink& link, Direction direction, const Invitation& plan, std
   const std::size_t offset = std::min(first * plan.chunk, plan.length);
   const bool pulling = direction == Direction::pull;
   const auto [address, key] = pulling ? plan.source : plan.destination;
-  return link.copy(direction, (pulling ? plan.destination : plan.source).address + offset,
-                   {address + offset, key != 0 ? key + offset : 0},
-                   std::min(count * plan.chunk, plan.length - offset));
+  return link.memory().copy(direction, (pulling ? plan.destination : plan.source).address + offset,
+                            {address + offset, key != 0 ? key + offset : 0},
+                            std::min(count * plan.chunk, plan.length - offset));
 }
 
 }  // namespace
@@ -110,7 +108,7 @@ bool Copier::advance() {
 
 void Copier::pull_chunks(Pull& pull) {
   ShmLink& link = *pull.link;
-  pull.failed = !link.may_copy(Direction::pull, pull.plan.source, pull.plan.length);
+  pull.failed = !link.memory().may_copy(Direction::pull, pull.plan.source, pull.plan.length);
   if (pull.shared == nullptr) {
     pull.failed = pull.failed || !copy_chunks(link, Direction::pull, pull.plan, 0);
     return;
@@ -146,7 +144,7 @@ void Copier::finish(Pull& pull) {
   ShmLink& link = *pull.link;
   if (!pull.failed && pull.theirs > 0 && pull.shared->push_failed) {
     pull.failed =
-        !link.may_copy(Direction::pull, pull.plan.source, pull.plan.length) ||
+        !link.memory().may_copy(Direction::pull, pull.plan.source, pull.plan.length) ||
         !copy_chunks(link, Direction::pull, pull.plan, pull.chunks - pull.theirs, pull.theirs);
   }
   // A peer that has left has given the buffer back to its user, so what we read may be anything.
@@ -166,7 +164,7 @@ void Copier::discard(Pull& pull) {
 void Copier::push_chunks(const Push& push) {
   ShmLink& link = *push.link;
   SharedCopy& shared = link.segment()->copies.at(push.plan.slot);
-  while (link.may_copy(Direction::push, push.plan.destination, push.plan.length)) {
+  while (link.memory().may_copy(Direction::push, push.plan.destination, push.plan.length)) {
     const auto index = claim(shared, push.plan.generation, Direction::push);
     if (!index) return;
     const bool copied = copy_chunks(link, Direction::push, push.plan, *index);

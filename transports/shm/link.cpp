@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 #include <poll.h>
 #include <sys/epoll.h>
-#include <sys/uio.h>
 
 #include "transports/shm/copier.hpp"
 
@@ -87,7 +86,7 @@ void ShmLink::adopt(const Fd& memfd, Fd pidfd) {
 void ShmLink::on_visit(Visit visit) {
   if (!connected_) return;
   if (!segment_) adopt(visit.memfd, std::move(visit.pidfd));
-  heap_.open(visit.heap);
+  memory_.adopt_heap(visit.heap);
   call_owed_ = visit.call.wants_reply != 0;
 }
 
@@ -175,8 +174,7 @@ bool ShmLink::inject(const Header& header, Bytes payload) {
 }
 
 [[gnu::noinline]] bool ShmLink::inject_slowly(const Header& header, Bytes payload) {
-  Cursor cursor{SendBuffer{payload}};
-  return send(header, cursor, 0, payload.size());
+  return Link::inject(header, payload);
 }
 
 bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) {
@@ -224,62 +222,9 @@ std::optional<Exposure> ShmLink::expose(Bytes buffer, Exposure::To to) {
 }
 
 bool ShmLink::get(Transfer& transfer) {
-  if (!segment_ || !may_copy(Direction::pull, transfer.remote, transfer.local.size())) return false;
-  home_.copier->start(*this, transfer);
-  return true;
-}
-
-std::byte* ShmLink::mapped(const RemoteBuffer& remote, std::size_t length) {
-  if (remote.key == 0) return nullptr;
-  if (!heap_) heap_.open(open_memfd(address_.pid, address_.heap));
-  return heap_.reach(remote.key, length);
-}
-
-bool ShmLink::may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length) {
-  return mapped(remote, length) != nullptr || may_call_kernel(direction);
-}
-
-bool ShmLink::copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,
-                   std::size_t length) {
-  std::byte* there = mapped(remote, length);
-  if (there == nullptr) return copy_by_kernel(direction, local, remote.address, length);
-  auto* here = reinterpret_cast<std::byte*>(local);
-  direction == Direction::pull ? std::memcpy(here, there, length)
-                               : std::memcpy(there, here, length);
-  home_.context.counters.add(Count::shm_mapped_copies);
-  return true;
-}
-
-// A pid may belong to another namespace, or have passed to another process since we last looked.
-bool ShmLink::may_call_kernel(Direction direction) {
-  if (copy_refused_.at(static_cast<std::size_t>(direction))) return false;
-  const Instant now = coarse_now();
-  if (now == pid_checked_) return true;
-  std::uint64_t secret = 0;
-  if (!copy_by_kernel(Direction::pull, reinterpret_cast<std::uintptr_t>(&secret),
-                      address_.secret_address, sizeof secret) ||
-      secret != address_.secret) {
-    copy_refused_ = {true, true};
+  if (!segment_ || !memory_.may_copy(Direction::pull, transfer.remote, transfer.local.size()))
     return false;
-  }
-  pid_checked_ = now;
-  return true;
-}
-
-bool ShmLink::copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
-                             std::size_t length) {
-  const auto call = direction == Direction::pull ? process_vm_readv : process_vm_writev;
-  for (std::size_t done = 0; done < length;) {
-    const iovec here{reinterpret_cast<void*>(local + done), length - done};
-    const iovec there{reinterpret_cast<void*>(remote + done), length - done};
-    const ssize_t moved = call(address_.pid, &here, 1, &there, 1, 0);
-    if (moved <= 0) {
-      // EFAULT is about this buffer only; device memory gives it, for one.
-      if (errno != EFAULT) copy_refused_.at(static_cast<std::size_t>(direction)) = true;
-      return false;
-    }
-    done += static_cast<std::size_t>(moved);
-  }
+  home_.copier->start(*this, transfer);
   return true;
 }
 
@@ -312,7 +257,7 @@ void ShmLink::disconnect() {
   pidfd_.reset();
   ring_ = nullptr;
   segment_ = {};
-  heap_.close();
+  memory_.close();
 }
 
 }  // namespace tagwire::shm

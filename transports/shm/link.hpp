@@ -1,12 +1,12 @@
-// The way to one peer on the node: its segment, our lane in it, and its memory.
+// The way to one peer on the node: its segment, and our lane in it.
 #pragma once
 
 #include <cstdint>
 #include <string>
 
 #include "transports/shm/doorbell.hpp"
-#include "transports/shm/heap.hpp"
 #include "transports/shm/line_mover.hpp"
+#include "transports/shm/peer_memory.hpp"
 #include "transports/shm/segment.hpp"
 #include "transports/transport.hpp"
 
@@ -73,11 +73,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   /// Why the link is of no more use, or empty. Cheap if the peer's pidfd is being watched.
   [[nodiscard]] std::string fault() const;
 
-  enum class Direction : std::uint8_t { pull, push };
-  [[nodiscard]] bool may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length);
-  /// One copy from or to the peer's memory; false if it was refused or cut short.
-  bool copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,
-            std::size_t length);
+  PeerMemory& memory() { return memory_; }
 
   std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
 
@@ -90,10 +86,6 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   bool write_to_inbox(EntryType type, std::size_t size, const Fill& fill);
   bool append_to_inbox(EntryType type, Bytes body);
   bool inject_slowly(const Header& header, Bytes payload);
-  std::byte* mapped(const RemoteBuffer& remote, std::size_t length);
-  bool may_call_kernel(Direction direction);
-  bool copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
-                      std::size_t length);
   bool inject_long(const Header& header, Bytes payload);
   bool greet();
   void move_to_ring();
@@ -108,12 +100,10 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   Home& home_;
   ShmAddress address_;
   Fd pidfd_;
-  HeapView heap_;
+  PeerMemory memory_{address_, home_.context.counters};
   std::uint32_t ticket_ = 0;  ///< Ours, in the peer's segment.
   std::uint32_t inbox_entries_ = 0;
-  Instant pid_checked_{};
   std::string failure_;
-  std::array<bool, 2> copy_refused_{};  ///< By Direction.
   bool connected_ = true;
   bool greeted_ = false;
   bool call_owed_ = false;

@@ -114,13 +114,6 @@ ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
   return request;
 }
 
-bool QueuePair::inject(const Header& header, Bytes payload) {
-  Cursor cursor{SendBuffer{payload}};
-  if (!send(header, cursor, 0, payload.size())) return false;
-  flush();
-  return true;
-}
-
 bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
                      std::size_t length) {
   const std::size_t size = sizeof header + length;
@@ -216,9 +209,9 @@ bool QueuePair::get(Transfer& transfer) {
   return true;
 }
 
-// Only the window is registered: the whole may not fit the limit, or not be kept by the cache.
-Link::Put QueuePair::put(Bytes /*whole*/, Bytes part, const RemoteBuffer& remote,
-                         std::uint32_t notice) {
+// Only the window is registered: the whole message may not fit the limit, or not be kept by the
+// cache.
+Link::Put QueuePair::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
   if (write_.region != nullptr || !has_room()) return Put::again;
   const Region* region = station_.acquire(part, Access::local_read);
   if (region == nullptr) return Put::refused;

@@ -29,13 +29,12 @@ class QueuePair : public Link, public Hook<Copying> {
   /// Frees a queue pair that was never started.
   void discard() { qp_.reset(); }
 
-  bool inject(const Header& header, Bytes payload) final;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) final;
   void flush() final;
   std::optional<Exposure> expose(Bytes buffer, Exposure::To to) final;
   void conceal(const Exposure& exposure) final;
   bool get(Transfer& transfer) final;
-  Put put(Bytes whole, Bytes part, const RemoteBuffer& remote, std::uint32_t notice) final;
+  Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) final;
 
   // These may call the Sink.
 

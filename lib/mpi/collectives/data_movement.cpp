@@ -193,14 +193,9 @@ void plan_barrier(Schedule& schedule) {
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, nothing, 0); });
   }
   if (best_through_first(schedule, 0)) {
-    if (schedule.rank() != 0) {
-      schedule.send(0, nothing);
-      return schedule.recv(0, nothing);
-    }
-    for (int rank = 1; rank < schedule.size(); ++rank) schedule.recv(rank, nothing);
+    plan_gatherv(schedule, nothing, Parts::same(nothing), 0);
     schedule.fence();
-    for (int rank = 1; rank < schedule.size(); ++rank) schedule.send(rank, nothing);
-    return;
+    return plan_scatterv(schedule, nothing, Parts::same(nothing), 0);
   }
   for (int distance = 1; distance < schedule.size(); distance *= 2) {
     schedule.send(schedule.neighbour(distance), nothing);

@@ -1,0 +1,41 @@
+// Copies from and to a peer's own buffers: through a mapping if they are in its heap, or else by
+// the kernel's cross-memory calls.
+#pragma once
+
+#include <array>
+
+#include "transports/shm/heap.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire::shm {
+
+enum class Direction : std::uint8_t { pull, push };
+
+class PeerMemory {
+ public:
+  PeerMemory(const ShmAddress& address, Counters& counters)
+      : address_(address), counters_(counters) {}
+
+  /// For a peer whose heap cannot be opened through /proc.
+  void adopt_heap(const Fd& memfd) { heap_.open(memfd); }
+  void close() { heap_.close(); }
+
+  [[nodiscard]] bool may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length);
+  /// False if it was refused or cut short.
+  bool copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,
+            std::size_t length);
+
+ private:
+  std::byte* mapped(const RemoteBuffer& remote, std::size_t length);
+  bool may_call_kernel(Direction direction);
+  bool copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
+                      std::size_t length);
+
+  const ShmAddress& address_;
+  Counters& counters_;
+  HeapView heap_;
+  Instant pid_checked_{};
+  std::array<bool, 2> copy_refused_{};  ///< By Direction.
+};
+
+}  // namespace tagwire::shm

@@ -114,7 +114,7 @@ def speedup(case: Case, ours: float, peers: list[float]) -> float:
 
 def spread(case: Case, runs: list[list[float]]) -> str:
     """The ratio among each library's fast runs and among its slow ones: at the 10th percentiles."""
-    lows, highs = map(list, zip(*map(deciles, runs)))
+    lows, highs = ([deciles(run)[end] for run in runs] for end in (0, 1))
     ends = (highs, lows) if case.unit.higher_is_better else (lows, highs)
     return "".join(f"{speedup(case, end[0], end[1:]):7.2f}x" for end in ends)
 

@@ -37,7 +37,8 @@ def test_threads_on_several_queues(gtest_case, transport):
 
 def test_a_rank_does_without_queues_that_it_cannot_open(run, build_dir):
     settings = {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo", "TAGWIRE_QUEUES": "3"}
-    command = [build_dir / "benchmarks/tagwire-bench", "threads=3", "--thread-multiple", "-cW1", "-i1"]
+    bench = build_dir / "benchmarks/tagwire-bench"
+    command = [bench, "threads=3", "--thread-multiple", "-cW1", "-i1"]
     with socket.socket(type=socket.SOCK_DGRAM) as probe:
         probe.bind(("127.0.0.1", 0))
         settings["TAGWIRE_UDP_PORTS"] = str(probe.getsockname()[1])

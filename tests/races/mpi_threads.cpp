@@ -7,6 +7,19 @@
 
 namespace {
 
+/// Long enough for the thread to become the favourite of its locks, which others then have to end.
+void burst(MPI_Comm comm, int peer) {
+  constexpr int count = 1500;
+  for (int i = 0; i < count; ++i) MPI_Send(&i, 1, MPI_INT, peer, 1, comm);
+  for (int i = 0; i < count; ++i) {
+    int got = -1;
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(&got, 1, MPI_INT, peer, 1, comm, &request);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (got != i) MPI_Abort(comm, 2);
+  }
+}
+
 void work(MPI_Comm parent) {
   for (int round = 0; round < 60; ++round) {
     MPI_Comm comm = MPI_COMM_NULL;
@@ -31,6 +44,7 @@ void work(MPI_Comm parent) {
     MPI_Waitall(3, requests.data(), MPI_STATUSES_IGNORE);
     if (sum != 2 * round || in != std::vector(count, round)) MPI_Abort(comm, 1);
     MPI_Free_mem(out);
+    if (round % 5 == 0) burst(comm, 1 - rank);
     MPI_Comm_free(&comm);
   }
   MPI_Comm_free(&parent);

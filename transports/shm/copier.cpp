@@ -63,10 +63,12 @@ void Copier::start(ShmLink& link, Transfer& transfer) {
   pull.plan = {0, ++generation_, transfer.remote, destination, length, length};
   fresh_.push_back(pull);
   ++work_;
+  // In an exchange the peer has its own share to copy, and its help would only put our data in the
+  // wrong cache.
+  const bool exchange = link.exposed_bytes() > length / 2 && link.exposed_bytes() < 2 * length;
+  if (crowded_ || exchange || free_slots_.empty()) return;
   const bool asleep = link.segment()->asleep.load(std::memory_order_relaxed);
-  if (length >= (asleep ? least_worth_waking : least_shared) && !crowded_ && !free_slots_.empty()) {
-    invite(pull);
-  }
+  if (length >= (asleep ? least_worth_waking : least_shared)) invite(pull);
 }
 
 void Copier::invite(Pull& pull) {

@@ -218,7 +218,13 @@ bool ShmLink::await_room() {
 
 std::optional<Exposure> ShmLink::expose(Bytes buffer, Exposure::To to) {
   if (to != Exposure::To::reads) return std::nullopt;
-  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data()), Heap::own().key_of(buffer)}};
+  exposed_bytes_ += buffer.size();
+  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data()), Heap::own().key_of(buffer)},
+                  reinterpret_cast<void*>(buffer.size())};
+}
+
+void ShmLink::conceal(const Exposure& exposure) {
+  exposed_bytes_ -= reinterpret_cast<std::uintptr_t>(exposure.hold);
 }
 
 bool ShmLink::get(Transfer& transfer) {

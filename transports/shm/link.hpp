@@ -42,6 +42,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   bool inject(const Header& header, Bytes payload) override;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
   std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override;
+  void conceal(const Exposure& exposure) override;
   bool get(Transfer& transfer) override;
   void disconnect() override;
 
@@ -73,6 +74,8 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   /// Why the link is of no more use, or empty. Cheap if the peer's pidfd is being watched.
   [[nodiscard]] std::string fault() const;
 
+  /// Of our buffers that the peer has yet to read.
+  [[nodiscard]] std::size_t exposed_bytes() const { return exposed_bytes_; }
   PeerMemory& memory() { return memory_; }
 
   std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
@@ -101,6 +104,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   ShmAddress address_;
   Fd pidfd_;
   PeerMemory memory_{address_, home_.context.counters};
+  std::size_t exposed_bytes_ = 0;
   std::uint32_t ticket_ = 0;  ///< Ours, in the peer's segment.
   std::uint32_t inbox_entries_ = 0;
   std::string failure_;

@@ -41,6 +41,26 @@ class BiasedLock {
     Seat* seat_;
   };
 
+  /// Holds the lock, if one is given, for work that does not unlock it.
+  class Hold {
+   public:
+    explicit Hold(BiasedLock* lock) : lock_(lock) {
+      if (lock == nullptr) return;
+      seat_ = lock->take_own_seat();
+      if (seat_ == nullptr) [[unlikely]]
+        lock->lock_slowly();
+    }
+    Hold(const Hold&) = delete;
+    Hold& operator=(const Hold&) = delete;
+    ~Hold() {
+      if (lock_ != nullptr) seat_ != nullptr ? seat_->leave() : lock_->unlock();
+    }
+
+   private:
+    BiasedLock* lock_;
+    Seat* seat_ = nullptr;
+  };
+
   void lock() {
     if (!lock_if_favoured()) [[unlikely]]
       lock_slowly();

@@ -16,21 +16,8 @@ class Schedule;
 
 struct Channel {
   /// No other lock may be taken under it, so nothing is destroyed under it.
-  class Turn {
-   public:
-    explicit Turn(Channel& channel) : lock_(runtime.threaded ? &channel.lock : nullptr) {
-      if (lock_ != nullptr) [[unlikely]]
-        lock_->lock();
-    }
-    Turn(const Turn&) = delete;
-    Turn& operator=(const Turn&) = delete;
-    ~Turn() {
-      if (lock_ != nullptr) [[unlikely]]
-        lock_->unlock();
-    }
-
-   private:
-    BiasedLock* lock_;
+  struct Turn : BiasedLock::Hold {
+    explicit Turn(Channel& channel) : Hold(runtime.threaded ? &channel.lock : nullptr) {}
   };
 
   Queue* queue = nullptr;

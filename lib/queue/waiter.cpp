@@ -122,7 +122,13 @@ void Waiter::sleep(Patience& patience, Duration longest) {
     longest = std::min(longest, longest_nap(precise_now() - patience.idle_since));
   }
   if (has_sleeper()) {
-    sleeper_woke_.wait_for(lock_, longest);
+    // Only enter() may win the favour, and BiasedLock::lock() could.
+    struct {
+      Waiter* waiter;
+      void lock() const { waiter->come_back(); }
+      void unlock() const { waiter->lock_.unlock(); }
+    } turn{this};
+    sleeper_woke_.wait_for(turn, longest);
     return;
   }
   watched_ = {{kick_.get(), POLLIN, 0}};

@@ -79,8 +79,10 @@ class Waiter {
   [[gnu::always_inline]] bool in_free_turn(const Work& work) {
     if (!thread_safe_) [[likely]]
       return work();
+    // No sleeper needs a kick: it got one with the Turn that won the favour, and cannot have gone
+    // back to sleep without ending that.
     const BiasedLock::Shortcut shortcut{lock_};
-    return shortcut && !has_sleeper() && work();
+    return shortcut && work();
   }
 
   /// Progress for a call that does not wait. Returns whether anything happened.

@@ -7,7 +7,7 @@ import re
 import pytest
 
 # For each 8-byte message over shared memory: a tenth above what GCC 12 makes of it.
-BUDGETS = {"single": {"send": 245, "receive": 487}, "multiple": {"send": 259, "receive": 547}}
+BUDGETS = {"single": {"send": 251, "receive": 488}, "multiple": {"send": 261, "receive": 541}}
 
 
 @pytest.mark.system

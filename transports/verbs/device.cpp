@@ -158,4 +158,10 @@ std::vector<Mishap> Device::take_mishaps() {
   return mishaps;
 }
 
+void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields) {
+  attributes.qp_state = state;
+  errno = ibv_modify_qp(qp, &attributes, IBV_QP_STATE | fields);
+  if (errno != 0) throw_system_error("set up a queue pair");
+}
+
 }  // namespace tagwire::verbs

@@ -64,4 +64,7 @@ class Device {
   std::unique_ptr<Impl> impl_;
 };
 
+/// Also sets the `fields` of `attributes`. Throws Error.
+void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields);
+
 }  // namespace tagwire::verbs

@@ -18,12 +18,6 @@ std::byte* page_aligned(std::byte* start) {
 
 }  // namespace
 
-void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields) {
-  attributes.qp_state = state;
-  errno = ibv_modify_qp(qp, &attributes, IBV_QP_STATE | fields);
-  if (errno != 0) throw_system_error("set up a queue pair");
-}
-
 Buffers::Buffers(Device& device, std::size_t count, std::size_t size)
     : size_(size),
       memory_(count * size + buffer_size),

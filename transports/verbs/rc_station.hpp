@@ -17,9 +17,6 @@ struct Copying;
 /// Holds a message with its header.
 constexpr std::size_t buffer_size = 4096;
 
-/// Also sets the `fields` of `attributes`. Throws Error.
-void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields);
-
 /// Memory of our own that the device may read and write.
 class Buffers {
  public:

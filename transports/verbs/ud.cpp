@@ -121,12 +121,10 @@ class UdWire final : public Wire {
  private:
   void move_to(ibv_qp_state state, int mask) {
     ibv_qp_attr attributes{};
-    attributes.qp_state = state;
     attributes.pkey_index = device_.partition_index();
     attributes.port_num = device_.port();
     attributes.qkey = self_.key;
-    errno = ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE | mask);
-    if (errno != 0) throw_system_error("start a queue pair on " + device_.name());
+    verbs::move_to(qp_.get(), state, attributes, mask);
   }
 
   /// Does nothing once the queue pair has failed.

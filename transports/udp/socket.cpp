@@ -70,10 +70,11 @@ void Socket::bind_in_range(const Ip& local, PortRange ports) {
 
 // The kernel charges for a datagram what it allocated: a power of two that also holds the headers
 // and skb_shared_info, plus the sk_buff. It may go on charging a quarter of the buffer for
-// datagrams that have been read.
+// datagrams that have been read. An eighth is left for what no window counts: acknowledgements,
+// and the repeats after a timeout.
 std::size_t Socket::backlog(std::size_t size) const {
   const std::size_t charge = std::bit_ceil(size + 448) + 320;
-  return std::max<std::size_t>(static_cast<std::size_t>(receive_buffer_) / 4 * 3 / charge, 1);
+  return std::max<std::size_t>(static_cast<std::size_t>(receive_buffer_) / 8 * 5 / charge, 1);
 }
 
 }  // namespace tagwire::udp

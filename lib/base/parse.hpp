@@ -13,6 +13,7 @@
 namespace tagwire {
 
 std::string_view trimmed(std::string_view text);
+std::string lowered(std::string_view text);
 
 /// The trimmed items of a comma list, none of them empty.
 std::vector<std::string> parse_list(std::string_view text);

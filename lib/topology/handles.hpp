@@ -12,6 +12,8 @@ namespace tagwire {
 using HwlocTopology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)>;
 using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
+inline CpuSet new_cpuset() { return {hwloc_bitmap_alloc(), hwloc_bitmap_free}; }
+
 /// Not yet loaded. Throws Error.
 inline HwlocTopology new_topology() {
   hwloc_topology_t raw = nullptr;

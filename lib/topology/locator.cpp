@@ -20,7 +20,7 @@ HwlocTopology discover_devices() {
 }
 
 CpuSet processors_of(hwloc_topology_t topology, const Seat& seat) {
-  CpuSet set(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  CpuSet set = new_cpuset();
   if (seat.cpuset.empty()) {
     checked(hwloc_get_cpubind(topology, set.get(), HWLOC_CPUBIND_THREAD), "read the cpuset");
   } else if (hwloc_bitmap_list_sscanf(set.get(), seat.cpuset.c_str()) != 0) {
@@ -35,7 +35,7 @@ CpuSet processors_of(hwloc_topology_t topology, const Seat& seat) {
 }
 
 double share_outside(const CpuSet& processors, const hwloc_obj& object) {
-  const CpuSet outside(hwloc_bitmap_alloc(), hwloc_bitmap_free);
+  const CpuSet outside = new_cpuset();
   hwloc_bitmap_andnot(outside.get(), processors.get(), object.cpuset);
   return static_cast<double>(hwloc_bitmap_weight(outside.get())) /
          hwloc_bitmap_weight(processors.get());

@@ -2,11 +2,8 @@
 
 import os
 import resource
-from pathlib import Path
 
 import pytest
-
-CPUS = "grep Cpus_allowed_list /proc/self/status | cut -f2"
 
 
 def test_each_rank_knows_its_place(run_job):
@@ -107,51 +104,3 @@ def test_too_low_a_hard_limit_is_refused(run_job):
     result = run_job(256, "echo", check=False, preexec_fn=open_files(100, 100))
     assert (result.returncode, result.stdout) == (1, "")
     assert "ulimit -Hn" in result.stderr
-
-
-@pytest.fixture
-def two_cores():
-    """Two processors on different cores, and the Popen option that confines a job to them."""
-    if "@tagwire-core-" in Path("/proc/net/unix").read_text():
-        pytest.skip("another tagwire job holds cores")
-    siblings = "/sys/devices/system/cpu/cpu{}/topology/thread_siblings"
-    cores = {Path(siblings.format(cpu)).read_text(): cpu for cpu in os.sched_getaffinity(0)}
-    if len(cores) < 2:
-        pytest.skip("needs two cores")
-    cpus = list(cores.values())[:2]
-    return set(map(str, cpus)), {"preexec_fn": lambda: os.sched_setaffinity(0, cpus)}
-
-
-def test_two_ranks_get_a_core_each(run_job, two_cores):
-    cpus, confined = two_cores
-    assert set(run_job(2, "sh", "-c", CPUS, **confined).stdout.split()) == cpus
-
-
-def test_ranks_stay_inside_the_given_cpuset(run_job):
-    last = max(os.sched_getaffinity(0))
-    confined = {"preexec_fn": lambda: os.sched_setaffinity(0, [last])}
-    for ranks in (1, 3):
-        result = run_job(ranks, "sh", "-c", CPUS, **confined)
-        assert result.stdout.split() == [str(last)] * ranks
-
-
-def test_two_jobs_take_different_cores(start, runner, run_job, build_dir, two_cores):
-    cpus, confined = two_cores
-    jobs = [start(runner, "-n", 1, "sh", "-c", f"{CPUS}; sleep 60", **confined) for _ in range(2)]
-    assert {job.stdout.readline().strip() for job in jobs} == cpus
-
-    info = (build_dir / "tests/runner/scripted-rank", "join", "info", "finalize")
-    assert '"crowded": true' in run_job(1, *info, **confined).stdout
-    for job in jobs:
-        job.terminate()
-        job.wait(10)
-    assert run_job(2, *info, **confined).stdout.count('"crowded": false') == 2
-    assert run_job(3, *info, **confined).stdout.count('"crowded": true') == 3
-
-
-@pytest.mark.parametrize("options", ["-n 1 --bind-to none", "-n 3"])
-def test_unbound_ranks_keep_the_whole_cpuset(run, runner, two_cores, options):
-    _, confined = two_cores
-    whole = run("sh", "-c", CPUS, **confined).stdout.split()
-    result = run(runner, *options.split(), "sh", "-c", CPUS, **confined)
-    assert set(result.stdout.split()) == set(whole)

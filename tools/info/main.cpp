@@ -39,7 +39,7 @@ Json describe_settings() {
 
 Json make_report(Rank rank, Rank ranks) {
   const Settings settings = Settings::from_environment();
-  const Seat seat{Placement(ranks, true).cpuset_of(rank), rank};
+  const Seat seat{Placement(ranks, {}).cpuset_of(rank), rank};
   return {{"version", TAGWIRE_VERSION},
           {"topology", describe_topology()},
           {"rank", rank},

@@ -21,11 +21,6 @@ using Text = std::string_view;
 constexpr auto npos = Text::npos;
 constexpr std::size_t largest_host_file = 8 << 20;
 
-template <class... Values>
-[[noreturn]] void refuse(fmt::format_string<Values...> text, Values&&... values) {
-  throw std::invalid_argument(fmt::format(text, std::forward<Values>(values)...));
-}
-
 int slots_in(Text text) {
   const auto slots = whole_number<int>(trimmed(text));
   if (slots && *slots >= 1 && *slots <= most_ranks) return *slots;
@@ -158,44 +153,6 @@ Hosts allocated_hosts() {
   }
   merge_repeats(hosts);
   return hosts;
-}
-
-Mapping Mapping::parse(Text text) {
-  std::string lower{text};
-  std::ranges::transform(lower, lower.begin(), [](unsigned char it) { return std::tolower(it); });
-  Text how = lower;
-  if (how.ends_with(":oversubscribe")) how = how.substr(0, how.rfind(':'));
-  if (how == "slot" || how == "core" || how == "node") return {how == "node"};
-  if (how.starts_with("ppr:") && how.ends_with(":node") && how.size() > 9) {
-    return {false, slots_in(how.substr(4, how.size() - 9))};
-  }
-  refuse("'{}' is not slot, core, node or ppr:N:node", text);
-}
-
-int Mapping::capacity(const Hosts& hosts) const {
-  int total = 0;
-  for (const Host& host : hosts)
-    total = std::min(total + (per_node != 0 ? per_node : host.slots), most_ranks + 1);
-  return total;
-}
-
-std::vector<std::size_t> Mapping::place(Rank ranks, const Hosts& hosts) const {
-  if (per_node != 0 && ranks > capacity(hosts)) {
-    refuse("ppr:{}:node has room for {} ranks, not {}", per_node, capacity(hosts), ranks);
-  }
-  // Every slot, as its number on its host and that host.
-  std::vector<std::pair<int, std::size_t>> slots;
-  for (std::size_t host = 0; host < hosts.size(); ++host) {
-    const int count = std::min(per_node != 0 ? per_node : hosts[host].slots, ranks);
-    for (int slot = 0; slot < count; ++slot) slots.emplace_back(slot, host);
-  }
-  if (by_node) std::ranges::sort(slots);
-  std::vector<std::size_t> places;
-  for (std::size_t i = 0; std::ssize(places) < ranks; ++i) {
-    places.push_back(i < slots.size() ? slots[i].second : (i - slots.size()) % hosts.size());
-  }
-  if (!by_node) std::ranges::sort(places);
-  return places;
 }
 
 }  // namespace tagwire::run

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/bootstrap/control.hpp"
+#include "lib/topology/placement.hpp"
 
 namespace tagwire::run {
 
@@ -25,12 +26,10 @@ inline constexpr std::size_t stream_window = 64 << 10;
 
 inline constexpr std::chrono::seconds beat_interval{1};
 
-enum class Binding : std::uint32_t { core, none };
-
 struct Launch {
   std::uint64_t key;
   Rank size;
-  Binding binding;
+  Placement::Rules placement;
   std::uint32_t patience_ms;        ///< After which a stuck rank says so.
   std::uint32_t most_silent_beats;  ///< Zero on the front end's own host, which needs none.
   std::uint32_t terminal_output;    ///< Whether the job's standard output is a terminal.

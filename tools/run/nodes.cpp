@@ -89,7 +89,7 @@ void Nodes::launch(Node& node) {
   const bool remote = !node.share->host.empty();
   NodePlan plan{{.key = key_,
                  .size = options_.ranks,
-                 .binding = options_.binding,
+                 .placement = options_.placement,
                  .patience_ms = static_cast<std::uint32_t>(
                      std::min<Duration>(options_.deadlock_after, 1000h) / 1ms),
                  .most_silent_beats =

@@ -10,7 +10,7 @@
 
 #include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
-#include "tools/run/hosts.hpp"
+#include "tools/run/mapping.hpp"
 
 namespace tagwire::run {
 namespace {
@@ -128,16 +128,14 @@ void add_program_options(CLI::App& app, Part& part) {
 void add_job_options(CLI::App& app, Options& options, Mapping& mapping) {
   add_parsed(
       app, "--map-by", "HOW", [&](auto& text) { mapping = Mapping::parse(text); },
-      "Fill each host in turn (slot, the default), deal ranks out (node), or ppr:N:node");
-  app.add_option_function<std::string>(
-         "--bind-to",
-         [&](const std::string& to) {
-           options.binding = to == "core" ? Binding::core : Binding::none;
-         },
-         "Give each rank a free core (the default), or the whole cpuset")
-      ->check(CLI::IsMember({"core", "none"}));
+      "Fill each host in turn (slot, the default), also taking its sockets or NUMA nodes in turn "
+      "(socket, numa), deal ranks out (node), or ppr:N:node. Add :PE=N for N cores a rank");
+  add_parsed(
+      app, "--bind-to", "WHAT",
+      [&](auto& text) { options.placement.binding = parse_binding(text); },
+      "core (the default), hwthread, numa, socket or none");
   app.add_flag("--tag-output", options.tag_output, "Start each line with its rank and stream");
-  app.add_flag("--explain", options.explain,
+  app.add_flag("--explain,--report-bindings", options.explain,
                "Print each rank's binding, its transports and its way to each peer");
   app.add_flag("--keep-going", options.keep_going, "Let the other ranks go on when one dies");
   app.add_option_function<std::string>(
@@ -260,6 +258,8 @@ std::variant<Options, int> parse_options(std::span<char*> arguments) {
     do {
       parts.push_back(take_part(arguments, options, mapping));
     } while (!arguments.empty());
+    options.placement.spread = mapping.spread;
+    options.placement.cores = mapping.cores;
     share_out(parts, mapping, options);
     collect_programs(parts, options);
   } catch (const Served& served) {

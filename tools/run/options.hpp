@@ -25,7 +25,7 @@ struct Options {
   std::vector<Share> shares;
   bool in_allocation = false;  ///< Other hosts are reached by srun.
   std::string ssh = "ssh";
-  Binding binding = Binding::core;
+  Placement::Rules placement;
   bool explain = false;
   bool tag_output = false;
   bool keep_going = false;

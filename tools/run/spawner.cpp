@@ -40,11 +40,12 @@ Pipe open_terminal() {
 }
 
 /// Returns the limit as it was.
-rlimit raise_descriptor_limit(std::size_t ranks) {
+rlimit raise_descriptor_limit(std::size_t ranks, std::size_t cores_each) {
   rlimit original{};
   checked(getrlimit(RLIMIT_NOFILE, &original), "read the limit on open files");
   // Two streams and a connection for each rank, a claim for each core, and a few of our own.
-  const rlim_t needed = 3 * ranks + std::min<rlim_t>(ranks, sysconf(_SC_NPROCESSORS_ONLN)) + 32;
+  const rlim_t needed =
+      3 * ranks + std::min<rlim_t>(ranks * cores_each, sysconf(_SC_NPROCESSORS_ONLN)) + 32;
   if (needed > original.rlim_max) {
     throw Error(Errc::system,
                 fmt::format("{} ranks need {} open files, but the hard limit (ulimit -Hn) is {}",
@@ -66,10 +67,18 @@ std::span<int> map_shared_integers(std::size_t count) {
 
 Spawner::Spawner(const NodePlan& plan, const control::DoorAddress& door)
     : plan_(plan),
-      original_limit_(raise_descriptor_limit(plan.members.size())),
-      placement_(plan.members.size(), launch_.binding == Binding::core),
+      original_limit_(raise_descriptor_limit(plan.members.size(), launch_.placement.cores)),
+      placement_(plan.members.size(), launch_.placement),
       exec_errors_(map_shared_integers(plan.members.size())),
-      door_(door.to_text()) {}
+      door_(door.to_text()) {
+  const std::size_t each = launch_.placement.cores;
+  if (each > 1 && placement_.claimed_cores() < each * plan.members.size()) {
+    warn(fmt::format(
+        "warning: PE={} needs {} free cores on the host of rank {}, which has {}, so "
+        "no rank is bound there",
+        each, each * plan.members.size(), plan.members.front().rank, placement_.claimed_cores()));
+  }
+}
 
 Spawner::~Spawner() { munmap(exec_errors_.data(), exec_errors_.size_bytes()); }
 
@@ -139,8 +148,9 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
 std::string Spawner::binding_of(Rank local_rank) const {
   const std::string cpuset = placement_.cpuset_of(local_rank);
   if (!cpuset.empty()) return "bound to processors " + cpuset;
-  return launch_.binding == Binding::none ? "not bound, as --bind-to asks"
-                                          : "not bound: there are fewer free cores than ranks";
+  return launch_.placement.binding == Placement::Level::node
+             ? "not bound, as --bind-to asks"
+             : "not bound: there are fewer free cores than the ranks need";
 }
 
 std::optional<StartFailure> Spawner::start_failure(Rank local_rank) const {

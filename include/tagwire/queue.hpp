@@ -22,7 +22,6 @@ using Address = std::vector<std::byte>;
 
 /// Leaves the number of a job's queues to TAGWIRE_QUEUES.
 inline constexpr int auto_queues = 0;
-inline constexpr int max_queues = 64;
 
 struct Options {
   /// Allows calls from several threads at once.

@@ -15,6 +15,9 @@ namespace tagwire {
 using Rank = std::int32_t;
 inline constexpr Rank any_source = -1;
 
+/// The most queues that a rank of a job may have.
+inline constexpr int max_queues = 64;
+
 enum class Tag : std::uint64_t {};
 
 /// Keeps unrelated traffic apart: no receive matches a message of another context.

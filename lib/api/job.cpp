@@ -92,16 +92,15 @@ class Job::Impl {
         wait([&] { return all_queues([](Queue::Impl& it) { return it.engine.settled(); }); });
         bootstrap->enter_barrier(0);
         wait([&] { return no_freed_receives() || all_left(); });
-        all_queues([](Queue::Impl& it) { return take_all_in(it.engine), true; });
+        each_queue([](Queue::Impl& it) { take_all_in(it.engine); });
         wind_down();
       }
       // Slower ranks may still send, connect or need acknowledgements, so the queues stay up.
       wait(all_left);
-      all_queues([&](Queue::Impl& it) {
+      each_queue([&](Queue::Impl& it) {
         it.waiter.set_overseer(nullptr);
         warn_of_unreceived(it.engine);
         it.shut_down();
-        return true;
       });
     }
     for (const auto& queue : queues) queue->close();
@@ -164,19 +163,25 @@ class Job::Impl {
     first().waiter.wait(ready, forever);
   }
 
+  template <class Visit>
+  void each_queue(const Visit& visit) {
+    visit(first());
+    for (const auto& queue : std::span{queues}.subspan(1)) {
+      const Waiter::Turn turn{queue->impl_->waiter};
+      visit(*queue->impl_);
+    }
+  }
+
   /// Asks every queue, even after one has said no.
   template <class Test>
   bool all_queues(const Test& test) {
-    bool all = test(first());
-    for (const auto& queue : std::span{queues}.subspan(1)) {
-      const Waiter::Turn turn{queue->impl_->waiter};
-      all &= test(*queue->impl_);
-    }
+    bool all = true;
+    each_queue([&](Queue::Impl& it) { all &= test(it); });
     return all;
   }
 
   void wind_down() {
-    all_queues([](Queue::Impl& it) { return it.engine.begin_closing(), true; });
+    each_queue([](Queue::Impl& it) { it.engine.begin_closing(); });
     wait([&] { return all_queues([](Queue::Impl& it) { return it.engine.wound_down(); }); });
   }
 

@@ -106,7 +106,7 @@ constexpr std::array table{
     Setting{"TAGWIRE_INJECT_LIMIT", "auto", "The largest message sent without a request.",
             size_or_auto<&Settings::inject_limit, 0, 16 * mebi>},
     Setting{"TAGWIRE_QUEUES", "auto", "How many queues a rank with several threads has.",
-            size_or_auto<&Settings::queues, 1, 64>},
+            size_or_auto<&Settings::queues, 1, max_queues>},
     Setting{"TAGWIRE_STATS", "0", "1 prints each queue's counters when it closes.",
             flag<&Settings::stats>},
     Setting{"TAGWIRE_EXPLAIN", "0", "1 prints each queue's transports and its way to each peer.",

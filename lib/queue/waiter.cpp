@@ -65,7 +65,7 @@ bool Waiter::service_is_due() {
 }
 
 bool Waiter::service(const Patience* patience) {
-  const Instant now = coarse_now();
+  const Instant now = last_service_.load(std::memory_order_relaxed);
   bool happened = engine_.service();
   if (overseer_ != nullptr && now >= next_consultation_) {
     next_consultation_ = now + consultation_interval;

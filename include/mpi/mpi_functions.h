@@ -988,4 +988,49 @@ TW_MPI(MPI_Win, MPI_Win_f2c, (MPI_Fint number));
 TW_MPI(int, MPI_Status_c2f, (const MPI_Status* c_status, MPI_Fint* f_status));
 TW_MPI(int, MPI_Status_f2c, (const MPI_Fint* f_status, MPI_Status* c_status));
 
+/* Inter-communicators */
+TW_MPI(int, MPI_Comm_remote_group, (MPI_Comm comm, MPI_Group* group));
+TW_MPI(int, MPI_Comm_remote_size, (MPI_Comm comm, int* size));
+TW_MPI(int, MPI_Intercomm_create,
+       (MPI_Comm local_comm, int local_leader, MPI_Comm peer_comm, int remote_leader, int tag,
+        MPI_Comm* newintercomm));
+TW_MPI(int, MPI_Intercomm_create_from_groups,
+       (MPI_Group local_group, int local_leader, MPI_Group remote_group, int remote_leader,
+        const char* stringtag, MPI_Info info, MPI_Errhandler errhandler, MPI_Comm* newintercomm));
+TW_MPI(int, MPI_Intercomm_merge, (MPI_Comm intercomm, int high, MPI_Comm* newintracomm));
+
+/* Generalized requests and partitioned messages */
+TW_MPI(int, MPI_Grequest_complete, (MPI_Request request));
+TW_MPI(int, MPI_Grequest_start,
+       (MPI_Grequest_query_function * query_fn, MPI_Grequest_free_function* free_fn,
+        MPI_Grequest_cancel_function* cancel_fn, void* extra_state, MPI_Request* request));
+TW_MPI(int, MPI_Parrived, (MPI_Request request, int partition, int* flag));
+TW_MPI(int, MPI_Pready, (int partition, MPI_Request request));
+TW_MPI(int, MPI_Pready_list, (int length, const int array_of_partitions[], MPI_Request request));
+TW_MPI(int, MPI_Pready_range, (int partition_low, int partition_high, MPI_Request request));
+TW_MPI(int, MPI_Precv_init,
+       (void* buf, int partitions, MPI_Count count, MPI_Datatype datatype, int source, int tag,
+        MPI_Comm comm, MPI_Info info, MPI_Request* request));
+TW_MPI(int, MPI_Psend_init,
+       (const void* buf, int partitions, MPI_Count count, MPI_Datatype datatype, int dest, int tag,
+        MPI_Comm comm, MPI_Info info, MPI_Request* request));
+
+/* Packing in a portable form */
+TW_MPI(int, MPI_Pack_external,
+       (const char* datarep, const void* inbuf, int incount, MPI_Datatype datatype, void* outbuf,
+        MPI_Aint outsize, MPI_Aint* position));
+TW_MPI(int, MPI_Pack_external_c,
+       (const char* datarep, const void* inbuf, MPI_Count incount, MPI_Datatype datatype,
+        void* outbuf, MPI_Count outsize, MPI_Count* position));
+TW_MPI(int, MPI_Pack_external_size,
+       (const char* datarep, int incount, MPI_Datatype datatype, MPI_Aint* size));
+TW_MPI(int, MPI_Pack_external_size_c,
+       (const char* datarep, MPI_Count incount, MPI_Datatype datatype, MPI_Count* size));
+TW_MPI(int, MPI_Unpack_external,
+       (const char* datarep, const void* inbuf, MPI_Aint insize, MPI_Aint* position, void* outbuf,
+        int outcount, MPI_Datatype datatype));
+TW_MPI(int, MPI_Unpack_external_c,
+       (const char* datarep, const void* inbuf, MPI_Count insize, MPI_Count* position, void* outbuf,
+        MPI_Count outcount, MPI_Datatype datatype));
+
 /* NOLINTEND */

@@ -14,8 +14,6 @@ TW_MPI(int, MPI_Close_port, (const char*));
 TW_MPI(int, MPI_Comm_accept, (const char*, MPI_Info, int, MPI_Comm comm, MPI_Comm*));
 TW_MPI(int, MPI_Comm_connect, (const char*, MPI_Info, int, MPI_Comm comm, MPI_Comm*));
 TW_MPI(int, MPI_Comm_join, (int, MPI_Comm*));
-TW_MPI(int, MPI_Comm_remote_group, (MPI_Comm comm, MPI_Group*));
-TW_MPI(int, MPI_Comm_remote_size, (MPI_Comm comm, int*));
 TW_MPI(int, MPI_Comm_spawn,
        (const char*, char**, int, MPI_Info, int, MPI_Comm comm, MPI_Comm*, int*));
 TW_MPI(int, MPI_Comm_spawn_multiple,
@@ -135,31 +133,8 @@ TW_MPI(int, MPI_Get_accumulate,
 TW_MPI(int, MPI_Get_accumulate_c,
        (const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype, int, MPI_Aint,
         MPI_Count, MPI_Datatype, MPI_Op, MPI_Win));
-TW_MPI(int, MPI_Grequest_complete, (MPI_Request));
-TW_MPI(int, MPI_Grequest_start,
-       (MPI_Grequest_query_function*, MPI_Grequest_free_function*, MPI_Grequest_cancel_function*,
-        void*, MPI_Request*));
-TW_MPI(int, MPI_Intercomm_create, (MPI_Comm, int, MPI_Comm, int, int, MPI_Comm*));
-TW_MPI(int, MPI_Intercomm_create_from_groups,
-       (MPI_Group, int, MPI_Group, int, const char*, MPI_Info, MPI_Errhandler, MPI_Comm*));
-TW_MPI(int, MPI_Intercomm_merge, (MPI_Comm, int, MPI_Comm*));
 TW_MPI(int, MPI_Lookup_name, (const char*, MPI_Info, char*));
 TW_MPI(int, MPI_Open_port, (MPI_Info, char*));
-TW_MPI(int, MPI_Pack_external,
-       (const char*, const void*, int, MPI_Datatype, void*, MPI_Aint, MPI_Aint*));
-TW_MPI(int, MPI_Pack_external_c,
-       (const char*, const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Count*));
-TW_MPI(int, MPI_Pack_external_size, (const char*, int, MPI_Datatype, MPI_Aint*));
-TW_MPI(int, MPI_Pack_external_size_c, (const char*, MPI_Count, MPI_Datatype, MPI_Count*));
-TW_MPI(int, MPI_Parrived, (MPI_Request, int, int*));
-TW_MPI(int, MPI_Pready, (int, MPI_Request));
-TW_MPI(int, MPI_Pready_list, (int, const int*, MPI_Request));
-TW_MPI(int, MPI_Pready_range, (int, int, MPI_Request));
-TW_MPI(int, MPI_Precv_init,
-       (void*, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm comm, MPI_Info, MPI_Request*));
-TW_MPI(int, MPI_Psend_init,
-       (const void*, int, MPI_Count, MPI_Datatype, int, int, MPI_Comm comm, MPI_Info,
-        MPI_Request*));
 TW_MPI(int, MPI_Publish_name, (const char*, MPI_Info, const char*));
 TW_MPI(int, MPI_Put, (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win));
 TW_MPI(int, MPI_Put_c,
@@ -196,10 +171,6 @@ TW_MPI(int, MPI_Type_create_f90_complex, (int, int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_create_f90_integer, (int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_create_f90_real, (int, int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_get_value_index, (MPI_Datatype, MPI_Datatype, MPI_Datatype*));
-TW_MPI(int, MPI_Unpack_external,
-       (const char*, const void*, MPI_Aint, MPI_Aint*, void*, int, MPI_Datatype));
-TW_MPI(int, MPI_Unpack_external_c,
-       (const char*, const void*, MPI_Count, MPI_Count*, void*, MPI_Count, MPI_Datatype));
 TW_MPI(int, MPI_Unpublish_name, (const char*, MPI_Info, const char*));
 TW_MPI(int, MPI_Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm comm, void*, MPI_Win*));
 TW_MPI(int, MPI_Win_allocate_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm comm, void*, MPI_Win*));

@@ -58,6 +58,16 @@ class Call {
     return communicator_ != nullptr || reject_communicator(handle);
   }
 
+  /// For the calls that take only one kind of communicator.
+  [[nodiscard]] bool enter_intra(MPI_Comm handle) {
+    return enter(handle) && (!communicator_->inter() ||
+                             reject(MPI_ERR_COMM, "an inter-communicator is not allowed here"));
+  }
+  [[nodiscard]] bool enter_inter(MPI_Comm handle) {
+    return enter(handle) && (communicator_->inter() ||
+                             reject(MPI_ERR_COMM, "the communicator is no inter-communicator"));
+  }
+
   void set_communicator(Communicator* communicator) { communicator_ = communicator; }
   [[nodiscard]] Communicator& communicator() const { return *communicator_; }
   [[nodiscard]] int error() const { return error_; }
@@ -68,6 +78,10 @@ class Call {
 
   [[nodiscard]] bool check_count(MPI_Count count) {
     return count >= 0 || reject(MPI_ERR_COUNT, "count {} is negative", count);
+  }
+
+  [[nodiscard]] bool check_tag(int tag) {
+    return tag >= 0 || reject(MPI_ERR_TAG, "tag {} is negative", tag);
   }
 
   /// An empty array may be a null pointer.
@@ -114,6 +128,12 @@ class Call {
   [[gnu::cold, gnu::noinline]] int fail(int error_class, fmt::format_string<Values...> text,
                                         Values... values) {
     return raise(error_class, text, fmt::make_format_args(values...));
+  }
+
+  /// Returns `code`, which a function of the user's has. It fails the call, unless that has failed.
+  int raise_users(int code) {
+    if (code == MPI_SUCCESS || error_ != MPI_SUCCESS) return code;
+    return fail(code, "a function of the request returned error {}", code);
   }
 
   /// As fail(), but returns false, for writing checks.

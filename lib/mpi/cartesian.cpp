@@ -46,7 +46,7 @@ void attach(Communicator* comm, Topology grid) {
 
 /// Gives the number of ranks in the grid, or 0 after raising an error.
 int check_grid(Call& call, MPI_Comm comm, int ndims, const int* dims, const int* periods) {
-  if (!call.enter(comm) ||
+  if (!call.enter_intra(comm) ||
       (ndims < 0 && !call.reject(MPI_ERR_DIMS, "ndims {} is negative", ndims)) ||
       !call.check_array(dims, ndims, "dims") || !call.check_array(periods, ndims, "periods")) {
     return 0;

@@ -2,34 +2,16 @@
 #include "lib/mpi/comm_creation.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "lib/base/hash.hpp"
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/collectives/forms.hpp"
 #include "lib/mpi/error_handler.hpp"
-#include "lib/mpi/group.hpp"
 
 namespace tagwire::mpi {
 namespace {
-
-// Above the numbers of a communicator's own collectives.
-constexpr std::uint64_t by_tag = std::uint64_t{1} << 32;
-constexpr std::uint64_t by_string = std::uint64_t{1} << 63;
-
-Communicator& derive(const Communicator& parent, const Naming& naming, std::vector<Rank> members,
-                     int rank) {
-  auto* child = new Communicator{naming, std::move(members), rank};
-  const Guard guard;
-  assign(guard, child->error_handler, parent.error_handler);
-  child->session = parent.session;
-  child->handle = communicators.add(guard, child).handle;
-  return *child;
-}
-
-Naming settled(const Naming& one, const Naming& other) {
-  return {std::min(one.id, other.id), std::min(one.channels, other.channels)};
-}
 
 void settle(const void* one, const void* other, void* result, std::size_t /*bytes*/) {
   *static_cast<Naming*>(result) =
@@ -37,8 +19,7 @@ void settle(const void* one, const void* other, void* result, std::size_t /*byte
 }
 
 void plan_naming(Schedule& schedule, Communicator& child) {
-  const Elements naming = Elements::of_bytes(&child.naming(), sizeof(Naming));
-  plan_allreduce(schedule, Operation{settle}, naming, naming);
+  plan_settling(schedule, child.naming());
   schedule.on_success([&child] { child.take_channel(); });
 }
 
@@ -50,7 +31,8 @@ int duplicate(Call call, MPI_Comm comm, const MPI_Info* info, MPI_Comm* newcomm,
     return call.error();
   }
   const Communicator& parent = call.communicator();
-  Communicator& child = derive(parent, Naming::offer(), parent.members(), parent.rank());
+  Communicator& child =
+      derive(parent, Naming::offer(), parent.own_group(), parent.rank(), parent.remote_group());
   child.topology = parent.topology;
   adopt_hints(child, info != nullptr ? hints : parent.hints);
   *newcomm = child.handle;
@@ -62,25 +44,26 @@ int duplicate(Call call, MPI_Comm comm, const MPI_Info* info, MPI_Comm* newcomm,
   return call.error();
 }
 
-/// Only the group's members take part, in the parent's context and under `tag`.
-Communicator* create(Call& call, Communicator& parent, MPI_Group handle, Tag tag,
-                     MPI_Comm* newcomm) {
-  const Group* group = check_group(call, handle);
-  if (group == nullptr || !call.check_pointer(newcomm, "newcomm")) return nullptr;
+/// Turns the queue's ranks into those of `group`.
+bool to_ranks_in(Call& call, const std::vector<Rank>& group, std::vector<int>& ranks) {
+  std::vector<int> places(world->size(), MPI_UNDEFINED);
+  for (int place = 0; const Rank member : group) places[member] = place++;
+  for (int& rank : ranks) rank = places[rank];
+  return std::ranges::count(ranks, MPI_UNDEFINED) == 0 ||
+         call.reject(MPI_ERR_GROUP, "the group has members that the communicator lacks");
+}
+
+/// Only the members of the groups take part, in the parent's context and under `tag`.
+Communicator* create(Call& call, Communicator& parent, const Group& group, std::vector<Rank> remote,
+                     Tag tag, MPI_Comm* newcomm) {
+  if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
   *newcomm = MPI_COMM_NULL;
-  const int rank = group->own_rank();
+  const int rank = group.own_rank();
   if (rank == MPI_UNDEFINED) return nullptr;
-  std::vector<int> in_parent(world->size(), MPI_UNDEFINED);
-  for (int i = 0; i < parent.size(); ++i) in_parent[parent.queue_rank(i)] = i;
-  std::vector<int> team(group->members.size());
-  std::ranges::transform(group->members, team.begin(),
-                         [&](Rank member) { return in_parent[member]; });
-  if (std::ranges::count(team, MPI_UNDEFINED) > 0) {
-    call.fail(MPI_ERR_GROUP, "the group has members that the communicator lacks");
-    return nullptr;
-  }
-  Communicator& child = derive(parent, Naming::offer(), group->members, rank);
-  child.session = group->session;
+  std::vector<int> team = remote.empty() ? group.members : both_groups(group.members, remote);
+  if (!to_ranks_in(call, parent.own_group(), team)) return nullptr;
+  Communicator& child = derive(parent, Naming::offer(), group.members, rank, std::move(remote));
+  child.session = group.session;
   *newcomm = child.handle;
   const Schedule::Owner schedule = Schedule::open(parent, tag);
   schedule->among(team, [&] { plan_naming(*schedule, child); });
@@ -98,29 +81,71 @@ struct Choice {
 
 }  // namespace
 
-Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm) {
+Naming settled(const Naming& one, const Naming& other) {
+  return {std::min(one.id, other.id), std::min(one.channels, other.channels)};
+}
+
+void plan_settling(Schedule& schedule, Naming& naming) {
+  const Elements bytes = Elements::of_bytes(&naming, sizeof naming);
+  plan_allreduce(schedule, Operation{settle}, bytes, bytes);
+}
+
+Communicator& derive(const Communicator& parent, const Naming& naming, std::vector<Rank> group,
+                     int rank, std::vector<Rank> remote) {
+  auto* child = new Communicator{naming, std::move(group), rank, std::move(remote)};
+  const Guard guard;
+  assign(guard, child->error_handler, parent.error_handler);
+  child->session = parent.session;
+  child->handle = communicators.add(guard, child).handle;
+  return *child;
+}
+
+Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how) {
   if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
-  Communicator& parent = call.communicator();
+  const Communicator& parent = call.communicator();
+  Communicator& all = parent.joint();
   const Choice mine{color, key, Naming::offer()};
-  std::vector<Choice> choices(parent.size());
+  std::vector<Choice> choices(all.size());
   *newcomm = MPI_COMM_NULL;
-  if (!call.check(allgather(parent, bytes_of(mine), std::as_writable_bytes(std::span{choices}))) ||
+  if (!call.check(allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}))) ||
       color == MPI_UNDEFINED) {
     return nullptr;
   }
-
-  std::vector<int> ranks;  // In the parent, and then in the queue.
-  for (int rank = 0; rank < parent.size(); ++rank) {
-    if (choices[rank].color == color) ranks.push_back(rank);
-  }
-  std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });
   Naming naming = mine.naming;
-  for (const int rank : ranks) naming = settled(naming, choices[rank].naming);
-  const auto position = std::ranges::find(ranks, parent.rank()) - ranks.begin();
-  for (int& rank : ranks) rank = parent.queue_rank(rank);
-  Communicator& child = derive(parent, naming, std::move(ranks), static_cast<int>(position));
+  const auto group_among = [&](std::vector<int> ranks) {
+    std::erase_if(ranks, [&](int rank) { return choices[rank].color != color; });
+    std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });
+    for (int& rank : ranks) {
+      naming = settled(naming, choices[rank].naming);
+      rank = all.queue_rank(rank);
+    }
+    return ranks;
+  };
+  const bool inter = parent.inter() && how == Groups::kept;
+  std::vector<int> everyone(all.size());
+  std::iota(everyone.begin(), everyone.end(), 0);
+  Group own{group_among(inter ? all.sides().near : everyone)};
+  std::vector<Rank> remote = inter ? group_among(all.sides().far) : std::vector<Rank>{};
+  if (inter && remote.empty()) return nullptr;
+  const int rank = own.own_rank();
+  Communicator& child = derive(parent, naming, std::move(own.members), rank, std::move(remote));
   *newcomm = child.handle;
   return &child;
+}
+
+int create_from_groups(Call& call, const Group& own, std::vector<Rank> remote,
+                       const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,
+                       MPI_Comm* newcomm) {
+  Info hints;
+  if (!call.check_pointer(stringtag, "stringtag") || !check_hints(call, info, hints))
+    return call.error();
+  const Tag tag{by_string_tag | stable_hash<std::uint64_t>(std::string_view{stringtag})};
+  if (Communicator* child = create(call, *world, own, std::move(remote), tag, newcomm)) {
+    adopt_hints(*child, hints);
+    set_handler(call, *child,
+                errhandler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : errhandler);
+  }
+  return call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_dup)(MPI_Comm comm, MPI_Comm* newcomm) {
@@ -170,16 +195,26 @@ TAGWIRE_MPI(MPI_Comm_split_type)
 
 TAGWIRE_MPI(MPI_Comm_create)(MPI_Comm comm, MPI_Group group, MPI_Comm* newcomm) {
   Call call{__func__};
-  if (call.enter(comm))
-    create(call, call.communicator(), group, Tag{call.communicator().next_collective()}, newcomm);
+  const Group* chosen = call.enter(comm) ? check_group(call, group) : nullptr;
+  if (chosen == nullptr) return call.error();
+  Communicator& parent = call.communicator();
+  if (!parent.inter()) {
+    create(call, parent, *chosen, {}, Tag{parent.next_collective()}, newcomm);
+  } else if (std::vector<int> ranks = chosen->members;
+             to_ranks_in(call, parent.own_group(), ranks)) {
+    const int rank = chosen->own_rank();
+    split(call, rank == MPI_UNDEFINED ? MPI_UNDEFINED : 0, rank, newcomm);
+  }
   return call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_create_group)(MPI_Comm comm, MPI_Group group, int tag, MPI_Comm* newcomm) {
   Call call{__func__};
-  if (!call.enter(comm)) return call.error();
-  if (tag < 0) return call.fail(MPI_ERR_TAG, "tag {} is negative", tag);
-  create(call, call.communicator(), group, Tag{by_tag | static_cast<std::uint32_t>(tag)}, newcomm);
+  const Group* chosen = call.enter_intra(comm) ? check_group(call, group) : nullptr;
+  if (chosen != nullptr && call.check_tag(tag)) {
+    create(call, call.communicator(), *chosen, {},
+           Tag{by_group_tag | static_cast<std::uint32_t>(tag)}, newcomm);
+  }
   return call.error();
 }
 
@@ -187,17 +222,9 @@ TAGWIRE_MPI(MPI_Comm_create_from_group)
 (MPI_Group group, const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,
  MPI_Comm* newcomm) {
   Call call{__func__};
-  Info hints;
-  if (!call.enter() || !call.check_pointer(stringtag, "stringtag") ||
-      !check_hints(call, info, hints))
-    return call.error();
-  const Tag tag{by_string | stable_hash<std::uint64_t>(std::string_view{stringtag})};
-  if (Communicator* child = create(call, *world, group, tag, newcomm)) {
-    adopt_hints(*child, hints);
-    set_handler(call, *child,
-                errhandler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : errhandler);
-  }
-  return call.error();
+  const Group* own = check_group(call, group);
+  return own != nullptr ? create_from_groups(call, *own, {}, stringtag, info, errhandler, newcomm)
+                        : call.error();
 }
 
 }  // namespace tagwire::mpi

@@ -2,10 +2,28 @@
 #pragma once
 
 #include "lib/mpi/call.hpp"
+#include "lib/mpi/group.hpp"
 
 namespace tagwire::mpi {
 
+/// What holds if the two are offered.
+Naming settled(const Naming& one, const Naming& other);
+
+/// Turns each rank's offer into what holds for all.
+void plan_settling(Schedule& schedule, Naming& naming);
+
+/// Makes a communicator with a handle, and with the parent's error handler and session.
+Communicator& derive(const Communicator& parent, const Naming& naming, std::vector<Rank> group,
+                     int rank, std::vector<Rank> remote = {});
+
+enum class Groups : bool { kept, merged };
+
 /// MPI_Comm_split of the call's communicator. Null if this rank has no part.
-Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm);
+Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how = Groups::kept);
+
+/// Ends a call that makes a communicator of one or two groups, and has no parent.
+int create_from_groups(Call& call, const Group& own, std::vector<Rank> remote,
+                       const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,
+                       MPI_Comm* newcomm);
 
 }  // namespace tagwire::mpi

@@ -86,23 +86,44 @@ Naming Naming::offer() {
           runtime.channels.size()};
 }
 
-Communicator::Communicator(const Naming& naming, std::vector<Rank> members, int rank)
-    : naming_(naming),
-      members_(std::move(members)),
-      rank_(rank),
-      size_(static_cast<int>(members_.size())),
-      nodes_(nodes_of(members_, rank)) {
+Communicator::Communicator(const Naming& naming, std::vector<Rank> group, int rank,
+                           std::vector<Rank> remote)
+    : naming_(naming), members_(std::move(group)), rank_(rank) {
+  if (remote.empty()) {
+    nodes_ = nodes_of(members_, rank);
+  } else {
+    own_group_ = std::exchange(members_, std::move(remote));
+    join_groups();
+  }
+  size_ = static_cast<int>(members_.size());
   take_channel();
+}
+
+void Communicator::join_groups() {
+  const bool low = own_group_.front() < members_.front();
+  const auto ranks_from = [](std::size_t first, const std::vector<Rank>& group) {
+    std::vector<int> ranks(group.size());
+    std::iota(ranks.begin(), ranks.end(), static_cast<int>(first));
+    return ranks;
+  };
+  Sides sides{ranks_from(low ? 0 : members_.size(), own_group_),
+              ranks_from(low ? own_group_.size() : 0, members_)};
+  joint_ = new Communicator{naming_, both_groups(own_group_, members_), sides.near[rank_]};
+  joint_->sides_ = std::move(sides);
 }
 
 // MPI_COMM_WORLD has the first channel, so the first communicator that is made gets the second.
 void Communicator::take_channel() {
   channel_ = &runtime.channels[(naming_.id % count_limit - 1) % naming_.channels];
   queue_ = channel_->queue;
+  if (!inter()) return;
+  joint_->naming_ = naming_;
+  joint_->take_channel();
 }
 
 void Communicator::destroy() {
   assign(Guard{}, error_handler, {});
+  if (inter()) joint_->release();
   delete this;
 }
 
@@ -120,8 +141,16 @@ std::string words_for(const Pattern& pattern) {
       id == world_id  ? "MPI_COMM_WORLD"
       : id == self_id ? "MPI_COMM_SELF"
                       : fmt::format("communicator {}.{}", id >> count_bits, id % count_limit);
-  if (context % 2 == 1)
+  if (context % 2 == 1) {
+    const auto bits = static_cast<std::uint64_t>(pattern.tag);
+    if (bits >= by_string_tag) return "its part in making a communicator from a group";
+    if (bits >= by_partitioned_tag)
+      return fmt::format("partitions with tag {} on {}", tag, communicator);
+    if (bits >= by_group_tag) {
+      return fmt::format("its part in making a communicator, with tag {} on {}", tag, communicator);
+    }
     return fmt::format("its part of collective {} on {}", tag + 1, communicator);
+  }
   if (static_cast<std::uint32_t>(pattern.ignore) != 0) return "any tag on " + communicator;
   return fmt::format("tag {} on {}", tag, communicator);
 }
@@ -149,18 +178,20 @@ TAGWIRE_MPI(MPI_Comm_rank)(MPI_Comm comm, int* rank) {
 
 TAGWIRE_MPI(MPI_Comm_size)(MPI_Comm comm, int* size) {
   Call call{__func__};
-  return call.enter(comm) ? call.give(size, call.communicator().size(), "size") : call.error();
+  return call.enter(comm)
+             ? call.give(size, static_cast<int>(call.communicator().own_group().size()), "size")
+             : call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_group)(MPI_Comm comm, MPI_Group* group) {
   Call call{__func__};
   if (!call.enter(comm)) return call.error();
-  return give_group(call, {call.communicator().members(), call.communicator().session}, group);
+  return give_group(call, {call.communicator().own_group(), call.communicator().session}, group);
 }
 
 TAGWIRE_MPI(MPI_Comm_test_inter)(MPI_Comm comm, int* flag) {
   Call call{__func__};
-  return call.enter(comm) ? call.give(flag, 0, "flag") : call.error();
+  return call.enter(comm) ? call.give(flag, call.communicator().inter(), "flag") : call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_get_parent)(MPI_Comm* parent) {
@@ -179,7 +210,10 @@ TAGWIRE_MPI(MPI_Comm_compare)(MPI_Comm comm1, MPI_Comm comm2, int* result) {
   if (!call.enter(comm1)) return call.error();
   const Communicator& first = call.communicator();
   if (!call.enter(comm2)) return call.error();
-  const int likeness = compare(first.members(), call.communicator().members());
+  const Communicator& second = call.communicator();
+  static_assert(MPI_IDENT < MPI_SIMILAR && MPI_SIMILAR < MPI_UNEQUAL);
+  const int likeness = std::max(compare(first.own_group(), second.own_group()),
+                                compare(first.remote_group(), second.remote_group()));
   return call.give(result, likeness == MPI_IDENT && comm1 != comm2 ? MPI_CONGRUENT : likeness,
                    "result");
 }

@@ -4,6 +4,7 @@
 #include <mpi.h>
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -46,21 +47,49 @@ struct Nodes {
   bool consecutive = true;  ///< Each node has one run of ranks.
 };
 
+/// The two groups of an inter-communicator, as ranks of the communicator that joins them.
+struct Sides {
+  std::vector<int> near;
+  std::vector<int> far;
+};
+
+// The tags of a collective context. Those below the first number the collectives themselves.
+inline constexpr std::uint64_t by_group_tag = std::uint64_t{1} << 32;
+inline constexpr std::uint64_t by_leaders_tag = std::uint64_t{1} << 33;
+inline constexpr std::uint64_t by_partitioned_tag = std::uint64_t{1} << 62;
+inline constexpr std::uint64_t by_string_tag = std::uint64_t{1} << 63;
+
 /// Aligned, so that threads on separate communicators share no cache line.
 class alignas(64) Communicator {
  public:
-  /// `members` holds the queue's rank for each of the communicator's.
-  Communicator(const Naming& naming, std::vector<Rank> members, int rank);
+  /// A group holds the queue's rank for each of its own. A `remote` one makes this an
+  /// inter-communicator.
+  Communicator(const Naming& naming, std::vector<Rank> group, int rank,
+               std::vector<Rank> remote = {});
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
   [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] const std::vector<Rank>& own_group() const {
+    return inter() ? own_group_ : members_;
+  }
+  /// Empty unless inter().
+  [[nodiscard]] std::vector<Rank> remote_group() const {
+    return inter() ? members_ : std::vector<Rank>{};
+  }
+  [[nodiscard]] bool inter() const { return joint_ != this; }
+  /// Where the collectives run: this, or one with the same contexts that has both groups.
+  [[nodiscard]] Communicator& joint() const { return *joint_; }
+  /// Of such a joint one.
+  [[nodiscard]] const Sides& sides() const { return sides_; }
+
+  // These are about the ranks that a call can name, which for an inter-communicator are remote.
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool has_rank(int rank) const {
     return static_cast<unsigned>(rank) < static_cast<unsigned>(size_);
   }
   [[nodiscard]] Rank queue_rank(int rank) const { return members_[rank]; }
-  [[nodiscard]] const std::vector<Rank>& members() const { return members_; }
+
   [[nodiscard]] Queue& queue() const { return *queue_; }
   [[nodiscard]] Channel& channel() const { return *channel_; }
 
@@ -99,9 +128,12 @@ class alignas(64) Communicator {
   Attributes attributes{Attributes::Owner::communicator};
   std::string name;
   Info hints;
+  /// How many partitioned requests there have been, by direction, peer and tag. Under the Guard.
+  std::map<std::tuple<bool, Rank, int>, std::uint32_t> partitioned;
 
  private:
   ~Communicator() = default;
+  void join_groups();
   void destroy();
 
   Channel* channel_ = nullptr;
@@ -109,10 +141,13 @@ class alignas(64) Communicator {
   Naming naming_;
   std::vector<Rank> members_;
   int rank_;
-  int size_;
+  int size_ = 0;
   std::uint32_t collectives_ = 0;
   std::uint32_t references_ = 1;
+  Communicator* joint_ = this;
   std::optional<Nodes> nodes_;
+  std::vector<Rank> own_group_;
+  Sides sides_;
 };
 
 /// Null while MPI is not running.

@@ -126,13 +126,20 @@ int report_empty(MPI_Status* out) {
   return MPI_SUCCESS;
 }
 
+int report_task(Call& call, const Pending& pending, MPI_Status* out) {
+  const int error = report_request(call, pending, pending.task->status(), out);
+  return error != MPI_SUCCESS ? error : call.raise_users(pending.task->amend(out));
+}
+
 int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* out) {
   if (!pending.active) return report_empty(out);
   pending.queue().wait_until([&] { return pending.task->done(); });
   pending.active = false;
-  const int error = report_request(call, pending, pending.task->status(), out);
-  if (!pending.persistent) remove_request(handle, pending);
-  return error;
+  const int error = report_task(call, pending, out);
+  if (pending.persistent) return error;
+  const int later = call.raise_users(pending.task->let_go().value_or(MPI_SUCCESS));
+  remove_request(handle, pending);
+  return error != MPI_SUCCESS ? error : later;
 }
 
 /// Waits for a request, reports it, and frees it or makes it inactive.
@@ -156,7 +163,8 @@ int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* 
 int collect(Call& call, const MPI_Request& handle, MPI_Status* out) {
   const Pending* pending = pending_requests.find(handle);
   if (pending == nullptr || !pending->active) return report_trivial(handle, out);
-  return report_request(call, *pending, pending->status(), out);
+  return pending->task ? report_task(call, *pending, out)
+                       : report_request(call, *pending, pending->status(), out);
 }
 
 /// As collect(), for the calls that put each request's error in an array of statuses.

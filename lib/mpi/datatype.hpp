@@ -58,6 +58,12 @@ enum class Family : std::uint8_t {
   pair,
 };
 
+#ifdef __SIZEOF_FLOAT128__
+using Float128 = __float128;
+#else
+using Float128 = long double;
+#endif
+
 template <class Value, class Index>
 struct Pair {
   Value value;

@@ -29,7 +29,7 @@ struct Envelope {
 [[nodiscard, gnu::always_inline]] inline bool check_destination(Call& call, int destination,
                                                                 int tag, Envelope& envelope) {
   const Communicator& communicator = call.communicator();
-  if (tag < 0) return call.reject(MPI_ERR_TAG, "tag {} is negative", tag);
+  if (!call.check_tag(tag)) return false;
   if (destination == MPI_PROC_NULL) [[unlikely]]
     return true;
   if (!call.check_rank(destination, "destination")) return false;

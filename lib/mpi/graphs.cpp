@@ -82,7 +82,8 @@ TAGWIRE_MPI(MPI_Graph_create)
 (MPI_Comm comm, int nnodes, const int* index, const int* edges, int /*reorder*/,
  MPI_Comm* newcomm) {
   Call call{__func__};
-  if (!call.enter(comm) || !check_size(call, nnodes) || !call.check_array(index, nnodes, "index"))
+  if (!call.enter_intra(comm) || !check_size(call, nnodes) ||
+      !call.check_array(index, nnodes, "index"))
     return call.error();
   Topology graph{.kind = MPI_GRAPH, .index = {index, index + nnodes}};
   if (!take_ranks(call, edges, nnodes > 0 ? graph.index.back() : 0, "edges", graph.edges))
@@ -102,7 +103,7 @@ TAGWIRE_MPI(MPI_Graph_create)
 TAGWIRE_MPI(MPI_Graph_map)
 (MPI_Comm comm, int nnodes, const int* /*index*/, const int* /*edges*/, int* newrank) {
   Call call{__func__};
-  return call.enter(comm) && check_size(call, nnodes)
+  return call.enter_intra(comm) && check_size(call, nnodes)
              ? call.give(newrank, place_among(call, nnodes), "newrank")
              : call.error();
 }
@@ -146,7 +147,7 @@ TAGWIRE_MPI(MPI_Dist_graph_create_adjacent)
   Call call{__func__};
   Topology graph{.kind = MPI_DIST_GRAPH,
                  .weighted = sourceweights != MPI_UNWEIGHTED && destweights != MPI_UNWEIGHTED};
-  if (!call.enter(comm) || !take_ranks(call, sources, indegree, "source", graph.sources) ||
+  if (!call.enter_intra(comm) || !take_ranks(call, sources, indegree, "source", graph.sources) ||
       !take_ranks(call, destinations, outdegree, "destination", graph.destinations) ||
       !take_weights(call, sourceweights, indegree, graph.source_weights) ||
       !take_weights(call, destweights, outdegree, graph.destination_weights)) {
@@ -162,7 +163,7 @@ TAGWIRE_MPI(MPI_Dist_graph_create)
   List from;
   List to;
   List costs;
-  if (!call.enter(comm) || !take_ranks(call, sources, n, "source", from) ||
+  if (!call.enter_intra(comm) || !take_ranks(call, sources, n, "source", from) ||
       !call.check_array(degrees, n, "degrees") ||
       !std::all_of(degrees, degrees + n, [&](int degree) { return call.check_count(degree); }) ||
       !take_ranks(call, destinations, std::accumulate(degrees, degrees + n, 0), "destination",

@@ -99,6 +99,12 @@ int give_group(Call& call, Group group, MPI_Group* handle) {
   return call.error();
 }
 
+std::vector<Rank> both_groups(std::vector<Rank> one, std::vector<Rank> other) {
+  if (other.front() < one.front()) one.swap(other);
+  one.insert(one.end(), other.begin(), other.end());
+  return one;
+}
+
 int compare(std::vector<Rank> one, std::vector<Rank> other) {
   if (one == other) return MPI_IDENT;
   std::ranges::sort(one);

@@ -19,6 +19,8 @@ inline constinit HandleTable<MPI_Group, Group> groups;
 const Group* check_group(Call& call, MPI_Group handle);
 /// Ends a call that makes a group.
 int give_group(Call& call, Group group, MPI_Group* handle);
+/// Two groups that are not empty and do not overlap, in an order that both agree on.
+std::vector<Rank> both_groups(std::vector<Rank> one, std::vector<Rank> other);
 /// MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
 int compare(std::vector<Rank> one, std::vector<Rank> other);
 

@@ -79,7 +79,7 @@ TAGWIRE_MPI(MPI_Cancel)(MPI_Request* request) {
   if (!pending->task) {
     pending->queue().cancel(pending->request);
   } else if (pending->active) {
-    pending->task->cancel();
+    return call.raise_users(pending->task->cancel());
   }
   return MPI_SUCCESS;
 }
@@ -93,9 +93,12 @@ TAGWIRE_MPI(MPI_Request_free)(MPI_Request* request) {
   }
   Pending* pending = check_request(call, *request);
   if (pending == nullptr) return call.error();
+  MPI_Request handle = std::exchange(*request, MPI_REQUEST_NULL);
+  const std::optional<int> code = pending->task ? pending->task->let_go() : MPI_SUCCESS;
+  if (!code) return MPI_SUCCESS;
   if (pending->task && pending->active) keep_until_done(std::move(pending->task));
-  remove_request(*request, *pending);
-  return MPI_SUCCESS;
+  remove_request(handle, *pending);
+  return call.raise_users(*code);
 }
 
 }  // namespace tagwire::mpi

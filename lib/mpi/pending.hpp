@@ -24,7 +24,13 @@ class Task {
   [[nodiscard]] virtual bool done() const = 0;
   /// Valid once done().
   [[nodiscard]] virtual Status status() const = 0;
-  virtual void cancel() {}
+
+  // These give the code that a function of the user's has returned, if one is called.
+  [[nodiscard]] virtual int cancel() { return MPI_SUCCESS; }
+  /// After status() has been reported in `out`, which may be MPI_STATUS_IGNORE.
+  [[nodiscard]] virtual int amend(MPI_Status* /*out*/) { return MPI_SUCCESS; }
+  /// The user gives up the handle. Nothing if that must stay valid until the task removes it.
+  [[nodiscard]] virtual std::optional<int> let_go() { return MPI_SUCCESS; }
 };
 
 struct Pending {
@@ -70,6 +76,17 @@ inline Pending* check_request(Call& call, MPI_Request handle) {
   Pending* pending = pending_requests.find(handle);
   if (pending == nullptr) call.reject_handle(MPI_ERR_REQUEST, "request", bits_of(handle));
   return pending;
+}
+
+/// The task behind a handle, if it is of this kind; else null, after raising MPI_ERR_REQUEST.
+template <class Kind>
+Kind* check_task(Call& call, MPI_Request handle, const char* kind) {
+  const Pending* pending = call.enter() ? check_request(call, handle) : nullptr;
+  if (pending == nullptr) return nullptr;
+  call.set_communicator(pending->communicator);
+  auto* task = dynamic_cast<Kind*>(pending->task.get());
+  if (task == nullptr) call.fail(MPI_ERR_REQUEST, "the request is not {}", kind);
+  return task;
 }
 
 /// These end a call that makes a request, on the call's communicator.

@@ -29,7 +29,7 @@ TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Sess
     return call.error();
   const std::string* level = hints.find("thread_level");
   if (!enter_runtime(call, level != nullptr && *level == multiple)) return call.error();
-  auto* holder = new Communicator{{Naming::offer().id, 1}, self->members(), 0};
+  auto* holder = new Communicator{{Naming::offer().id, 1}, self->own_group(), 0};
   *session = sessions.add(Guard{}, holder).handle;
   holder->handle = handle_from<MPI_Comm>(bits_of(*session));
   holder->hints.set("thread_level", runtime.threaded ? multiple : "MPI_THREAD_SERIALIZED");
@@ -86,7 +86,7 @@ TAGWIRE_MPI(MPI_Group_from_session_pset)
 (MPI_Session session, const char* pset_name, MPI_Group* newgroup) {
   Call call{__func__};
   const Communicator* set = process_set(call, session, pset_name);
-  return set != nullptr ? give_group(call, {set->members(), session}, newgroup) : call.error();
+  return set != nullptr ? give_group(call, {set->own_group(), session}, newgroup) : call.error();
 }
 
 }  // namespace tagwire::mpi

@@ -63,8 +63,9 @@ class TransferTask : public Task {
   [[nodiscard]] Status status() const override {
     return request ? request.status() : proc_null_status;
   }
-  void cancel() override {
+  int cancel() override {
     if (request) transfer.queue->cancel(request);
+    return MPI_SUCCESS;
   }
 
  protected:

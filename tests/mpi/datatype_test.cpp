@@ -152,4 +152,58 @@ TEST_F(Mpi, RandomNestedTypesAgreeWithANaiveWalk) {
   }
 }
 
+TEST_F(Mpi, WhatIsEmptyMayLieAnywhere) {
+  const int lengths[] = {0, 4, 0};
+  const MPI_Aint places[] = {INT64_MAX, 8, INT64_MIN};
+  MPI_Datatype types[2];
+  ASSERT_EQ(MPI_Type_create_hindexed(3, lengths, places, MPI_INT, &types[0]), MPI_SUCCESS);
+  ASSERT_EQ(MPI_Type_vector_c(1, 4, INT64_MAX, MPI_INT, &types[1]), MPI_SUCCESS);
+  for (MPI_Datatype& type : types) {
+    MPI_Aint bounds[2];
+    MPI_Type_get_extent(type, &bounds[0], &bounds[1]);
+    EXPECT_EQ(bounds[1], 16);
+    MPI_Type_free(&type);
+  }
+}
+
+TEST_F(Mpi, External32IsBigEndianWithFixedSizes) {
+  struct Record {
+    long whole = -2;
+    short pair_value = 0x0102;
+    int pair_index = 3;
+    float complex[2] = {1, -2};
+    long double real = 1.5;
+  };
+  const int ones[] = {1, 1, 1, 1};
+  const MPI_Aint places[] = {offsetof(Record, whole), offsetof(Record, pair_value),
+                             offsetof(Record, complex), offsetof(Record, real)};
+  const MPI_Datatype parts[] = {MPI_LONG, MPI_SHORT_INT, MPI_C_FLOAT_COMPLEX, MPI_LONG_DOUBLE};
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  MPI_Type_create_struct(4, ones, places, parts, &type);
+  MPI_Type_commit(&type);
+  std::vector<unsigned char> expected{0xff, 0xff, 0xff, 0xfe, 1, 2, 0, 0,    0,    3,   0x3f,
+                                      0x80, 0,    0,    0xc0, 0, 0, 0, 0x3f, 0xff, 0x80};
+  expected.resize(34);
+
+  const Record sent[2];
+  MPI_Aint size = 0;
+  MPI_Aint position = 0;
+  MPI_Pack_external_size("external32", 2, type, &size);
+  ASSERT_EQ(size, 68);
+  std::vector<unsigned char> packed(size);
+  MPI_Pack_external("external32", sent, 2, type, packed.data(), size, &position);
+  EXPECT_EQ(std::vector(packed.begin() + 34, packed.end()), expected);
+
+  Record got{0, 0, 0, {}, 0};
+  position = 34;
+  MPI_Unpack_external("external32", packed.data(), size, &position, &got, 1, type);
+  EXPECT_EQ(std::tuple(got.whole, got.pair_value, got.pair_index, got.complex[1], got.real),
+            std::tuple(-2L, short{0x0102}, 3, -2.0F, 1.5L));
+  expect_error(MPI_Unpack_external("external32", packed.data(), size, &position, &got, 1, type),
+               MPI_ERR_TRUNCATE, "pass the end");
+  expect_error(MPI_Pack_external_size("native", 1, type, &size), MPI_ERR_UNSUPPORTED_DATAREP,
+               "'native'");
+  MPI_Type_free(&type);
+}
+
 }  // namespace

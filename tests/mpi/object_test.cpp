@@ -118,4 +118,35 @@ TEST_F(Mpi, BadArgumentsOfObjectsAreNamed) {
                "MPI_Ibcast: root");
 }
 
+TEST_F(Mpi, TwoGroupsMakeAnInterCommunicatorThatRefusesWhatItCannotDo) {
+  MPI_Group all = MPI_GROUP_NULL;
+  MPI_Group own = MPI_GROUP_NULL;
+  MPI_Group other = MPI_GROUP_NULL;
+  MPI_Comm_group(world, &all);
+  MPI_Group_incl(all, 1, &rank, &own);
+  MPI_Group_incl(all, 1, &peer, &other);
+  MPI_Comm comm = MPI_COMM_NULL;
+  const auto make = [&](MPI_Group remote) {
+    return MPI_Intercomm_create_from_groups(own, 0, remote, 0, "test", MPI_INFO_NULL,
+                                            MPI_ERRORS_RETURN, &comm);
+  };
+  expect_error(make(all), MPI_ERR_GROUP, "is in both groups");
+  ASSERT_EQ(make(other), MPI_SUCCESS);
+  MPI_Allreduce(&rank, &number, 1, MPI_INT, MPI_SUM, comm);
+  EXPECT_EQ(number, peer);
+
+  MPI_Comm unmade = MPI_COMM_NULL;
+  expect_error(MPI_Allreduce(MPI_IN_PLACE, &number, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_BUFFER,
+               "MPI_IN_PLACE");
+  expect_error(MPI_Scan(&rank, &number, 1, MPI_INT, MPI_SUM, comm), MPI_ERR_COMM,
+               "inter-communicator");
+  expect_error(MPI_Cart_create(comm, 0, nullptr, nullptr, 0, &unmade), MPI_ERR_COMM,
+               "inter-communicator");
+  expect_error(MPI_Bcast(&number, 1, MPI_INT, 1, comm), MPI_ERR_ROOT, "root rank 1");
+  expect_error(MPI_Bcast(&number, 1, MPI_INT, MPI_ROOT, world), MPI_ERR_ROOT, "root rank");
+  expect_error(MPI_Comm_remote_size(world, &number), MPI_ERR_COMM, "no inter-communicator");
+  MPI_Comm_free(&comm);
+  for (MPI_Group* group : {&all, &own, &other}) MPI_Group_free(group);
+}
+
 }  // namespace

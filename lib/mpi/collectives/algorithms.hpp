@@ -49,6 +49,13 @@ class Parts {
                          index < longer_ ? each_ + 1 : each_);
   }
 
+  /// The first `ranks` parts, which must follow each other, as one.
+  [[nodiscard]] Elements whole(int ranks) const {
+    std::size_t count = 0;
+    for (int rank = 0; rank < ranks; ++rank) count += (*this)[rank].count();
+    return (*this)[0].slice(0, count);
+  }
+
  private:
   Parts(Elements origin, std::size_t each, std::size_t longer)
       : origin_(std::move(origin)), each_(each), longer_(longer) {}
@@ -59,6 +66,11 @@ class Parts {
   const Elements* listed_ = nullptr;
   bool same_ = false;
 };
+
+/// What is to `copy` as `part` is to `original`.
+inline Elements same_part_of(const Elements& copy, const Elements& part, const Elements& original) {
+  return {copy.at(part.base() - original.base()), part.count(), part.type()};
+}
 
 /// Where ranks take turns on the cores, each round of an algorithm costs a turn of every rank. It
 /// is then quickest for all to talk to the first, as long as the `bytes` of each are few.

@@ -62,17 +62,37 @@ struct ListedArgument {
   }
 };
 
+/// What a rank has of a collective's data. In one without a root, each has both.
+struct Role {
+  /// As Call::enter(), and checks the root.
+  [[nodiscard]] bool enter(Call& call, MPI_Comm comm, int root_rank) {
+    if (!call.enter(comm)) return false;
+    const bool inter = call.communicator().inter();
+    root = root_rank == (inter ? MPI_ROOT : call.communicator().rank());
+    member = !inter || (root_rank != MPI_ROOT && root_rank != MPI_PROC_NULL);
+    return !member || call.check_rank(root_rank, "root", MPI_ERR_ROOT);
+  }
+
+  bool root = true;    ///< It has the buffer with everyone's parts, or the result.
+  bool member = true;  ///< It has a part of its own.
+};
+
+/// Data that goes to another group cannot be.
+inline bool is_in_place(const Call& call, const auto& argument) {
+  return argument.in_place() && !call.communicator().inter();
+}
+
 /// This rank's own data, and the buffer that has everyone's: gathers and scatters.
 struct OneAndAll {
   Elements mine;
   Parts all;
 
-  /// `all` counts only at a rank that `has_all`, and only there may `mine` be in place.
+  /// Only at a root may `one` be in place.
   template <class Argument>
   [[nodiscard]] bool check(Call& call, const BufferArgument& one, const Argument& every,
-                           bool has_all) {
-    if (has_all && !every.check(call, call.communicator().size(), all)) return false;
-    if (!has_all || !one.in_place()) return one.check(call, mine);
+                           Role role) {
+    if (role.root && !every.check(call, call.communicator().size(), all)) return false;
+    if (!role.root || !is_in_place(call, one)) return !role.member || one.check(call, mine);
     mine = all[call.communicator().rank()];
     return true;
   }
@@ -83,19 +103,15 @@ struct Reduction {
   Elements result;
   Operation operation;
 
-  /// `output` counts only at a rank that `gets_result`, and only there may `input` be in place.
-  [[nodiscard]] bool check(Call& call, BufferArgument input, void* output, MPI_Op op,
-                           bool gets_result) {
-    if (gets_result) {
+  /// Only at a root may `input` be in place.
+  [[nodiscard]] bool check(Call& call, BufferArgument input, void* output, MPI_Op op, Role role) {
+    if (role.root) {
       if (!BufferArgument{output, input.count, input.type}.check(call, result)) return false;
-      if (input.in_place()) input.buffer = output;
+      if (is_in_place(call, input)) input.buffer = output;
     }
-    return input.check(call, mine) && check_operation(call, op, mine.type(), operation);
+    return !role.member ||
+           (input.check(call, mine) && check_operation(call, op, mine.type(), operation));
   }
 };
-
-[[nodiscard]] inline bool enter_rooted(Call& call, MPI_Comm comm, int root) {
-  return call.enter(comm) && call.check_rank(root, "root", MPI_ERR_ROOT);
-}
 
 }  // namespace tagwire::mpi

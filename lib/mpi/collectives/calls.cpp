@@ -1,4 +1,5 @@
 // The collectives as MPI has them: check the arguments, and plan for whichever form was called.
+#include "lib/mpi/collectives/across.hpp"
 #include "lib/mpi/collectives/arguments.hpp"
 #include "lib/mpi/collectives/forms.hpp"
 #include "lib/mpi/topology.hpp"
@@ -21,18 +22,22 @@ int run_barrier(const Entry& entry) {
 int run_bcast(const Entry& entry, const BufferArgument& buffer, int root) {
   Call call{entry.function};
   Elements data;
-  if (!enter_rooted(call, entry.comm, root) || !buffer.check(call, data)) return call.error();
-  return entry.form.run(call, [&](Schedule& schedule) { plan_bcast(schedule, data, root); });
+  Role role;
+  if (!role.enter(call, entry.comm, root) ||
+      ((role.root || role.member) && !buffer.check(call, data))) {
+    return call.error();
+  }
+  const auto plan = call.communicator().inter() ? across::plan_bcast : plan_bcast;
+  return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, data, root); });
 }
 
-template <auto plan, class Argument>
+template <auto plan_within, auto plan_across, class Argument>
 int run_rooted(const Entry& entry, const BufferArgument& one, const Argument& every, int root) {
   Call call{entry.function};
   OneAndAll it;
-  if (!enter_rooted(call, entry.comm, root) ||
-      !it.check(call, one, every, call.communicator().rank() == root)) {
-    return call.error();
-  }
+  Role role;
+  if (!role.enter(call, entry.comm, root) || !it.check(call, one, every, role)) return call.error();
+  const auto plan = call.communicator().inter() ? plan_across : plan_within;
   return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, it.mine, it.all, root); });
 }
 
@@ -40,19 +45,23 @@ template <auto plan, class Argument>
 int run_allgather(const Entry& entry, const BufferArgument& one, const Argument& every) {
   Call call{entry.function};
   OneAndAll it;
-  if (!call.enter(entry.comm) || !it.check(call, one, every, true)) return call.error();
-  return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, it.mine, it.all); });
+  if (!call.enter(entry.comm) || !it.check(call, one, every, {})) return call.error();
+  return entry.form.run(call, [&](Schedule& schedule) {
+    if (!call.communicator().inter()) return plan(schedule, it.mine, it.all);
+    across::plan_alltoall(schedule, Parts::same(it.mine), it.all);
+  });
 }
 
-template <auto plan, class Argument>
+template <auto plan_within, class Argument>
 int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv) {
   Call call{entry.function};
   Parts outgoing;
   Parts incoming;
   if (!call.enter(entry.comm) || !recv.check(call, call.communicator().size(), incoming) ||
-      (!send.in_place() && !send.check(call, call.communicator().size(), outgoing))) {
+      (!is_in_place(call, send) && !send.check(call, call.communicator().size(), outgoing))) {
     return call.error();
   }
+  const auto plan = call.communicator().inter() ? across::plan_alltoall : plan_within;
   return entry.form.run(
       call, [&](Schedule& it) { plan(it, send.in_place() ? incoming : outgoing, incoming); });
 }
@@ -87,23 +96,31 @@ int run_neighbors(const Entry& entry, const Send& send, const Recv& recv) {
 int run_reduce(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op, int root) {
   Call call{entry.function};
   Reduction it;
-  if (!enter_rooted(call, entry.comm, root) ||
-      !it.check(call, input, output, op, call.communicator().rank() == root)) {
+  Role role;
+  if (!role.enter(call, entry.comm, root) || !it.check(call, input, output, op, role))
     return call.error();
-  }
-  return entry.form.run(call, [&](Schedule& schedule) {
-    plan_reduce(schedule, it.operation, it.mine, it.result, root);
-  });
+  const auto plan = call.communicator().inter() ? across::plan_reduce : plan_reduce;
+  return entry.form.run(
+      call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result, root); });
+}
+
+int run_allreduce(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op) {
+  Call call{entry.function};
+  Reduction it;
+  if (!call.enter(entry.comm) || !it.check(call, input, output, op, {})) return call.error();
+  const auto plan = call.communicator().inter() ? across::plan_allreduce : plan_allreduce;
+  return entry.form.run(
+      call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result); });
 }
 
 template <auto plan>
-int run_reduce_to_all(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op) {
+int run_scan(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op) {
   Call call{entry.function};
   Reduction it;
-  if (!call.enter(entry.comm)) return call.error();
+  if (!call.enter_intra(entry.comm)) return call.error();
   const bool gets_result =
       plan != plan_exscan || call.communicator().rank() > 0 || input.in_place();
-  if (!it.check(call, input, output, op, gets_result)) return call.error();
+  if (!it.check(call, input, output, op, {.root = gets_result})) return call.error();
   return entry.form.run(
       call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result); });
 }
@@ -114,8 +131,9 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
   Call call{entry.function};
   if (!call.enter(entry.comm) || !call.check_pointer(counts.pointer(), "recvcounts"))
     return call.error();
-  const bool in_place = input == MPI_IN_PLACE;
-  std::vector<Elements> parts(call.communicator().size());
+  const bool inter = call.communicator().inter();
+  const bool in_place = input == MPI_IN_PLACE && !inter;
+  std::vector<Elements> parts(call.communicator().own_group().size());
   std::ptrdiff_t before = 0;
   for (std::size_t rank = 0; rank < parts.size(); ++rank) {
     const MPI_Count count = counts[rank * step];
@@ -131,6 +149,7 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
     return call.error();
   }
   return entry.form.run(call, [&](Schedule& it) {
+    if (inter) return across::plan_reduce_scatter(it, operation, Parts::listed(parts), result);
     plan_reduce_scatter(it, operation, Parts::listed(parts), result, in_place);
   });
 }
@@ -164,18 +183,19 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
 #define AS_ONE(it) BufferArgument{it, it##_count, it##_type}
 #define AS_V(it) ListedArgument{it, it##_counts, it##_places, &it##_type}
 #define AS_W(it) ListedArgument{it, it##_counts, it##_places, it##_types, true}
+#define ROOTED(within, between) (run_rooted<plan_##within, across::plan_##between>)
 #define REDUCTION(counts) const void* in, void* out, counts, MPI_Datatype type, MPI_Op op,
 
 #define COLLECTIVES(c, Count)                                                                    \
   FORMS(Bcast, Ibcast, c, (ONE(void, data, Count) int root, ), run_bcast, AS_ONE(data), root)    \
   FORMS(Gather, Igather, c, (ONE(const void, in, Count) ONE(void, out, Count) int root, ),       \
-        run_rooted<plan_gather>, AS_ONE(in), AS_ONE(out), root)                                  \
+        ROOTED(gather, gather), AS_ONE(in), AS_ONE(out), root)                                   \
   FORMS(Gatherv, Igatherv, c, (ONE(const void, in, Count) V(void, out, Count) int root, ),       \
-        run_rooted<plan_gatherv>, AS_ONE(in), AS_V(out), root)                                   \
+        ROOTED(gatherv, gather),  AS_ONE(in), AS_V(out), root)                                   \
   FORMS(Scatter, Iscatter, c, (ONE(const void, in, Count) ONE(void, out, Count) int root, ),     \
-        run_rooted<plan_scatter>, AS_ONE(out), AS_ONE(in), root)                                 \
+        ROOTED(scatter, scatter), AS_ONE(out), AS_ONE(in), root)                                 \
   FORMS(Scatterv, Iscatterv, c, (V(const void, in, Count) ONE(void, out, Count) int root, ),     \
-        run_rooted<plan_scatterv>, AS_ONE(out), AS_V(in), root)                                  \
+        ROOTED(scatterv, scatter), AS_ONE(out), AS_V(in), root)                                  \
   FORMS(Allgather, Iallgather, c, (ONE(const void, in, Count) ONE(void, out, Count)),            \
         run_allgather<plan_allgather>, AS_ONE(in), AS_ONE(out))                                  \
   FORMS(Allgatherv, Iallgatherv, c, (ONE(const void, in, Count) V(void, out, Count)),            \
@@ -189,11 +209,11 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
   FORMS(Reduce, Ireduce, c, (REDUCTION(Count count) int root, ),                                 \
         run_reduce, {in, count, type}, out, op, root)                                            \
   FORMS(Allreduce, Iallreduce, c, (REDUCTION(Count count)),                                      \
-        run_reduce_to_all<plan_allreduce>, {in, count, type}, out, op)                           \
+        run_allreduce, {in, count, type}, out, op)                                               \
   FORMS(Scan, Iscan, c, (REDUCTION(Count count)),                                                \
-        run_reduce_to_all<plan_scan>, {in, count, type}, out, op)                                \
+        run_scan<plan_scan>, {in, count, type}, out, op)                                         \
   FORMS(Exscan, Iexscan, c, (REDUCTION(Count count)),                                            \
-        run_reduce_to_all<plan_exscan>, {in, count, type}, out, op)                              \
+        run_scan<plan_exscan>, {in, count, type}, out, op)                                       \
   FORMS(Reduce_scatter, Ireduce_scatter, c, (REDUCTION(const Count* counts)),                    \
         run_reduce_scatter, in, out, counts, 1, type, op)                                        \
   FORMS(Reduce_scatter_block, Ireduce_scatter_block, c, (REDUCTION(Count count)),                \

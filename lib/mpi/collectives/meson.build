@@ -1,3 +1,4 @@
 collective_sources = files(
-  'calls.cpp', 'data_movement.cpp', 'forms.cpp', 'operations.cpp', 'reductions.cpp', 'schedule.cpp',
+  'across.cpp', 'calls.cpp', 'data_movement.cpp', 'forms.cpp', 'operations.cpp', 'reductions.cpp',
+  'schedule.cpp',
 )

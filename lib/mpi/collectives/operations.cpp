@@ -11,12 +11,6 @@
 namespace tagwire::mpi {
 namespace {
 
-#ifdef __SIZEOF_FLOAT128__
-using Float128 = __float128;
-#else
-using Float128 = long double;
-#endif
-
 struct Min {
   template <class T>
   T operator()(T left, T right) const {

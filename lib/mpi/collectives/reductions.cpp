@@ -222,15 +222,12 @@ void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const P
                          const Elements& result, bool in_place) {
   const int size = schedule.size();
   if (size == 1) return schedule.copy(input[0], result);
-  std::size_t count = 0;
-  for (int rank = 0; rank < size; ++rank) count += input[rank].count();
-  const Elements whole = input[0].slice(0, count);
+  const Elements whole = input.whole(size);
   if (size > 2 && !worth_sharing(schedule, whole)) {
     const Elements total = schedule.scratch_like(whole);
     plan_allreduce(schedule, operation, whole, total);
     schedule.fence();
-    const Elements part = input[schedule.rank()];
-    return schedule.copy({total.at(part.base() - whole.base()), part.count(), part.type()}, result);
+    return schedule.copy(same_part_of(total, input[schedule.rank()], whole), result);
   }
   const Elements share = in_place ? schedule.scratch_like(result) : result;
   reduce_scatter(schedule, operation, input, share);

@@ -26,7 +26,10 @@ class Schedule {
   using Owner = std::unique_ptr<Schedule, Recycle>;
 
   /// An empty schedule for the communicator's next collective. It reuses the memory of old ones.
-  static Owner open(Communicator& comm) { return open(comm, Tag{comm.next_collective()}); }
+  static Owner open(Communicator& comm) {
+    return open(comm.joint(), Tag{comm.joint().next_collective()});
+  }
+  /// Not for an inter-communicator.
   static Owner open(Communicator& comm, Tag tag);
 
   [[nodiscard]] Communicator& communicator() const { return *comm_; }

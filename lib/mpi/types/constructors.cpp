@@ -20,7 +20,9 @@ int vector(Construction it, Unit unit, MPI_Count count, MPI_Count length, MPI_Co
   }
   unit == Unit::bytes ? it.note_address(stride) : it.note_count(stride);
   return it.finish(newtype, [&] {
-    const std::ptrdiff_t bytes = unit == Unit::bytes ? stride : product(stride, it.type().extent);
+    // Without two blocks that hold something, the stride may be anything.
+    const std::ptrdiff_t bytes =
+        count < 2 || length == 0 ? 0 : product(stride, unit == Unit::bytes ? 1 : it.type().extent);
     return TypeBuilder{}.add(0, count, bytes, *block_of(length, it.type())).finish();
   });
 }
@@ -52,8 +54,10 @@ int listed(Construction it, Unit unit, MPI_Count count, OneOrEach<Numbers> lengt
     for (MPI_Count i = 0; i < count; ++i) {
       const Datatype& type = it.type(types.each ? i : 0);
       unit == Unit::bytes ? it.note_address(displacements[i]) : it.note_count(displacements[i]);
-      builder.add(product(displacements[i], unit == Unit::bytes ? 1 : type.extent),
-                  lengths.items[lengths.each ? i : 0], type.extent, type);
+      const MPI_Count length = lengths.items[lengths.each ? i : 0];
+      if (length == 0) continue;  // Its displacement may be anything.
+      builder.add(product(displacements[i], unit == Unit::bytes ? 1 : type.extent), length,
+                  type.extent, type);
     }
     return (types.each ? builder.pad() : builder).finish();
   });

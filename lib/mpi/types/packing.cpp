@@ -1,34 +1,14 @@
 // Packed data, which is just a message's bytes, and how many basic elements such bytes hold.
+#include "lib/mpi/types/packing.hpp"
+
 #include <optional>
 
-#include "lib/base/bytes.hpp"
 #include "lib/mpi/envelope.hpp"
 #include "lib/mpi/numbers.hpp"
 #include "lib/mpi/types/derived.hpp"
 
 namespace tagwire::mpi {
 namespace {
-
-/// Checks the arguments of MPI_Pack or MPI_Unpack, and moves `position` past the result.
-template <class Count>
-bool take_packed(Call& call, const void* buffer, Count size, Count* position, std::size_t bytes,
-                 MutableBytes& packed) {
-  if (!call.check_pointer(position, "position") ||
-      (bytes > 0 && !call.check_pointer(buffer, "the packed buffer")))
-    return false;
-  if (*position < 0 || *position > size) {
-    return call.reject(MPI_ERR_ARG, "position {} is outside the packed buffer of {} bytes",
-                       *position, size);
-  }
-  if (bytes > static_cast<std::size_t>(size - *position)) {
-    return call.reject(MPI_ERR_TRUNCATE,
-                       "{} bytes from position {} pass the end of the packed buffer of {}", bytes,
-                       *position, size);
-  }
-  packed = {handle_from<std::byte*>(bits_of(buffer) + *position), bytes};
-  *position += static_cast<Count>(bytes);
-  return true;
-}
 
 using Measure = std::size_t Datatype::*;
 

@@ -37,6 +37,7 @@ constexpr Section sections[] = {
     {"attributes", attributes},
     {"topologies", topologies},
     {"forms", forms},
+    {"two_groups", two_groups},
 };
 
 bool is_quick = false;

@@ -94,5 +94,6 @@ void groups(const Ring& world);
 void attributes(const Ring& world);
 void topologies(const Ring& world);
 void forms(const Ring& world);
+void two_groups(const Ring& world);
 
 }  // namespace comparison

@@ -742,6 +742,8 @@ TW_MPI(int, MPI_Type_get_true_extent_c,
        (MPI_Datatype datatype, MPI_Count* true_lb, MPI_Count* true_extent));
 TW_MPI(int, MPI_Type_get_true_extent_x,
        (MPI_Datatype datatype, MPI_Count* true_lb, MPI_Count* true_extent));
+TW_MPI(int, MPI_Type_get_value_index,
+       (MPI_Datatype value_type, MPI_Datatype index_type, MPI_Datatype* pair_type));
 TW_MPI(int, MPI_Type_indexed,
        (int count, const int array_of_blocklengths[], const int array_of_displacements[],
         MPI_Datatype oldtype, MPI_Datatype* newtype));

@@ -170,7 +170,6 @@ TW_MPI(int, MPI_Rput_c,
 TW_MPI(int, MPI_Type_create_f90_complex, (int, int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_create_f90_integer, (int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_create_f90_real, (int, int, MPI_Datatype*));
-TW_MPI(int, MPI_Type_get_value_index, (MPI_Datatype, MPI_Datatype, MPI_Datatype*));
 TW_MPI(int, MPI_Unpublish_name, (const char*, MPI_Info, const char*));
 TW_MPI(int, MPI_Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm comm, void*, MPI_Win*));
 TW_MPI(int, MPI_Win_allocate_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm comm, void*, MPI_Win*));

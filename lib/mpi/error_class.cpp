@@ -1,5 +1,6 @@
 #include "lib/mpi/error_class.hpp"
 
+#include <algorithm>
 #include <array>
 #include <map>
 
@@ -117,10 +118,17 @@ int add_code(Call& call, std::optional<int> error_class, int* code) {
 }
 
 int remove_code(Call call, int code) {
-  if (check_added(call, code) == nullptr) return call.error();
-  const Guard guard;
-  added().erase(code);
-  return MPI_SUCCESS;
+  const Added* found = check_added(call, code);
+  if (found == nullptr) return call.error();
+  if (!found->text.empty()) return call.fail(MPI_ERR_ARG, "{} still has a string", code);
+  const auto in_class = [&](const auto& it) {
+    return it.second.error_class == code && it.first != code;
+  };
+  if (const Guard guard; std::ranges::none_of(added(), in_class)) {
+    added().erase(code);
+    return MPI_SUCCESS;
+  }
+  return call.fail(MPI_ERR_ARG, "class {} still has codes", code);
 }
 
 bool check_code(Call& call, int code) {

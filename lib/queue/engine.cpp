@@ -89,8 +89,15 @@ Receive& Engine::receive_claimed(Held* held, const RecvBuffer& room) {
   return receive;
 }
 
+void Engine::cancel_send(Send& send) {
+  const bool to_self = send.peer->is_self;
+  sender_.cancel(send);
+  // Nobody else has a say in that, so programs expect the outcome at once.
+  while (to_self && !send.done.load(std::memory_order_relaxed) && progress()) continue;
+}
+
 void Engine::cancel(Operation& operation) {
-  if (operation.is_send) return sender_.cancel(static_cast<Send&>(operation));
+  if (operation.is_send) return cancel_send(static_cast<Send&>(operation));
   auto& receive = static_cast<Receive&>(operation);
   if (!receive.linked()) return;
   posted_.remove(receive);

@@ -133,6 +133,7 @@ class Engine final : Sink {
 
   /// Why no further message can come from `source`, if so.
   std::optional<Status> obstacle(Rank source);
+  void cancel_send(protocol::Send& send);
   bool flush_backlog();
 
   // engine_peers.cpp

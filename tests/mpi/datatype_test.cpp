@@ -206,4 +206,12 @@ TEST_F(Mpi, External32IsBigEndianWithFixedSizes) {
   MPI_Type_free(&type);
 }
 
+TEST_F(Mpi, OnlyNamedPairsAreFoundByTheirParts) {
+  MPI_Datatype pair = MPI_BYTE;
+  MPI_Type_get_value_index(MPI_DOUBLE, MPI_INT, &pair);
+  EXPECT_EQ(pair, MPI_DOUBLE_INT);
+  EXPECT_EQ(MPI_Type_get_value_index(MPI_INT, MPI_DOUBLE, &pair), MPI_SUCCESS);
+  EXPECT_EQ(pair, MPI_DATATYPE_NULL);
+}
+
 }  // namespace

@@ -152,4 +152,16 @@ TEST_F(Errors, WithNoCommunicatorGoToSelfOnceItHasAHandler) {
   EXPECT_EQ(handled, std::vector{MPI_ERR_TYPE});
 }
 
+TEST_F(Mpi, AnAddedErrorClassGoesOnlyAfterItsCodesAndStrings) {
+  int code = 0;
+  MPI_Add_error_class(&number);
+  MPI_Add_error_code(number, &code);
+  MPI_Add_error_string(code, "words");
+  expect_error(MPI_Remove_error_class(number), MPI_ERR_ARG, "still has codes");
+  expect_error(MPI_Remove_error_code(code), MPI_ERR_ARG, "still has a string");
+  MPI_Remove_error_string(code);
+  EXPECT_EQ(MPI_Remove_error_code(code), MPI_SUCCESS);
+  EXPECT_EQ(MPI_Remove_error_class(number), MPI_SUCCESS);
+}
+
 }  // namespace

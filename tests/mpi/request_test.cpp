@@ -154,4 +154,14 @@ TEST_F(Requests, AReceiveFromAFinalizedRankStaysPendingUntilCancelledOrWaitedFor
   EXPECT_EQ(number, 1);
 }
 
+TEST_F(Requests, ASendToOneselfIsCancelledAtOnce) {
+  MPI_Issend(&number, 1, MPI_INT, rank, 0, world, &request);
+  MPI_Cancel(&request);
+  MPI_Request_get_status(request, &number, &status);
+  EXPECT_EQ(number, 1);
+  MPI_Wait(&request, &status);
+  MPI_Test_cancelled(&status, &number);
+  EXPECT_EQ(number, 1);
+}
+
 }  // namespace

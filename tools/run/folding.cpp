@@ -67,7 +67,9 @@ std::vector<std::string> folded(std::span<const Lines> by_rank) {
       const Ranks& alike = by_distance[{line.text, offset}];
       if (alike.size() >= least_relative && alike.contains(rank)) {
         ranks = &alike;
-        peer = fmt::format("(its own {} {})", offset < 0 ? '-' : '+', std::abs(offset));
+        peer = offset == 0
+                   ? "(its own)"
+                   : fmt::format("(its own {} {})", offset < 0 ? '-' : '+', std::abs(offset));
       }
       if (said.insert(ranks).second && said.size() <= most_lines) {
         lines.push_back(subject(*ranks) + ' ' + with_peer(line.text, peer));

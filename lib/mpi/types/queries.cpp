@@ -154,6 +154,29 @@ TAGWIRE_MPI(MPI_Type_match_size)(int typeclass, int size, MPI_Datatype* datatype
   return call.fail(MPI_ERR_ARG, "no type of class {} has size {}", typeclass, size);
 }
 
+// The standard lets a library have no pairs but the named ones.
+TAGWIRE_MPI(MPI_Type_get_value_index)(MPI_Datatype value, MPI_Datatype index, MPI_Datatype* pair) {
+  Call call{__func__};
+  if (const Datatype* type = nullptr;
+      !call.check_datatype(value, type) || !call.check_datatype(index, type))
+    return call.error();
+  const MPI_Datatype named[][3] = {
+      {MPI_FLOAT, MPI_INT, MPI_FLOAT_INT},
+      {MPI_DOUBLE, MPI_INT, MPI_DOUBLE_INT},
+      {MPI_LONG, MPI_INT, MPI_LONG_INT},
+      {MPI_INT, MPI_INT, MPI_2INT},
+      {MPI_SHORT, MPI_INT, MPI_SHORT_INT},
+      {MPI_LONG_DOUBLE, MPI_INT, MPI_LONG_DOUBLE_INT},
+      {MPI_REAL, MPI_REAL, MPI_2REAL},
+      {MPI_DOUBLE_PRECISION, MPI_DOUBLE_PRECISION, MPI_2DOUBLE_PRECISION},
+      {MPI_INTEGER, MPI_INTEGER, MPI_2INTEGER},
+  };
+  for (const auto& [its_value, its_index, both] : named) {
+    if (its_value == value && its_index == index) return call.give(pair, both, "pair_type");
+  }
+  return call.give(pair, MPI_DATATYPE_NULL, "pair_type");
+}
+
 TAGWIRE_MPI(MPI_Get_address)(const void* location, MPI_Aint* address) {
   Call call{__func__};
   if (call.check_pointer(address, "address")) *address = reinterpret_cast<MPI_Aint>(location);

@@ -12,14 +12,8 @@ namespace {
 constexpr std::size_t max_payload = 16 << 10;
 static_assert(sizeof(Header) + max_payload <= max_body);
 
-/// Up to here, two copies through a lane cost no more than a read's system calls. Intel's cores
-/// pass cache lines to each other at a third of the speed of AMD's.
-std::size_t eager_limit() {
-#ifdef __x86_64__
-  if (__builtin_cpu_is("intel")) return 32 << 10;
-#endif
-  return 64 << 10;
-}
+/// Up to here, two copies through a lane cost no more than a read's system calls.
+constexpr std::size_t eager_limit = 32 << 10;
 
 /// A sender is busy, and tries for a ring, each time it has put this many entries in the inbox.
 constexpr std::uint32_t busy_after = 32;
@@ -54,7 +48,7 @@ Home::Home(const TransportContext& its_context, Copier* its_copier)
 }
 
 ShmLink::ShmLink(Home& home, const ShmAddress& address)
-    : Link({.max_payload = max_payload, .eager_limit = eager_limit(), .reads = true}),
+    : Link({.max_payload = max_payload, .eager_limit = eager_limit, .reads = true}),
       home_(home),
       address_(address) {
   // In this order, the pidfd is known to be of the process that owns the segment.

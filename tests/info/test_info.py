@@ -3,11 +3,8 @@
 import json
 import os
 import re
-from pathlib import Path
 
 import pytest
-
-EAGER = 32768 if "GenuineIntel" in Path("/proc/cpuinfo").read_text() else 65536
 
 
 @pytest.fixture
@@ -46,8 +43,8 @@ def test_sizes_follow_the_settings(report):
     only = {"TAGWIRE_TRANSPORTS": "shm"}
     assert sizes(report(**only)["transports"]["shm"]) == [
         (0, 16384, "inject"),
-        (16385, EAGER, "eager"),
-        (EAGER + 1, None, "read"),
+        (16385, 32768, "eager"),
+        (32769, None, "read"),
     ]
     changed = report(**only, TAGWIRE_EAGER_LIMIT="1K", TAGWIRE_RENDEZVOUS="tid")["transports"]
     assert sizes(changed["shm"]) == [(0, 1024, "inject"), (1025, None, "tid")]
@@ -71,7 +68,7 @@ def test_the_text_has_every_part(info):
         "Package 1: 4 cores, processors 4-7",
         "Transports of rank 3 of 9, not bound",
         "shm: usable",
-        f"{EAGER + 1} bytes and more: read",
+        "32769 bytes and more: read",
         "udp: rejected: TAGWIRE_TRANSPORTS leaves it out\n    remedy: name it",
         "TAGWIRE_TRANSPORTS=shm (default auto)",
     ]:

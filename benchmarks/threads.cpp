@@ -71,14 +71,14 @@ class Threads final : public Kernel {
   std::vector<std::jthread> threads_;
 };
 
-double message_rate(const Setup& setup, double seconds) {
+double summed_rate(const Setup& setup, double seconds) {
   return 1.0 * setup.ranks * setup.size * windows_per_step * setup.window / seconds;
 }
 
 }  // namespace
 
 std::vector<Benchmark> thread_benchmarks() {
-  constexpr Metric rate{"messages_per_s", "Messages/s", message_rate};
+  constexpr Metric rate{"messages_per_s", "Messages/s", summed_rate};
   return {{"threads", "Message Rate of Threads", Axis::threads, Ranks::any, fewest, fewest,
            std::vector{rate}, prepare<Threads>}};
 }

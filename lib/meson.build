@@ -45,6 +45,12 @@ tagwire_library = shared_library('tagwire',
 tagwire_dep = declare_dependency(link_with: tagwire_library, include_directories: public_headers)
 install_subdir('../include/tagwire', install_dir: get_option('includedir'))
 
+if ibverbs.found()
+  rdma_device_objects = static_library('rdma-device', rdma_device_sources,
+    dependencies: [core, ibverbs], gnu_symbol_visibility: 'hidden',
+  ).extract_all_objects(recursive: false)
+endif
+
 # Modules are loaded from the library's own directory, and only when they are wanted.
 built_modules = {}
 foreach name, module : modules
@@ -53,12 +59,8 @@ foreach name, module : modules
     complete = complete and library.found()
   endforeach
   if complete
-    shared = []
-    foreach owner, sources : module.get('shares', {})
-      shared += built_modules[owner].extract_objects(sources)
-    endforeach
     built = shared_module('tagwire-' + name, module['sources'],
-      objects: shared,
+      objects: module.get('uses_rdma_device', false) ? rdma_device_objects : [],
       dependencies: [core, module['dependencies']],
       link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
       gnu_symbol_visibility: 'hidden',

@@ -12,8 +12,8 @@ tagwire_run = executable('tagwire-run',
 
 executable('tagwire-info',
   'info/main.cpp', 'info/text.cpp', 'info/topology.cpp', 'info/transports.cpp',
+  '../lib/api/transports.cpp',
   cpp_args: '-DTAGWIRE_VERSION="@0@"'.format(meson.project_version()),
-  objects: tagwire_library.extract_objects('api/transports.cpp'),
   dependencies: [core, topology, dependency('CLI11'), dependency('nlohmann_json')],
   override_options: 'optimization=0',
   # The modules are found by an RPATH, which unlike a RUNPATH also holds for a sanitizer's dlopen.

@@ -24,7 +24,8 @@ rdma_device_sources = files(
 modules = {
   'verbs': {
     'dependencies': [ibverbs],
-    'sources': rdma_device_sources + files(
+    'uses_rdma_device': true,
+    'sources': files(
       'verbs/rc_greeter.cpp', 'verbs/rc_queue_pair.cpp', 'verbs/rc_station.cpp',
       'verbs/rc_switchboard.cpp', 'verbs/rc_transport.cpp',
       'verbs/timeouts.cpp', 'verbs/ud.cpp', 'verbs/ud_queues.cpp',
@@ -32,7 +33,7 @@ modules = {
   },
   'mlx5': {
     'dependencies': [ibverbs, libmlx5, libmnl],
-    'shares': {'verbs': rdma_device_sources},
+    'uses_rdma_device': true,
     'sources': files(
       'mlx5/drops.cpp', 'mlx5/mlx5.cpp', 'mlx5/neighbours.cpp', 'mlx5/netlink.cpp',
       'mlx5/ports.cpp', 'mlx5/queues.cpp', 'mlx5/rings.cpp',

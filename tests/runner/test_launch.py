@@ -1,6 +1,5 @@
 """tagwire-run's command line, and the surroundings that it gives to ranks."""
 
-import os
 import resource
 
 import pytest

@@ -7,5 +7,5 @@ executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: 'opt
 executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
   include_directories: all_headers, dependencies: queue_harness, override_options: 'optimization=1')
 executable('device-tests', 'device_test.cpp',
-  objects: built_modules['verbs'].extract_all_objects(recursive: false),
+  objects: [built_modules['verbs'].extract_all_objects(recursive: false), rdma_device_objects],
   dependencies: [wire_conformance, ibverbs, gtest_main], override_options: 'optimization=1')

@@ -16,8 +16,6 @@ constexpr auto patience = 1s;
 constexpr std::size_t long_line = stream_window / 2;
 constexpr std::size_t credit_batch = stream_window / 4;
 
-constexpr auto npos = std::string::npos;
-
 }  // namespace
 
 LineMerger::LineMerger(std::function<void(std::string_view)> write,
@@ -30,8 +28,8 @@ void LineMerger::add(Origin origin, std::string_view bytes, Time now) {
   source.ended = bytes.empty();
   if (source.ended) return;
   if (source.held.empty()) waiting_.push_back(&source);
-  if (source.held.empty() || bytes.find('\n') != npos) source.line_start = now;
-  source.binary = source.binary || bytes.find('\0') != npos;
+  if (source.held.empty() || bytes.find('\n') != std::string::npos) source.line_start = now;
+  source.binary = source.binary || bytes.find('\0') != std::string::npos;
   source.held += bytes;
 }
 
@@ -69,7 +67,7 @@ bool LineMerger::continue_open_line(Time now) {
   Source& source = *open_line_;
   if (!source.held.empty()) {
     const std::size_t end = source.held.find('\n');
-    emit(source, end == npos ? source.held.size() : end + 1);
+    emit(source, end == std::string::npos ? source.held.size() : end + 1);
     if (source.held.empty()) std::erase(waiting_, &source);
   }
   if (open_line_ == nullptr || source.ended) return true;

@@ -47,16 +47,16 @@ bool is_local(Access access) {
   return access == Access::local_read || access == Access::local_write;
 }
 
+/// Devices refuse to register nothing, and need no key for it.
+constexpr Region empty_region{};
+
+}  // namespace
+
 struct Entry : Region, Hook<> {
   Access access{};
   std::size_t users = 1;
   bool indexed = false;  ///< Otherwise it is withdrawn when its last user releases it.
 };
-
-/// Devices refuse to register nothing, and need no key for it.
-constexpr Region empty_region{};
-
-}  // namespace
 
 class Cache::Impl {
  public:

@@ -23,6 +23,11 @@ foreach _ : get_option('bindir').split('/')
 endforeach
 tools_rpath = '$ORIGIN' / bin_to_prefix / get_option('libdir')
 
+# For programs whose speed does not matter. Joined sources are spared parsing the same headers again.
+joined = ['unity=on', 'unity_size=15']
+quick_to_build = joined + 'optimization=1'
+unoptimized = joined + 'optimization=0'
+
 subdir('transports')
 subdir('lib')
 subdir('tools')

@@ -1,10 +1,10 @@
 fuzz_targets = declare_dependency(
   link_whole: static_library('fuzz-targets', 'job.cpp', 'peers.cpp', 'targets.cpp',
-    dependencies: [core, bootstrap], override_options: 'optimization=1'),
+    dependencies: [core, bootstrap], override_options: quick_to_build),
   dependencies: [core, bootstrap],
 )
 executable('fuzz-replay', 'replay.cpp', dependencies: fuzz_targets,
-  override_options: 'optimization=1')
+  override_options: quick_to_build)
 
 # ./dev fuzz asks for it by name, in a build whose every object is instrumented.
 if cpp.get_id() == 'clang'

@@ -10,6 +10,6 @@ mlx5_objects = [built_modules['mlx5'].extract_all_objects(recursive: false), rdm
 mlx5_libraries = modules['mlx5']['dependencies']
 executable('mlx5-tests', 'rings_test.cpp', 'wire_test.cpp', objects: mlx5_objects,
   link_with: mlx5_model, dependencies: [wire_conformance, mlx5_libraries, gtest_main],
-  override_options: 'optimization=1')
+  override_options: quick_to_build)
 executable('costs', 'costs.cpp', objects: mlx5_objects, link_with: mlx5_model,
   dependencies: [core, mlx5_libraries])

@@ -1,11 +1,11 @@
 executable('mpi-tests',
   'datatype_test.cpp', 'error_test.cpp', 'object_test.cpp', 'request_test.cpp', 'task_test.cpp',
   'thread_test.cpp',
-  override_options: 'optimization=0',
+  override_options: unoptimized,
   dependencies: [mpi_dep, gtest_main, threads],
 )
 
 subdir('comparison')
 executable('habits', 'habits.cpp', dependencies: [mpi_dep, threads])
-executable('counted', 'counted.cpp', dependencies: mpi_dep, override_options: 'optimization=1')
+executable('counted', 'counted.cpp', dependencies: mpi_dep, override_options: quick_to_build)
 executable('soak', 'soak.cpp', dependencies: mpi_dep)

@@ -1,2 +1,2 @@
 executable('scenarios', 'scenarios.cpp', 'strays.cpp',
-  dependencies: [queue_harness, core], override_options: 'optimization=1')
+  dependencies: [queue_harness, core], override_options: quick_to_build)

@@ -89,6 +89,7 @@ TEST(Network, ASleeperLosesNothing) {
   }
   std::deque<Payload> out;
   std::vector<Request> sends;
+  sends.reserve(count);
   for (std::size_t i = 0; i < count; ++i) {
     sends.push_back(queue().isend(1, Tag{}, out.emplace_back(size_of(i), i).data()));
   }

@@ -81,6 +81,7 @@ TEST_F(Matching, TheEarliestPostedReceiveWinsHoweverExactTheOthers) {
 
 TEST_F(Matching, ADeepQueueCanBeReceivedInReverse) {
   std::vector<Label> labels;
+  labels.reserve(scaled(3000));
   for (std::size_t i = 0; i < scaled(3000); ++i) labels.emplace_back(Tag{i});
   const Numbered messages{labels};
   for (std::size_t i = labels.size(); i-- > 0;) {

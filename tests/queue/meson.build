@@ -5,6 +5,7 @@ queue_harness = declare_dependency(
 )
 
 executable('conformance', 'transfers.cpp', 'matching.cpp', 'completion.cpp', 'random_programs.cpp',
-  dependencies: queue_harness)
-executable('promises', 'promises.cpp', 'by_address.cpp', dependencies: queue_harness)
+  dependencies: queue_harness, override_options: joined)
+executable('promises', 'promises.cpp', 'by_address.cpp',
+  dependencies: queue_harness, override_options: joined)
 executable('c-api', 'c_api.c', dependencies: tagwire_dep)

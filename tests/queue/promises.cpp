@@ -76,6 +76,7 @@ TEST_P(Backlog, TheLastOf200000SendsCanBeReceivedFirst) {
   if (me() == 0) {
     std::iota(numbers.begin(), numbers.end(), 0);
     std::vector<Request> sends;
+    sends.reserve(count);
     for (std::size_t i = 0; i < count; ++i) {
       sends.push_back(queue().isend(1, Tag{i}, std::span{&numbers[i], words}));
     }
@@ -237,6 +238,7 @@ TEST_P(Seccomp, RefusedMidwayOnOneRankAndThenOnBoth) {
 
 TEST_P(Seccomp, AllocatedMemoryIsCopiedThroughAMapping) {
   refuse(EPERM);
+  const Rank sender = previous();
   for (const std::size_t size : {large, 9 * mib + 1, 100 * kib, 40 * mib}) {
     const Block out{size + 1};
     const Block in{size + 7};
@@ -247,7 +249,8 @@ TEST_P(Seccomp, AllocatedMemoryIsCopiedThroughAMapping) {
     EXPECT_OK(queue().wait_all(requests));
     for (std::size_t i = 0; i < size + 7; ++i) {
       const bool received = i >= 3 && i < size + 3;
-      ASSERT_EQ(in.bytes[i], received ? Block::at(i - 2, previous()) : Block::at(i, 9));
+      const char expected = received ? Block::at(i - 2, sender) : Block::at(i, 9);
+      if (in.bytes[i] != expected) FAIL() << "byte " << i << " of " << size << " is wrong";
     }
   }
   EXPECT_GT(counter("shm_mapped_copies"), 0);

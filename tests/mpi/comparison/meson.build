@@ -2,5 +2,5 @@ executable('comparison',
   'collectives.cpp', 'communicators.cpp', 'datatypes.cpp', 'derived.cpp', 'errors.cpp', 'forms.cpp',
   'groups.cpp', 'main.cpp', 'matching.cpp', 'point_to_point.cpp', 'topologies.cpp', 'two_groups.cpp',
   dependencies: mpi_dep,
-  override_options: ['optimization=0'],
+  override_options: unoptimized,
 )

@@ -63,7 +63,7 @@ Message MessagePeer::compose(Script& script) {
     }
     case Kind::offer: {
       const auto length = script.near<std::uint64_t>(script.size());
-      Buffer body = buffer_of(bytes_of(Offer{script.below(4), script.below(2)}));
+      Buffer body = buffer_of(bytes_of(Offer{script.below(4), {script.below(2), 0}}));
       if (length <= max_offer_data) append(body, filler(script, length));
       return {header_of(kind, length, label()), std::move(body)};
     }

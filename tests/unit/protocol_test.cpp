@@ -18,7 +18,7 @@ Header take_posted(ScriptedLink& link) {
 /// Posts a receive and has `from` offer a message that fills it.
 Receive& offer(ScriptedJob& job, Rank from, std::vector<std::byte>& room) {
   Receive& receive = job.engine.receive({from, Tag{1}}, std::span{room});
-  job.arrive(from, header_of(Kind::offer, room.size(), Tag{1}), bytes_of(Offer{42, 0}));
+  job.arrive(from, header_of(Kind::offer, room.size(), Tag{1}), bytes_of(Offer{42, {0, 0}}));
   return receive;
 }
 
@@ -167,7 +167,7 @@ TEST(Credits, AFullBudgetNeverBlocksASmallSendToOneself) {
 }
 
 TEST(Violations, CutOffThatPeerAlone) {
-  const Offer some_offer{1, 0};
+  const Offer some_offer{1, {0, 0}};
   const Window outside{8000, 1000};
   const std::vector<std::pair<Header, Bytes>> messages{
       {header_of(Kind{200}), {}},

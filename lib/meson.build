@@ -32,7 +32,8 @@ core = declare_dependency(
 tagwire_library = shared_library('tagwire',
   'api/c_messages.cpp', 'api/c_setup.cpp',
   'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/memory.cpp',
-  'api/picture.cpp', 'api/queue.cpp', 'api/queue_impl.cpp', 'api/transports.cpp',
+  'api/picture.cpp', 'api/queue.cpp', 'api/queue_impl.cpp', 'api/resources.cpp',
+  'api/transports.cpp',
   cpp_args: fast_path_args + '-fno-semantic-interposition',
   link_args: ['-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'api/exports.map'],
@@ -70,7 +71,7 @@ foreach name, module : modules
   endif
 endforeach
 
-shared_module('tagwire-topology', locator_sources,
+shared_module('tagwire-topology', locator_sources, 'topology/resources.cpp',
   dependencies: [base, hwloc],
   link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
   gnu_symbol_visibility: 'hidden',

@@ -175,24 +175,6 @@ TAGWIRE_MPI(MPI_Comm_split)(MPI_Comm comm, int color, int key, MPI_Comm* newcomm
   return call.error();
 }
 
-TAGWIRE_MPI(MPI_Comm_split_type)
-(MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm* newcomm) {
-  Call call{__func__};
-  Info hints;
-  if (!call.enter(comm) || !check_hints(call, info, hints)) return call.error();
-  if (split_type != MPI_UNDEFINED &&
-      (split_type < MPI_COMM_TYPE_SHARED || split_type > MPI_COMM_TYPE_RESOURCE_GUIDED)) {
-    return call.fail(MPI_ERR_ARG, "{} is no split_type", split_type);
-  }
-  const std::string* resource = hints.find("mpi_hw_resource_type");
-  const bool shared = split_type == MPI_COMM_TYPE_SHARED ||
-                      (split_type >= MPI_COMM_TYPE_HW_GUIDED && resource != nullptr &&
-                       *resource == "mpi_shared_memory");
-  Communicator* child = split(call, shared ? node_of(world->rank()) : MPI_UNDEFINED, key, newcomm);
-  if (child != nullptr) adopt_hints(*child, hints);
-  return call.error();
-}
-
 TAGWIRE_MPI(MPI_Comm_create)(MPI_Comm comm, MPI_Group group, MPI_Comm* newcomm) {
   Call call{__func__};
   const Group* chosen = call.enter(comm) ? check_group(call, group) : nullptr;

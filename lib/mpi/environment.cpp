@@ -204,11 +204,6 @@ TAGWIRE_MPI(MPI_Abi_get_info)(MPI_Info* info) {
       call, {{{"mpi_aint_size", "8"}, {"mpi_count_size", "8"}, {"mpi_offset_size", "8"}}}, info);
 }
 
-TAGWIRE_MPI(MPI_Get_hw_resource_info)(MPI_Info* hw_info) {
-  Call call{__func__};
-  return give_info(call, {}, hw_info);
-}
-
 // Only a profiler gives it a meaning.
 TAGWIRE_MPI(MPI_Pcontrol)(int /*level*/, ...) { return MPI_SUCCESS; }
 

@@ -9,3 +9,5 @@ subdir('comparison')
 executable('habits', 'habits.cpp', dependencies: [mpi_dep, threads])
 executable('counted', 'counted.cpp', dependencies: mpi_dep, override_options: quick_to_build)
 executable('soak', 'soak.cpp', dependencies: mpi_dep)
+executable('hardware', 'hardware.cpp', dependencies: mpi_dep, export_dynamic: true,
+  override_options: unoptimized)

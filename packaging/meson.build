@@ -10,6 +10,7 @@ endforeach
 places = {
   'VERSION': meson.project_version(),
   'LIB_TO_INCLUDE': lib_to_prefix / get_option('includedir'),
+  'PC_TO_LIB': '..',
 }
 foreach file, directory : {
   'tagwire.pc': 'pkgconfig',
@@ -21,12 +22,45 @@ foreach file, directory : {
     install_dir: get_option('libdir') / directory)
 endforeach
 
-foreach name, tool : {'mpicc': 'mpicc', 'mpicxx': 'mpicxx', 'mpiexec': 'run', 'mpirun': 'run'}
-  install_symlink(name, install_dir: mpi_library_dir / 'bin',
-    pointing_to: '../..' / lib_to_prefix / get_option('bindir') / 'tagwire-' + tool)
+# The usual names are in directories of their own, which a user puts before another MPI's.
+foreach tool, names : {
+  'mpicc': ['mpicc', 'mpicc_abi'],
+  'mpicxx': ['mpicxx', 'mpic++', 'mpiCC', 'mpicxx_abi'],
+  'mpifort': ['mpifort', 'mpif77', 'mpif90', 'mpif95', 'mpif08'],
+  'run': ['mpiexec', 'mpirun'],
+}
+  foreach name : names
+    install_symlink(name, install_dir: mpi_library_dir / 'bin',
+      pointing_to: '../..' / lib_to_prefix / get_option('bindir') / 'tagwire-' + tool)
+  endforeach
 endforeach
 
+# Debian's Meson asks pkg-config for Open MPI before it looks at any wrapper.
+foreach template, names : {
+  'tagwire-mpi.pc.in': ['mpi', 'mpi-c', 'mpi-cxx', 'ompi', 'ompi-c', 'ompi-cxx'],
+  'mpi-fort.pc.in': ['mpi-fort', 'ompi-fort'],
+}
+  foreach name : names
+    configure_file(input: template, output: name + '.pc',
+      configuration: places + {'PC_TO_LIB': '../..'}, install_dir: mpi_library_dir / 'pkgconfig')
+  endforeach
+endforeach
+
+module_dir = get_option('datadir') / 'modules/modulefiles/tagwire'
+module_to_prefix = '.'
+foreach _ : module_dir.split('/')
+  module_to_prefix = module_to_prefix / '..'
+endforeach
+configure_file(input: 'modulefile.in', output: meson.project_version(), install_dir: module_dir,
+  configuration: {
+    'VERSION': meson.project_version(),
+    'MODULE_TO_PREFIX': module_to_prefix,
+    'BINDIR': get_option('bindir'),
+    'LIBDIR': get_option('libdir'),
+  },
+)
+
 install_man('man/tagwire-bench.1', 'man/tagwire-info.1', 'man/tagwire-mpicc.1',
-  'man/tagwire-mpicxx.1', 'man/tagwire-run.1')
+  'man/tagwire-mpicxx.1', 'man/tagwire-mpifort.1', 'man/tagwire-run.1')
 install_data('../examples/poisson.h', '../examples/ring.c', '../examples/ring.cpp',
   '../examples/solver.c', install_dir: get_option('datadir') / 'doc/tagwire/examples')

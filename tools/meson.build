@@ -30,6 +30,7 @@ foreach name, language : wrappers
       'INCLUDE_DIR': (meson.project_source_root() / 'include/mpi').replace('\'', '\'\\\'\''),
       'LIBRARY_DIR': (meson.project_build_root() / 'lib/mpi').replace('\'', '\'\\\'\''),
       'SANITIZERS': get_option('b_sanitize'),
+      'VERSION': meson.project_version(),
     },
   )
 endforeach

@@ -27,6 +27,50 @@ executable('ring', 'ring.cpp', dependencies: dependency('tagwire'))
 executable('ring-c', 'ring.c', dependencies: dependency('tagwire'))
 executable('solver', 'solver.c', dependencies: dependency('tagwire-mpi'))
 """
+MESON_MPI = """
+project('user', 'c', 'cpp', 'fortran')
+executable('in-c', 'solver.c', dependencies: dependency('mpi', language: 'c', method: '{method}'))
+executable('in-cxx', 'size.cpp',
+  dependencies: dependency('mpi', language: 'cpp', method: '{method}'))
+assert(not dependency('mpi', language: 'fortran', method: '{method}', required: false).found())
+"""
+CMAKE_MPI = """
+cmake_minimum_required(VERSION 3.16)
+project(user C CXX Fortran)
+find_package(MPI)
+if(MPI_Fortran_FOUND)
+  message(FATAL_ERROR "another MPI was taken for Fortran")
+endif()
+add_executable(in-c solver.c)
+add_executable(in-cxx size.cpp)
+target_link_libraries(in-c MPI::MPI_C)
+target_link_libraries(in-cxx MPI::MPI_CXX)
+"""
+AUTOCONF = """
+AC_INIT([user], [1])
+AC_PROG_CC([mpicc])
+AC_PROG_CXX([mpic++ mpicxx mpiCC])
+AC_CHECK_HEADER([mpi.h], [], [AC_MSG_ERROR([no mpi.h])])
+AC_CHECK_LIB([mpi], [MPI_Init], [], [AC_MSG_ERROR([no MPI_Init])])
+AC_CONFIG_FILES([out/Makefile:Makefile.in])
+AC_OUTPUT
+"""
+MAKEFILE_IN = """
+all:
+\t@CC@ ../solver.c @LIBS@ -o in-c
+\t@CXX@ ../size.cpp @LIBS@ -o in-cxx
+"""
+SIZE = """
+#include <mpi.h>
+#include <iostream>
+int main() {
+  int size = 0;
+  MPI_Init(nullptr, nullptr);
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  std::cout << size << std::endl;
+  return MPI_Finalize();
+}
+"""
 WRAP = """
 [wrap-git]
 url = {url}
@@ -97,6 +141,84 @@ def test_cmake_finds_the_package_and_takes_it_for_mpi(user, prefix, tmp_path):
 def test_make(user, compiler):
     user(f"make CC={compiler} solver")
     assert user("mpirun -np 3 ./solver 9").count(" 0 wrong points") == 1
+
+
+@pytest.fixture
+def beside_open_mpi(run, prefix, tmp_path):
+    """shell(line, how) runs a command after loading the module, or after setting only PATH."""
+    assert "Open MPI" in run("mpicc", "--showme:version").stdout
+    shutil.copytree(prefix / "share/doc/tagwire/examples", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "size.cpp").write_text(SIZE)
+    (library,) = prefix.glob("**/libtagwire.so")
+    env = {"MODULEPATH": f"{prefix}/share/modules/modulefiles", "OURS": f"{library.parent}/tagwire"}
+    setups = {"module": 'eval "$(modulecmd sh load tagwire)"', "PATH": 'PATH="$OURS/bin:$PATH"'}
+
+    def shell(line, how="module", **options):
+        script = f"{setups[how]}\n{line}"
+        return run("sh", "-ec", script, cwd=tmp_path, env=env, timeout=180, **options)
+
+    return shell
+
+
+def check_only_we_are_linked(shell, prefix):
+    for program in "out/in-c", "out/in-cxx":
+        libraries = re.findall(r"(libmpi\S*) => (\S*)", shell(f"ldd {program}", "PATH").stdout)
+        assert [name for name, _ in libraries] == ["libmpi_abi.so.1"]
+        assert libraries[0][1].startswith(str(prefix))
+    assert shell("mpiexec -n 2 out/in-c 9", "PATH").stdout.count(" 0 wrong points") == 1
+    assert shell("mpirun -n 2 out/in-cxx", "PATH").stdout == "2\n2\n"
+
+
+@pytest.mark.parametrize("how, method", [("module", "auto"), ("PATH", "config-tool")])
+def test_meson_beside_open_mpi(beside_open_mpi, prefix, tmp_path, how, method):
+    (tmp_path / "meson.build").write_text(MESON_MPI.format(method=method))
+    beside_open_mpi("meson setup out && ninja -C out", how)
+    check_only_we_are_linked(beside_open_mpi, prefix)
+
+
+@pytest.mark.parametrize("how", ["module", "PATH"])
+def test_cmake_beside_open_mpi(beside_open_mpi, prefix, tmp_path, how):
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE_MPI)
+    beside_open_mpi("cmake -B out && cmake --build out", how)
+    check_only_we_are_linked(beside_open_mpi, prefix)
+
+
+def test_autoconf_beside_open_mpi(beside_open_mpi, prefix, tmp_path):
+    (tmp_path / "configure.ac").write_text(AUTOCONF)
+    (tmp_path / "Makefile.in").write_text(MAKEFILE_IN)
+    beside_open_mpi("autoconf && ./configure && make -C out", "PATH")
+    check_only_we_are_linked(beside_open_mpi, prefix)
+
+
+@pytest.mark.parametrize(
+    "names, language", [("mpicc mpicc_abi", "C"), ("mpicxx mpic++ mpiCC mpicxx_abi", "C++")]
+)
+def test_the_usual_names_are_ours(beside_open_mpi, names, language):
+    for name in names.split():
+        version = beside_open_mpi(f"{name} --showme:version", "PATH").stdout
+        assert version.startswith(f"{name}: tagwire ") and f"(Language: {language})" in version
+
+
+@pytest.mark.parametrize("name", ["mpifort", "mpif77", "mpif90", "mpif95", "mpif08"])
+def test_fortran_is_refused(beside_open_mpi, name):
+    result = beside_open_mpi(f"{name} -c a.f90", "PATH", check=False)
+    assert result.returncode == 1 and f"{name}: tagwire has no Fortran bindings" in result.stderr
+
+
+def test_the_module_gives_everything_and_takes_it_back(beside_open_mpi, prefix):
+    beside_open_mpi("cc ring.c $(pkg-config --cflags --libs tagwire) -o ring")
+    assert "hello" in beside_open_mpi("tagwire-run -n 2 ./ring").stdout
+    assert "tagwire" in beside_open_mpi('"$MPICXX" --showme:version').stdout
+    assert str(prefix) in beside_open_mpi("pkg-config --cflags mpi").stdout
+    left = beside_open_mpi('eval "$(modulecmd sh unload tagwire)"; env -u OURS -u MODULEPATH')
+    assert str(prefix) not in left.stdout
+
+
+def test_the_module_file_may_be_a_link(run, prefix, tmp_path):
+    (module,) = prefix.glob("share/modules/modulefiles/tagwire/*")
+    (tmp_path / "linked").symlink_to(module)
+    commands = run("modulecmd", "sh", "load", "linked", env={"MODULEPATH": str(tmp_path)}).stdout
+    assert f"{prefix}/bin:" in commands
 
 
 @pytest.mark.parametrize("tool", ["tagwire-run", "tagwire-info", "tagwire-bench"])

@@ -1,4 +1,4 @@
-tagwire_run = executable('tagwire-run',
+tagwire_run = executable('tagwire-run', 'run/allocation.cpp',
   'run/agent.cpp', 'run/channel.cpp', 'run/event_loop.cpp', 'run/folding.cpp', 'run/front_end.cpp',
   'run/hosts.cpp', 'run/inquiry.cpp', 'run/job_streams.cpp', 'run/line_merger.cpp', 'run/main.cpp',
   'run/mapping.cpp', 'run/node_protocol.cpp', 'run/nodes.cpp', 'run/options.cpp',

@@ -29,7 +29,13 @@ using Hosts = std::vector<Host>;
 /// Such as "a,b:4".
 void add_host_list(Hosts& hosts, std::string_view list);
 void add_host_file(Hosts& hosts, const std::string& path);
-/// Empty outside a Slurm allocation.
-Hosts allocated_hosts();
+
+// The parts of those, for lists in other formats.
+int parse_slots(std::string_view text);
+/// "name", "name:4", "fd00::1" or "[fd00::1]:4". Zero slots means that it gives none.
+Host parse_host(std::string_view text);
+std::string host_file_text(const std::string& path);
+/// Gives each host at least one slot, and adds up those of a repeated one.
+void merge_repeats(Hosts& hosts);
 
 }  // namespace tagwire::run

@@ -26,7 +26,8 @@ Program carried_over(Program program) {
   std::vector<std::string> variables;
   for (char** it = environ; *it != nullptr; ++it) {
     const std::string_view variable = *it;
-    if (variable.starts_with("TAGWIRE_") || variable.starts_with("FI_"))
+    if (variable.starts_with("TAGWIRE_") || variable.starts_with("FI_") ||
+        is_hidden_from_srun(variable))
       variables.emplace_back(variable);
   }
   program.variables.insert(program.variables.begin(), variables.begin(), variables.end());

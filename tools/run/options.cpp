@@ -1,7 +1,6 @@
 #include "tools/run/options.hpp"
 
 #include <fmt/core.h>
-#include <sys/utsname.h>
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
@@ -191,23 +190,14 @@ Part take_part(std::span<char*>& arguments, Options& options, Mapping& mapping) 
   return part;
 }
 
-bool is_this_host(const std::string& name) {
-  utsname system{};
-  uname(&system);
-  const std::string_view own = system.nodename;
-  return name == "localhost" || name == "127.0.0.1" || name == own ||
-         name == own.substr(0, own.find('.'));
-}
-
 /// Parts without hosts of their own share those of the part before.
 void share_out(std::span<Part> parts, const Mapping& mapping, Options& options) {
   const bool no_hosts = parts.front().hosts.empty();
-  Hosts allocation = allocated_hosts();
-  options.in_allocation = !allocation.empty();
-  if (no_hosts)
-    parts.front().hosts = options.in_allocation ? std::move(allocation) : Hosts{{"localhost", 1}};
+  options.allocation = Allocation::from_environment(!no_hosts);
+  const Hosts& allocated = options.allocation.hosts();
+  if (no_hosts) parts.front().hosts = allocated.empty() ? Hosts{{"localhost", 1}} : allocated;
   if (parts.size() == 1 && parts.front().ranks == 0) {
-    if (no_hosts && !options.in_allocation && mapping.per_node == 0) {
+    if (no_hosts && allocated.empty() && mapping.per_node == 0) {
       throw CLI::ValidationError("give the number of ranks with -n N");
     }
     parts.front().ranks = mapping.capacity(parts.front().hosts);
@@ -225,7 +215,7 @@ void share_out(std::span<Part> parts, const Mapping& mapping, Options& options) 
     const auto places = mapping.place(static_cast<Rank>(programs.size()), hosts);
     for (std::size_t i = 0; i < places.size(); ++i) {
       const std::string& name = hosts[places[i]].name;
-      const std::string host = !options.in_allocation && is_this_host(name) ? "" : name;
+      const std::string host = options.allocation.destination(name);
       const auto [share, is_new] = share_of.try_emplace(host, options.shares.size());
       if (is_new) options.shares.push_back({host, {}});
       options.shares[share->second].members.push_back({options.ranks++, programs[i]});

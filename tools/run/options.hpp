@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/base/clock.hpp"
+#include "tools/run/allocation.hpp"
 #include "tools/run/node_protocol.hpp"
 
 namespace tagwire::run {
@@ -23,7 +24,7 @@ struct Options {
   Rank ranks = 0;
   std::vector<Program> programs;
   std::vector<Share> shares;
-  bool in_allocation = false;  ///< Other hosts are reached by srun.
+  Allocation allocation;
   std::string ssh = "ssh";
   Placement::Rules placement;
   bool explain = false;

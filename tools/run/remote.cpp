@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <array>
 #include <filesystem>
 #include <iterator>
 #include <sstream>
@@ -30,23 +31,45 @@ std::string quoted_for_shell(std::string_view word) {
   return quoted + "'";
 }
 
+/// srun takes these for options. The agent's step must have all of its node's share of the job,
+/// whatever was asked for each task, and its streams must reach us untouched.
+constexpr std::array hidden_from_srun{"SLURM_STDINMODE",
+                                      "SLURM_STDOUTMODE",
+                                      "SLURM_STDERRMODE",
+                                      "SLURM_LABELIO",
+                                      "SLURM_DEBUG",
+                                      "SLURM_NTASKS_PER_NODE",
+                                      "SLURM_NTASKS_PER_SOCKET",
+                                      "SLURM_NTASKS_PER_CORE",
+                                      "SLURM_NTASKS_PER_GPU",
+                                      "SLURM_CPUS_PER_TASK",
+                                      "SRUN_CPUS_PER_TASK",
+                                      "SLURM_TRES_PER_TASK",
+                                      "SLURM_GPUS_PER_TASK",
+                                      "SLURM_GPUS",
+                                      "SLURM_GPU_BIND",
+                                      "SLURM_MEM_BIND",
+                                      "SLURM_EXACT",
+                                      "SLURM_EXCLUSIVE",
+                                      "SLURM_DISTRIBUTION",
+                                      "SLURM_HOSTFILE",
+                                      "SLURM_BCAST"};
+
+std::vector<std::string> srun_command(const Allocation& allocation, const std::string& node,
+                                      const std::string& self) {
+  std::vector<std::string> words{"srun", "--nodes=1", "--ntasks=1", "--nodelist=" + node};
+  if (const auto group = allocation.het_group(node)) {
+    words.push_back(fmt::format("--het-group={}", *group));
+  }
+  words.insert(words.end(),
+               {"--overlap", "--whole", "--unbuffered", "--quiet", "--mpi=none", "--cpu-bind=none",
+                "--input=0", "--export=ALL", self, std::string{agent_argument}});
+  return words;
+}
+
 std::vector<std::string> remote_command(const Options& options, const std::string& host) {
   const std::string self = std::filesystem::read_symlink("/proc/self/exe");
-  if (options.in_allocation) {
-    return {"srun",
-            "--nodes=1",
-            "--ntasks=1",
-            "--nodelist=" + host,
-            "--overlap",
-            "--whole",
-            "--unbuffered",
-            "--quiet",
-            "--mpi=none",
-            "--cpu-bind=none",
-            "--input=0",
-            self,
-            std::string{agent_argument}};
-  }
+  if (options.allocation.is_slurm()) return srun_command(options.allocation, host, self);
   std::istringstream given{options.ssh};
   std::vector<std::string> words{std::istream_iterator<std::string>{given}, {}};
   words.insert(words.end(), {"-T", "-oBatchMode=yes", "-oConnectTimeout=8", "--", host,
@@ -68,6 +91,10 @@ std::string greeting_with(std::uint64_t secret) {
   return fmt::format("{}{:016x}\n", version, secret);
 }
 
+bool is_hidden_from_srun(std::string_view variable) {
+  return std::ranges::count(hidden_from_srun, variable.substr(0, variable.find('='))) > 0;
+}
+
 RemoteShell start_remote_agent(const Options& options, const std::string& host) {
   std::vector<std::string> words = remote_command(options, host);
   auto [ours, theirs] = stream_pair();
@@ -83,9 +110,7 @@ RemoteShell start_remote_agent(const Options& options, const std::string& host) 
   dup2(theirs.get(), STDOUT_FILENO);
   dup2(their_errors.get(), STDERR_FILENO);
   release_signals();
-  // srun would hold the step to what was asked for each task.
-  for (const char* name : {"SLURM_NTASKS_PER_NODE", "SRUN_CPUS_PER_TASK", "SLURM_LABELIO"})
-    unsetenv(name);
+  for (const char* name : hidden_from_srun) unsetenv(name);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
   execvp(arguments.front(), arguments.data());

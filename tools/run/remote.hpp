@@ -16,6 +16,9 @@ inline constexpr std::string_view agent_argument = "--agent";
 
 std::string greeting_with(std::uint64_t secret);
 
+/// Whether NAME=VALUE would upset the agent's step, so that the ranks must get it from the plan.
+bool is_hidden_from_srun(std::string_view variable);
+
 struct RemoteShell {
   AgentProcess process;  ///< Of ssh or srun, which is killed if we are.
   Fd errors;

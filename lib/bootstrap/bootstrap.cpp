@@ -79,7 +79,11 @@ void refuse_foreign_launchers() {
       Sign{"PALS_RANKID", 0},
       Sign{"ALPS_APP_PE", 0},
   };
+  // tagwire-run sets Open MPI's variables for wrapper scripts, and this one, which Open MPI does
+  // not.
+  const bool from_our_runner = std::getenv("MPI_LOCALRANKID") != nullptr;
   for (const auto& [variable, when_alone, remedy] : signs) {
+    if (from_our_runner && std::string_view{variable}.starts_with("OMPI_")) continue;
     const char* text = std::getenv(variable);
     if (text == nullptr || whole_number<Rank>(text).value_or(0) <= when_alone) continue;
     reject(variable, fmt::format("is {}, so this is one of several ranks, but tagwire cannot talk "

@@ -39,7 +39,7 @@ enum class Kind : std::uint32_t {
 
   // From the front end to an agent.
   launch,         ///< : NodePlan
-  input,          ///< : bytes for rank 0; none at the end of the input
+  input,          ///< : bytes for the rank; none at the end of the input
   output_credit,  ///< : OutputCredit
   close_output,   ///< : Stream. Nobody reads it any more.
   signal,         ///< : int32. An agent that is itself told to end sends this upwards.
@@ -52,8 +52,10 @@ enum class Kind : std::uint32_t {
   exited,        ///< : int32 wait status
   not_started,   ///< : int32 exit status for the job, reason
   output,        ///< : Stream, bytes; none at the end of the stream
-  input_credit,  ///< : uint32 bytes that rank 0 has taken
+  input_credit,  ///< : uint32 bytes that the rank has taken; zero if it takes no more
   done,          ///< No process is left, and all output has been sent.
+  capacity,      ///< : int32 ranks that the node takes. Answers the `launch` of a survey.
+  foreign_mpi,   ///< : the path of another MPI's library, which the rank uses
 };
 
 struct Welcome {

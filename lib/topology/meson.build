@@ -3,7 +3,7 @@ hwloc = dependency('hwloc', version: '>=2.1')
 locator_sources = files('locator.cpp')
 
 topology = declare_dependency(
-  link_with: static_library('topology', 'placement.cpp',
+  link_with: static_library('topology', 'cpu_list.cpp', 'placement.cpp',
     dependencies: [base, hwloc], gnu_symbol_visibility: 'inlineshidden'),
   dependencies: [base, hwloc],
 )

@@ -86,7 +86,7 @@ def test_a_wrong_host_file_is_named(launch, tmp_path, text, complaint):
         ("--host a/b true", 2, "--host: 'a/b' is not a host name"),
         ("--host a --map-by rack true", 2, "'rack' is not"),
         ("--host a --map-by ppr:1:node -n 2 true", 2, "room for 1 ranks, not 2"),
-        ("--host a -x TW_UNSET true", 2, "TW_UNSET is not set"),
+        ("--host a -x TW_UNSET true", 0, "not passed to the ranks: TW_UNSET"),
         ("--host a --timeout soon true", 2, "'soon' is not"),
         ("--host a true :", 2, "no program"),
         ("--host a:40000,b:40000 true", 2, "at most 65536"),

@@ -10,6 +10,8 @@ import pytest
 CPUS = "grep Cpus_allowed_list /proc/self/status | cut -f2"
 # Processors 0-15. Each socket has two NUMA nodes, of two cores with two threads each.
 TWO_SOCKETS = "package:2 numa:2 core:2 pu:2"
+# The same, with caches in place of the NUMA nodes.
+FOUR_CACHES = "package:2 l3:2 core:2 pu:2"
 
 
 @pytest.fixture
@@ -85,6 +87,25 @@ def test_one_rank_gets_two_cores(run_job, two_cores):
         (TWO_SOCKETS, "--map-by socket:PE=2 --bind-to hwthread", "0,2 8,10 4,6 12,14"),
         (TWO_SOCKETS, "--map-by numa:PE=3", "0-5 6-11"),
         ("package:2 [numa] [numa] core:2 pu:1", "--map-by numa", "0 2 1"),
+        (TWO_SOCKETS, "--map-by ppr:2:socket", "0-1 2-3 8-9 10-11"),
+        (TWO_SOCKETS, "--npersocket 2", "0-1 2-3 8-9"),
+        (TWO_SOCKETS, "--map-by ppr:2:socket --rank-by socket", "0-1 8-9 2-3 10-11"),
+        (TWO_SOCKETS, "--map-by ppr:1:socket:PE=2", "0-3 8-11"),
+        (TWO_SOCKETS, "--map-by ppr:1:numa --bind-to numa:overload-allowed", "0-3 4-7 8-11"),
+        (TWO_SOCKETS, "--map-by socket --rank-by core", "0-1 2-3 8-9 10-11"),
+        (TWO_SOCKETS, "--map-by socket --rank-by slot", "0-1 8-9 2-3 10-11"),
+        (TWO_SOCKETS, "--map-by core --rank-by socket", "0-1 8-9 2-3 10-11 4-5 6-7"),
+        (TWO_SOCKETS, "--map-by hwthread", "0 1 2"),
+        (TWO_SOCKETS, "--map-by hwthread --bind-to core", "0-1 0-1 2-3"),
+        (TWO_SOCKETS, "--use-hwthread-cpus --map-by slot:PE=3", "0-2 3-5"),
+        (TWO_SOCKETS, "--cpus-per-proc 2", "0-3 4-7"),
+        (TWO_SOCKETS, "--cpu-set 2,5-6", "4-5 10-11 12-13"),
+        (TWO_SOCKETS, "--cpu-set 2,5 --use-hwthread-cpus", "2 5"),
+        (TWO_SOCKETS, "--cpu-set 2,5 --bind-to none", "4-5,10-11"),
+        (TWO_SOCKETS, "--cpu-set 2", "4-5 4-5"),
+        (FOUR_CACHES, "--map-by l3cache", "0-1 4-5 8-9 12-13 2-3"),
+        (FOUR_CACHES, "--map-by ppr:1:l3cache --bind-to l3cache", "0-3 4-7 8-11 12-15"),
+        ("package:2 core:2 pu:1(indexes=0,2,1,3)", "--cpu-set 1,2", "2 1"),
         ("core:3 pu:1", "--map-by socket --bind-to socket", "0-2 0-2"),
     ],
 )
@@ -109,10 +130,117 @@ def test_too_few_cores_for_each_rank_bring_a_warning(run_job, free_cores):
         ("slot:PE=0", "'0' is not a number of cores"),
         ("slot:PE=", "'' is not a number of cores"),
         ("socket:SPAN", "not by :span"),
-        ("ppr:2:socket", "'ppr:2:socket' is not slot"),
+        ("ppr:2:rack", "node, not by 'rack'"),
         ("ppr:two:node", "'two' is not a number of ranks"),
     ],
 )
 def test_a_bad_mapping_is_named(run_job, how, complaint):
     result = run_job(1, "--map-by", how, "true", check=False)
     assert result.returncode == 2 and complaint in result.stderr
+
+
+@pytest.mark.parametrize(
+    "options, ranks",
+    [
+        ("", 8),
+        ("--use-hwthread-cpus", 16),
+        ("--map-by hwthread", 16),
+        ("--map-by slot:PE=3", 2),
+        ("--cpu-set 0-2", 3),
+        ("--map-by ppr:3:socket", 6),
+        ("--map-by ppr:1:numa", 4),
+        ("-N 3", 3),
+    ],
+)
+def test_without_a_count_the_hardware_gives_it(run, runner, options, ranks):
+    result = run(runner, *options.split(), "echo", env={"HWLOC_SYNTHETIC": TWO_SOCKETS})
+    assert (result.stdout, result.stderr) == ("\n" * ranks, "")
+
+
+def test_without_a_count_only_the_given_cpuset_counts(run, runner):
+    last = max(os.sched_getaffinity(0))
+    result = run(runner, "sh", "-c", CPUS, preexec_fn=lambda: os.sched_setaffinity(0, [last]))
+    assert result.stdout.split() == [str(last)]
+
+
+def test_a_cpu_set_confines_ranks_for_real(run, runner):
+    words = ["-n", 3, "--cpu-set", 0, "--use-hwthread-cpus", "sh", "-c", CPUS]
+    result = run(runner, *words, check=False)
+    if "outside the cpuset" in result.stderr:
+        pytest.skip("the first processor is not ours")
+    assert len(set(result.stdout.split())) == 1 and result.stdout.split()[0].isdigit()
+
+
+@pytest.fixture
+def by_rank_file(run, runner, tmp_path):
+    def launch(text, *options):
+        (tmp_path / "ranks").write_bytes(text)
+        words = ["--report-bindings", "-rf", "ranks", *options, "true"]
+        return run(runner, *words, env={"HWLOC_SYNTHETIC": TWO_SOCKETS}, cwd=tmp_path, check=False)
+
+    return launch
+
+
+def seats_in(result):
+    assert result.returncode == 0, result.stderr
+    seats = sorted(re.findall(r"rank (\d+) is bound to processors (\S+)", result.stderr))
+    return " ".join(seat for _, seat in seats)
+
+
+@pytest.mark.parametrize(
+    "slot, options, expected",
+    [
+        ("1:0-2", "", "8-13"),
+        ("0:0,3", "", "0-1,6-7"),
+        ("1-2", "", "2-5"),
+        ("1:*", "", "8-15"),
+        ("*", "", "0-15"),
+        ("0:0;1:1", "", "0-1,10-11"),
+        ("0-1:0", "", "0-1,8-9"),
+        ("1-2", "--use-hwthread-cpus", "1-2"),
+        ("5", "--bind-to socket", "8-15"),
+    ],
+)
+def test_the_cores_of_a_rank_file(by_rank_file, slot, options, expected):
+    text = f"rank 0=localhost slot={slot}\n".encode()
+    assert seats_in(by_rank_file(text, *options.split())) == expected
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"rank 1=localhost slot=0\nrank 0=+n0 slot=1:0,1",
+        b"\xef\xbb\xbfrank 0=localhost slot=4-5\r\n\r\nrank 1=localhost slot=0\r\n",
+        b"# a=b\n\tRank  0 = localhost\tSLOT = 1 : 0, 1 # c\nrank\xc2\xa01=localhost slots=0 \n",
+        b"rank 0=localhost slot=4-5\rrank 1=localhost slot=0\r",
+    ],
+)
+def test_rank_files_as_people_write_them(by_rank_file, text):
+    assert seats_in(by_rank_file(text)) == "8-11 0-1"
+    assert seats_in(by_rank_file(text, "-n", 1)) == "8-11"
+
+
+@pytest.mark.parametrize(
+    "text, options, status, complaint",
+    [
+        ("", "", 2, "ranks names no rank"),
+        ("localhost slots=2", "", 2, "ranks:1: expected 'rank N=HOST slot=CORES'"),
+        ("rank 0=localhost", "", 2, "ranks:1: expected"),
+        ("rank x=localhost slot=0", "", 2, "'x' is not a rank"),
+        ("rank 0=-oProxy slot=0", "", 2, "'-oProxy' is not a host name"),
+        ("rank 0=+n1 slot=0", "", 2, "'+n1' is not among the job's hosts"),
+        ("rank 0=localhost slot=2-1", "", 2, "ranks:1: '2-1' is not a list of cores"),
+        ("rank 0=localhost slot=", "", 2, "'' is not a list of cores"),
+        ("rank 0=+n0 slot=0\nrank 0=+n0 slot=1", "", 2, "ranks:2: rank 0 is given twice"),
+        ("rank 1=localhost slot=0", "", 2, "has no line for rank 0"),
+        ("rank 0=localhost slot=0", "-n 2", 2, "has no line for rank 1"),
+        ("rank 0=localhost slot=0", "--map-by node", 2, "leave out --map-by"),
+        ("rank 0=localhost slot=8", "", 1, "names core 8, but the host has 8"),
+        ("rank 0=localhost slot=1:4", "", 1, "names core 4, but the socket has 4"),
+        ("rank 0=localhost slot=2:0", "", 1, "names socket 2, but the host has 2"),
+        ("rank 0=localhost slot=3", "--cpu-set 0-2", 1, "'3' names a core outside the cpuset"),
+    ],
+)
+def test_a_wrong_rank_file_is_named(by_rank_file, text, options, status, complaint):
+    result = by_rank_file(text.encode(), *options.split())
+    assert result.returncode == status and complaint in result.stderr

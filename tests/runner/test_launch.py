@@ -12,11 +12,13 @@ def test_each_rank_knows_its_place(run_job):
 
 
 @pytest.mark.parametrize("plugins", [{}, {"HWLOC_PLUGINS_PATH": "/somewhere"}])
-def test_only_three_variables_are_added(run, run_job, plugins):
+def test_only_the_documented_variables_are_added(run, run_job, plugins):
     alone = set(run("env", "-0", env=plugins).stdout.split("\0"))
     launched = set(run_job(1, "env", "-0", env=plugins).stdout.split("\0"))
     changed = {entry.split("=")[0] for entry in alone ^ launched}
-    assert changed == {"TAGWIRE_RANK", "TAGWIRE_SIZE", "TAGWIRE_LAUNCHER"}
+    places = {"RANK", "SIZE", "LOCAL_RANK", "LOCAL_SIZE"}
+    expected = {prefix + place for prefix in ("TAGWIRE_", "OMPI_COMM_WORLD_") for place in places}
+    assert changed == expected | {"TAGWIRE_LAUNCHER", "MPI_LOCALRANKID"}
 
 
 def test_arguments_arrive_byte_for_byte(run_job):
@@ -26,7 +28,9 @@ def test_arguments_arrive_byte_for_byte(run_job):
     assert result.stdout.split(b"\0")[:-1] == words
 
 
-@pytest.mark.parametrize("count", ["-n 2", "-n2", "-np 2", "--np=2", "-n 02 --"])
+@pytest.mark.parametrize(
+    "count", ["-n 2", "-n2", "-np 2", "--np=2", "-n 02 --", "-c 2", "--n 2", "-np=2"]
+)
 def test_spellings_of_the_count(run, runner, count):
     assert run(runner, *count.split(), "echo", "x").stdout == "x\nx\n"
 
@@ -36,7 +40,6 @@ def test_spellings_of_the_count(run, runner, count):
     [
         ("", "no program"),
         ("-n 2", "no program"),
-        ("true", "-n N"),
         ("-n", "--np"),
         ("-n 0 true", "'0'"),
         ("-n -1 true", "'-1'"),

@@ -7,13 +7,16 @@
 
 #include <algorithm>
 #include <deque>
+#include <map>
 #include <unordered_map>
 
 #include "lib/base/local_socket.hpp"
+#include "tools/run/foreign_mpi.hpp"
 #include "tools/run/process_tree.hpp"
 #include "tools/run/rank_streams.hpp"
 #include "tools/run/signals.hpp"
 #include "tools/run/spawner.hpp"
+#include "tools/run/survey.hpp"
 
 namespace tagwire::run {
 namespace {
@@ -30,6 +33,7 @@ struct LocalRank {
   pid_t pid = 0;     ///< What we started; 0 once it is reaped.
   pid_t member = 0;  ///< What joined, which differs under a wrapper.
   std::optional<Channel> connection;
+  std::optional<RankInput> input;
   std::array<std::optional<RankOutput>, 2> output;
 
   void signal(int number) const {
@@ -49,7 +53,7 @@ class Agent {
 
   void run() {
     while (front_.is_open() && !over_) {
-      wait(kill_time_);
+      wait(std::min(kill_time_, search_for_foreign_mpi()));
       if (Clock::now() >= kill_time_) over_ = true;
     }
     for (const LocalRank& rank : ranks_) rank.signal(SIGKILL);
@@ -88,7 +92,7 @@ class Agent {
         return;
       }
       case Kind::input:
-        if (input_) input_->add(control::as_text(frame.payload));
+        if (is_local(frame.rank)) local(frame.rank).input->add(control::as_text(frame.payload));
         return;
       case Kind::output_credit: {
         const auto credit = frame.take<OutputCredit>();
@@ -116,6 +120,7 @@ class Agent {
     plan_ = NodePlan::parse(frame);
     if (launch_.most_silent_beats != 0) next_beat_ = Clock::now();
     try {
+      if (launch_.is_survey != 0) return answer_survey();
       spawner_.emplace(plan_, door_.address());
       for (Rank local_rank = 0; local_rank < std::ssize(plan_.members); ++local_rank)
         start(local_rank);
@@ -123,6 +128,12 @@ class Agent {
       report(plan_.members.front().rank, {EXIT_FAILURE, error.what()});
       over_ = true;
     }
+  }
+
+  void answer_survey() {
+    const std::int32_t ranks = capacity_of_this_host(launch_.placement, plan_.cpu_lists.job);
+    front_.send(Kind::capacity, plan_.members.front().rank, bytes_of(ranks));
+    over_ = true;
   }
 
   void start(Rank local_rank) {
@@ -135,7 +146,39 @@ class Agent {
       const std::size_t index = index_of(stream);
       rank.output[index].emplace(loop_, std::move(spawned.output[index]), front_, number, stream);
     }
-    if (spawned.input) input_.emplace(loop_, std::move(spawned.input), front_);
+    if (spawned.input) rank.input.emplace(loop_, std::move(spawned.input), front_, number);
+    if (launch_.size > 1) suspects_.try_emplace(plan_.members[local_rank].program, number);
+  }
+
+  /// Returns when to search again.
+  Time search_for_foreign_mpi() {
+    if (suspects_.empty()) return never;
+    if (Clock::now() < search_.next_time()) return search_.next_time();
+    for (const auto& [program, rank] : suspects_) {
+      if (const auto library = search_.in_process_tree(local(rank).pid)) {
+        report_foreign_mpi(rank, *library);
+        return never;
+      }
+    }
+    return search_.schedule_next();
+  }
+
+  /// A program may be gone before any search has seen it.
+  void search_exited_program(Rank rank) {
+    const Rank local_rank = local_rank_of(rank);
+    const std::uint32_t program = plan_.members[local_rank].program;
+    const auto suspect = suspects_.find(program);
+    if (suspect == suspects_.end() || suspect->second != rank) return;
+    suspects_.erase(suspect);
+    const std::string listing = spawner_->list_libraries(local_rank);
+    if (const auto library = search_.in_listing(listing, plan_.programs[program].directory)) {
+      report_foreign_mpi(rank, *library);
+    }
+  }
+
+  void report_foreign_mpi(Rank rank, const std::string& library) {
+    front_.send(Kind::foreign_mpi, rank, text_bytes(library));
+    suspects_.clear();
   }
 
   void report(Rank rank, const StartFailure& failure) {
@@ -167,6 +210,7 @@ class Agent {
       if (const auto failure = spawner_->start_failure(local_rank_of(rank))) {
         report(rank, *failure);
       }
+      search_exited_program(rank);
       front_.send(Kind::exited, rank, bytes_of(status));
       if (running_.empty()) kill_time_ = std::min(kill_time_, Clock::now() + time_to_linger);
     }
@@ -202,6 +246,7 @@ class Agent {
     const Rank number = visitor.rank;
     LocalRank& rank = local(number);
     rank.member = visitor.pid;
+    suspects_.erase(plan_.members[local_rank_of(number)].program);
     rank.connection.emplace(
         loop_, std::move(visitor.connection),
         [this, number](Frame frame) {
@@ -214,7 +259,7 @@ class Agent {
                                    .local_size = static_cast<Rank>(plan_.members.size()),
                                    .agent_pid = getpid(),
                                    .crowded = spawner_->crowded(),
-                                   .keep_going = launch_.keep_going,
+                                   .keep_going = launch_.keep_going != 0,
                                    .patience_ms = launch_.patience_ms};
     rank.connection->send(Kind::welcome, number, bytes_of(welcome));
     for (const Rank dead : dead_) rank.connection->send(Kind::died, number, bytes_of(dead));
@@ -244,8 +289,9 @@ class Agent {
   std::optional<Spawner> spawner_;
   std::deque<LocalRank> ranks_;
   std::unordered_map<pid_t, Rank> running_;
-  std::optional<RankInput> input_;
-  std::vector<Rank> dead_;  ///< For those that have yet to join.
+  ForeignMpiSearch search_;
+  std::map<std::uint32_t, Rank> suspects_;  ///< The first rank of each program that has not joined.
+  std::vector<Rank> dead_;                  ///< For those that have yet to join.
   Time kill_time_ = never;
   bool over_ = false;
   Time next_beat_ = never;

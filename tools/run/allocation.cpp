@@ -9,6 +9,7 @@
 #include <sstream>
 
 #include "lib/base/parse.hpp"
+#include "tools/run/text_file.hpp"
 
 namespace tagwire::run {
 namespace {
@@ -101,13 +102,12 @@ void add_host_words(Hosts& hosts, const std::string& text, bool counted) {
 
 /// Each line has a host, its slots, and a queue and a binding that do not concern us.
 void add_grid_engine_file(Hosts& hosts, const std::string& path) {
-  std::istringstream lines{host_file_text(path)};
-  for (std::string line; std::getline(lines, line);) {
+  parse_lines(path, [&](std::string_view line) {
     std::string name;
     std::string slots;
-    std::istringstream{line} >> name >> slots;
+    std::istringstream{std::string{line}} >> name >> slots;
     add_host_words(hosts, fmt::format("{} {}", name, slots), true);
-  }
+  });
   if (hosts.empty()) refuse("{} names no host", path);
 }
 

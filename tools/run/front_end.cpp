@@ -7,8 +7,10 @@
 #include <map>
 
 #include "lib/bootstrap/bootstrap.hpp"
+#include "tools/run/foreign_mpi.hpp"
 #include "tools/run/inquiry.hpp"
 #include "tools/run/job_streams.hpp"
+#include "tools/run/output_files.hpp"
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
@@ -33,10 +35,16 @@ bool same_file(int one, int other) {
          first.st_ino == second.st_ino;
 }
 
+std::optional<OutputFiles> output_files_for(const Options& options) {
+  if (options.output_directory.empty()) return std::nullopt;
+  return OutputFiles{options.output_directory, options.ranks};
+}
+
 class FrontEnd {
  public:
   FrontEnd(const Options& options, AgentProcess local)
       : options_(options),
+        files_(output_files_for(options)),
         nodes_(loop_, options, std::move(local),
                {[this](Frame frame) { on_frame(frame); },
                 [this](const Share& share, const std::string& text) { on_lost(share, text); }}),
@@ -48,7 +56,8 @@ class FrontEnd {
                    nodes_.send(Kind::question, all_ranks, bytes_of(round));
                  }),
         time_limit_(options.timeout ? Clock::now() + *options.timeout : never) {
-    input_.emplace(loop_, nodes_.of(0));
+    if (options.input_rank != no_rank)
+      input_.emplace(loop_, nodes_, options.input_rank, options.ranks);
     const auto open = [&](std::optional<JobOutput>& output, int fd, Stream stream) {
       output.emplace(loop_, fd, nodes_, options.tag_output,
                      [this, stream](int error) { lose(stream, error); });
@@ -145,12 +154,29 @@ class FrontEnd {
       }
       case Kind::output: {
         const auto stream = frame.take<Stream>();
-        return output(stream).add({rank, stream}, as_text(frame.payload));
+        return take_output(rank, stream, as_text(frame.payload));
       }
-      case Kind::input_credit: return input_->add_credit(frame.take<std::uint32_t>());
+      case Kind::input_credit: return input_->add_credit(rank, frame.take<std::uint32_t>());
+      case Kind::foreign_mpi:
+        if (std::exchange(warned_of_foreign_mpi_, true)) return;
+        return output(Stream::err)
+            .say(foreign_mpi_warning(rank, std::string{as_text(frame.payload)}));
       case Kind::signal: return on_signal(frame.take<std::int32_t>());
       default: throw Error(Errc::peer_failed, "the node's agent sent an unknown message");
     }
+  }
+
+  void take_output(Rank rank, Stream stream, std::string_view bytes) {
+    try {
+      if (files_) files_->add(rank, stream, bytes);
+    } catch (const Error& error) {
+      files_.reset();
+      status_of_output_ = 1;
+      output(Stream::err).say(fmt::format("{}; further output goes to no file", error.what()));
+    }
+    if (!files_ || !options_.output_only_to_files) return output(stream).add({rank, stream}, bytes);
+    const OutputCredit credit{stream, static_cast<std::uint32_t>(bytes.size())};
+    if (!bytes.empty()) nodes_.of(rank).send(Kind::output_credit, rank, bytes_of(credit));
   }
 
   void follow_roster() {
@@ -210,6 +236,7 @@ class FrontEnd {
       roster_.fail(EXIT_FAILURE, text, now);
     for (const auto& member : share.members) {
       roster_.lost(member.rank, text, now);
+      if (input_) input_->add_credit(member.rank, 0);
       inquiry_.on_change(member.rank);
     }
   }
@@ -271,6 +298,7 @@ class FrontEnd {
   JobOutput& output(Stream stream) { return stream == Stream::err && err_ ? *err_ : *out_; }
 
   const Options& options_;
+  std::optional<OutputFiles> files_;
   EventLoop loop_;
   Nodes nodes_;
   SignalWatch signals_;
@@ -278,6 +306,7 @@ class FrontEnd {
   Inquiry inquiry_;
   Time time_limit_;
   bool out_of_time_ = false;
+  bool warned_of_foreign_mpi_ = false;
   std::string last_death_;
   std::map<std::pair<Rank, std::string>, std::string> values_;
   std::map<Rank, std::uint64_t> votes_;

@@ -3,26 +3,24 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <fstream>
 #include <sstream>
 #include <unordered_map>
+#include <utility>
 
 #include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
-#include "lib/base/system.hpp"
+#include "tools/run/text_file.hpp"
 
 namespace tagwire::run {
 namespace {
 
 using Text = std::string_view;
 constexpr auto npos = Text::npos;
-constexpr std::size_t largest_host_file = 8 << 20;
 
 void add_line(Hosts& hosts, Text text) {
   // Spaces around '=' and ':' count for nothing.
   std::string line;
-  std::istringstream words{std::string{text.substr(0, text.find('#'))}};
+  std::istringstream words{std::string{text}};
   for (std::string word; words >> word;) {
     const bool joins = line.empty() || Text{"=:"}.find(word.front()) != npos ||
                        line.back() == '=' || line.back() == ':';
@@ -81,43 +79,13 @@ void merge_repeats(Hosts& hosts) {
   }
 }
 
-std::string host_file_text(const std::string& path) {
-  std::ifstream file{path, std::ios::binary};
-  std::string text;
-  for (std::array<char, 65536> chunk; file && text.size() <= largest_host_file;) {
-    text.append(chunk.data(), file.read(chunk.data(), chunk.size()).gcount());
-  }
-  if (text.size() > largest_host_file) refuse("{} is too large for a host file", path);
-  if (!file.eof()) refuse("cannot read {}: {}", path, error_text(errno));
-  if (text.find('\0') != npos) refuse("{} is not plain text; save it as UTF-8, not UTF-16", path);
-  return text;
-}
-
 void add_host_list(Hosts& hosts, Text list) {
   for (const std::string& item : parse_list(list)) hosts.push_back(parse_host(item));
   merge_repeats(hosts);
 }
 
 void add_host_file(Hosts& hosts, const std::string& path) {
-  std::string text = host_file_text(path);
-  // Files that were joined together may have a byte-order mark each, and editors add no-break
-  // spaces.
-  for (const Text blank : {"\xef\xbb\xbf", "\xc2\xa0"}) {
-    for (auto at = text.find(blank); at != npos; at = text.find(blank, at)) {
-      text.replace(at, blank.size(), blank.size(), ' ');
-    }
-  }
-  std::istringstream lines{text};
-  const char line_end = text.find('\n') != npos ? '\n' : '\r';
-  int number = 0;
-  for (std::string line; std::getline(lines, line, line_end);) {
-    ++number;
-    try {
-      add_line(hosts, line);
-    } catch (const std::invalid_argument& mistake) {
-      refuse("{}:{}: {}", path, number, mistake.what());
-    }
-  }
+  parse_lines(path, [&](Text line) { add_line(hosts, line); });
   if (hosts.empty()) refuse("{} names no host", path);
   merge_repeats(hosts);
 }

@@ -34,7 +34,6 @@ void add_host_file(Hosts& hosts, const std::string& path);
 int parse_slots(std::string_view text);
 /// "name", "name:4", "fd00::1" or "[fd00::1]:4". Zero slots means that it gives none.
 Host parse_host(std::string_view text);
-std::string host_file_text(const std::string& path);
 /// Gives each host at least one slot, and adds up those of a repeated one.
 void merge_repeats(Hosts& hosts);
 

@@ -10,23 +10,37 @@ constexpr Rank the_runner = -1;
 
 }  // namespace
 
-JobInput::JobInput(EventLoop& loop, Channel& agent)
-    : agent_(agent), watch_(loop, pump_input(), EPOLLIN, [this] { relay(); }) {}
+JobInput::JobInput(EventLoop& loop, Nodes& nodes, Rank reader, Rank ranks)
+    : nodes_(nodes), watch_(loop, pump_input(), EPOLLIN, [this] { relay(); }) {
+  for (Rank rank = 0; rank < ranks; ++rank) {
+    if (reader == rank || reader == control::all_ranks) credits_[rank] = stream_window;
+  }
+}
 
-void JobInput::add_credit(std::size_t bytes) {
-  credit_ += bytes;
+void JobInput::add_credit(Rank rank, std::size_t bytes) {
+  const auto found = credits_.find(rank);
+  if (found == credits_.end()) return;
+  found->second += bytes;
+  if (bytes == 0) credits_.erase(found);
   watch_.wait_for(EPOLLIN);
 }
 
+std::size_t JobInput::least_credit() const {
+  std::size_t least = credits_.empty() ? 0 : stream_window;
+  for (const auto& [rank, credit] : credits_) least = std::min(least, credit);
+  return least;
+}
+
 void JobInput::relay() {
-  const auto bytes = read_some(watch_.fd(), credit_);
-  if (!bytes) {
-    watch_.close();
-    agent_.send(Kind::input, 0);
-  } else if (!bytes->empty()) {
-    agent_.send(Kind::input, 0, control::text_bytes(*bytes));
-    credit_ -= bytes->size();
-    if (credit_ == 0) watch_.wait_for(0);
+  const std::size_t limit = least_credit();
+  if (limit == 0) return watch_.wait_for(0);
+  const auto bytes = read_some(watch_.fd(), limit);
+  if (!bytes) watch_.close();
+  if (bytes && bytes->empty()) return;
+  const Bytes payload = bytes ? control::text_bytes(*bytes) : Bytes{};
+  for (auto& [rank, credit] : credits_) {
+    nodes_.of(rank).send(Kind::input, rank, payload);
+    credit -= payload.size();
   }
 }
 

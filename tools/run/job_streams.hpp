@@ -8,18 +8,21 @@
 
 namespace tagwire::run {
 
-/// Sends standard input to the agent of rank 0, as far as its credit goes.
+/// Sends standard input to the ranks that read it, as far as the credit of the slowest goes.
 class JobInput {
  public:
-  JobInput(EventLoop& loop, Channel& agent);
+  /// `reader` is one of the job's `ranks`, or control::all_ranks.
+  JobInput(EventLoop& loop, Nodes& nodes, Rank reader, Rank ranks);
 
-  void add_credit(std::size_t bytes);
+  /// No bytes mean that the rank takes no more.
+  void add_credit(Rank rank, std::size_t bytes);
 
  private:
+  [[nodiscard]] std::size_t least_credit() const;
   void relay();
 
-  Channel& agent_;
-  std::size_t credit_ = stream_window;
+  Nodes& nodes_;
+  std::map<Rank, std::size_t> credits_;
   Watch watch_;
 };
 

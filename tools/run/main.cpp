@@ -21,7 +21,6 @@ void occupy_standard_streams() {
 }
 
 void prepare_process() {
-  occupy_standard_streams();
   block_signals();
   adopt_orphans();
 }
@@ -44,6 +43,7 @@ int run_job(const Options& options) {
 int main(int argc, char** argv) {
   using namespace tagwire::run;
   try {
+    occupy_standard_streams();
     if (argc == 2 && argv[1] == agent_argument) {
       prepare_process();
       return keep_agent();

@@ -36,6 +36,8 @@ std::vector<std::byte> NodePlan::serialize() const {
     append_texts(bytes, program.variables);
     append_texts(bytes, {program.directory});
   }
+  append_texts(bytes, {cpu_lists.job});
+  append_texts(bytes, cpu_lists.ranks);
   append(bytes, std::as_bytes(std::span{members}));
   return bytes;
 }
@@ -46,6 +48,7 @@ NodePlan NodePlan::parse(Frame frame) {
   for (auto count = frame.take<std::uint32_t>(); count > 0; --count) {
     plan.programs.push_back({take_texts(frame), take_texts(frame), take_texts(frame).at(0)});
   }
+  plan.cpu_lists = {take_texts(frame).at(0), take_texts(frame)};
   while (!frame.payload.empty()) plan.members.push_back(frame.take<Member>());
   return plan;
 }

@@ -26,15 +26,20 @@ inline constexpr std::size_t stream_window = 64 << 10;
 
 inline constexpr std::chrono::seconds beat_interval{1};
 
+/// For --stdin none.
+inline constexpr Rank no_rank = -2;
+
 struct Launch {
   std::uint64_t key;
   Rank size;
   Placement::Rules placement;
   std::uint32_t patience_ms;        ///< After which a stuck rank says so.
   std::uint32_t most_silent_beats;  ///< Zero on the front end's own host, which needs none.
+  Rank input_rank;                  ///< Or control::all_ranks, or no_rank.
+  std::uint32_t is_survey;          ///< Nothing is started, and the agent sends its `capacity`.
   std::uint32_t terminal_output;    ///< Whether the job's standard output is a terminal.
-  std::uint16_t explain;
-  std::uint16_t keep_going;
+  std::uint32_t explain;
+  std::uint32_t keep_going;
 };
 
 struct Program {
@@ -57,6 +62,7 @@ struct NodePlan {
   Launch launch{};
   std::vector<Program> programs;
   std::vector<Member> members;  ///< By local rank, which is in the order of ranks.
+  Placement::Lists cpu_lists;
 };
 
 struct OutputCredit {

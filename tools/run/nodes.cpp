@@ -95,11 +95,14 @@ void Nodes::launch(Node& node) {
                      std::min<Duration>(options_.deadlock_after, 1000h) / 1ms),
                  .most_silent_beats =
                      remote ? static_cast<std::uint32_t>(options_.host_timeout / beat_interval) : 0,
+                 .input_rank = options_.input_rank,
+                 .is_survey = options_.is_survey,
                  .terminal_output = isatty(STDOUT_FILENO) != 0,
                  .explain = options_.explain,
                  .keep_going = options_.keep_going},
                 options_.programs,
-                node.share->members};
+                node.share->members,
+                {options_.cpu_set, node.share->cpu_lists}};
   if (remote) std::ranges::transform(plan.programs, plan.programs.begin(), carried_over);
   node.channel->send(Kind::launch, control::all_ranks, plan.serialize());
 }

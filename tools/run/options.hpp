@@ -18,6 +18,7 @@ namespace tagwire::run {
 struct Share {
   std::string host;  ///< Empty for this one.
   std::vector<NodePlan::Member> members;
+  std::vector<std::string> cpu_lists;  ///< Of the members, from a rank file.
 };
 
 struct Options {
@@ -27,6 +28,11 @@ struct Options {
   Allocation allocation;
   std::string ssh = "ssh";
   Placement::Rules placement;
+  std::string cpu_set;           ///< A CpuList, or empty.
+  bool is_survey = false;        ///< See survey.hpp.
+  Rank input_rank = 0;           ///< Or control::all_ranks, or no_rank.
+  std::string output_directory;  ///< Of the ranks' files; empty if there are none.
+  bool output_only_to_files = false;
   bool explain = false;
   bool tag_output = false;
   bool keep_going = false;

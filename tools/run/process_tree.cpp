@@ -59,6 +59,17 @@ void kill_descendants(const std::vector<pid_t>& spared_sessions) {
   }
 }
 
+std::vector<pid_t> children_of(pid_t process) {
+  std::vector<pid_t> children;
+  std::error_code gone;
+  for (std::filesystem::directory_iterator thread{fmt::format("/proc/{}/task", process), gone}, end;
+       !gone && thread != end; thread.increment(gone)) {
+    std::ifstream list(thread->path() / "children");
+    for (pid_t child = 0; list >> child;) children.push_back(child);
+  }
+  return children;
+}
+
 bool descends_from(pid_t process, pid_t ancestor) {
   for (pid_t pid = parent_of(process); pid > 0; pid = parent_of(pid)) {
     if (pid == ancestor) return true;

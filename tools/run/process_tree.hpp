@@ -14,6 +14,9 @@ void adopt_orphans();
 /// those in `spared_sessions`. Gives up, after a while, on any that will not die.
 void kill_descendants(const std::vector<pid_t>& spared_sessions = {});
 
+/// None if it is gone.
+std::vector<pid_t> children_of(pid_t process);
+
 /// Whether `ancestor` started `process`, directly or not.
 bool descends_from(pid_t process, pid_t ancestor);
 

@@ -38,8 +38,8 @@ bool RankOutput::relay() {
   return true;
 }
 
-RankInput::RankInput(EventLoop& loop, Fd pipe, Channel& front)
-    : front_(front), watch_(loop, std::move(pipe), 0, [this] { flush(); }) {}
+RankInput::RankInput(EventLoop& loop, Fd pipe, Channel& front, Rank rank)
+    : front_(front), rank_(rank), watch_(loop, std::move(pipe), 0, [this] { flush(); }) {}
 
 void RankInput::add(std::string_view bytes) {
   if (!watch_.is_open()) return;
@@ -52,10 +52,10 @@ void RankInput::flush() {
   const std::size_t before = backlog_.size();
   if (!backlog_.flush(watch_.fd()) || (ended_ && backlog_.empty())) {
     watch_.close();
-    return;
+    return front_.send(Kind::input_credit, rank_, bytes_of(std::uint32_t{0}));
   }
   const auto taken = static_cast<std::uint32_t>(before - backlog_.size());
-  if (taken > 0) front_.send(Kind::input_credit, 0, bytes_of(taken));
+  if (taken > 0) front_.send(Kind::input_credit, rank_, bytes_of(taken));
   watch_.wait_for(backlog_.empty() ? 0U : EPOLLOUT);
 }
 

@@ -27,10 +27,10 @@ class RankOutput {
   Watch watch_;
 };
 
-/// Writes the job's input to rank 0, and credits the front end for what the pipe has taken.
+/// Writes the job's input to a rank, and credits the front end for what the pipe has taken.
 class RankInput {
  public:
-  RankInput(EventLoop& loop, Fd pipe, Channel& front);
+  RankInput(EventLoop& loop, Fd pipe, Channel& front, Rank rank);
 
   /// No bytes mark the end.
   void add(std::string_view bytes);
@@ -39,6 +39,7 @@ class RankInput {
   void flush();
 
   Channel& front_;
+  Rank rank_;
   Backlog backlog_;
   bool ended_ = false;
   Watch watch_;

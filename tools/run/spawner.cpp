@@ -5,10 +5,13 @@
 #include <pty.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/wait.h>
 
 #include <cstdlib>
 #include <filesystem>
 
+#include "tools/run/channel.hpp"
+#include "tools/run/foreign_mpi.hpp"
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
@@ -40,12 +43,17 @@ Pipe open_terminal() {
 }
 
 /// Returns the limit as it was.
-rlimit raise_descriptor_limit(std::size_t ranks, std::size_t cores_each) {
+rlimit raise_descriptor_limit(const NodePlan& plan) {
+  const std::size_t ranks = plan.members.size();
+  const std::size_t streams = plan.launch.input_rank == control::all_ranks ? 3 : 2;
+  const rlim_t processors = sysconf(_SC_NPROCESSORS_ONLN);
+  const rlim_t claims = plan.cpu_lists.ranks.empty()
+                            ? std::min<rlim_t>(ranks * plan.launch.placement.cpus, processors)
+                            : processors;
   rlimit original{};
   checked(getrlimit(RLIMIT_NOFILE, &original), "read the limit on open files");
-  // Two streams and a connection for each rank, a claim for each core, and a few of our own.
-  const rlim_t needed =
-      3 * ranks + std::min<rlim_t>(ranks * cores_each, sysconf(_SC_NPROCESSORS_ONLN)) + 32;
+  // The streams and a connection for each rank, a claim for each core, and a few of our own.
+  const rlim_t needed = (streams + 1) * ranks + claims + 32;
   if (needed > original.rlim_max) {
     throw Error(Errc::system,
                 fmt::format("{} ranks need {} open files, but the hard limit (ulimit -Hn) is {}",
@@ -67,16 +75,16 @@ std::span<int> map_shared_integers(std::size_t count) {
 
 Spawner::Spawner(const NodePlan& plan, const control::DoorAddress& door)
     : plan_(plan),
-      original_limit_(raise_descriptor_limit(plan.members.size(), launch_.placement.cores)),
-      placement_(plan.members.size(), launch_.placement),
+      original_limit_(raise_descriptor_limit(plan)),
+      placement_(plan.members.size(), launch_.placement, plan.cpu_lists),
       exec_errors_(map_shared_integers(plan.members.size())),
       door_(door.to_text()) {
-  const std::size_t each = launch_.placement.cores;
-  if (each > 1 && placement_.claimed_cores() < each * plan.members.size()) {
+  const std::size_t each = launch_.placement.cpus;
+  if (each > 1 && placement_.claimed_cpus() < each * plan.members.size()) {
     warn(fmt::format(
         "warning: PE={} needs {} free cores on the host of rank {}, which has {}, so "
         "no rank is bound there",
-        each, each * plan.members.size(), plan.members.front().rank, placement_.claimed_cores()));
+        each, each * plan.members.size(), plan.members.front().rank, placement_.claimed_cpus()));
   }
 }
 
@@ -85,7 +93,7 @@ Spawner::~Spawner() { munmap(exec_errors_.data(), exec_errors_.size_bytes()); }
 Spawned Spawner::spawn(Rank local_rank) {
   const Rank rank = plan_.members[local_rank].rank;
   Pipe in;
-  if (rank == 0) {
+  if (launch_.input_rank == rank || launch_.input_rank == control::all_ranks) {
     in = open_pipe();
   } else {
     in.read_end.reset(checked(open("/dev/null", O_RDONLY | O_CLOEXEC), "open /dev/null"));
@@ -101,6 +109,50 @@ Spawned Spawner::spawn(Rank local_rank) {
   return {pid, std::move(in.write_end), {std::move(out.read_end), std::move(err.read_end)}};
 }
 
+std::string Spawner::list_libraries(Rank local_rank) const {
+  Pipe listing = open_pipe();
+  const pid_t pid = checked(fork(), "start the dynamic loader");
+  if (pid == 0) {
+    dup2(listing.write_end.get(), STDOUT_FILENO);
+    dup2(listing.write_end.get(), STDERR_FILENO);
+    if (adopt_surroundings(local_rank))
+      exec_library_listing(program_of(local_rank).command.front());
+    _exit(EXIT_FAILURE);
+  }
+  listing.write_end.reset();
+  std::string text;
+  while (const auto bytes = read_some(listing.read_end.get(), stream_window)) text += *bytes;
+  waitpid(pid, nullptr, 0);
+  return text;
+}
+
+bool Spawner::adopt_surroundings(Rank local_rank) const {
+  const Program& program = program_of(local_rank);
+  for (const std::string& variable : program.variables) {
+    const std::size_t equals = variable.find('=');
+    setenv(variable.substr(0, equals).c_str(), variable.c_str() + equals + 1, 1);
+  }
+  const auto set = [](std::size_t number, std::initializer_list<const char*> names) {
+    for (const char* name : names) setenv(name, std::to_string(number).c_str(), 1);
+  };
+  // Wrapper scripts read the names of Open MPI and MPICH, above all to pick a GPU.
+  set(plan_.members[local_rank].rank, {control::rank_variable, "OMPI_COMM_WORLD_RANK"});
+  set(launch_.size, {control::size_variable, "OMPI_COMM_WORLD_SIZE"});
+  set(local_rank, {"TAGWIRE_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"});
+  set(plan_.members.size(), {"TAGWIRE_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"});
+  setenv(control::launcher_variable, door_.c_str(), 1);
+  unsetenv(control::program_variable);
+  if (const auto number = plan_.members[local_rank].program; number > 0) {
+    set(number, {control::program_variable});
+  }
+  if (launch_.explain != 0) setenv("TAGWIRE_EXPLAIN", "1", 1);
+  if (program.directory.empty()) return true;
+  if (chdir(program.directory.c_str()) != 0) return false;
+  std::error_code unknown;
+  setenv("PWD", std::filesystem::current_path(unknown).c_str(), 1);
+  return true;
+}
+
 // The agent has one thread, so its child may allocate.
 void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   const Rank rank = plan_.members[local_rank].rank;
@@ -114,29 +166,16 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
     warn(fmt::format("rank {} is {}", rank, binding_of(local_rank)));
   }
   setrlimit(RLIMIT_NOFILE, &original_limit_);
-  Program program = program_of(local_rank);
-  for (std::string& variable : program.variables) putenv(variable.data());
-  setenv(control::rank_variable, std::to_string(rank).c_str(), 1);
-  setenv(control::size_variable, std::to_string(launch_.size).c_str(), 1);
-  setenv(control::launcher_variable, door_.c_str(), 1);
-  unsetenv(control::program_variable);
-  if (const auto number = plan_.members[local_rank].program; number > 0) {
-    setenv(control::program_variable, std::to_string(number).c_str(), 1);
-  }
-  if (launch_.explain != 0) setenv("TAGWIRE_EXPLAIN", "1", 1);
   release_signals();
-  if (!program.directory.empty()) {
-    if (chdir(program.directory.c_str()) != 0) {
-      exec_errors_[local_rank] = -errno;
-      _exit(EXIT_FAILURE);
-    }
-    std::error_code unknown;
-    setenv("PWD", std::filesystem::current_path(unknown).c_str(), 1);
+  if (!adopt_surroundings(local_rank)) {
+    exec_errors_[local_rank] = -errno;
+    _exit(EXIT_FAILURE);
   }
 
+  std::vector<std::string> command = program_of(local_rank).command;
   std::vector<char*> arguments;
-  arguments.reserve(program.command.size() + 1);
-  for (std::string& argument : program.command) arguments.push_back(argument.data());
+  arguments.reserve(command.size() + 1);
+  for (std::string& argument : command) arguments.push_back(argument.data());
   arguments.push_back(nullptr);
   execvp(arguments.front(), arguments.data());
   // Like mpirun, look in the working directory last.

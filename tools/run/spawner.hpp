@@ -18,7 +18,7 @@ namespace tagwire::run {
 /// Our ends of a new rank's standard streams.
 struct Spawned {
   pid_t pid = 0;  ///< Also names its process group.
-  Fd input;       ///< Rank 0 only.
+  Fd input;       ///< Only if it reads the job's input.
   std::array<Fd, 2> output;
 };
 
@@ -44,11 +44,17 @@ class Spawner {
   /// For a rank that has exited: why its program never ran, if it did not.
   [[nodiscard]] std::optional<StartFailure> start_failure(Rank local_rank) const;
 
+  /// The dynamic loader's list of the libraries that the rank's program is linked to. It is empty
+  /// for a script. Waits for the loader.
+  [[nodiscard]] std::string list_libraries(Rank local_rank) const;
+
  private:
   [[nodiscard]] const Program& program_of(Rank local_rank) const {
     return plan_.programs.at(plan_.members.at(local_rank).program);
   }
   [[nodiscard]] std::string binding_of(Rank local_rank) const;
+  /// Gives a child the variables and the directory of the rank. On failure errno has the cause.
+  [[nodiscard]] bool adopt_surroundings(Rank local_rank) const;
   [[noreturn]] void become_rank(Rank local_rank, const std::array<int, 3>& streams);
 
   const NodePlan& plan_;

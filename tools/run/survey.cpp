@@ -1,0 +1,62 @@
+#include "tools/run/survey.hpp"
+
+#include <sys/resource.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "tools/run/nodes.hpp"
+
+namespace tagwire::run {
+namespace {
+
+/// Each host stands for one rank, whose number is the host's index.
+void ask_agents(const Options& survey, std::vector<int>& capacities) {
+  std::string failure;
+  const auto on_frame = [&](Frame frame) {
+    if (frame.kind == Kind::capacity) capacities.at(frame.rank) = frame.take<std::int32_t>();
+    if (frame.kind != Kind::not_started) return;
+    frame.take<std::int32_t>();
+    failure = control::as_text(frame.payload);
+  };
+  EventLoop loop;
+  Nodes nodes(loop, survey, {},
+              {on_frame, [&](const Share&, const std::string& text) { failure = text; }});
+  while (!nodes.done() && failure.empty()) loop.turn(nodes.advance());
+  if (failure.empty()) return;
+  nodes.give_up_on_strangers();
+  throw Error(Errc::unreachable, failure);
+}
+
+}  // namespace
+
+std::vector<int> survey_capacities(const Options& options, const std::vector<std::string>& hosts) {
+  std::vector<int> capacities(hosts.size(), 1);
+  Options survey = options;
+  survey.is_survey = true;
+  survey.ranks = static_cast<Rank>(hosts.size());
+  survey.shares.clear();
+  for (Rank index = 0; index < survey.ranks; ++index) {
+    if (hosts[index].empty()) {
+      capacities[index] = capacity_of_this_host(options.placement, options.cpu_set);
+    } else {
+      survey.shares.push_back({hosts[index], {{index, 0}}, {}});
+    }
+  }
+  if (survey.shares.empty()) return capacities;
+  // Ranks inherit both, so they are put back. A failure ends the runner.
+  rlimit descriptors{};
+  getrlimit(RLIMIT_NOFILE, &descriptors);
+  const auto on_broken_pipe = std::signal(SIGPIPE, SIG_IGN);
+  ask_agents(survey, capacities);
+  std::signal(SIGPIPE, on_broken_pipe);
+  setrlimit(RLIMIT_NOFILE, &descriptors);
+  return capacities;
+}
+
+int capacity_of_this_host(const Placement::Rules& rules, const std::string& cpu_set) {
+  const Placement empty(0, rules, {cpu_set, {}});
+  return static_cast<int>(std::min<std::size_t>(empty.capacity(), most_ranks + 1));
+}
+
+}  // namespace tagwire::run

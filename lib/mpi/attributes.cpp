@@ -71,53 +71,62 @@ int free_key(Call call, Owner owner, int* keyval) {
 
 }  // namespace
 
-std::vector<Attributes::Entry> Attributes::snapshot() const {
+std::optional<Attributes::Entry> Attributes::find(int keyval) const {
   const Guard guard;
-  return entries_;
+  const auto found = entries_.find(keyval);
+  if (found == entries_.end()) return std::nullopt;
+  return found->second;
 }
 
-bool Attributes::remove(Call& call, void* object, const Key& key) {
-  const auto has_key = [&](const Entry& it) { return it.key.get() == &key; };
-  const std::vector<Entry> entries = snapshot();
-  const auto found = std::ranges::find_if(entries, has_key);
-  if (found != entries.end() && key.on_delete != nullptr &&
-      !check_callback(call, key.on_delete(object, key.number, found->value, key.extra), key)) {
+std::vector<Attributes::Entry> Attributes::snapshot() const {
+  std::vector<Entry> entries;
+  const Guard guard;
+  entries.reserve(entries_.size());
+  for (const auto& numbered : entries_) entries.push_back(numbered.second);
+  std::ranges::sort(entries, {}, &Entry::age);
+  return entries;
+}
+
+void Attributes::add(const std::shared_ptr<const Key>& key, void* value) {
+  const Guard guard;
+  entries_[key->number] = {key, value, added_++};
+}
+
+bool Attributes::remove(Call& call, void* object, int keyval) {
+  const std::optional<Entry> found = find(keyval);
+  if (!found) return true;
+  const Key& key = *found->key;
+  if (key.on_delete != nullptr &&
+      !check_callback(call, key.on_delete(object, keyval, found->value, key.extra), key)) {
     return false;
   }
   const Guard guard;
-  std::erase_if(entries_, has_key);
+  entries_.erase(keyval);
   return true;
 }
 
 bool Attributes::set(Call& call, void* object, int keyval, void* value) {
   const auto key = find_key(call, owner_, keyval);
-  if (!key || !remove(call, object, *key)) return false;
-  const Guard guard;
-  entries_.push_back({key, value});
+  if (!key || !remove(call, object, keyval)) return false;
+  add(key, value);
   return true;
 }
 
 bool Attributes::get(Call& call, int keyval, void* value, int* flag) const {
   if (!call.check_pointer(value, "attribute_val") || !call.check_pointer(flag, "flag"))
     return false;
-  *flag = 0;
-  for (const Entry& entry : snapshot()) {
-    if (entry.key->number != keyval) continue;
-    *static_cast<void**>(value) = entry.value;
-    *flag = 1;
-  }
-  return *flag != 0 || find_key(call, owner_, keyval);
+  const std::optional<Entry> found = find(keyval);
+  *flag = found ? 1 : 0;
+  if (found) *static_cast<void**>(value) = found->value;
+  return found || find_key(call, owner_, keyval);
 }
 
 bool Attributes::erase(Call& call, void* object, int keyval) {
-  for (const Entry& entry : snapshot()) {
-    if (entry.key->number == keyval) return remove(call, object, *entry.key);
-  }
-  return find_key(call, owner_, keyval) != nullptr;
+  return find(keyval) ? remove(call, object, keyval) : find_key(call, owner_, keyval) != nullptr;
 }
 
 bool Attributes::copy_to(Call& call, void* object, Attributes& copy) const {
-  for (const auto& [key, value] : snapshot()) {
+  for (const auto& [key, value, age] : snapshot()) {
     void* copied = value;
     int wanted = bits_of(key->on_copy) == bits_of(MPI_COMM_DUP_FN) ? 1 : 0;
     if (wanted == 0 && key->on_copy != nullptr &&
@@ -125,14 +134,17 @@ bool Attributes::copy_to(Call& call, void* object, Attributes& copy) const {
             call, key->on_copy(object, key->number, key->extra, value, &copied, &wanted), *key)) {
       return false;
     }
-    if (wanted != 0) copy.entries_.push_back({key, copied});
+    if (wanted != 0) copy.add(key, copied);
   }
   return true;
 }
 
 bool Attributes::clear(Call& call, void* object) {
+  // A callback may set further ones.
   for (auto left = snapshot(); !left.empty(); left = snapshot()) {
-    if (!remove(call, object, *left.back().key)) return false;
+    for (; !left.empty(); left.pop_back()) {
+      if (!remove(call, object, left.back().key->number)) return false;
+    }
   }
   return true;
 }

@@ -1,7 +1,10 @@
 // What users attach to communicators and types, under keys of their own.
 #pragma once
 
+#include <cstdint>
+#include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
 namespace tagwire::mpi {
@@ -27,13 +30,19 @@ class Attributes {
   struct Entry {
     std::shared_ptr<const Key> key;
     void* value;
+    std::uint64_t age = 0;  ///< Rises in the order in which they were set.
   };
 
+  [[nodiscard]] std::optional<Entry> find(int keyval) const;
+  /// The earliest comes first.
   [[nodiscard]] std::vector<Entry> snapshot() const;
-  bool remove(Call& call, void* object, const Key& key);
+  void add(const std::shared_ptr<const Key>& key, void* value);
+  bool remove(Call& call, void* object, int keyval);
 
   Owner owner_;
-  std::vector<Entry> entries_;  ///< Under the Guard.
+  // Under the Guard.
+  std::map<int, Entry> entries_;
+  std::uint64_t added_ = 0;
 };
 
 }  // namespace tagwire::mpi

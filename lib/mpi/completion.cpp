@@ -61,6 +61,37 @@ void warn_of_stranded(int count, const MPI_Request* handles) {
                    world->rank(), pending.queue().explain(pending.status())));
 }
 
+/// A call looks at all of its requests, so a loop of calls on a long array takes linear time only
+/// if each finishes a share of them. A stream of messages therefore keeps this polling, for a time
+/// in proportion to the array. It pauses while its other end looks at an array of its own, so the
+/// pause that ends the polling grows with the work done, and a lone message is hardly delayed.
+[[gnu::noinline]] void follow_stream(const ChannelSet& channels, int count,
+                                     const MPI_Request* handles) {
+  constexpr Duration longest_each{200};
+  constexpr Duration longest_pause_each{40};
+  constexpr int work_per_pause = 1024;
+  const Instant start = precise_now();
+  const MPI_Request* unfinished = handles;
+  Duration work{};
+  for (Instant now = start, until = start; now <= until;) {
+    const bool happened = channels.progress();
+    const Instant before = std::exchange(now, precise_now());
+    if (!happened) continue;
+    unfinished = std::find_if_not(unfinished, handles + count, is_over);
+    if (unfinished == handles + count) return;
+    work += now - before;
+    const Duration pause = count * std::min(longest_pause_each, work / work_per_pause);
+    until = std::min(now + pause, start + count * longest_each);
+  }
+}
+
+void progress_for(int count, const MPI_Request* handles) {
+  constexpr int long_array = 1024;
+  const ChannelSet channels = channels_of(count, handles);
+  if (count >= long_array) return follow_stream(channels, count, handles);
+  channels.progress();
+}
+
 /// `ready` is about these requests.
 template <Patience patience, class Ready>
 bool reach(int count, const MPI_Request* handles, const Ready& ready) {
@@ -69,7 +100,7 @@ bool reach(int count, const MPI_Request* handles, const Ready& ready) {
     channels_of(count, handles).wait_until(ready);
     return true;
   }
-  channels_of(count, handles).progress();
+  progress_for(count, handles);
   if (ready()) return true;
   // Only now and then, since it looks at every request.
   thread_local std::uint8_t failures = 0;
@@ -246,7 +277,7 @@ int complete_some(Call call, int count, Handle* handles, int* outcount, int* ind
     return call.error();
   }
   // Even if one is done already: a server that restarts that one each time must not starve others.
-  channels_of(count, handles).progress();
+  progress_for(count, handles);
   int first = 0;
   *outcount = 0;
   if (!find_done<patience>(count, handles, first)) return MPI_SUCCESS;

@@ -23,6 +23,7 @@ core = declare_dependency(
     'queue/engine_explain.cpp', 'queue/engine_rails.cpp',
     'queue/address.cpp', 'queue/engine.cpp', 'queue/engine_arrivals.cpp', 'queue/engine_peers.cpp',
     'queue/pairing.cpp', 'queue/router.cpp', 'queue/waiter.cpp', 'queue/waiter_fellows.cpp',
+    'queue/wildcard_failures.cpp',
     'topology/choice.cpp',
     transport_sources,
     cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden'),

@@ -94,6 +94,11 @@ class TAGWIRE_API Queue {
     return data.layout == Layout::contiguous && inject(to, label, data.base, data.size);
   }
 
+  /// Says who sends in `context`, before its first receive from any_source. Those then learn of the
+  /// failures of `senders` only, and of each once whatever other contexts have learnt. The array
+  /// must stay as it is until a call with an empty one undoes this.
+  void set_senders(Context context, std::span<const Rank> senders);
+
   /// Describes the message that a receive would take, and leaves it.
   [[nodiscard]] Status probe(Rank from, const Pattern& pattern, Timeout timeout = forever);
   [[nodiscard]] std::optional<Status> iprobe(Rank from, const Pattern& pattern);
@@ -132,8 +137,13 @@ class TAGWIRE_API Queue {
   /// depend on Request::done() and on what callbacks do, and must not call the queue.
   template <class Ready>
   bool wait_until(const Ready& ready, Timeout timeout = forever) {
-    const auto call = [](const void* it) -> bool { return (*static_cast<const Ready*>(it))(); };
-    return ready() || wait_until(call, &ready, timeout);
+    return ready() || wait_until(call<Ready>, &ready, timeout);
+  }
+  /// The same if `ready` also depends on requests of the job's other queues. It wakes as promptly
+  /// when another thread finishes one of those, and therefore wakes for all of their traffic.
+  template <class Ready>
+  bool wait_across_queues(const Ready& ready, Timeout timeout = forever) {
+    return ready() || wait_across_queues(call<Ready>, &ready, timeout);
   }
 
   /// Runs `callback` exactly once after the request finishes: from a later progress, test, probe or
@@ -165,6 +175,11 @@ class TAGWIRE_API Queue {
   detail::Outcome* start_plain_recv(Rank from, Label label, void* room, std::size_t size);
   bool await(detail::Outcome& outcome, Timeout timeout);
   bool wait_until(bool (*ready)(const void*), const void* argument, Timeout timeout);
+  bool wait_across_queues(bool (*ready)(const void*), const void* argument, Timeout timeout);
+  template <class Ready>
+  static bool call(const void* ready) {
+    return (*static_cast<const Ready*>(ready))();
+  }
 
   std::unique_ptr<Impl> impl_;
 };

@@ -104,6 +104,13 @@ void Picture::add_send(Lines& lines, const std::string& waits, const protocol::S
       {fmt::format("{} for rank {{}} to receive {} bytes with {}", waits, send.payload.size(),
                    words_for({send.label.tag, send.label.context})),
        send.peer->rank, true});
+  if (send.peer->budget_full && !send.synchronous &&
+      send.payload.size() <= send.peer->eager_limit) {
+    lines.push_back(
+        {"must wait because unreceived messages fill the TAGWIRE_UNEXPECTED_BUDGET of "
+         "rank {}: receive sooner, or raise it",
+         send.peer->rank});
+  }
 }
 
 std::string Picture::unreceived() const {

@@ -250,6 +250,16 @@ bool Queue::wait_until(bool (*ready)(const void*), const void* argument, Timeout
   return impl_->waiter.wait([&] { return ready(argument); }, timeout);
 }
 
+bool Queue::wait_across_queues(bool (*ready)(const void*), const void* argument, Timeout timeout) {
+  const Turn turn{impl_->waiter};
+  return impl_->waiter.wait([&] { return ready(argument); }, timeout, {.across_queues = true});
+}
+
+void Queue::set_senders(Context context, std::span<const Rank> senders) {
+  const Turn turn{impl_->waiter};
+  impl_->engine.set_senders(context, senders);
+}
+
 void Queue::on_completion(Request request, Callback callback) {
   if (!callback) return;
   const Turn turn{impl_->waiter};

@@ -1,5 +1,7 @@
 #include "lib/match/index.hpp"
 
+#include <algorithm>
+#include <bit>
 #include <utility>
 
 namespace tagwire::match {
@@ -30,7 +32,7 @@ Entry* Index::first(const Selector& key) const {
 }
 
 void Index::insert(const Selector& key, Entry& entry) {
-  if (keys_ >= slots_.size() / 4) grow();
+  if (keys_ >= slots_.size() / 4) resize(slots_.size() * 2);
   IndexNode& node = nodes_.make(key, hash_of(key), entry);
   entry.nodes = &node;
   Slot& slot = slots_[locate(key, node.hash)];
@@ -71,8 +73,15 @@ void Index::vacate(std::size_t slot) {
   --keys_;
 }
 
-void Index::grow() {
-  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots_.size() * 2));
+void Index::trim() {
+  constexpr std::size_t kept_slots = (std::size_t{1} << 20) / sizeof(Slot);
+  const std::size_t enough = std::max(kept_slots, std::bit_ceil(keys_ * 16));
+  if (slots_.size() > enough) resize(enough);
+  nodes_.trim();
+}
+
+void Index::resize(std::size_t slots) {
+  const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(slots));
   for (const Slot& slot : old) {
     if (slot.oldest != nullptr) slots_[locate(slot.oldest->key, slot.hash)] = slot;
   }

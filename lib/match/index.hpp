@@ -83,6 +83,8 @@ class Index {
   [[nodiscard]] Entry* first(const Selector& key) const;
   /// Removes `entry` under all its selectors.
   void erase(Entry& entry);
+  /// Gives back the memory of a past peak.
+  void trim();
 
  private:
   /// Open addressing with linear probing; a null `oldest` is a free slot.
@@ -94,7 +96,7 @@ class Index {
   /// The slot that holds `key`, or the free one where it belongs.
   [[nodiscard]] std::size_t locate(const Selector& key, std::uint32_t hash) const;
   void vacate(std::size_t slot);
-  void grow();
+  void resize(std::size_t slots);
 
   std::vector<Slot> slots_ = std::vector<Slot>(64);
   std::size_t keys_ = 0;

@@ -50,6 +50,8 @@ class PostedQueue {
     all_.for_each(visit);
   }
 
+  void trim() { index_.trim(); }
+
  private:
   struct MaskInUse {
     Mask mask;
@@ -85,14 +87,18 @@ class UnexpectedQueue {
   }
 
   [[nodiscard]] Unexpected* first() const { return all_.front(); }
-  /// The message after `message` in order of arrival, or null.
+  [[nodiscard]] Unexpected* last() const { return all_.back(); }
+  /// The neighbours of `message` in order of arrival, or null.
   [[nodiscard]] Unexpected* after(const Unexpected& message) const { return all_.after(message); }
+  [[nodiscard]] Unexpected* before(const Unexpected& message) const { return all_.before(message); }
 
   void remove(Unexpected& message) {
     if (message.nodes != nullptr) index_.erase(message);
     message.unlink();
     if (--size_ == 0) masks_.clear();
   }
+
+  void trim() { index_.trim(); }
 
  private:
   /// Each mask costs a node per message, so searches with further ones walk the list.

@@ -20,6 +20,27 @@ const char* null_handle_name(std::uintptr_t bits) {
 
 }  // namespace
 
+int report_no_memory(const char* function, MPI_Comm comm) {
+  try {
+    Call call{function};
+    call.set_communicator(find_communicator(comm));
+    return call.fail(MPI_ERR_NO_MEM, "there is not enough memory");
+  } catch (const std::bad_alloc&) {
+    abort_job(MPI_ERR_NO_MEM, "there is not even enough memory to report an error");
+  }
+}
+
+Call::Holds& Call::holds() {
+  if (!std::exchange(holding_, true)) new (&holds_) Holds;
+  return holds_;
+}
+
+void Call::hold_communicator() {
+  (holds().first ? holds_.second : holds_.first) = CommunicatorHold{communicator_};
+}
+
+void Call::end_holds() { holds_.~Holds(); }
+
 void Call::fail_state() { fail(MPI_ERR_OTHER, "{}", why_not_running()); }
 
 void Call::fail_communicator(MPI_Comm handle) {
@@ -49,13 +70,17 @@ const Datatype* Call::check_unusual(const void* buffer, MPI_Count count, MPI_Dat
   } else if (count > 0 && buffer == MPI_BOTTOM && type->true_lb == 0 && type->size > 0) {
     fail(MPI_ERR_BUFFER, "the buffer is a null pointer, but count is {}", count);
   } else {
+    if (runtime.threaded && type->name == nullptr) holds().types.emplace_back(type);
     return type;
   }
   return nullptr;
 }
 
 void Call::fail_status(const Status& status) {
-  if (status.error == Errc::truncated) {
+  if (status.error == Errc::truncated && status.sent_length == 0) {
+    fail(MPI_ERR_TRUNCATE, "a message from world rank {} was truncated on its way to this rank",
+         status.source);
+  } else if (status.error == Errc::truncated) {
     fail(MPI_ERR_TRUNCATE,
          "a message of {} bytes from world rank {} was truncated to the buffer's {} bytes",
          status.sent_length, status.source, status.length);

@@ -12,17 +12,13 @@
 #include <mpi.h>
 
 #include <cstdint>
+#include <vector>
 
 #include "lib/mpi/communicator.hpp"
 #include "lib/mpi/datatype.hpp"
+#include "lib/mpi/entry_point.hpp"
 
-// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a type and a declarator.
-/// Begins the definition of P<name>, of which <name> is a weak alias that a profiler may replace.
-/// Works inside a namespace. The library itself never calls a function by its MPI_ name.
-#define TAGWIRE_MPI_RETURNING(Result, name)                                             \
-  extern "C" TAGWIRE_API decltype(::name) name __attribute__((weak, alias("P" #name))); \
-  extern "C" TAGWIRE_API Result P##name
-#define TAGWIRE_MPI(name) TAGWIRE_MPI_RETURNING(int, name)
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
 /// Expands `define(name, int, ...)` and `define(name_c, MPI_Count, ...)`.
 #define TAGWIRE_BOTH_COUNTS(define, name, ...) \
   define(name, int __VA_OPT__(, ) __VA_ARGS__) \
@@ -43,17 +39,31 @@ inline bool is_buffer(const void* buffer, MPI_Count count) {
 }
 
 /// One invocation of an MPI function. A check that fails has run the error handler and returns
-/// false; the function then returns error().
+/// false; the function then returns error(). Where other threads could free them meanwhile, it
+/// holds the communicators that it enters and the types of its buffers until it ends.
 class Call {
  public:
   /// `function` is `__func__` of a PMPI_ function.
   explicit Call(const char* function) : function_(function) {}
+  Call(const Call&) = delete;
+  Call& operator=(const Call&) = delete;
+  ~Call() {
+    if (holding_) [[unlikely]]
+      end_holds();
+  }
 
   /// Checks that MPI is running.
   [[nodiscard]] bool enter() { return runtime.running || reject_state(); }
 
   /// Also finds the communicator, whose handler gets later errors.
   [[nodiscard]] bool enter(MPI_Comm handle) {
+    if (!enter_briefly(handle)) return false;
+    if (may_be_freed_meanwhile(handle)) [[unlikely]]
+      hold_communicator();
+    return true;
+  }
+  /// For a call that neither waits nor runs the program's code, and so needs no hold.
+  [[nodiscard]] bool enter_briefly(MPI_Comm handle) {
     communicator_ = find_communicator(handle);
     return communicator_ != nullptr || reject_communicator(handle);
   }
@@ -151,6 +161,16 @@ class Call {
   }
 
  private:
+  struct Holds {
+    CommunicatorHold first;
+    CommunicatorHold second;  ///< No function takes more than two.
+    std::vector<TypeHold> types;
+  };
+
+  Holds& holds();
+  void hold_communicator();
+  void end_holds();
+
   // The `false` is inline so that the compiler sees that a failed check never continues.
   bool reject_state() { return fail_state(), false; }
   bool reject_communicator(MPI_Comm handle) { return fail_communicator(handle), false; }
@@ -167,6 +187,10 @@ class Call {
   const char* function_;
   Communicator* communicator_ = nullptr;
   int error_ = MPI_SUCCESS;
+  bool holding_ = false;
+  union {
+    Holds holds_;  ///< Made with the first hold, so that other calls spend nothing on it.
+  };
 };
 
 }  // namespace tagwire::mpi

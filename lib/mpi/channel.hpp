@@ -53,12 +53,16 @@ class ChannelSet {
   /// A wait on one queue serves the others too, but only every few microseconds.
   template <class Ready>
   void wait_until(const Ready& ready) const {
+    if (std::popcount(bits_) <= 1) {
+      first().wait_until(ready);
+      return;
+    }
     constexpr int rounds_of_all = 200;
-    for (int round = std::popcount(bits_) > 1 ? rounds_of_all : 0; round > 0; --round) {
+    for (int round = 0; round < rounds_of_all; ++round) {
       if (ready()) return;
       progress();
     }
-    first().wait_until(ready);
+    first().wait_across_queues(ready);
   }
 
  private:

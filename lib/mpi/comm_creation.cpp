@@ -100,14 +100,16 @@ Communicator& derive(const Communicator& parent, const Naming& naming, std::vect
   return *child;
 }
 
-Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how) {
+Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how,
+                    const Status& earlier) {
   if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
   const Communicator& parent = call.communicator();
   Communicator& all = parent.joint();
   const Choice mine{color, key, Naming::offer()};
   std::vector<Choice> choices(all.size());
   *newcomm = MPI_COMM_NULL;
-  if (!call.check(allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}))) ||
+  if (!call.check(
+          allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}), earlier)) ||
       color == MPI_UNDEFINED) {
     return nullptr;
   }

@@ -18,8 +18,10 @@ Communicator& derive(const Communicator& parent, const Naming& naming, std::vect
 
 enum class Groups : bool { kept, merged };
 
-/// MPI_Comm_split of the call's communicator. Null if this rank has no part.
-Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how = Groups::kept);
+/// MPI_Comm_split of the call's communicator. Null if this rank has no part. See
+/// run_blocking() for `earlier`.
+Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how = Groups::kept,
+                    const Status& earlier = {});
 
 /// Ends a call that makes a communicator of one or two groups, and has no parent.
 int create_from_groups(Call& call, const Group& own, std::vector<Rank> remote,

@@ -121,7 +121,13 @@ void Communicator::take_channel() {
   joint_->take_channel();
 }
 
+void Communicator::set_senders() {
+  queue_->set_senders(point_to_point_context(), members_);
+  senders_set_.store(true, std::memory_order_release);
+}
+
 void Communicator::destroy() {
+  if (senders_set_) queue_->set_senders(point_to_point_context(), {});
   assign(Guard{}, error_handler, {});
   if (inter()) joint_->release();
   delete this;
@@ -173,12 +179,13 @@ void free_predefined_communicators() {
 
 TAGWIRE_MPI(MPI_Comm_rank)(MPI_Comm comm, int* rank) {
   Call call{__func__};
-  return call.enter(comm) ? call.give(rank, call.communicator().rank(), "rank") : call.error();
+  return call.enter_briefly(comm) ? call.give(rank, call.communicator().rank(), "rank")
+                                  : call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_size)(MPI_Comm comm, int* size) {
   Call call{__func__};
-  return call.enter(comm)
+  return call.enter_briefly(comm)
              ? call.give(size, static_cast<int>(call.communicator().own_group().size()), "size")
              : call.error();
 }

@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -56,6 +57,9 @@ struct Sides {
 // The tags of a collective context. Those below the first number the collectives themselves.
 inline constexpr std::uint64_t by_group_tag = std::uint64_t{1} << 32;
 inline constexpr std::uint64_t by_leaders_tag = std::uint64_t{1} << 33;
+/// A message with any of these bits has no data, and passes on a failure: see Schedule.
+inline constexpr int failure_shift = 34;
+inline constexpr std::uint64_t failure_bits = ((std::uint64_t{1} << 28) - 1) << failure_shift;
 inline constexpr std::uint64_t by_partitioned_tag = std::uint64_t{1} << 62;
 inline constexpr std::uint64_t by_string_tag = std::uint64_t{1} << 63;
 
@@ -106,6 +110,12 @@ class alignas(64) Communicator {
   /// Numbers the collectives, which all members start in the same order.
   std::uint32_t next_collective() { return collectives_++; }
 
+  /// Before a receive from any source, so that only the deaths of members fail it.
+  void prepare_wildcard() {
+    if (!senders_set_.load(std::memory_order_acquire)) [[unlikely]]
+      set_senders();
+  }
+
   /// The handle holds one reference, and each request another. The last release deletes.
   void retain(const Channel::Turn& /*held*/) { ++references_; }
   /// `also` runs in the same turn of the channel.
@@ -134,6 +144,7 @@ class alignas(64) Communicator {
  private:
   ~Communicator() = default;
   void join_groups();
+  void set_senders();
   void destroy();
 
   Channel* channel_ = nullptr;
@@ -148,7 +159,30 @@ class alignas(64) Communicator {
   std::optional<Nodes> nodes_;
   std::vector<Rank> own_group_;
   Sides sides_;
+  std::atomic<bool> senders_set_ = false;
 };
+
+/// Keeps a communicator from going while a call uses it.
+class CommunicatorHold {
+ public:
+  CommunicatorHold() = default;
+  explicit CommunicatorHold(Communicator* communicator) : held_(communicator) {
+    communicator->retain(Channel::Turn{communicator->channel()});
+  }
+  explicit operator bool() const { return held_ != nullptr; }
+
+ private:
+  struct Release {
+    void operator()(Communicator* communicator) const { communicator->release(); }
+  };
+
+  std::unique_ptr<Communicator, Release> held_;
+};
+
+/// By another thread, while a call uses it.
+inline bool may_be_freed_meanwhile(MPI_Comm handle) {
+  return handle != MPI_COMM_WORLD && runtime.threaded && handle != MPI_COMM_SELF;
+}
 
 /// Null while MPI is not running.
 inline constinit Communicator* world = nullptr;

@@ -40,7 +40,7 @@ struct Envelope {
 
 [[nodiscard, gnu::always_inline]] inline bool check_source(Call& call, int source, int tag,
                                                            Envelope& envelope) {
-  const Communicator& communicator = call.communicator();
+  Communicator& communicator = call.communicator();
   const bool open_source = source == MPI_ANY_SOURCE;
   const bool open_tag = tag == MPI_ANY_TAG;
   if (tag < 0 && !open_tag) {
@@ -49,6 +49,7 @@ struct Envelope {
   if (source == MPI_PROC_NULL) [[unlikely]]
     return true;
   if (!open_source && !call.check_rank(source, "source")) return false;
+  if (open_source) communicator.prepare_wildcard();
   const auto ignore = static_cast<std::uint64_t>(make_tag(open_source ? -1 : 0, open_tag ? -1 : 0));
   envelope = {open_source ? any_source : communicator.queue_rank(source),
               {make_tag(source, tag), communicator.point_to_point_context(), ignore}};

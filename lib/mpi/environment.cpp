@@ -205,7 +205,7 @@ TAGWIRE_MPI(MPI_Abi_get_info)(MPI_Info* info) {
 }
 
 // Only a profiler gives it a meaning.
-TAGWIRE_MPI(MPI_Pcontrol)(int /*level*/, ...) { return MPI_SUCCESS; }
+TAGWIRE_MPI_RETURNING(int, MPI_Pcontrol)(int /*level*/, ...) { return MPI_SUCCESS; }
 
 TAGWIRE_MPI(MPI_Alloc_mem)(MPI_Aint size, MPI_Info info, void* baseptr) {
   Call call{__func__};

@@ -1,6 +1,7 @@
 // Graph topologies, whole and distributed.
 #include <numeric>
 
+#include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/comm_creation.hpp"
 #include "lib/mpi/topology.hpp"
 
@@ -41,32 +42,40 @@ const Topology* enter_graph(Call& call, MPI_Comm comm, int rank) {
   return graph != nullptr && call.check_rank(rank, "the") ? graph : nullptr;
 }
 
-int finish(Call& call, Topology graph, MPI_Comm* newcomm) {
-  if (Communicator* comm = split(call, 0, 0, newcomm))
+int finish(Call& call, Topology graph, MPI_Comm* newcomm, const Status& earlier = {}) {
+  if (Communicator* comm = split(call, 0, 0, newcomm, Groups::kept, earlier))
     comm->topology = std::make_shared<Topology>(std::move(graph));
   return call.error();
 }
 
-/// Sends `mail[i]` to rank i, and gives all that comes.
-bool deliver(MPI_Comm comm, const std::vector<List>& mail, List& received) {
-  const auto starts_of = [](const List& counts) {
-    List starts(counts.size() + 1);
-    std::partial_sum(counts.begin(), counts.end(), starts.begin() + 1);
-    return starts;
+/// Sends `mail[i]` to rank i, and gives all that comes. After a failure that is nothing.
+Status deliver(Communicator& comm, const std::vector<List>& mail, List& received) {
+  const auto ints = [](const int* first, std::size_t count) {
+    return Elements{first, count, *find_predefined(MPI_INT)};
   };
-  List sent;
   List counts;
+  std::vector<Elements> outgoing;
   for (const List& letter : mail) {
-    sent.insert(sent.end(), letter.begin(), letter.end());
     counts.push_back(static_cast<int>(letter.size()));
+    outgoing.push_back(ints(letter.data(), letter.size()));
   }
   List coming(mail.size());
-  if (PMPI_Alltoall(counts.data(), 1, MPI_INT, coming.data(), 1, MPI_INT, comm) != MPI_SUCCESS)
-    return false;
-  received.resize(starts_of(coming).back());
-  return PMPI_Alltoallv(sent.data(), counts.data(), starts_of(counts).data(), MPI_INT,
-                        received.data(), coming.data(), starts_of(coming).data(), MPI_INT,
-                        comm) == MPI_SUCCESS;
+  Status status = run_blocking(comm, [&](Schedule& it) {
+    plan_alltoall(it, Parts::repeating(ints(counts.data(), 1)),
+                  Parts::repeating(ints(coming.data(), 1)));
+  });
+  if (!status.ok()) std::ranges::fill(coming, 0);
+  received.resize(std::accumulate(coming.begin(), coming.end(), std::size_t{0}));
+  std::vector<Elements> incoming;
+  for (const int* next = received.data(); const int count : coming) {
+    incoming.push_back(ints(std::exchange(next, next + count), count));
+  }
+  status = run_blocking(
+      comm,
+      [&](Schedule& it) { plan_alltoallv(it, Parts::listed(outgoing), Parts::listed(incoming)); },
+      status);
+  if (!status.ok()) received.clear();
+  return status;
 }
 
 }  // namespace
@@ -180,13 +189,13 @@ TAGWIRE_MPI(MPI_Dist_graph_create)
     }
   }
   List ends;
-  if (!deliver(comm, mail, ends)) return MPI_ERR_OTHER;
+  const Status delivered = deliver(call.communicator(), mail, ends);
   Topology graph{.kind = MPI_DIST_GRAPH, .weighted = weights != MPI_UNWEIGHTED};
   for (std::size_t i = 0; i < ends.size(); i += 3) {
     (ends[i] != 0 ? graph.destinations : graph.sources).push_back(ends[i + 1]);
     (ends[i] != 0 ? graph.destination_weights : graph.source_weights).push_back(ends[i + 2]);
   }
-  return finish(call, std::move(graph), newcomm);
+  return finish(call, std::move(graph), newcomm, delivered);
 }
 
 TAGWIRE_MPI(MPI_Dist_graph_neighbors_count)

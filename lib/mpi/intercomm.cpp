@@ -21,18 +21,20 @@ struct Bridge {
   Tag tag{};
 };
 
-/// The leaders swap, and each tells its own group what it has heard.
-bool swap_between_groups(Call& call, int leader, const Bridge& bridge, Bytes ours,
-                         MutableBytes theirs) {
+/// The leaders swap, and each tells its own group what it has heard. See run_blocking() for
+/// `status`.
+Status swap_between_groups(Communicator& local, int leader, const Bridge& bridge, Bytes ours,
+                           MutableBytes theirs, Status status) {
   const Elements room = Elements::of_bytes(theirs.data(), theirs.size());
   if (bridge.comm != nullptr) {
     const Schedule::Owner schedule = Schedule::open(*bridge.comm, bridge.tag);
+    schedule->inherit(status);
     schedule->send(bridge.leader, Elements::of_bytes(ours.data(), ours.size()));
     schedule->recv(bridge.leader, room);
-    if (!call.check(schedule->finish())) return false;
+    status = schedule->finish();
   }
-  return call.check(
-      run_blocking(call.communicator(), [&](Schedule& it) { plan_bcast(it, room, leader); }));
+  return run_blocking(
+      local, [&](Schedule& it) { plan_tree_bcast(it, room, leader); }, status);
 }
 
 bool check_apart(Call& call, const std::vector<Rank>& one, const std::vector<Rank>& other) {
@@ -69,15 +71,13 @@ TAGWIRE_MPI(MPI_Intercomm_create)
   const std::vector<Rank>& own = local.own_group();
   Introduction ours{Naming::offer(), own.size()};
   Introduction theirs{};
-  if (!call.check(run_blocking(local, [&](Schedule& it) { plan_settling(it, ours.naming); })) ||
-      !swap_between_groups(call, local_leader, bridge, bytes_of(ours),
-                           std::as_writable_bytes(std::span{&theirs, 1}))) {
-    return call.error();
-  }
-  std::vector<Rank> remote(theirs.size);
-  if (swap_between_groups(call, local_leader, bridge, std::as_bytes(std::span{own}),
-                          std::as_writable_bytes(std::span{remote})) &&
-      check_apart(call, own, remote)) {
+  Status status = run_blocking(local, [&](Schedule& it) { plan_settling(it, ours.naming); });
+  status = swap_between_groups(local, local_leader, bridge, bytes_of(ours),
+                               std::as_writable_bytes(std::span{&theirs, 1}), status);
+  std::vector<Rank> remote(status.ok() ? theirs.size : 0);
+  status = swap_between_groups(local, local_leader, bridge, std::as_bytes(std::span{own}),
+                               std::as_writable_bytes(std::span{remote}), status);
+  if (call.check(status) && check_apart(call, own, remote)) {
     const Naming naming = settled(ours.naming, theirs.naming);
     *newintercomm = derive(local, naming, own, local.rank(), std::move(remote)).handle;
   }

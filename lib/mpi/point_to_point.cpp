@@ -74,6 +74,8 @@ template <Mode mode>
   if (Plain plain; plain.recognize(given, comm)) [[likely]] {
     if (mode == Mode::standard && plain.try_send(given.tag)) return MPI_SUCCESS;
     if (mode == Mode::receive) {
+      const auto hold =
+          may_be_freed_meanwhile(comm) ? CommunicatorHold{plain.communicator} : CommunicatorHold{};
       const Request request = plain.irecv(given.peer, given.tag);
       plain.communicator->queue().await(request);
       if (!request.status().ok()) {
@@ -96,7 +98,7 @@ template <Mode mode>
                                       MPI_Request* request) {
   Call call{function};
   Transfer transfer;
-  if (!call.enter(comm) || !transfer.check(call, mode, given) ||
+  if (!call.enter_briefly(comm) || !transfer.check(call, mode, given) ||
       !call.check_pointer(request, "request")) {
     return call.error();
   }

@@ -58,6 +58,8 @@ class Fetcher {
 
   [[nodiscard]] bool idle() const { return fetch_count_ == 0; }
 
+  void trim() { fetches_.trim(); }
+
  private:
   void await_windows(Fetch& fetch);
   void get_in_line(Peer& peer);

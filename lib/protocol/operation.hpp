@@ -124,6 +124,16 @@ class Operations {
     due_.push_back({std::move(callback), status, {}});
   }
 
+  /// See Pool::trim().
+  void trim() {
+    sends_.trim();
+    if (!receives_.is_large()) return;
+    while (has_spare_receive()) {
+      receives_.recycle(*std::exchange(spare_receives_, spare_receives_->next_spare));
+    }
+    receives_.trim();
+  }
+
   [[nodiscard]] bool callbacks_due() const { return !due_.empty(); }
   Continuation next_due() {
     Continuation next = std::move(due_.front());

@@ -45,6 +45,8 @@ class Outbox {
   }
   List<Peer, Backlogged>& backlogged() { return backlogged_; }
 
+  void trim() { notices_.trim(); }
+
  private:
   void retire(Notice& notice);
 

@@ -71,6 +71,8 @@ class Receiver {
   /// Whether a receive awaits further fragments.
   [[nodiscard]] bool assembling() const { return assembling_ > 0; }
 
+  void trim() { pool_.trim(); }
+
  private:
   /// Directs the peer's message into `receive`; `start` is what has arrived of it.
   void assemble(Peer& peer, Receive& receive, Bytes start);

@@ -40,12 +40,12 @@ Send& Engine::send(Rank to, Label label, const SendBuffer& data, bool synchronou
   return send;
 }
 
-std::optional<Status> Engine::obstacle(Rank source) {
+std::optional<Status> Engine::obstacle(const match::Selector& selector) {
+  Rank source = selector.source;
   if (closing_) return Status{Errc::closed, source};
   if (source == any_source) {
-    if (untold_failures_.empty()) return std::nullopt;
-    source = untold_failures_.front();
-    untold_failures_.pop_front();
+    source = wildcard_failures_.take(selector.context).value_or(any_source);
+    if (source == any_source) return std::nullopt;
   }
   const Peer* peer = reach(source);
   if (peer == nullptr) return Status{Errc::bad_rank, source};
@@ -71,9 +71,9 @@ Receive& Engine::receive(const match::Selector& selector, const RecvBuffer& room
 std::optional<Status> Engine::probe(const match::Selector& selector, Held** claimed) {
   if (!closing_) reach(selector.source);  // First, since connecting may deliver messages.
   auto* held = closing_ ? nullptr : static_cast<Held*>(unexpected_.find(selector));
-  if (held == nullptr) return obstacle(selector.source);
+  if (held == nullptr) return obstacle(selector);
   if (claimed != nullptr) {
-    unexpected_.remove(*held);
+    remove_unexpected(*held);
     *claimed = held;
   }
   return held->status();
@@ -122,7 +122,18 @@ bool Engine::service() {
   bool happened = false;
   for (Transport* transport : router_.active()) happened |= transport->service();
   explain_new_peers();
+  constexpr std::uint64_t services_per_trim = 64;
+  if (++services_ % services_per_trim == 0) trim_pools();
   return happened;
+}
+
+void Engine::trim_pools() {
+  operations_.trim();
+  outbox_.trim();
+  fetcher_.trim();
+  receiver_.trim();
+  posted_.trim();
+  unexpected_.trim();
 }
 
 bool Engine::catch_up() {
@@ -188,6 +199,10 @@ std::string Engine::explain(const Status& status) const {
   }
   if (peer != nullptr && peer->failed() && peer->failure == status.error) {
     return fmt::format("rank {}: {}", peer->rank, reasons_.at(peer->rank));
+  }
+  // Another rank may have passed the failure on before we hear of it ourselves.
+  if (status.error == Errc::peer_failed && status.source != any_source) {
+    return fmt::format("rank {}: {}", status.source, describe(status.error));
   }
   return describe(status.error);
 }

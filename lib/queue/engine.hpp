@@ -2,7 +2,6 @@
 // blocks, locks or reads a clock, so a simulator can drive it.
 #pragma once
 
-#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -13,7 +12,9 @@
 #include "lib/match/queues.hpp"
 #include "lib/protocol/receiver.hpp"
 #include "lib/protocol/sender.hpp"
+#include "lib/protocol/withdrawals.hpp"
 #include "lib/queue/router.hpp"
+#include "lib/queue/wildcard_failures.hpp"
 
 namespace tagwire {
 
@@ -75,6 +76,11 @@ class Engine final : Sink {
   /// Receives what probe() has claimed. Null is Errc::bad_argument.
   protocol::Receive& receive_claimed(protocol::Held* held, const RecvBuffer& room);
 
+  /// See Queue::set_senders().
+  void set_senders(Context context, std::span<const Rank> senders) {
+    wildcard_failures_.set_senders(context, senders);
+  }
+
   /// `operation` must be unfinished.
   void cancel(protocol::Operation& operation);
   void hurry(protocol::Operation& operation);
@@ -131,8 +137,13 @@ class Engine final : Sink {
     return static_cast<std::size_t>(rank) < peers_.size() ? peers_[rank].get() : nullptr;
   }
 
-  /// Why no further message can come from `source`, if so.
-  std::optional<Status> obstacle(Rank source);
+  /// Why no further message can come for `selector`, if so.
+  std::optional<Status> obstacle(const match::Selector& selector);
+  void remove_unexpected(protocol::Held& held) {
+    unexpected_.remove(held);
+    withdrawals_.forget(held);
+  }
+  void trim_pools();
   void cancel_send(protocol::Send& send);
   bool flush_backlog();
 
@@ -146,8 +157,9 @@ class Engine final : Sink {
   void attach(Peer& peer, Link& link);
   void on_goodbye(Peer& peer);
   void fail_peer(Peer& peer, Errc error, std::string reason);
-  /// Ends the posted receives that name `source`; returns whether there were any.
-  bool fail_receives(Rank source, Errc error, Rank culprit);
+  /// Ends the posted receives whose selectors `concerned` accepts.
+  template <class Concerned>
+  void fail_receives(Errc error, Rank culprit, const Concerned& concerned);
   void accept(const Identity& identity, Link& link) override;
   void declined(Link& link, std::string_view reason) override;
   void lost(Link& link, std::string_view reason) override;
@@ -176,9 +188,10 @@ class Engine final : Sink {
   bool on_eager(Peer& peer, const Header& header, Bytes payload);
   void on_other(Peer& peer, Link& link, const Header& header, Bytes payload);
   void on_offer(Peer& peer, const Header& header, Bytes payload);
-  void on_withdraw(Peer& peer, const Header& header, Bytes payload);
+  void on_withdraw(Peer& peer, Bytes payload);
   /// False if the peer has been cut off for passing TAGWIRE_MAX_UNEXPECTED.
   bool admit_unexpected(Peer& peer);
+  void cut_off(Peer& peer, std::string reason);
 
   Config config_;
   Counters counters_;
@@ -190,6 +203,8 @@ class Engine final : Sink {
   protocol::Receiver receiver_;
   match::PostedQueue posted_;
   match::UnexpectedQueue unexpected_;
+  protocol::Withdrawals withdrawals_{unexpected_};
+  WildcardFailures wildcard_failures_;
 
   std::vector<std::unique_ptr<Peer>> peers_;   ///< By rank; null until first used.
   std::map<Identity, Rank> strangers_;         ///< Peers outside the job.
@@ -197,8 +212,8 @@ class Engine final : Sink {
   std::map<Rank, std::string> reasons_;        ///< Why each failed peer did.
   std::map<Rank, std::string> rail_troubles_;  ///< Not yet reported.
   std::vector<Rank> unexplained_;              ///< New peers, for TAGWIRE_EXPLAIN.
-  std::deque<Rank> untold_failures_;           ///< For the next receives from any source.
-  bool all_well_ = true;                       ///< No peer has left or failed, nor are we closing.
+  std::uint64_t services_ = 0;
+  bool all_well_ = true;  ///< No peer has left or failed, nor are we closing.
   bool closing_ = false;
   bool said_goodbye_ = false;
 

@@ -55,6 +55,8 @@ bool Engine::deliver(Link& link, const Header& header, Bytes payload) {
     on_other(peer, link, header, payload);
   } catch (const Violation& violation) {
     on_violation(peer, violation);
+  } catch (const std::bad_alloc&) {
+    cut_off(peer, "it was cut off because there was no memory for its message");
   }
   return !posted_.empty() || protocol::kind_of(header) != Kind::fragment || peer.assembly.active();
 }
@@ -68,7 +70,7 @@ void Engine::on_other(Peer& peer, Link& link, const Header& header, Bytes payloa
       return sender_.on_grant(peer, siding_for(peer, link), header, payload);
     case Kind::data: return fetcher_.on_data(peer, header, payload);
     case Kind::finished: return sender_.on_finished(peer, header.first);
-    case Kind::withdraw: return on_withdraw(peer, header, payload);
+    case Kind::withdraw: return on_withdraw(peer, payload);
     case Kind::withdrawn: return sender_.on_withdrawn(peer, header.first);
     case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
     case Kind::full: peer.budget_full = true; return;
@@ -95,30 +97,31 @@ void Engine::on_offer(Peer& peer, const Header& header, Bytes payload) {
 }
 
 // An offer that is not found has been matched, and its sender will hear of that instead.
-void Engine::on_withdraw(Peer& peer, const Header& header, Bytes payload) {
+void Engine::on_withdraw(Peer& peer, Bytes payload) {
   const auto token = take<protocol::Token>(payload);
   if (!token) throw Violation{"a malformed withdrawal"};
-  match::Unexpected* it = unexpected_.find({envelope_of(peer, header), match::Mask{0, false}});
-  for (; it != nullptr; it = unexpected_.after(*it)) {
-    auto& held = static_cast<Held&>(*it);
-    if (held.peer != &peer || !held.offer || held.offer->token != *token) continue;
-    unexpected_.remove(held);
-    receiver_.discard(held);
-    return outbox_.notify(peer, protocol::header_of(Kind::withdrawn, 0, *token));
-  }
+  Held* held = withdrawals_.find(peer, *token);
+  if (held == nullptr) return;
+  remove_unexpected(*held);
+  receiver_.discard(*held);
+  outbox_.notify(peer, protocol::header_of(Kind::withdrawn, 0, *token));
 }
 
 bool Engine::admit_unexpected(Peer& peer) {
   counters_.add(Count::unexpected);
   if (unexpected_.size() < config_.settings.max_unexpected) [[likely]]
     return true;
-  fail_peer(peer, Errc::overflow,
-            fmt::format("it was cut off for sending while {} messages awaited a receive; receive "
-                        "sooner or raise TAGWIRE_MAX_UNEXPECTED",
-                        unexpected_.size()));
+  cut_off(peer,
+          fmt::format("it was cut off for sending while {} messages awaited a receive; receive "
+                      "sooner or raise TAGWIRE_MAX_UNEXPECTED",
+                      unexpected_.size()));
+  return false;
+}
+
+void Engine::cut_off(Peer& peer, std::string reason) {
+  fail_peer(peer, Errc::overflow, std::move(reason));
   // The application may be waiting for someone else, and never see that status.
   warn(explain({Errc::overflow, peer.rank}));
-  return false;
 }
 
 void Engine::on_violation(Peer& peer, const Violation& violation) {

@@ -94,11 +94,21 @@ void Engine::attach(Peer& peer, Link& link) {
   if (said_goodbye_) sender_.say_goodbye(peer);
 }
 
+template <class Concerned>
+void Engine::fail_receives(Errc error, Rank culprit, const Concerned& concerned) {
+  posted_.for_each([&](match::Posted& posted) {
+    if (!concerned(posted.selector)) return;
+    posted_.remove(posted);
+    operations_.fail(static_cast<protocol::Receive&>(posted), error, culprit);
+  });
+}
+
 void Engine::on_goodbye(Peer& peer) {
   peer.leaving = true;
   all_well_ = false;
   sender_.on_goodbye(peer);
-  fail_receives(peer.rank, Errc::peer_closed, peer.rank);
+  fail_receives(Errc::peer_closed, peer.rank,
+                [&](const match::Selector& it) { return it.source == peer.rank; });
 }
 
 // The link has taken no post, so all that is for the peer still waits, in order. Its transport
@@ -147,22 +157,12 @@ void Engine::fail_peer(Peer& peer, Errc error, std::string reason) {
   fetcher_.abandon(peer);
   credits_.close(peer);
   outbox_.abandon(peer);
-  fail_receives(peer.rank, error, peer.rank);
   const bool surprise = error == Errc::peer_failed || error == Errc::overflow;
-  if (surprise && !fail_receives(any_source, error, peer.rank)) {
-    untold_failures_.push_back(peer.rank);
-  }
-}
-
-bool Engine::fail_receives(Rank source, Errc error, Rank culprit) {
-  bool any = false;
-  posted_.for_each([&](match::Posted& posted) {
-    if (posted.selector.source != source) return;
-    posted_.remove(posted);
-    operations_.fail(static_cast<protocol::Receive&>(posted), error, culprit);
-    any = true;
+  if (surprise) wildcard_failures_.add(peer.rank);
+  fail_receives(error, peer.rank, [&](const match::Selector& it) {
+    return it.source == peer.rank ||
+           (surprise && it.source == any_source && wildcard_failures_.ends_posted(it.context));
   });
-  return any;
 }
 
 }  // namespace tagwire

@@ -115,6 +115,13 @@ Duration Waiter::arm() {
   return longest;
 }
 
+void Waiter::begin_sleep(std::vector<pollfd>& watched, Duration& longest) {
+  for (Transport* transport : engine_.router().active()) {
+    longest = std::clamp(transport->begin_sleep(), Duration::zero(), longest);
+    watched.push_back({transport->descriptor(), POLLIN, 0});
+  }
+}
+
 void Waiter::sleep(Patience& patience, Duration longest) {
   longest = std::min(longest, patience.deadline - precise_now());
   if (longest <= Duration::zero()) return;
@@ -140,16 +147,12 @@ void Waiter::sleep(Patience& patience, Duration longest) {
     longest = std::min(longest, next_call);
     watched_.push_back({overseer_->descriptor(), POLLIN, 0});
   }
-  for (Transport* transport : engine_.router().active()) {
-    longest = std::clamp(transport->begin_sleep(), Duration::zero(), longest);
-    watched_.push_back({transport->descriptor(), POLLIN, 0});
-  }
-  const timespec limit = to_timespec(longest);
+  begin_sleep(watched_, longest);
   engine_.counters().add(Count::sleeps);
-  sleeper_ = thread_safe_;
-  unlocked([&] { ppoll(watched_.data(), watched_.size(), &limit, nullptr); });
-  sleeper_ = false;
-  if (std::exchange(kicked_, false)) {
+  if (thread_safe_) listeners_ |= own_bit_;
+  unlocked([&] { patience.progressed |= sleep_with_fellows(longest); });
+  if (thread_safe_) listeners_ &= ~own_bit_;
+  if (std::exchange(kicked_, false) || watched_.front().revents != 0) {
     eventfd_t count = 0;
     eventfd_read(kick_.get(), &count);
     patience.progressed = true;

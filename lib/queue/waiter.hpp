@@ -18,6 +18,7 @@ namespace tagwire {
 struct Goal {
   const protocol::Operation* operation = nullptr;
   const match::Selector* probe = nullptr;
+  bool across_queues = false;  ///< It may also end through what happens in a fellow.
 };
 
 /// Someone outside the queue who has a say in its waits. Only the slow part of a wait calls it.
@@ -108,6 +109,7 @@ class Waiter {
       const Advice advice = look_up(patience);
       if (advice == Advice::give_up) return ready();
       if (advice != Advice::sleep) continue;
+      if (goal.across_queues) listen_to_fellows();
       const Duration longest = arm();
       patience.progressed |= step();
       if (ready()) return true;
@@ -130,8 +132,8 @@ class Waiter {
     bool happened = engine_.progress();
     if (engine_.operations().callbacks_due()) [[unlikely]]
       happened |= run_callbacks();
-    if (happened && has_sleeper()) [[unlikely]]
-      kick();
+    if (happened && listeners_.load(std::memory_order_relaxed) != 0) [[unlikely]]
+      wake_listeners();
     return happened;
   }
 
@@ -142,6 +144,8 @@ class Waiter {
   bool service(const Patience* patience);
   Duration arm();
   void sleep(Patience& patience, Duration longest);
+  /// Adds the transports' descriptors to `watched`, and shortens `longest` as they need.
+  void begin_sleep(std::vector<pollfd>& watched, Duration& longest);
   void yield();
   bool run_callbacks();
   [[nodiscard]] int polls_when_alone() const;
@@ -153,15 +157,26 @@ class Waiter {
   bool visit_fellows(Instant now);
   /// Makes progress unless another thread does. Needs no turn.
   bool stand_in(Instant now);
-  /// A sleeper does not watch its fellows' descriptors, and so only naps.
+  /// A fellow's own thread may leave it at any time, so a sleeper only naps.
   static Duration longest_nap(Duration idle);
+  /// Sleeps on `watched_`, and on the fellows that no other thread drives. Needs no turn. Returns
+  /// whether anything happened in those.
+  bool sleep_with_fellows(Duration longest);
+  /// Runs `work` in a turn, and returns its result; or false if another thread is here.
+  template <class Work>
+  bool if_vacant(const Work& work);
+  /// The next event in any fellow will wake this queue's sleeper.
+  void listen_to_fellows();
+  void wake_listeners();
 
   void enter() {
     lock_.lock();
     if (has_sleeper()) [[unlikely]]
       kick();
   }
-  [[nodiscard]] bool has_sleeper() const { return sleeper_.load(std::memory_order_relaxed); }
+  [[nodiscard]] bool has_sleeper() const {
+    return (listeners_.load(std::memory_order_relaxed) & own_bit_) != 0;
+  }
   /// Wakes the sleeping thread, whose reason to sleep may be gone.
   void kick();
   /// Runs `work` without the lock.
@@ -185,7 +200,9 @@ class Waiter {
   // One thread at a time sleeps on the transports; any others wait for it to wake.
   BiasedLock lock_;
   std::condition_variable_any sleeper_woke_;
-  std::atomic<bool> sleeper_ = false;
+  /// A bit for each queue of the job whose sleeper is to be woken by an event here.
+  std::atomic<std::uint64_t> listeners_ = 0;
+  std::uint64_t own_bit_ = 1;
   bool kicked_ = false;
   Fd kick_;
   std::vector<pollfd> watched_;  ///< Kept between sleeps, so that waiting allocates nothing.

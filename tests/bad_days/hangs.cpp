@@ -54,6 +54,10 @@ const std::map<std::string, void (*)()> programs{
      [] {
        MPI_Send(large.data(), static_cast<int>(large.size()), MPI_CHAR, next(), 5, MPI_COMM_WORLD);
      }},
+    {"floods",
+     [] {
+       while (true) MPI_Send(large.data(), 1000, MPI_CHAR, next(), 5, MPI_COMM_WORLD);
+     }},
     {"probe", [] { MPI_Probe(next(), MPI_ANY_TAG, MPI_COMM_WORLD, MPI_STATUS_IGNORE); }},
     {"waitall",
      [] {

@@ -24,6 +24,23 @@ def test_survivors(run_job, settings, ranks, case):
     assert "was killed by signal 9 (SIGKILL, Killed); the job goes on" in result.stderr
 
 
+@pytest.mark.parametrize(
+    "ranks, victim, settings, hosts",
+    [
+        (7, 4, {}, []),
+        (5, 0, UDP, []),
+        (3, 1, {}, []),
+        (6, 2, {}, ["--ssh", LOCAL_SSH, "--host", "a:2,b:3,c"]),
+    ],
+)
+@pytest.mark.parametrize("case", ["Collectives*", "NoCommunicator*", "Wildcards*"])
+def test_mpi_after_a_death(run_job, ranks, victim, settings, hosts, case):
+    command = [BUILD_DIR / "tests/bad_days/survivors", f"--gtest_filter=Survivors.{case}"]
+    command = ["env", f"TW_VICTIM={victim}", *command]
+    result = run_job(ranks, "--keep-going", *hosts, *command, env=settings)
+    assert result.stdout.count("[  PASSED  ] 1") == ranks - 1, result.stdout
+
+
 @on_each_transport
 def test_the_manager_example(run_job, settings):
     output = run_job(4, "--keep-going", BUILD_DIR / "examples/manager", env=settings).stdout

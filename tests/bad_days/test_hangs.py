@@ -45,6 +45,11 @@ def test_sends_that_wait_on_each_other(picture, settings):
     ]
 
 
+def test_a_deadlock_at_the_budget_names_it(picture):
+    lines = picture(2, "floods", env={"TAGWIRE_UNEXPECTED_BUDGET": "1M"})
+    assert "unreceived messages fill the TAGWIRE_UNEXPECTED_BUDGET of rank 1" in lines[1]
+
+
 def test_like_ranks_share_a_line(picture):
     waiting, cycle = picture(16, "receives")
     assert waiting == (

@@ -1,6 +1,6 @@
 executable('mpi-tests',
   'datatype_test.cpp', 'error_test.cpp', 'object_test.cpp', 'request_test.cpp', 'task_test.cpp',
-  'thread_test.cpp',
+  'lifetime_test.cpp', 'resource_test.cpp', 'thread_test.cpp',
   override_options: unoptimized,
   dependencies: [mpi_dep, gtest_main, threads],
 )

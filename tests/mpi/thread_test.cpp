@@ -1,4 +1,5 @@
 // MPI_THREAD_MULTIPLE. The cases run with one queue for each rank, and with several.
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <ctime>
@@ -21,6 +22,32 @@ class Threads : public Mpi {
     for (int i = 0; i < 4; ++i) threads[i] = std::jthread{work, i};
   }
 };
+
+// A sleeper that only looks at its other queues now and then is 10 ms late by now, on average.
+TEST_F(Threads, ASleepingWaitWakesForAnyOfItsQueues) {
+  MPI_Comm other = MPI_COMM_NULL;
+  MPI_Comm_dup(world, &other);
+  std::array<MPI_Request, 2> requests{};
+  MPI_Irecv(nullptr, 0, MPI_INT, peer, 0, world, &requests[0]);
+  std::vector<double> delays;
+  for (int round = 0; round < 15; ++round) {
+    MPI_Barrier(other);
+    double sent_at = 0;
+    if (rank == 0) {
+      std::this_thread::sleep_for(160ms + round * 1300us);
+      sent_at = MPI_Wtime();
+      MPI_Send(&sent_at, 1, MPI_DOUBLE, 1, 0, other);
+    } else {
+      MPI_Irecv(&sent_at, 1, MPI_DOUBLE, 0, 0, other, &requests[1]);
+      MPI_Waitany(2, requests.data(), &number, &status);
+    }
+    delays.push_back(MPI_Wtime() - sent_at);
+  }
+  std::ranges::sort(delays);
+  EXPECT_LT(delays[delays.size() / 2], 0.004);
+  MPI_Send(nullptr, 0, MPI_INT, peer, 0, world);
+  MPI_Wait(&requests[0], &status);
+}
 
 TEST_F(Threads, MakeCommunicatorsAndTalkAtOnce) {
   std::array<MPI_Comm, 4> parents{};

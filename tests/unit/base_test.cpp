@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "lib/base/cursor.hpp"
+#include "lib/base/pool.hpp"
 #include "lib/base/settings.hpp"
 #include "tagwire/types.hpp"
 
@@ -12,6 +13,19 @@ namespace tagwire {
 namespace {
 
 Settings with(std::string_view variable) { return Settings::from({&variable, 1}); }
+
+TEST(Pool, TrimmingKeepsWhatIsInUse) {
+  using Block = std::array<std::size_t, 64>;
+  Pool<Block> pool;
+  std::vector<Block*> blocks;
+  for (std::size_t i = 0; i < 10000; ++i) blocks.push_back(&pool.make(Block{i}));
+  for (std::size_t i = 0; i < blocks.size(); ++i) {
+    if (i % 1000 != 0) pool.recycle(*blocks[i]);
+  }
+  pool.trim();
+  for (int i = 0; i < 10000; ++i) pool.make();
+  for (std::size_t i = 0; i < blocks.size(); i += 1000) EXPECT_EQ(blocks[i]->front(), i);
+}
 
 TEST(Settings, SizesReadAsPeopleTypeThem) {
   for (const std::string text : {"65536", "64K", "64k", "64KB", "64 KiB", " 64K\r", "65536B"}) {

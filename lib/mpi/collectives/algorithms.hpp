@@ -80,6 +80,8 @@ inline bool best_through_first(const Schedule& schedule, std::size_t bytes) {
 
 void plan_barrier(Schedule& schedule);
 void plan_bcast(Schedule& schedule, const Elements& data, int root);
+/// Its messages are the same at any length, so a rank that has not learnt that can take part.
+void plan_tree_bcast(Schedule& schedule, const Elements& data, int root);
 
 /// The forms without a "v" need parts of one length.
 void plan_gather(Schedule& schedule, const Elements& mine, const Parts& all, int root);

@@ -10,7 +10,7 @@ namespace tagwire::mpi {
 class Communicator;
 
 Status barrier(Communicator& comm);
-/// `all` has room for every rank's `mine`, in rank order.
-Status allgather(Communicator& comm, Bytes mine, MutableBytes all);
+/// `all` has room for every rank's `mine`, in rank order. See run_blocking() for `earlier`.
+Status allgather(Communicator& comm, Bytes mine, MutableBytes all, const Status& earlier = {});
 
 }  // namespace tagwire::mpi

@@ -214,6 +214,10 @@ void plan_bcast(Schedule& schedule, const Elements& data, int root) {
   if (schedule.size() > 4 && data.bytes() >= min_scattered_bcast_part * schedule.size()) {
     return scatter_then_allgather(schedule, data, root);
   }
+  plan_tree_bcast(schedule, data, root);
+}
+
+void plan_tree_bcast(Schedule& schedule, const Elements& data, int root) {
   descend(schedule, Tree{schedule.rank(), schedule.size(), root},
           [&](const Subtree&) { return data; });
 }

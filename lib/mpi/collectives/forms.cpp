@@ -49,11 +49,14 @@ int Form::hand_over(Call& call, Schedule::Owner schedule) const {
 
 Status barrier(Communicator& comm) { return run_blocking(comm, plan_barrier); }
 
-Status allgather(Communicator& comm, Bytes mine, MutableBytes all) {
-  return run_blocking(comm, [&](Schedule& schedule) {
-    plan_allgather(schedule, Elements::of_bytes(mine.data(), mine.size()),
-                   Parts::repeating(Elements::of_bytes(all.data(), mine.size())));
-  });
+Status allgather(Communicator& comm, Bytes mine, MutableBytes all, const Status& earlier) {
+  return run_blocking(
+      comm,
+      [&](Schedule& schedule) {
+        plan_allgather(schedule, Elements::of_bytes(mine.data(), mine.size()),
+                       Parts::repeating(Elements::of_bytes(all.data(), mine.size())));
+      },
+      earlier);
 }
 
 }  // namespace tagwire::mpi

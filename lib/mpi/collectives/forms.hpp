@@ -1,8 +1,6 @@
 // The three forms of a collective: it runs to its end, starts now, or starts at each MPI_Start.
 #pragma once
 
-#include <new>
-
 #include "lib/mpi/call.hpp"
 #include "lib/mpi/collectives/schedule.hpp"
 
@@ -15,14 +13,10 @@ struct Form {
   template <class Plan>
   int run(Call& call, const Plan& plan) const {
     if (kind != Kind::blocking && !call.check_pointer(request, "request")) return call.error();
-    try {
-      Schedule::Owner schedule = Schedule::open(call.communicator());
-      plan(*schedule);
-      if (kind != Kind::blocking) return hand_over(call, std::move(schedule));
-      return call.check(schedule->finish()) ? MPI_SUCCESS : call.error();
-    } catch (const std::bad_alloc&) {
-      return call.fail(MPI_ERR_NO_MEM, "no memory for intermediate results");
-    }
+    Schedule::Owner schedule = Schedule::open(call.communicator());
+    plan(*schedule);
+    if (kind != Kind::blocking) return hand_over(call, std::move(schedule));
+    return call.check(schedule->finish()) ? MPI_SUCCESS : call.error();
   }
   int hand_over(Call& call, Schedule::Owner schedule) const;
 

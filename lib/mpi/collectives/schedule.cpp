@@ -5,8 +5,23 @@
 namespace tagwire::mpi {
 namespace {
 
-/// Larger scratch buffers go back to the system after each collective.
-constexpr std::size_t max_kept_scratch = std::size_t{16} << 20;
+/// What the spare schedules of a channel may hold together.
+constexpr std::size_t max_spare_bytes = std::size_t{33} << 20;
+
+// A failure in a tag is its Errc above the rank that caused it.
+constexpr int culprit_width = 24;
+constexpr std::uint64_t culprit_mask = (std::uint64_t{1} << culprit_width) - 1;
+
+std::uint64_t failure_in_tag(const Status& failure) {
+  return (static_cast<std::uint64_t>(failure.error) << culprit_width |
+          (static_cast<std::uint64_t>(failure.source) & culprit_mask))
+         << failure_shift;
+}
+
+Status failure_from(Tag tag) {
+  const std::uint64_t bits = (static_cast<std::uint64_t>(tag) & failure_bits) >> failure_shift;
+  return {static_cast<Errc>(bits >> culprit_width), static_cast<Rank>(bits & culprit_mask)};
+}
 
 }  // namespace
 
@@ -23,7 +38,7 @@ Schedule::Owner Schedule::open(Communicator& comm, Tag tag) {
   schedule->set_team(nullptr, comm.rank(), comm.size());
   schedule->context_ = comm.collective_context();
   schedule->own_rank_ = comm.queue_rank(comm.rank());
-  schedule->tag_ = tag;
+  schedule->tag_ = Tag{static_cast<std::uint64_t>(tag) & ~failure_bits};
   return schedule;
 }
 
@@ -32,12 +47,23 @@ void Schedule::Recycle::operator()(Schedule* schedule) const {
   schedule->steps_.clear();
   schedule->types_.clear();
   schedule->on_success_ = nullptr;
-  while (schedule->scratch_used_ > 0) {
-    Scratch& scratch = schedule->scratch_[--schedule->scratch_used_];
-    if (scratch.capacity > max_kept_scratch) scratch = {};
+  schedule->scratch_used_ = 0;
+  {
+    const Channel::Turn turn{*schedule->channel_};
+    Schedule*& spares = schedule->channel_->spare_schedules;
+    schedule->spare_bytes_ = schedule->footprint() + (spares != nullptr ? spares->spare_bytes_ : 0);
+    if (schedule->spare_bytes_ <= max_spare_bytes) {
+      schedule->next_spare_ = std::exchange(spares, schedule);
+      return;
+    }
   }
-  const Channel::Turn turn{*schedule->channel_};
-  schedule->next_spare_ = std::exchange(schedule->channel_->spare_schedules, schedule);
+  delete schedule;
+}
+
+std::size_t Schedule::footprint() const {
+  const auto bytes_of = [](const auto& list) { return list.capacity() * sizeof list[0]; };
+  return sizeof *this + scratch_capacity_ + bytes_of(scratch_) + bytes_of(steps_) +
+         bytes_of(types_) + bytes_of(transfers_);
 }
 
 Elements Schedule::scratch(std::size_t count, const Datatype& type) {
@@ -79,7 +105,8 @@ void Schedule::hold_types() {
 }
 
 Request Schedule::take_transfer() {
-  Request last = std::move(transfers_.back());
+  Request last = std::move(transfers_.back().request);
+  taken_receives_ = transfers_.back().receives;
   transfers_.pop_back();
   return last;
 }
@@ -88,7 +115,8 @@ std::byte* Schedule::allocate(std::size_t bytes) {
   if (scratch_used_ == scratch_.size()) scratch_.emplace_back();
   Scratch& scratch = scratch_[scratch_used_++];
   if (scratch.capacity < bytes) {
-    scratch = {std::make_unique_for_overwrite<std::byte[]>(bytes), bytes};
+    scratch.memory = std::make_unique_for_overwrite<std::byte[]>(bytes);
+    scratch_capacity_ += bytes - std::exchange(scratch.capacity, bytes);
   }
   return scratch.memory.get();
 }
@@ -96,22 +124,36 @@ std::byte* Schedule::allocate(std::size_t bytes) {
 void Schedule::rewind() {
   next_step_ = 0;
   outcome_ = {};
+  failure_ = 0;
 }
 
+// Transfers point into the steps, so a schedule that has begun cannot be given up.
 bool Schedule::advance() {
+  try {
+    return run_steps();
+  } catch (const std::bad_alloc&) {
+    abort_job(MPI_ERR_NO_MEM, "memory ran out in the middle of a collective");
+  }
+}
+
+bool Schedule::run_steps() {
   Queue& queue = *channel_->queue;
   const Context context = context_;
   for (; next_step_ < steps_.size(); ++next_step_) {
     Step& step = steps_[next_step_];
     switch (step.kind) {
       case Kind::send:
-        track(queue.isend(step.peer, {tag_, context}, step.data.send_buffer()));
+        track(queue.isend(step.peer, {Tag{static_cast<std::uint64_t>(tag_) | failure_}, context},
+                          failure_ == 0 ? step.data.send_buffer() : SendBuffer{}),
+              false);
         break;
       case Kind::recv:
-        track(queue.irecv(step.peer, {tag_, context}, step.data.recv_buffer()));
+        track(queue.irecv(step.peer, {tag_, context, failure_bits}, step.data.recv_buffer()), true);
         break;
       case Kind::copy: run_copy(step); break;
-      case Kind::reduce: operation_(step.source.base(), step.right, step.data); break;
+      case Kind::reduce:
+        if (failure_ == 0) operation_(step.source.base(), step.right, step.data);
+        break;
       case Kind::fence:
         if (!transfers_finished()) return false;
         break;
@@ -124,27 +166,38 @@ bool Schedule::advance() {
 
 Status Schedule::finish() {
   while (!advance()) {
-    note(queue().wait(transfers_.back()));
+    note(queue().wait(transfers_.back().request), transfers_.back().receives);
     transfers_.pop_back();
   }
   return outcome_;
 }
 
-void Schedule::track(Request request) {
-  if (request.done()) return note(request.status());
-  transfers_.push_back(std::move(request));
+void Schedule::track(Request request, bool receives) {
+  if (request.done()) return note(request.status(), receives);
+  transfers_.push_back({std::move(request), receives});
+}
+
+// A failed send takes nothing from the other ranks' results.
+void Schedule::note_failure(const Status& status, bool received) {
+  if (received) return spoil(status.ok() ? failure_from(status.tag) : status);
+  if (outcome_.ok()) outcome_ = status;
+}
+
+void Schedule::spoil(const Status& failure) {
+  if (outcome_.ok()) outcome_ = failure;
+  if (failure_ == 0) failure_ = failure_in_tag(failure);
 }
 
 void Schedule::run_copy(const Step& step) {
   const std::size_t bytes = step.source.bytes();
   const std::size_t room = step.data.bytes();
-  if (bytes > room) note({Errc::truncated, own_rank_, tag_, room, bytes});
+  if (bytes > room) spoil({Errc::truncated, own_rank_, tag_, room, bytes});
   mpi::copy(step.source, step.data);
 }
 
 bool Schedule::transfers_finished() {
-  for (; !transfers_.empty() && transfers_.back().done(); transfers_.pop_back()) {
-    note(transfers_.back().status());
+  for (; !transfers_.empty() && transfers_.back().request.done(); transfers_.pop_back()) {
+    note(transfers_.back().request.status(), transfers_.back().receives);
   }
   return transfers_.empty();
 }

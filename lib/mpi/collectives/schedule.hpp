@@ -16,7 +16,8 @@ namespace tagwire::mpi {
 
 /// Steps start in order. Copies and reductions finish at once; sends and receives have finished
 /// after the next fence, and the list ends with one. A failure is remembered and the remaining
-/// steps still run, so that other ranks are not left waiting.
+/// steps still run, so that other ranks are not left waiting. Once data is missing, each send
+/// passes that failure on in place of its data, so every rank whose result depends on it fails too.
 class Schedule {
   struct Recycle {
     void operator()(Schedule* schedule) const;
@@ -90,6 +91,10 @@ class Schedule {
     return {first, count};
   }
 
+  /// Data is missing from the start, if `earlier` is a failure.
+  void inherit(const Status& earlier) {
+    if (!earlier.ok()) spoil(earlier);
+  }
   /// Goes back to the first step of a schedule that has finished.
   void rewind();
   /// Runs the steps that need no waiting, and makes no progress on the queue. True when finished.
@@ -99,9 +104,7 @@ class Schedule {
 
   /// After advance() has said no: a transfer to wait for. Pass its status to note().
   [[nodiscard]] Request take_transfer();
-  void note(const Status& status) {
-    if (!status.ok() && outcome_.ok()) outcome_ = status;
-  }
+  void note(const Status& status) { note(status, taken_receives_); }
   [[nodiscard]] const Status& outcome() const { return outcome_; }
   /// Lets the user free the types before the schedule has run.
   void hold_types();
@@ -119,6 +122,11 @@ class Schedule {
     const std::byte* right = nullptr;
   };
 
+  struct InFlight {
+    Request request;
+    bool receives;
+  };
+
   struct Scratch {
     std::unique_ptr<std::byte[]> memory;
     std::size_t capacity = 0;
@@ -126,7 +134,15 @@ class Schedule {
 
   Step& add(Kind kind, const Elements& data) { return steps_.emplace_back(kind, data); }
   std::byte* allocate(std::size_t bytes);
-  void track(Request request);
+  [[nodiscard]] std::size_t footprint() const;
+  bool run_steps();
+  void track(Request request, bool receives);
+  void note(const Status& status, bool received) {
+    if (!status.ok() || (static_cast<std::uint64_t>(status.tag) & failure_bits) != 0) [[unlikely]]
+      note_failure(status, received);
+  }
+  void note_failure(const Status& status, bool received);
+  void spoil(const Status& failure);
   void run_copy(const Step& step);
   bool transfers_finished();
   void set_team(const int* team, int rank, int size) {
@@ -150,18 +166,24 @@ class Schedule {
   Tag tag_{};
   std::vector<Step> steps_;
   std::size_t next_step_ = 0;
-  std::vector<Request> transfers_;
+  std::vector<InFlight> transfers_;
+  bool taken_receives_ = false;
+  std::uint64_t failure_ = 0;  ///< The bits that sends carry once data is missing.
   Status outcome_;
   std::function<void()> on_success_;
   std::vector<Scratch> scratch_;
   std::size_t scratch_used_ = 0;
+  std::size_t scratch_capacity_ = 0;
+  std::size_t spare_bytes_ = 0;  ///< The footprint of this spare and of all that follow it.
   Schedule* next_spare_ = nullptr;
 };
 
-/// Runs a collective in its blocking form. `plan` writes the steps.
+/// Runs a collective in its blocking form. `plan` writes the steps. A call with several collectives
+/// runs them all, even after a failure, and gives each the status of the one before.
 template <class Plan>
-Status run_blocking(Communicator& comm, const Plan& plan) {
+Status run_blocking(Communicator& comm, const Plan& plan, const Status& earlier = {}) {
   const Schedule::Owner schedule = Schedule::open(comm);
+  schedule->inherit(earlier);
   plan(*schedule);
   return schedule->finish();
 }

@@ -1,0 +1,43 @@
+#include "lib/queue/wildcard_failures.hpp"
+
+#include <algorithm>
+
+namespace tagwire {
+
+bool WildcardFailures::Audience::depends_on(Rank rank) const {
+  return senders.empty() || std::ranges::find(senders, rank) != senders.end();
+}
+
+void WildcardFailures::set_senders(Context context, std::span<const Rank> senders) {
+  if (senders.empty()) {
+    by_context_.erase(context);
+  } else {
+    by_context_[context].senders = senders;
+  }
+}
+
+WildcardFailures::Audience& WildcardFailures::audience_of(Context context) {
+  const auto found = by_context_.find(context);
+  return found != by_context_.end() ? found->second : others_;
+}
+
+// A receive is posted only when take() has nothing left, so no earlier failure is passed over.
+bool WildcardFailures::ends_posted(Context context) {
+  Audience& audience = audience_of(context);
+  if (audience.seen < failed_.size()) {
+    audience.seen = failed_.size();
+    audience.concerned = audience.depends_on(failed_.back());
+  }
+  return audience.concerned;
+}
+
+std::optional<Rank> WildcardFailures::take(Context context) {
+  if (failed_.empty()) return std::nullopt;
+  for (Audience& audience = audience_of(context); audience.seen < failed_.size();) {
+    const Rank rank = failed_[audience.seen++];
+    if (audience.depends_on(rank)) return rank;
+  }
+  return std::nullopt;
+}
+
+}  // namespace tagwire

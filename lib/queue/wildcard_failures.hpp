@@ -1,0 +1,44 @@
+// Which failures of peers the receives from any source have yet to learn of.
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "tagwire/types.hpp"
+
+namespace tagwire {
+
+/// A context with known senders learns once of each that fails. All other contexts together learn
+/// once of each peer that does.
+class WildcardFailures {
+ public:
+  /// See Queue::set_senders().
+  void set_senders(Context context, std::span<const Rank> senders);
+
+  void add(Rank failed) { failed_.push_back(failed); }
+  /// Whether the latest failure ends a receive that is posted in `context`. If so, later ones there
+  /// will not learn of it.
+  bool ends_posted(Context context);
+  /// The next failure that a new receive in `context` must report.
+  std::optional<Rank> take(Context context);
+
+ private:
+  struct Audience {
+    [[nodiscard]] bool depends_on(Rank rank) const;
+
+    std::span<const Rank> senders;  ///< Empty for anyone.
+    std::size_t seen = 0;           ///< Of `failed_`.
+    bool concerned = false;         ///< By the last that ends_posted() has looked at.
+  };
+
+  Audience& audience_of(Context context);
+
+  std::vector<Rank> failed_;
+  std::unordered_map<Context, Audience> by_context_;
+  Audience others_;
+};
+
+}  // namespace tagwire

@@ -1,0 +1,129 @@
+// What MPI does after a rank has died. TW_VICTIM names that rank.
+#include <gtest/gtest.h>
+#include <mpi.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+#include <numeric>
+#include <vector>
+
+namespace {
+
+class Survivors : public testing::Test {
+ protected:
+  Survivors() {
+    MPI_Init(nullptr, nullptr);
+    MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(world, &rank);
+    MPI_Comm_size(world, &size);
+    MPI_Comm_split(world, rank == victim ? 1 : 0, 0, &living);
+  }
+  ~Survivors() override {
+    // Nobody finalizes early, which would end a wait that would otherwise hang.
+    EXPECT_EQ(MPI_Barrier(living), MPI_SUCCESS);
+    MPI_Finalize();
+  }
+
+  /// The victim goes once all have asked for that, so what came before is undisturbed.
+  void lose_the_victim() {
+    MPI_Gather(nullptr, 0, MPI_INT, nullptr, 0, MPI_INT, victim, world);
+    if (rank == victim) std::raise(SIGKILL);
+  }
+
+  static void expect_aborted(int code) { EXPECT_EQ(code, MPI_ERR_PROC_ABORTED); }
+
+  /// For a call that the victim's absence need not spoil.
+  static void expect_all_or_aborted(int code, const std::vector<int>& got, int wanted) {
+    if (code != MPI_SUCCESS) return expect_aborted(code);
+    EXPECT_EQ(std::ranges::count(got, wanted), std::ssize(got));
+  }
+
+  MPI_Comm world = MPI_COMM_WORLD;
+  MPI_Comm living = MPI_COMM_NULL;
+  int rank = 0;
+  int size = 0;
+  int victim = std::atoi(std::getenv("TW_VICTIM"));
+};
+
+TEST_F(Survivors, CollectivesAreRightOrFail) {
+  lose_the_victim();
+  expect_aborted(MPI_Barrier(world));
+  for (const int count : {1, 300, 70000}) {
+    SCOPED_TRACE(count);
+    const std::vector<int> ones(count * size, 1);
+    const int* in = ones.data();
+    std::vector<int> all(ones.size());
+    std::vector<int> part(count);
+    expect_aborted(MPI_Allreduce(in, part.data(), count, MPI_INT, MPI_SUM, world));
+    expect_aborted(MPI_Allgather(in, count, MPI_INT, all.data(), count, MPI_INT, world));
+    expect_aborted(MPI_Alltoall(in, count, MPI_INT, all.data(), count, MPI_INT, world));
+    expect_aborted(MPI_Reduce_scatter_block(in, part.data(), count, MPI_INT, MPI_SUM, world));
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(in, part.data(), count, MPI_INT, MPI_SUM, world, &request);
+    expect_aborted(MPI_Wait(&request, MPI_STATUS_IGNORE));
+    int code = MPI_Scan(in, part.data(), count, MPI_INT, MPI_SUM, world);
+    rank > victim ? expect_aborted(code) : expect_all_or_aborted(code, part, rank + 1);
+
+    for (int root = 0; root < size; ++root) {
+      std::ranges::fill(part, rank == root ? 1 : 0);
+      expect_all_or_aborted(MPI_Bcast(part.data(), count, MPI_INT, root, world), part, 1);
+      std::ranges::fill(part, 0);
+      code = MPI_Scatter(in, count, MPI_INT, part.data(), count, MPI_INT, root, world);
+      expect_all_or_aborted(code, part, 1);
+      code = MPI_Reduce(in, part.data(), count, MPI_INT, MPI_SUM, root, world);
+      if (rank == root) expect_aborted(code);
+      code = MPI_Gather(in, count, MPI_INT, all.data(), count, MPI_INT, root, world);
+      if (rank == root) expect_aborted(code);
+    }
+  }
+}
+
+TEST_F(Survivors, NoCommunicatorIsMadeWithTheDead) {
+  MPI_Comm half = MPI_COMM_NULL;
+  MPI_Comm_split(world, rank % 2, 0, &half);
+  MPI_Group everyone = MPI_GROUP_NULL;
+  MPI_Comm_group(world, &everyone);
+  lose_the_victim();
+  MPI_Comm made = MPI_COMM_NULL;
+  expect_aborted(MPI_Comm_dup(world, &made));
+  expect_aborted(MPI_Comm_split(world, 0, 0, &made));
+  expect_aborted(MPI_Comm_create_group(world, everyone, 0, &made));
+  expect_aborted(
+      MPI_Comm_create_from_group(everyone, "t", MPI_INFO_NULL, MPI_ERRORS_RETURN, &made));
+  expect_aborted(MPI_Intercomm_create(half, 0, world, 1 - rank % 2, 0, &made));
+  const int degree = 1;
+  const int next = (rank + 1) % size;
+  expect_aborted(MPI_Dist_graph_create(world, 1, &rank, &degree, &next, MPI_UNWEIGHTED,
+                                       MPI_INFO_NULL, 0, &made));
+  EXPECT_EQ(made, MPI_COMM_NULL);
+}
+
+TEST_F(Survivors, WildcardsFailOnlyWhereTheDeadWasAMember) {
+  std::array<MPI_Comm, 2> with{};
+  for (MPI_Comm& comm : with) MPI_Comm_dup(world, &comm);
+  MPI_Comm without = MPI_COMM_NULL;
+  MPI_Comm_dup(living, &without);
+  const auto listen = [](MPI_Comm comm) {
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Irecv(nullptr, 0, MPI_INT, MPI_ANY_SOURCE, 0, comm, &request);
+    return request;
+  };
+  const auto hear_from_self = [](MPI_Comm comm, MPI_Request request) {
+    int own = 0;
+    MPI_Comm_rank(comm, &own);
+    MPI_Send(nullptr, 0, MPI_INT, own, 0, comm);
+    return MPI_Wait(&request, MPI_STATUS_IGNORE);
+  };
+  MPI_Request posted_with = listen(with[0]);
+  MPI_Request posted_without = listen(living);
+  lose_the_victim();
+  expect_aborted(MPI_Wait(&posted_with, MPI_STATUS_IGNORE));
+  EXPECT_EQ(hear_from_self(living, posted_without), MPI_SUCCESS);
+  EXPECT_EQ(hear_from_self(without, listen(without)), MPI_SUCCESS);
+  expect_aborted(MPI_Probe(MPI_ANY_SOURCE, 0, with[1], MPI_STATUS_IGNORE));
+  for (MPI_Comm comm : with) EXPECT_EQ(hear_from_self(comm, listen(comm)), MPI_SUCCESS);
+}
+
+}  // namespace

@@ -161,7 +161,7 @@ std::string Allocation::destination(const std::string& name) const {
     return node != slurm_nodes_.end() ? node->first : name;
   }
   // Under each of its names, a node gets the same agent.
-  const std::string own = scheduler_variable("SLURMD_NODENAME");
+  std::string own = scheduler_variable("SLURMD_NODENAME");
   if (slurm_nodes_.contains(own)) return own;
   for (const Host& host : hosts_) {
     if (names_this_host(host.name, true)) return host.name;

@@ -23,6 +23,8 @@ class TAGWIRE_API Job {
 
   [[nodiscard]] Rank rank() const;
   [[nodiscard]] Rank size() const;
+  /// Which of the programs on the launcher's command line this rank runs, from 0.
+  [[nodiscard]] int program_number() const;
   /// The same for ranks that can share memory. Nodes count from 0, in the order of their first
   /// ranks.
   [[nodiscard]] int node_of(Rank rank) const;

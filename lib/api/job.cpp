@@ -209,6 +209,7 @@ Job::~Job() = default;
 
 Rank Job::rank() const { return impl_->bootstrap->info().rank; }
 Rank Job::size() const { return impl_->bootstrap->info().size; }
+int Job::program_number() const { return impl_->bootstrap->info().program; }
 int Job::node_of(Rank rank) const { return impl_->nodes.empty() ? 0 : impl_->nodes.at(rank); }
 bool Job::crowded() const { return impl_->crowded; }
 int Job::queue_count() const { return static_cast<int>(impl_->queues.size()); }

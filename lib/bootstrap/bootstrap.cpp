@@ -11,6 +11,7 @@
 
 #include "lib/base/module.hpp"
 #include "lib/base/number.hpp"
+#include "lib/bootstrap/pmix_claim.hpp"
 #include "lib/bootstrap/runner_client.hpp"
 
 namespace tagwire {
@@ -94,6 +95,7 @@ void refuse_foreign_launchers() {
 
 std::unique_ptr<Bootstrap> without_runner() {
   if (std::getenv("PMIX_NAMESPACE") != nullptr) {
+    if (!claim_pmix_rank()) return std::make_unique<JobOfOne>();
     return std::unique_ptr<Bootstrap>{
         module_function<OpenBootstrap>("pmix", "tagwire_open_pmix")()};
   }

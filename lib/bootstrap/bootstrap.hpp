@@ -22,6 +22,7 @@ struct JobInfo {
   Rank size = 1;
   Rank local_rank = 0;      ///< Among the ranks on this node.
   Rank local_size = 1;      ///< The number of ranks on this node.
+  int program = 0;          ///< Which of the launcher's programs this rank runs.
   std::uint64_t key = 0;    ///< Random, and the same on all ranks.
   bool crowded = false;     ///< Ranks outnumber the cores that they share, so nobody should spin.
   pid_t launcher = 0;       ///< An ancestor of all ranks on this node, or 0.
@@ -77,6 +78,11 @@ inline std::vector<std::int32_t> factions_of(std::span<const std::uint64_t> vote
     factions.push_back(numbers.try_emplace(vote, numbers.size()).first->second);
   if (numbers.size() == 1) factions.clear();
   return factions;
+}
+
+/// The job's exit status after an abort. It has eight bits, and 256 must not read as success.
+inline int exit_status_of_abort(int code) {
+  return code != 0 && (code & 0xff) == 0 ? 1 : code & 0xff;
 }
 
 /// What the PMIx module exports. The caller owns the result. Throws Error.

@@ -1,6 +1,7 @@
 bootstrap = declare_dependency(
   link_with: static_library('bootstrap',
-    'bootstrap.cpp', 'control.cpp', 'door.cpp', 'report.cpp', 'runner_client.cpp',
+    'ancestry.cpp', 'bootstrap.cpp', 'control.cpp', 'door.cpp', 'pmix_claim.cpp', 'report.cpp',
+    'runner_client.cpp',
     dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
 )

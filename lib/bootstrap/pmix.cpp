@@ -7,12 +7,16 @@
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <thread>
 
+#include "lib/base/hash.hpp"
 #include "lib/base/system.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
 
 namespace tagwire {
 namespace {
+
+constexpr std::chrono::milliseconds time_to_forward_output{200};
 
 void check(pmix_status_t status, std::string_view action) {
   if (status == PMIX_SUCCESS) return;
@@ -25,6 +29,14 @@ struct Release {
 };
 using Value = std::unique_ptr<pmix_value_t, Release>;
 
+pmix_info_t directive(std::string_view key) {
+  pmix_info_t info{};
+  key.copy(info.key, PMIX_MAX_KEYLEN);
+  info.value.type = PMIX_BOOL;
+  info.value.data.flag = true;
+  return info;
+}
+
 class PmixClient final : public Bootstrap {
  public:
   PmixClient() : event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
@@ -36,7 +48,9 @@ class PmixClient final : public Bootstrap {
     info_.rank = static_cast<Rank>(self_.rank);
     info_.size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);
     info_.local_size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE)->data.uint32);
-    info_.local_rank = get(self_.rank, PMIX_LOCAL_RANK)->data.uint16;
+    info_.local_rank = local_rank();
+    if (const Value number = find(self_.rank, PMIX_APPNUM))
+      info_.program = static_cast<int>(number->data.uint32);
     info_.crowded = info_.local_size > sysconf(_SC_NPROCESSORS_ONLN);
     // Each of these launchers has one daemon on a node, which is the parent of its ranks.
     info_.launcher = getppid();
@@ -44,7 +58,7 @@ class PmixClient final : public Bootstrap {
     const std::uint64_t key = random_word();
     if (info_.rank == 0) put("tagwire.key", bytes_of(key));
     check(PMIx_Commit(), "publish");
-    check(PMIx_Fence(nullptr, 0, nullptr, 0), "wait for the other ranks");
+    check(PMIx_Fence(nullptr, 0, &collecting_, 1), "wait for the other ranks");
     info_.key = word_of(fetch(0, "tagwire.key"));
   }
 
@@ -59,7 +73,6 @@ class PmixClient final : public Bootstrap {
     return fetch(rank, keys_[std::string{name}]);
   }
 
-  // The fence collects nothing, so a value crosses the network only when someone asks for it.
   void enter_barrier(std::uint64_t vote) override {
     publish("vote", bytes_of(vote));
     ++barriers_;
@@ -70,7 +83,7 @@ class PmixClient final : public Bootstrap {
       eventfd_write(client.event_.get(), 1);
       client.outcome_ = status;
     };
-    const pmix_status_t status = PMIx_Fence_nb(nullptr, 0, nullptr, 0, on_passed, this);
+    const pmix_status_t status = PMIx_Fence_nb(nullptr, 0, &collecting_, 1, on_passed, this);
     if (status != PMIX_SUCCESS)
       outcome_ = status == PMIX_OPERATION_SUCCEEDED ? PMIX_SUCCESS : status;
   }
@@ -82,13 +95,13 @@ class PmixClient final : public Bootstrap {
     return true;
   }
 
-  // The launcher has told us every rank's node, while their votes would have to cross the network.
   [[nodiscard]] std::vector<std::int32_t> factions() const override {
-    std::vector<std::uint64_t> votes(info_.size);
-    for (Rank rank = 0; rank < info_.size; ++rank) {
-      votes[rank] = info_.local_size == info_.size ? word_of(fetch(rank, keys_.at("vote")))
-                                                   : get(rank, PMIX_NODEID)->data.uint32;
+    if (info_.local_size < info_.size) {
+      if (auto hosts = factions_by_host(); !hosts.empty()) return hosts;
     }
+    std::vector<std::uint64_t> votes(info_.size);
+    for (Rank rank = 0; rank < info_.size; ++rank)
+      votes[rank] = word_of(fetch(rank, keys_.at("vote")));
     return factions_of(votes);
   }
 
@@ -108,10 +121,24 @@ class PmixClient final : public Bootstrap {
   void abort(int code, std::string_view reason) noexcept override {
     std::fflush(stdout);
     warn(fmt::format("rank {} aborted the job with code {}: {}", info_.rank, code, reason));
-    PMIx_Abort(code, "", nullptr, 0);
+    // srun drops the output that has not reached it when it hears of the abort.
+    std::this_thread::sleep_for(time_to_forward_output);
+    PMIx_Abort(exit_status_of_abort(code), "", nullptr, 0);
   }
 
  private:
+  /// Launchers forget this when the rank finalizes.
+  [[nodiscard]] Rank local_rank() const {
+    try {
+      return get(self_.rank, PMIX_LOCAL_RANK)->data.uint16;
+    } catch (const Error& error) {
+      throw Error(
+          Errc::bad_setting,
+          fmt::format("{}; has another program already run as rank {}? A rank joins only once",
+                      error.what(), self_.rank));
+    }
+  }
+
   static std::uint64_t word_of(Bytes bytes) { return take<std::uint64_t>(bytes).value_or(0); }
 
   static void put(const std::string& key, Bytes bytes) {
@@ -129,12 +156,36 @@ class PmixClient final : public Bootstrap {
     return Value{value};
   }
 
+  /// For what a launcher need not provide. Null unless its daemon on this node has it.
+  [[nodiscard]] Value find(pmix_rank_t rank, const char* key) const {
+    pmix_proc_t owner = self_;
+    owner.rank = rank;
+    pmix_value_t* value = nullptr;
+    return Value{PMIx_Get(&owner, key, &immediately_, 1, &value) == PMIX_SUCCESS ? value : nullptr};
+  }
+
   [[nodiscard]] std::vector<std::byte> fetch(Rank rank, const std::string& key) const {
     const Value value = get(static_cast<pmix_rank_t>(rank), key.c_str());
     const auto* start = reinterpret_cast<const std::byte*>(value->data.bo.bytes);
     return {start, start + value->data.bo.size};
   }
 
+  /// Empty if the launcher does not tell the hosts apart. Their names came with the job's
+  /// description, while each vote may cost a call to the daemon. PMIX_NODEID will not do: Slurm
+  /// 22.05 gives it only for the ranks on this node.
+  [[nodiscard]] std::vector<std::int32_t> factions_by_host() const {
+    std::vector<std::uint64_t> hosts;
+    for (Rank rank = 0; rank < info_.size; ++rank) {
+      const Value name = find(static_cast<pmix_rank_t>(rank), PMIX_HOSTNAME);
+      if (!name || name->type != PMIX_STRING || name->data.string == nullptr) return {};
+      hosts.push_back(stable_hash<std::uint64_t>(std::string_view{name->data.string}));
+    }
+    return factions_of(hosts);
+  }
+
+  const pmix_info_t immediately_ = directive(PMIX_IMMEDIATE);
+  /// Fetching on demand fails for any key that a remote rank has published since the first fetch.
+  const pmix_info_t collecting_ = directive(PMIX_COLLECT_DATA);
   pmix_proc_t self_{};
   JobInfo info_;
   Fd event_;

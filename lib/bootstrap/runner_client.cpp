@@ -9,8 +9,10 @@
 
 #include <array>
 #include <cstdio>
+#include <cstdlib>
 #include <mutex>
 
+#include "lib/base/number.hpp"
 #include "lib/bootstrap/control.hpp"
 
 namespace tagwire {
@@ -58,6 +60,9 @@ class RunnerClient final : public Bootstrap {
     info_.size = welcome.size;
     info_.local_rank = welcome.local_rank;
     info_.local_size = welcome.local_size;
+    if (const char* number = std::getenv(control::program_variable)) {
+      info_.program = whole_number<int>(number).value_or(0);
+    }
     info_.key = welcome.key;
     info_.crowded = welcome.crowded != 0;
     info_.keep_going = welcome.keep_going != 0;

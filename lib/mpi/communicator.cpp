@@ -5,7 +5,6 @@
 #include <map>
 #include <numeric>
 
-#include "lib/base/number.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/error_class.hpp"
 #include "lib/mpi/error_handler.hpp"
@@ -32,11 +31,6 @@ std::optional<Nodes> nodes_of(const std::vector<Rank>& members, int own_rank) {
   }
   if (numbers.size() == 1 || numbers.size() == members.size()) return std::nullopt;
   return nodes;
-}
-
-int program_number() {
-  const char* text = std::getenv("TAGWIRE_PROGRAM");
-  return text != nullptr ? whole_number<int>(text).value_or(0) : 0;
 }
 
 int* predefined_attribute(int key) {

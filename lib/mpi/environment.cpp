@@ -94,6 +94,7 @@ void leave_runtime(Call& call) {
 }
 
 int node_of(Rank rank) { return job->node_of(rank); }
+int program_number() { return job->program_number(); }
 
 std::string_view why_not_running() {
   return stage == Stage::before ? "called before MPI_Init" : "called after MPI_Finalize";

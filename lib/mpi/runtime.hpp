@@ -48,6 +48,8 @@ void leave_runtime(Call& call);
 
 /// The same for ranks on one node.
 int node_of(Rank rank);
+/// See Job::program_number().
+int program_number();
 
 /// Why MPI cannot be used now.
 std::string_view why_not_running();

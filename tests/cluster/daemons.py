@@ -1,5 +1,7 @@
-"""A real sshd on each of some hosts, or a real Slurm on one. They have their own keys and files."""
+"""A real sshd or a real Slurm on some hosts. They have their own keys and files."""
 
+import os
+import shlex
 import time
 
 
@@ -48,7 +50,7 @@ def start_sshd(run, start, hosts, directory):
 
 SLURM_CONF = """
 ClusterName=test
-SlurmctldHost=node0({address})
+SlurmctldHost=login
 SlurmUser=root
 StateSaveLocation=/run/state
 SlurmdSpoolDir=/run/spool
@@ -57,30 +59,42 @@ ProctrackType=proctrack/linuxproc
 TaskPlugin=task/affinity
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU
-SchedulerParameters=sched_min_interval=0
+SchedulerParameters=sched_min_interval=0,batch_sched_delay=0,bf_interval=1
 SlurmdParameters=config_overrides
 ReturnToService=2
 MailProg=/bin/true
 MpiDefault=none
-NodeName=node0 NodeAddr={address} CPUs={cpus}
-PartitionName=all Nodes=node0 Default=YES
+NodeName={nodes} CPUs={cpus} RealMemory=1000
+PartitionName=all Nodes={nodes} Default=YES
 """
 
 
-def start_slurm(run, start, host, directory, cpus):
-    """Gives the words that run a command on the cluster's one node."""
-    (directory / "slurm.conf").write_text(SLURM_CONF.format(address=host.address, cpus=cpus))
+def start_slurm(run, start, hosts, directory, cpus):
+    """Gives the words that run a command on the login host. The nodes are node0 and so on."""
+    names = {f"node{i}": host for i, host in enumerate(hosts)}
+    (directory / "slurm.conf").write_text(SLURM_CONF.format(nodes=",".join(names), cpus=cpus))
     # It uses no cgroup, but would look for the kind that there is.
     (directory / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")
-    (directory / "hosts").write_text(f"127.0.0.1 localhost\n{host.address} node0\n")
-    script = f"""export SLURM_CONF={directory}/slurm.conf PATH=$PATH:/usr/sbin
-        mount --bind hosts /etc/hosts; mkdir /run/munge /run/state /run/spool
-        mungekey -k /run/key
-        munged -f --key-file /run/key --log-file /run/log --seed-file /run/seed
-        slurmctld -D & slurmd -D & touch started; wait"""
-    unshare = boot(start, host, "node0", script, directory).pid
-    wait_until((directory / "started").exists, "munge")
-    init = run("pgrep", "-P", unshare).stdout.strip()
-    there = ["nsenter", "-a", "-t", init, "env", f"SLURM_CONF={directory}/slurm.conf"]
-    wait_until(lambda: "idle" in run(*there, "sinfo", "-ho%t", check=False).stdout, "Slurm")
+    addresses = "".join(f"{host.address} {name}\n" for name, host in names.items())
+    (directory / "hosts").write_text(f"127.0.0.1 localhost\n10.77.0.254 login\n{addresses}")
+    hosts.switch.ip("link set lo up", "address add 10.77.0.254/24 dev bridge0")
+    path = f"PATH={os.environ['PATH']}:/usr/sbin"
+    run("env", path, "mungekey", "-k", directory / "key")
+    settings = ["env", path, f"SLURM_CONF={directory}/slurm.conf"]
+
+    def boot_with(daemon, host, name):
+        script = f"""export {shlex.join(settings[1:])}
+            mount --bind hosts /etc/hosts; mount -t tmpfs tmpfs /dev/shm
+            mkdir /run/munge /run/state /run/spool
+            munged -f --key-file "$(pwd)/key" --log-file /run/log --seed-file /run/seed
+            {daemon} -D & touch {name}.started; wait"""
+        return boot(start, host, name, script, directory).pid
+
+    login = boot_with("slurmctld", hosts.switch, "login")
+    wait_until((directory / "login.started").exists, "munge")
+    for name, host in names.items():
+        boot_with("slurmd", host, name)
+    there = ["nsenter", "-a", "-t", run("pgrep", "-P", login).stdout.strip(), *settings]
+    states = [*there, "sinfo", "-ho%t %D"]
+    wait_until(lambda: run(*states, check=False).stdout == f"idle {len(hosts)}\n", "Slurm")
     return there

@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "lib/base/number.hpp"
+#include "lib/bootstrap/ancestry.hpp"
 #include "tools/run/event_loop.hpp"
 
 namespace tagwire::run {
@@ -39,15 +40,6 @@ bool kill_children(const std::vector<pid_t>& spared_sessions) {
   return found;
 }
 
-pid_t parent_of(pid_t process) {
-  std::ifstream status(fmt::format("/proc/{}/status", process));
-  constexpr std::string_view label = "PPid:\t";
-  for (std::string line; std::getline(status, line);) {
-    if (line.starts_with(label)) return whole_number<pid_t>(line.substr(label.size())).value_or(0);
-  }
-  return 0;
-}
-
 }  // namespace
 
 void adopt_orphans() { checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper"); }
@@ -71,10 +63,7 @@ std::vector<pid_t> children_of(pid_t process) {
 }
 
 bool descends_from(pid_t process, pid_t ancestor) {
-  for (pid_t pid = parent_of(process); pid > 0; pid = parent_of(pid)) {
-    if (pid == ancestor) return true;
-  }
-  return false;
+  return std::ranges::count(ancestors_of(process), ancestor) > 0;
 }
 
 }  // namespace tagwire::run

@@ -32,28 +32,14 @@ std::string quoted_for_shell(std::string_view word) {
 }
 
 /// srun takes these for options. The agent's step must have all of its node's share of the job,
-/// whatever was asked for each task, and its streams must reach us untouched.
-constexpr std::array hidden_from_srun{"SLURM_STDINMODE",
-                                      "SLURM_STDOUTMODE",
-                                      "SLURM_STDERRMODE",
-                                      "SLURM_LABELIO",
-                                      "SLURM_DEBUG",
-                                      "SLURM_NTASKS_PER_NODE",
-                                      "SLURM_NTASKS_PER_SOCKET",
-                                      "SLURM_NTASKS_PER_CORE",
-                                      "SLURM_NTASKS_PER_GPU",
-                                      "SLURM_CPUS_PER_TASK",
-                                      "SRUN_CPUS_PER_TASK",
-                                      "SLURM_TRES_PER_TASK",
-                                      "SLURM_GPUS_PER_TASK",
-                                      "SLURM_GPUS",
-                                      "SLURM_GPU_BIND",
-                                      "SLURM_MEM_BIND",
-                                      "SLURM_EXACT",
-                                      "SLURM_EXCLUSIVE",
-                                      "SLURM_DISTRIBUTION",
-                                      "SLURM_HOSTFILE",
-                                      "SLURM_BCAST"};
+/// whatever was asked for each task or for another component, and its streams must reach us
+/// untouched. Each entry also stands for longer names, such as those that end in _HET_GROUP_1.
+constexpr std::array hidden_from_srun{"SLURM_STDINMODE",    "SLURM_STDOUTMODE", "SLURM_STDERRMODE",
+                                      "SLURM_LABELIO",      "SLURM_DEBUG",      "SLURM_NTASKS_PER_",
+                                      "SLURM_CPUS_PER_",    "SRUN_CPUS_PER_",   "SLURM_TRES_PER_",
+                                      "SLURM_MEM_PER_",     "SLURM_GPUS_PER_",  "SLURM_GPU_BIND",
+                                      "SLURM_MEM_BIND",     "SLURM_EXACT",      "SLURM_EXCLUSIVE",
+                                      "SLURM_DISTRIBUTION", "SLURM_HOSTFILE",   "SLURM_BCAST"};
 
 std::vector<std::string> srun_command(const Allocation& allocation, const std::string& node,
                                       const std::string& self) {
@@ -92,7 +78,9 @@ std::string greeting_with(std::uint64_t secret) {
 }
 
 bool is_hidden_from_srun(std::string_view variable) {
-  return std::ranges::count(hidden_from_srun, variable.substr(0, variable.find('='))) > 0;
+  // SLURM_GPUS is no prefix: SLURM_GPUS_ON_NODE must not be copied to another node.
+  return variable.starts_with("SLURM_GPUS=") || variable.starts_with("SLURM_GPUS_HET_GROUP_") ||
+         std::ranges::any_of(hidden_from_srun, [&](auto it) { return variable.starts_with(it); });
 }
 
 RemoteShell start_remote_agent(const Options& options, const std::string& host) {
@@ -110,10 +98,14 @@ RemoteShell start_remote_agent(const Options& options, const std::string& host) 
   dup2(theirs.get(), STDOUT_FILENO);
   dup2(their_errors.get(), STDERR_FILENO);
   release_signals();
-  for (const char* name : hidden_from_srun) unsetenv(name);
+  std::vector<char*> variables;
+  for (char** it = environ; *it != nullptr; ++it) {
+    if (!is_hidden_from_srun(*it)) variables.push_back(*it);
+  }
+  variables.push_back(nullptr);
   std::vector<char*> arguments(words.size() + 1);
   std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
-  execvp(arguments.front(), arguments.data());
+  execvpe(arguments.front(), arguments.data(), variables.data());
   fmt::print(stderr, "cannot run '{}': {}\n", words.front(), error_text(errno));
   _exit(EXIT_FAILURE);
 }

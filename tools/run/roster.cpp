@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "lib/bootstrap/bootstrap.hpp"
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
@@ -45,8 +46,7 @@ std::string Roster::name_of(Rank rank) const {
 
 void Roster::aborted(Rank rank, int code, std::string_view reason, Time now) {
   members_.at(rank).state = State::aborted;
-  // An exit status has eight bits, and a code of 256 must not read as success.
-  const int status = code != 0 && (code & 0xff) == 0 ? 1 : code & 0xff;
+  const int status = exit_status_of_abort(code);
   blame({rank, Grade::abort, status,
          fmt::format("{} aborted the job with code {}{}{}", name_of(rank), code,
                      reason.empty() ? "" : ": ", reason)},

@@ -7,6 +7,7 @@
 #include <array>
 #include <system_error>
 
+#include "lib/base/settings.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -18,8 +19,12 @@ constexpr Duration longest_hold = 100us;
 
 }  // namespace
 
-void Attendant::start(Duty& duty) {
+void Attendant::start(Duty& duty, const Settings& settings) {
   duty_ = &duty;
+  // Peers go unanswered for at most two of these, which is well within their patience.
+  const Duration shortest_timeout =
+      std::min({settings.peer_timeout, settings.connect_timeout, settings.ofi_connect_timeout});
+  longest_sleep_ = std::clamp<Duration>(shortest_timeout / 16, tick, 250ms);
   timer_.reset(checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer"));
   try {
     const SignalsBlocked blocked;
@@ -40,8 +45,15 @@ void Attendant::stop() {
   thread_.join();
 }
 
-void Attendant::set_owner_asleep(bool asleep) {
-  if (std::exchange(owner_asleep_, asleep) && !asleep && parked_) wake_after(tick);
+// Only a sleep with an end lets us stand in safely: what we take from the device wakes nobody.
+Duration Attendant::begin_owner_sleep(Duration wanted) {
+  if (duty_ == nullptr) return wanted;
+  owner_overdue_ = precise_now() + 2 * longest_sleep_;
+  return std::min(wanted, longest_sleep_);
+}
+
+void Attendant::end_owner_sleep() {
+  if (std::exchange(owner_overdue_, {}) != Instant{} && parked_) wake_after(tick);
 }
 
 void Attendant::schedule_dispatch() {
@@ -61,8 +73,9 @@ void Attendant::run() {
   std::unique_lock lock{mutex_};
   while (!stopping_) {
     if (std::exchange(dispatch_due_, false)) duty_->dispatch();
-    const bool stand_in = !std::exchange(traffic_, false) && !owner_asleep_;
-    wake_after(stand_in ? duty_->tend() : owner_asleep_ ? Duration::max() : tick);
+    const Duration until_overdue = owner_overdue_ - precise_now();
+    const bool stand_in = !std::exchange(traffic_, false) && until_overdue <= 0ns;
+    wake_after(stand_in ? duty_->tend() : std::max(until_overdue, tick));
     std::array<pollfd, 2> watched{
         {{timer_.get(), POLLIN, 0}, {stand_in ? duty_->descriptor() : -1, POLLIN, 0}}};
     lock.unlock();

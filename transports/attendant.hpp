@@ -1,7 +1,9 @@
 // The thread that looks after a network transport while its owner computes.
 //
 // It sleeps on a timer while the owner has traffic, so it costs a busy owner one wake-up per tick.
-// Once a tick passes without traffic it sleeps on the device instead.
+// Once a tick passes without traffic it sleeps on the device instead. An owner that sleeps on the
+// device itself needs no stand-in, unless it is late in waking: then a signal handler is keeping
+// it.
 #pragma once
 
 #include <poll.h>
@@ -13,6 +15,8 @@
 #include "lib/base/system.hpp"
 
 namespace tagwire {
+
+struct Settings;
 
 class Attendant {
  public:
@@ -52,7 +56,7 @@ class Attendant {
   ~Attendant() { stop(); }
 
   /// Until this is called there is no thread. Throws Error.
-  void start(Duty& duty);
+  void start(Duty& duty, const Settings& settings);
   /// Not during a Turn.
   void stop();
 
@@ -68,8 +72,9 @@ class Attendant {
   void note_held() {
     if (!dispatch_due_) schedule_dispatch();
   }
-  /// An owner that sleeps on the device needs no stand-in.
-  void set_owner_asleep(bool asleep);
+  /// Returns how much of `wanted` the owner may sleep on the device.
+  [[nodiscard]] Duration begin_owner_sleep(Duration wanted);
+  void end_owner_sleep();
 
  private:
   static constexpr Duration tick = std::chrono::milliseconds{2};
@@ -83,8 +88,9 @@ class Attendant {
   bool traffic_ = false;
   bool parked_ = false;  ///< The timer is not set to a tick or less.
   bool dispatch_due_ = false;
-  bool owner_asleep_ = false;
   bool stopping_ = false;
+  Instant owner_overdue_{};  ///< Until then the owner counts as asleep.
+  Duration longest_sleep_{};
   Duty* duty_ = nullptr;
   Fd timer_;
   std::thread thread_;

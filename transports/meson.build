@@ -1,14 +1,19 @@
 transport_sources = files(
-  'attendant.cpp',
+  'attendant.cpp', 'memcheck.cpp',
   'registration/cache.cpp', 'registration/watcher.cpp',
   'reliable/connection.cpp', 'reliable/connection_sending.cpp', 'reliable/inbound.cpp',
   'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
-  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/link.cpp', 'shm/peer_memory.cpp',
+  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/heap_file.cpp', 'shm/heap_view.cpp',
+  'shm/link.cpp', 'shm/peer_memory.cpp', 'shm/private_blocks.cpp',
   'shm/segment.cpp', 'shm/shm.cpp',
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
   'udp/udp.cpp',
 )
+
+if not cpp.has_header('valgrind/memcheck.h')
+  warning('Without valgrind\'s headers, memcheck will report errors in correct programs')
+endif
 
 ibverbs = dependency('libibverbs', required: get_option('verbs'))
 libfabric = dependency('libfabric', required: get_option('ofi'), include_type: 'system')

@@ -9,6 +9,7 @@
 
 #include "lib/api/queue_impl.hpp"
 #include "lib/api/transports.hpp"
+#include "lib/base/standard_descriptors.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
 
 namespace tagwire {
@@ -200,7 +201,10 @@ class Job::Impl {
   bool left_ = false;
 };
 
-Job Job::join(const Options& options) { return Job{std::make_unique<Impl>(options)}; }
+Job Job::join(const Options& options) {
+  reserve_standard_descriptors();
+  return Job{std::make_unique<Impl>(options)};
+}
 
 Job::Job(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Job::Job(Job&& other) noexcept = default;

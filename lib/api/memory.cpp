@@ -1,15 +1,21 @@
 #include "tagwire/memory.hpp"
 
-#include <bit>
-
 #include "tagwire/tagwire.h"
 #include "transports/shm/heap.hpp"
+#include "transports/shm/private_blocks.hpp"
 
 void* tagwire::allocate(std::size_t bytes, std::size_t alignment) noexcept {
-  return std::has_single_bit(alignment) ? shm::Heap::own().allocate(bytes, alignment) : nullptr;
+  if (alignment == 0 || (alignment & (alignment - 1)) != 0) return nullptr;
+  if (bytes >= shm::Heap::least_block) {
+    if (void* block = shm::Heap::own().allocate(bytes, alignment)) return block;
+  }
+  return shm::allocate_private_block(bytes, alignment);
 }
 
-void tagwire::deallocate(void* memory) noexcept { shm::Heap::own().release(memory); }
+void tagwire::deallocate(void* memory) noexcept {
+  const bool aligned = reinterpret_cast<std::uintptr_t>(memory) % shm::Heap::least_alignment == 0;
+  if (!aligned || !shm::Heap::own().release(memory)) shm::release_private_block(memory);
+}
 
 void* tw_alloc(size_t bytes) { return tagwire::allocate(bytes); }
 void tw_free(void* memory) { tagwire::deallocate(memory); }

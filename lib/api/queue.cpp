@@ -4,6 +4,7 @@
 
 #include "lib/api/queue_impl.hpp"
 #include "lib/api/transports.hpp"
+#include "lib/base/standard_descriptors.hpp"
 
 namespace tagwire {
 namespace {
@@ -61,8 +62,9 @@ void detail::release(Outcome* outcome) noexcept {
   if (!impl.waiter.in_free_turn(release)) release_in_turn(impl, operation);
 }
 
-Queue::Queue(const Options& options)
-    : impl_(std::make_unique<Impl>(options.thread_safe, job_of_one(), nullptr, 0)) {
+Queue::Queue(const Options& options) {
+  reserve_standard_descriptors();
+  impl_ = std::make_unique<Impl>(options.thread_safe, job_of_one(), nullptr, 0);
   open_network_transports(impl_->engine, {});
 }
 

@@ -8,6 +8,7 @@
 #include <csignal>
 #include <string>
 
+#include "lib/base/standard_descriptors.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -27,6 +28,7 @@ void* load_leaving_signals_alone(const std::string& path) {
 }  // namespace
 
 void* module_symbol(std::string_view name, const char* symbol) {
+  reserve_standard_descriptors();
   static const char here = 0;
   Dl_info place{};
   link_map* library = nullptr;

@@ -71,7 +71,8 @@ bool enter_runtime(Call& call, bool threaded) {
   }
   job->set_wording(words_for);
   const auto count = static_cast<std::size_t>(job->queue_count());
-  runtime.channels = {new Channel[count], count};
+  static auto* const channels = new std::vector<Channel>(count);  // new[] would look like a leak.
+  runtime.channels = *channels;
   for (int index = 0; Channel & channel : runtime.channels) {
     channel.queue = &job->queue(index);
     channel.index = index++;

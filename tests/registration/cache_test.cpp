@@ -73,6 +73,19 @@ TEST_F(Caching, TheNumberOfRegionsIsBounded) {
   EXPECT_EQ(counters[Count::registration_evictions], 1100 - books.live.size());
 }
 
+TEST_F(Caching, IdleRegionsPinAtMostAnEighthOfTheMemory) {
+  const std::size_t most = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 8;
+  const MutableBytes vast =
+      map_pages(2 * most, nullptr, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+  const std::size_t third = most / 3 * page;
+  for (std::size_t i = 0; i < 6; ++i) keep(vast.subspan(i * third, third));
+  EXPECT_EQ(books.live.size(), 3U);
+  // One that is too large to keep leaves the others alone.
+  EXPECT_NE(use(vast, Access::remote_read), 0U);
+  EXPECT_EQ(books.live.size(), 3U);
+  munmap(vast.data(), vast.size());
+}
+
 TEST_F(Caching, TheLeastRecentlyUsedMakesRoomUnderTheLimit) {
   in_child([&] {
     limit_to_pages(3);

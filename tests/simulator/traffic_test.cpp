@@ -86,6 +86,30 @@ TEST(Traffic, SmallMessagesSharePackets) {
   EXPECT_LT(job.network.datagrams(), 200U);
 }
 
+TEST(Traffic, PacketBuffersAreFreedAfterABurst) {
+  constexpr int ranks = 5;
+  Settings settings = Settings::from();
+  settings.tid_window = 4 << 20;
+  Cluster job{ranks, settings};
+  const auto gather = [&](std::size_t size) {
+    for (int rank = 1; rank < ranks; ++rank) job.transfer(rank, 0, size);
+  };
+  gather(8);
+  ASSERT_EQ(job.finish(), "");
+  for (int burst = 0; burst < 2; ++burst) {
+    const std::uint64_t sessions = job[0].count(Count::tid_sessions);
+    gather(8 << 20);
+    ASSERT_TRUE(job.run_until([&] { return job[0].count(Count::tid_sessions) >= sessions + 4; }));
+    job[0].set_mode(Mode::computing);
+    job.run_for(100ms);
+    job[0].set_mode(Mode::waiting);
+    ASSERT_EQ(job.finish(), "");
+    const std::size_t peak = heap_in_use();
+    job.run_for(4s);
+    EXPECT_LT(heap_in_use() + (4 << 20), peak);
+  }
+}
+
 TEST(Traffic, AReceiverThatComputesStopsItsSenderAndResumes) {
   Settings settings = Settings::from();
   settings.tid_window = 4 << 20;

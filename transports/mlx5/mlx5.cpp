@@ -59,6 +59,9 @@ class RawWire final : public Wire {
   std::uint32_t enlist(MutableBytes memory) override {
     return regions_.emplace_back(device_.pin(memory))->lkey;
   }
+  void delist(std::uint32_t key) override {
+    std::erase_if(regions_, [&](const auto& region) { return region->lkey == key; });
+  }
   std::size_t send(Route& any_route, std::span<const Datagram> burst) override;
   std::size_t reap() override { return queues_ ? queues_->sends().reap() : 0; }
   std::span<const Arrival> receive() override;

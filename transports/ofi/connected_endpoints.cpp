@@ -45,6 +45,7 @@ class ConnectedEndpoints final : public Endpoints {
   void on_request(fi_info& info, Bytes data);
   void on_connected(Line& line, Bytes data);
   void on_error();
+  void free_retired_buffers();
 
   Station& station_;
   Domain& domain_ = station_.domain;
@@ -52,6 +53,7 @@ class ConnectedEndpoints final : public Endpoints {
   Owned<fid_pep> listener_;
   std::vector<std::byte> name_;
   std::vector<std::unique_ptr<Slab>> retired_;
+  std::size_t retired_freed_ = 0;  ///< No earlier one has buffers.
   std::unordered_map<fid*, Line> lines_;
   std::size_t unsettled_ = 0;
 };
@@ -125,7 +127,17 @@ void ConnectedEndpoints::hang_up(Connection& connection) {
   retired_.push_back(std::move(line.mapped().receives));
 }
 
+// Not in hang_up(), which the Sink may call while it reads a message in one of these buffers.
+void ConnectedEndpoints::free_retired_buffers() {
+  if (retired_freed_ == retired_.size()) return;
+  station_.free_receives();
+  for (; retired_freed_ < retired_.size(); ++retired_freed_) {
+    if (Slab* slab = retired_[retired_freed_].get()) slab->free_buffers();
+  }
+}
+
 bool ConnectedEndpoints::serve() {
+  free_retired_buffers();
   for (bool any = false;; any = true) {
     alignas(fi_eq_cm_entry) std::array<std::byte, sizeof(fi_eq_cm_entry) + 256> buffer{};
     std::uint32_t event = 0;

@@ -26,6 +26,12 @@ Slab::Slab(Domain& domain, std::size_t count, std::size_t size)
   }
 }
 
+void Slab::free_buffers() {
+  for (Work& work : works) work.memory = {};
+  region.reset();
+  memory.reset();
+}
+
 Station::Station(const TransportContext& its_context)
     : context(its_context),
       domain(context),

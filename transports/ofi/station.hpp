@@ -42,6 +42,8 @@ struct Work : ProviderRoom, Hook<> {
 struct Slab {
   /// Throws Error.
   Slab(Domain& domain, std::size_t count, std::size_t size);
+  /// The works stay, for completions that come late.
+  void free_buffers();
 
   std::unique_ptr<std::byte[]> memory;
   Owned<fid_mr> region;

@@ -1,6 +1,7 @@
 // The ofi transport: drives the provider, from the owner or the attendant, and tells the Sink.
 #include <algorithm>
 
+#include "lib/base/standard_descriptors.hpp"
 #include "transports/device.hpp"
 #include "transports/ofi/endpoints.hpp"
 #include "transports/ofi/providers.hpp"
@@ -12,6 +13,8 @@ using namespace std::chrono_literals;
 using Turn = Attendant::Turn;
 
 constexpr Duration retry_interval = 200us;
+/// Room for more than this is given back once it is empty.
+constexpr std::size_t kept_news = 1024;
 
 /// Comes before the provider's own address, which means something only to its like.
 struct Dialect {
@@ -68,7 +71,7 @@ OfiTransport::OfiTransport(const TransportContext& context)
                                              : make_datagram_endpoint(station_)),
       sweep_interval_(std::clamp<Duration>(context.settings.peer_timeout / 16, 1ms, 250ms)) {
   station_.endpoints = endpoints_.get();
-  station_.attendant.start(*this);
+  station_.attendant.start(*this, context.settings);
 }
 
 std::vector<std::byte> OfiTransport::address() const {
@@ -89,6 +92,7 @@ Link& OfiTransport::connect(const Identity& peer, Bytes address) {
     throw Error(Errc::unreachable, "it is on another node, and that device reaches only its own");
   }
   const Turn turn{station_.attendant};
+  reserve_standard_descriptors();
   Connection& connection = station_.connection_to(peer);
   if (connection.stage == Connection::Stage::unused) endpoints_->dial(connection, address);
   connection.announced = true;
@@ -115,11 +119,13 @@ void OfiTransport::do_chores() {
   if (now < next_sweep_) return;
   next_sweep_ = now + sweep_interval_;
   for (const auto& connection : station_.connections()) connection->sweep(sweep_interval_);
+  if (station_.news.empty() && station_.news.capacity() > kept_news) station_.news.shrink_to_fit();
 }
 
 bool OfiTransport::service() {
   const Turn turn{station_.attendant};
-  station_.attendant.set_owner_asleep(false);
+  station_.attendant.end_owner_sleep();
+  reserve_standard_descriptors();  // Any call of the provider may accept a connection.
   bool happened = station_.harvest();
   do_chores();
   happened |= tell_news();
@@ -129,6 +135,7 @@ bool OfiTransport::service() {
 
 // Most providers move data only inside their calls, so even a peer's read of our memory needs this.
 Duration OfiTransport::tend() {
+  reserve_standard_descriptors();
   for (int rounds = 0; rounds < 64 && station_.harvest(); ++rounds) station_.free_receives();
   do_chores();
   station_.free_receives();
@@ -148,8 +155,7 @@ Duration OfiTransport::arm() {
 
 Duration OfiTransport::begin_sleep() {
   const Turn turn{station_.attendant};
-  station_.attendant.set_owner_asleep(true);
-  return has_news() ? Duration::zero() : prepare_sleep();
+  return station_.attendant.begin_owner_sleep(has_news() ? Duration::zero() : prepare_sleep());
 }
 
 bool OfiTransport::drained() const {

@@ -31,6 +31,11 @@ std::size_t locked_memory_limit() {
   return (held[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 ? unlimited : limit.rlim_cur;
 }
 
+/// Idle regions pin pages that the kernel could otherwise move or swap, also without `ulimit -l`.
+std::size_t most_idle_bytes() {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize() / 8;
+}
+
 Range range_of(Bytes memory) {
   const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
   return {start, start + memory.size()};
@@ -74,7 +79,10 @@ class Cache::Impl {
     const Range range = range_of(memory);
     if (Entry* entry = settled ? find(range, access) : nullptr) {
       counters_.add(Count::registration_hits);
-      if (entry->users++ == 0) move_to(busy_, *entry);
+      if (entry->users++ == 0) {
+        idle_bytes_ -= footprint(entry->memory);
+        move_to(busy_, *entry);
+      }
       return entry;
     }
     // Watching comes first, so that the pages cannot go unnoticed in between.
@@ -96,11 +104,11 @@ class Cache::Impl {
 
   void release(Entry& entry) {
     if (--entry.users > 0) return;
-    if (entry.indexed) {
-      move_to(idle_, entry);
-    } else {
-      withdraw(entry);
-    }
+    const std::size_t size = footprint(entry.memory);
+    idle_bytes_ += size;
+    if (!entry.indexed || size > most_idle_bytes_) return withdraw(entry);
+    move_to(idle_, entry);
+    if (idle_bytes_ > most_idle_bytes_) evict(idle_bytes_ - most_idle_bytes_);
   }
 
   void service() {
@@ -174,6 +182,7 @@ class Cache::Impl {
     unindex(entry);
     entry.unlink();
     --regions_;
+    if (entry.users == 0) idle_bytes_ -= footprint(entry.memory);
     locked_bytes -= footprint(entry.memory);
     // A forked child shares the device's descriptor, and would withdraw its parent's keys.
     if (getpid() == owner_) registrar_.withdraw(entry.keys);
@@ -242,6 +251,8 @@ class Cache::Impl {
   List<Entry> idle_;
   List<Entry> busy_;
   std::size_t regions_ = 0;
+  std::size_t idle_bytes_ = 0;
+  const std::size_t most_idle_bytes_ = most_idle_bytes();
 };
 
 Cache::Cache(Registrar& registrar, Counters& counters)

@@ -17,6 +17,8 @@
 #include <mutex>
 #include <span>
 
+#include "lib/base/standard_descriptors.hpp"
+
 namespace tagwire::registration {
 namespace {
 
@@ -33,6 +35,7 @@ bool counts_unmappings(const uffdio_api& api) {
 }
 
 Fd open_events() {
+  reserve_standard_descriptors();
   Fd events{
       static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY))};
   uffdio_api api{};
@@ -45,6 +48,7 @@ Fd open_events() {
 /// The whole mappings that hold `range`, if all are private and anonymous. The kernel would also
 /// watch shared memory, but says nothing when its file is truncated or has a hole punched.
 std::optional<Range> anonymous_mappings(Range range) {
+  reserve_standard_descriptors();
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps{
       std::fopen("/proc/thread-self/maps", "re"), std::fclose};
   if (!maps) return std::nullopt;

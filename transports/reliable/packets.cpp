@@ -1,13 +1,26 @@
 #include "transports/reliable/packets.hpp"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 namespace tagwire::reliable {
 namespace {
 
 constexpr std::size_t plentiful_bytes = 16 << 20;
+/// Slabs that add up to no more than this are never freed.
+constexpr std::size_t kept_bytes = 1 << 20;
 constexpr std::size_t line_size = 64;
 constexpr Duration longest_device_wait = std::chrono::seconds{1};
+
+/// free() alone may keep the pages, in an arena that only the attendant's thread uses.
+void discard_pages(void* start, std::size_t size) {
+  const auto page = static_cast<std::size_t>(getpagesize());
+  if (std::align(page, page, start, size) != nullptr) {
+    madvise(start, size / page * page, MADV_DONTNEED);
+  }
+}
 
 }  // namespace
 
@@ -40,22 +53,43 @@ void Packets::recycle(Packet& packet) {
   free_.push_front(packet);
 }
 
+void Packets::trim() {
+  if (slabs_.size() == 1) return;
+  while (!cooling_.empty() && !in_device(*cooling_.front())) free_.push_back(*cooling_.pop_front());
+  const auto unused = [](const Packet& packet) { return packet.stage == Packet::Stage::unused; };
+  std::size_t total = slabs_.front().packets.size() * stride();
+  for (Slab& slab : std::span{slabs_}.subspan(1)) {
+    const std::size_t size = slab.packets.size() * stride();
+    total += size;
+    if (total <= kept_bytes || !std::ranges::all_of(slab.packets, unused)) continue;
+    for (Packet& packet : slab.packets) free_.remove(packet);
+    wire_->delist(slab.packets.front().datagram.key);
+    discard_pages(slab.memory.get(), size);
+    slab = {};
+  }
+  std::erase_if(slabs_, [](const Slab& slab) { return slab.packets.empty(); });
+  free_.for_each([](Packet& packet) { packet.stage = Packet::Stage::unused; });
+}
+
+std::size_t Packets::stride() const {
+  return (Datagram::headroom + limits_.mtu + line_size - 1) & ~(line_size - 1);
+}
+
 // Slabs double up to 256 packets, so a quiet queue stays small and a busy one enlists seldom.
 bool Packets::grow() {
   const std::size_t count = std::size_t{8} << std::min<std::size_t>(slabs_.size(), 5);
-  const std::size_t stride = (Datagram::headroom + limits_.mtu + line_size - 1) & ~(line_size - 1);
   Slab slab{std::vector<Packet>(count),
-            std::make_unique_for_overwrite<std::byte[]>(count * stride)};
+            std::make_unique_for_overwrite<std::byte[]>(count * stride())};
   std::uint32_t key = 0;
   try {
-    key = wire_->enlist({slab.memory.get(), count * stride});
+    key = wire_->enlist({slab.memory.get(), count * stride()});
   } catch (const Error&) {
     if (slabs_.empty()) throw;
     return false;
   }
   std::byte* buffer = slab.memory.get();
   for (Packet& packet : slab.packets) {
-    packet.datagram.head = {std::exchange(buffer, buffer + stride) + Datagram::headroom,
+    packet.datagram.head = {std::exchange(buffer, buffer + stride()) + Datagram::headroom,
                             std::size_t{0}};
     packet.datagram.key = key;
     free_.push_back(packet);

@@ -25,7 +25,8 @@ struct Packet : Hook<>, Hook<InSequence> {
   void append(Bytes bytes) { copy_bytes(extend(bytes.size()).data(), bytes.data(), bytes.size()); }
   [[nodiscard]] Bytes body() const { return Bytes{datagram.head}.subspan(sizeof(PacketHeader)); }
 
-  enum class Stage : std::uint8_t { waiting, in_flight, lost };
+  /// An `unused` one has been free since the last Packets::trim().
+  enum class Stage : std::uint8_t { waiting, in_flight, lost, unused };
 
   Datagram datagram;
   const Cursor* loan = nullptr;  ///< Whose bytes a `lent` packet carries.
@@ -50,6 +51,8 @@ class Packets {
   Packet* make(Type type);
   /// The buffer is used again only once the device has finished with it.
   void recycle(Packet& packet);
+  /// Frees the slabs that nobody has used since the last call, but for the first few.
+  void trim();
   /// Whether so many are in use that nobody should queue more than a few.
   [[nodiscard]] bool scarce() const { return in_use_ > plenty_; }
 
@@ -66,6 +69,7 @@ class Packets {
     std::unique_ptr<std::byte[]> memory;
   };
 
+  [[nodiscard]] std::size_t stride() const;
   bool grow();
 
   Wire::Limits limits_;

@@ -15,6 +15,8 @@ using Turn = Attendant::Turn;
 /// Silence is counted in sweeps, not read off the clock, so a job that was suspended lives on.
 constexpr int sweeps_per_timeout = 64;
 constexpr Duration sharing_period = 20ms;
+/// Packet buffers that go unused for this long are freed.
+constexpr Duration trim_interval = 1s;
 /// How soon a wire is tried again if it is full, or cannot tell of arrivals.
 constexpr Duration short_nap = 200us;
 constexpr Duration longest_linger = 200ms;
@@ -26,7 +28,7 @@ std::unique_ptr<Transport> ReliableTransport::attended(const TransportContext& c
   auto transport = std::make_unique<ReliableTransport>(context, std::move(wire), precise_now,
                                                        static_cast<std::uint32_t>(random_word()));
   transport->attended_ = true;
-  transport->station_.attendant.start(*transport);
+  transport->station_.attendant.start(*transport, context.settings);
   return transport;
 }
 
@@ -103,7 +105,7 @@ bool ReliableTransport::poll() {
 
 bool ReliableTransport::service() {
   const Turn turn{station_.attendant};
-  station_.attendant.set_owner_asleep(false);
+  station_.attendant.end_owner_sleep();
   check_wire();
   const bool happened = work(Caller::owner);
   if (happened) station_.backoff.reset();
@@ -124,9 +126,9 @@ Duration ReliableTransport::arm() {
 
 Duration ReliableTransport::begin_sleep() {
   const Turn turn{station_.attendant};
-  station_.attendant.set_owner_asleep(true);
   // The attendant may have been at work since arm().
-  return std::exchange(tended_, false) ? 0ns : time_to_deadline();
+  const Duration wanted = std::exchange(tended_, false) ? 0ns : time_to_deadline();
+  return station_.attendant.begin_owner_sleep(wanted);
 }
 
 Duration ReliableTransport::time_to_deadline() const {
@@ -234,6 +236,9 @@ void ReliableTransport::check_deadlines() {
   if (now < next_sweep_) return;
   next_sweep_ = now + sweep_interval_;
   for (const auto& connection : connections_) connection->count_silence(sweep_interval_);
+  if (now < next_trim_) return;
+  next_trim_ = now + trim_interval;
+  station_.packets.trim();
 }
 
 void ReliableTransport::check_wire() {

@@ -61,6 +61,7 @@ class ReliableTransport final : public Transport, Attendant::Duty {
   Duration sweep_interval_;
   Instant next_sweep_;
   Instant next_period_;
+  Instant next_trim_{};
   bool attended_ = false;
   bool tended_ = false;  ///< The attendant has changed something since the owner last looked.
 };

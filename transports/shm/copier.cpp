@@ -6,6 +6,9 @@
 #include <bit>
 #include <numeric>
 
+#include "transports/memcheck.hpp"
+#include "transports/shm/heap.hpp"
+
 namespace tagwire::shm {
 namespace {
 
@@ -51,7 +54,10 @@ bool copy_chunks(ShmLink& link, Direction direction, const Invitation& plan, std
 }  // namespace
 
 Copier::Copier(Home& home, bool crowded)
-    : home_(home), crowded_(crowded), free_slots_(shared_copies) {
+    : home_(home),
+      under_memcheck_(memcheck::running()),
+      invites_(!crowded && !under_memcheck_),
+      free_slots_(shared_copies) {
   std::iota(free_slots_.rbegin(), free_slots_.rend(), 0);
 }
 
@@ -66,7 +72,7 @@ void Copier::start(ShmLink& link, Transfer& transfer) {
   // In an exchange the peer has its own share to copy, and its help would only put our data in the
   // wrong cache.
   const bool exchange = link.exposed_bytes() > length / 2 && link.exposed_bytes() < 2 * length;
-  if (crowded_ || exchange || free_slots_.empty()) return;
+  if (!invites_ || exchange || free_slots_.empty()) return;
   const bool asleep = link.segment()->asleep.load(std::memory_order_relaxed);
   if (length >= (asleep ? least_worth_waking : least_shared)) invite(pull);
 }
@@ -87,7 +93,7 @@ void Copier::invite(Pull& pull) {
 
 void Copier::on_invitation(ShmLink& link, Bytes body) {
   const auto plan = take<Invitation>(body);
-  if (!plan || plan->slot >= shared_copies || !link.segment()) return;
+  if (under_memcheck_ || !plan || plan->slot >= shared_copies || !link.segment()) return;
   pushes_.push_back({&link, *plan});
   ++work_;
 }

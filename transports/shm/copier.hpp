@@ -72,7 +72,9 @@ class Copier {
   void push_chunks(const Push& push);
 
   Home& home_;
-  bool crowded_;
+  /// It cannot see a peer's writes, and would object to our pushing a struct's padding.
+  bool under_memcheck_;
+  bool invites_;
   std::size_t work_ = 0;
   Pool<Pull> pool_;
   List<Pull> fresh_;

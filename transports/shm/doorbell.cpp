@@ -8,6 +8,8 @@
 #include <tuple>
 
 #include "lib/base/local_socket.hpp"
+#include "lib/base/standard_descriptors.hpp"
+#include "transports/memcheck.hpp"
 
 namespace tagwire::shm {
 namespace {
@@ -34,7 +36,12 @@ struct Datagram {
 
 }  // namespace
 
-Fd watch_process(pid_t pid) { return Fd{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))}; }
+Fd watch_process(pid_t pid) {
+  // valgrind 3.19 lacks the call, and prints a warning each time.
+  if (memcheck::running()) return {};
+  reserve_standard_descriptors();
+  return Fd{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))};
+}
 
 Doorbell::Doorbell(std::uint64_t name)
     : socket_(datagram_socket(socket_flags)), prober_(datagram_socket(socket_flags)) {
@@ -46,6 +53,7 @@ bool Doorbell::exists(std::uint64_t name) const { return socket_name(name).conne
 void Doorbell::ring(std::uint64_t name) const {
   const AbstractName peer = socket_name(name);
   if (peer.send(socket_.get(), {}) || errno != EAGAIN) return;
+  reserve_standard_descriptors();
   // Unread datagrams count against their sender, and a few hundred sleepers use that up.
   const Fd spare{socket(AF_UNIX, SOCK_DGRAM | socket_flags, 0)};
   std::ignore = peer.send(spare.get(), {});
@@ -67,6 +75,7 @@ bool Doorbell::call(std::uint64_t name, Call call) const {
 }
 
 std::optional<Visit> Doorbell::answer() const {
+  reserve_standard_descriptors();
   for (int rings = 0; rings < 1024; ++rings) {
     Visit visit{};
     Datagram datagram{visit.call};

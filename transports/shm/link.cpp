@@ -5,6 +5,7 @@
 #include <sys/epoll.h>
 
 #include "transports/shm/copier.hpp"
+#include "transports/shm/heap.hpp"
 
 namespace tagwire::shm {
 namespace {

@@ -4,7 +4,8 @@
 
 #include <array>
 
-#include "transports/shm/heap.hpp"
+#include "transports/shm/heap_view.hpp"
+#include "transports/shm/segment.hpp"
 #include "transports/transport.hpp"
 
 namespace tagwire::shm {

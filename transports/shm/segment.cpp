@@ -5,6 +5,7 @@
 #include <linux/mempolicy.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -12,6 +13,7 @@
 #include <vector>
 
 #include "lib/base/clock.hpp"
+#include "lib/base/standard_descriptors.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire::shm {
@@ -71,13 +73,23 @@ std::span<Lane> Mapping::rings() const {
 }
 
 Fd create_memfd(std::uint64_t name) {
+  reserve_standard_descriptors();
   return Fd{checked(memfd_create(memfd_name(name).c_str(), MFD_CLOEXEC), "create shared memory")};
+}
+
+bool grow_file(const Fd& file, std::size_t size) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
+    errno = EFBIG;
+    return false;
+  }
+  return ftruncate(file.get(), static_cast<off_t>(size)) == 0;
 }
 
 Fd create_segment(std::uint64_t name, std::size_t rings) {
   Fd memfd = create_memfd(name);
   const std::size_t size = sizeof(Segment) + rings * sizeof(Lane);
-  checked(ftruncate(memfd.get(), static_cast<off_t>(size)), "size shared memory (see ulimit -f)");
+  if (!grow_file(memfd, size)) throw_system_error("size shared memory (see ulimit -f)");
   const Mapping segment{memfd};
   prefer_this_numa_node(segment.operator->(), size);
   pthread_mutexattr_t attributes;
@@ -92,6 +104,7 @@ Fd create_segment(std::uint64_t name, std::size_t rings) {
 Fd open_memfd(pid_t pid, const FileAddress& file) {
   // Success also vouches for the pid, so /proc must be that of our own PID namespace.
   if (link_target("/proc/self") != std::to_string(getpid())) return {};
+  reserve_standard_descriptors();
   // O_PATH opens nothing, in case the pid is a stranger's and the descriptor a device or a pipe.
   const Fd path{
       open(fmt::format("/proc/{}/fd/{}", pid, file.descriptor).c_str(), O_PATH | O_CLOEXEC)};

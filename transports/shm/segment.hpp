@@ -90,6 +90,9 @@ class Mapping {
 
 Fd create_memfd(std::uint64_t name);
 
+/// False, with errno set, if it is refused. Unlike ftruncate(), it raises no SIGXFSZ.
+[[nodiscard]] bool grow_file(const Fd& file, std::size_t size);
+
 /// Makes an empty segment.
 Fd create_segment(std::uint64_t name, std::size_t rings);
 

@@ -12,6 +12,7 @@
 #include <cstring>
 #include <memory>
 
+#include "lib/base/standard_descriptors.hpp"
 #include "lib/base/system.hpp"
 
 namespace tagwire::udp {
@@ -119,6 +120,7 @@ std::vector<Interface> list_interfaces() {
 std::optional<std::size_t> path_mtu(const Ip& ip) {
   const bool v4 = ip.family() == AF_INET;
   const SocketAddress address{ip, 1};
+  reserve_standard_descriptors();
   const Fd asker{socket(ip.family(), SOCK_DGRAM | SOCK_CLOEXEC, 0)};
   int mtu = 0;
   socklen_t size = sizeof mtu;

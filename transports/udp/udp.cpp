@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "lib/base/standard_descriptors.hpp"
+#include "transports/memcheck.hpp"
 #include "transports/udp/batches.hpp"
 #include "transports/udp/host.hpp"
 
@@ -45,7 +47,7 @@ struct UdpRoute final : Route {
   int last_error = 0;
 };
 
-class UdpWire final : public Wire {
+class UdpWire : public Wire {
  public:
   explicit UdpWire(const TransportContext& context)
       : settings_(context.settings),
@@ -100,6 +102,7 @@ class UdpWire final : public Wire {
   void open_shortcut(UdpRoute& route) {
     if (route.shortcut || shortcuts_ == most_shortcuts || settings_.udp_ports.first != 0) return;
     ++shortcuts_;
+    reserve_standard_descriptors();
     try {
       // A dual-stack socket would search for IPv4 routes all the same.
       const int family = route.destination.ip.family();
@@ -120,9 +123,22 @@ class UdpWire final : public Wire {
   ReceiveBatch incoming_;
 };
 
+/// A message may hold bytes that were never set, such as a struct's padding, but only its own.
+class MemcheckedUdpWire final : public UdpWire {
+ public:
+  using UdpWire::UdpWire;
+
+  std::size_t send(Route& route, std::span<const Datagram> burst) override {
+    for (const Datagram& datagram : burst) memcheck::check_addressable(datagram.body);
+    const memcheck::ReportsSuspended suspended;
+    return UdpWire::send(route, burst);
+  }
+};
+
 }  // namespace
 }  // namespace tagwire::udp
 
 std::unique_ptr<tagwire::Wire> tagwire::make_udp_wire(const TransportContext& context) {
+  if (memcheck::running()) return std::make_unique<udp::MemcheckedUdpWire>(context);
   return std::make_unique<udp::UdpWire>(context);
 }

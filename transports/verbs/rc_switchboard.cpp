@@ -21,7 +21,7 @@ void Connection::disconnect() { switchboard.disconnect(*this); }
 void Connection::fail(std::string_view why) { switchboard.fail(*this, why); }
 
 Switchboard::Switchboard(Station& station) : station_(station), greeter_(station) {
-  station.attendant.start(*this);
+  station.attendant.start(*this, station.context.settings);
 }
 
 // A peer that missed the close would spend all its retries on its own goodbye.
@@ -123,8 +123,7 @@ Duration Switchboard::tend() {
 }
 
 Duration Switchboard::begin_sleep() {
-  station_.attendant.set_owner_asleep(true);
-  return took_event_ || has_news() ? 0ns : time_to_repeat();
+  return station_.attendant.begin_owner_sleep(took_event_ || has_news() ? 0ns : time_to_repeat());
 }
 
 Duration Switchboard::time_to_repeat() const {

@@ -90,7 +90,7 @@ bool RcTransport::work() {
 bool RcTransport::service() {
   {
     const Turn turn{station_.attendant};
-    station_.attendant.set_owner_asleep(false);
+    station_.attendant.end_owner_sleep();
     switchboard_.serve();
     for (const Mishap& mishap : station_.device.take_mishaps()) switchboard_.on_mishap(mishap);
     if (!station_.trouble.empty()) switchboard_.on_mishap({nullptr, station_.trouble});

@@ -81,6 +81,7 @@ class UdWire final : public Wire {
   }
 
   std::uint32_t enlist(MutableBytes memory) override { return sends_.enlist(memory); }
+  void delist(std::uint32_t key) override { sends_.delist(key); }
 
   std::size_t send(Route& route, std::span<const Datagram> burst) override {
     std::size_t taken = burst.size();

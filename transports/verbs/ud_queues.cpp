@@ -93,13 +93,23 @@ void SendQueue::stop() {
 
 // Refusing would leave no packet for an acknowledgement, so such a slab is bounced instead.
 std::uint32_t SendQueue::enlist(MutableBytes memory) {
-  slabs_.emplace_back();
+  if (delisted_keys_.empty()) {
+    slabs_.emplace_back();
+    delisted_keys_.push_back(static_cast<std::uint32_t>(slabs_.size() - 1));
+  }
+  const std::uint32_t key = delisted_keys_.back();
+  delisted_keys_.pop_back();
   try {
-    slabs_.back() = device_.pin(memory);
+    slabs_[key] = device_.pin(memory);
   } catch (const Error&) {
     counters_.add(Count::registration_refusals);
   }
-  return static_cast<std::uint32_t>(slabs_.size() - 1);
+  return key;
+}
+
+void SendQueue::delist(std::uint32_t key) {
+  slabs_[key].reset();
+  delisted_keys_.push_back(key);
 }
 
 std::size_t SendQueue::send(const Destination& to, std::span<const Datagram> burst) {

@@ -51,6 +51,7 @@ class SendQueue {
 
   /// These are the calls of a Wire.
   std::uint32_t enlist(MutableBytes memory);
+  void delist(std::uint32_t key);
   std::size_t send(const Destination& to, std::span<const Datagram> burst);
   std::size_t reap();
   void forget(Bytes lender);
@@ -82,7 +83,8 @@ class SendQueue {
   std::array<Ticket, 2 * longest_burst> bounce_users_{};
   std::size_t bounced_ = 0;
   std::vector<Owned<ibv_mr, ibv_dereg_mr>> slabs_;  ///< By key. Null if registering was refused.
-  std::vector<Loan> loans_;                         ///< The last one used is at the back.
+  std::vector<std::uint32_t> delisted_keys_;
+  std::vector<Loan> loans_;  ///< The last one used is at the back.
   Owned<ibv_cq, ibv_destroy_cq> cq_;
   ibv_qp* qp_ = nullptr;
   std::size_t inline_room_ = 0;

@@ -1,0 +1,3 @@
+executable('heap-tests', 'heap_test.cpp',
+  dependencies: [tagwire_dep, gtest_main, threads], override_options: quick_to_build)
+executable('memchecked', 'memchecked.cpp', dependencies: mpi_dep, override_options: unoptimized)

@@ -1,0 +1,32 @@
+// Our view of a peer's heap; see heap.hpp.
+#pragma once
+
+#include <cstdint>
+
+#include "lib/base/bytes.hpp"
+#include "lib/base/system.hpp"
+
+namespace tagwire::shm {
+
+/// No heap's file is longer.
+inline constexpr std::size_t most_heap_bytes = std::size_t{1} << 46;
+
+/// Holds no descriptor.
+class HeapView {
+ public:
+  HeapView() = default;
+  HeapView(const HeapView&) = delete;
+  HeapView& operator=(const HeapView&) = delete;
+  ~HeapView() { close(); }
+
+  explicit operator bool() const { return !bytes_.empty(); }
+  void open(const Fd& memfd);
+  void close();
+  /// Null if the bytes cannot be mapped. Valid until the next call.
+  [[nodiscard]] std::byte* reach(std::uint64_t key, std::size_t length);
+
+ private:
+  MutableBytes bytes_;
+};
+
+}  // namespace tagwire::shm

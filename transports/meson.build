@@ -1,7 +1,7 @@
 transport_sources = files(
   'attendant.cpp', 'memcheck.cpp',
   'registration/cache.cpp', 'registration/watcher.cpp',
-  'reliable/connection.cpp', 'reliable/connection_sending.cpp', 'reliable/inbound.cpp',
+  'reliable/connection.cpp', 'reliable/inbound.cpp',
   'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
   'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/heap_file.cpp', 'shm/heap_view.cpp',
@@ -47,9 +47,9 @@ modules = {
   'ofi': {
     'dependencies': [libfabric],
     'sources': files(
-      'ofi/connected_endpoints.cpp', 'ofi/connection.cpp', 'ofi/copies.cpp',
+      'ofi/connected_endpoints.cpp', 'ofi/connection.cpp',
       'ofi/datagram_endpoint.cpp', 'ofi/domain.cpp', 'ofi/endpoints.cpp', 'ofi/providers.cpp',
-      'ofi/station.cpp', 'ofi/transport.cpp',
+      'ofi/rma_queue.cpp', 'ofi/station.cpp', 'ofi/transport.cpp',
     ),
   },
 }

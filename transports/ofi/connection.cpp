@@ -1,5 +1,7 @@
 #include "transports/ofi/connection.hpp"
 
+#include <algorithm>
+
 #include "transports/ofi/endpoints.hpp"
 
 namespace tagwire::ofi {
@@ -46,7 +48,7 @@ void Connection::disconnect() {
   stage = Stage::ended;
   unlink();
   early_.clear();
-  while (Work* copy = unposted_copies_.front()) discard(*copy);
+  rma_.discard_waiting();
   station_.endpoints->hang_up(*this);
 }
 
@@ -89,7 +91,7 @@ bool Connection::post_frame(Type type, std::size_t size, const Fill& fill) {
     return false;
   station_.spare_sends.pop_back();
   send->connection = this;
-  posted_.push_back(*send);
+  sends_.push_back(*send);
   ++sends_posted_;
   return true;
 }
@@ -107,6 +109,41 @@ bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
   ++sent_;
   station_.note_traffic();
   return true;
+}
+
+std::optional<Exposure> Connection::expose(Bytes buffer, Exposure::To to) {
+  const Turn turn{station_.attendant};
+  if (stage != Stage::open) return std::nullopt;
+  const auto* region = station_.domain.registrations().acquire(buffer, remote_access(to));
+  if (region == nullptr) return std::nullopt;
+  if (to == Exposure::To::writes) open_to_writes_.push_back(region);
+  return exposure_of(*region, station_.domain.remote(*region, buffer));
+}
+
+void Connection::conceal(const Exposure& exposure) {
+  const Turn turn{station_.attendant};
+  const registration::Region& region = region_of(exposure);
+  const auto found = std::ranges::find(open_to_writes_, &region);
+  if (found != open_to_writes_.end()) open_to_writes_.erase(found);
+  registration::Cache& registrations = station_.domain.registrations();
+  registrations.release(region);
+  // An rdm endpoint has no connection whose end would keep a failed peer from using its keys.
+  if (!wanted) registrations.evict_idle();
+}
+
+bool Connection::get(Transfer& transfer) {
+  const Turn turn{station_.attendant};
+  if (stage != Stage::open || !rma_.add_read(transfer)) return false;
+  catch_up();
+  return true;
+}
+
+Link::Put Connection::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
+  const Turn turn{station_.attendant};
+  if (stage != Stage::open || rma_.has_waiting()) return Put::again;
+  if (!rma_.add_write(part, remote, notice)) return Put::refused;
+  catch_up();
+  return Put::posted;
 }
 
 bool Connection::post_own(Type type) {
@@ -129,13 +166,13 @@ void Connection::catch_up() {
     const bool can = stage == Stage::open || (stage == Stage::dialling && type == Type::hello);
     if (can && (owed_ & bit_of(type)) != 0 && post_own(type)) owed_ &= ~bit_of(type);
   }
-  post_copies();
-  if (stage == Stage::ended || (owed_ == 0 && unposted_copies_.empty())) return unlink();
+  if (stage == Stage::open) rma_.post();
+  if (stage == Stage::ended || (owed_ == 0 && !rma_.has_waiting())) return unlink();
   if (!linked()) station_.owing.push_back(*this);
 }
 
 void Connection::say_farewell() {
-  if (was_open_ && reason.empty() && post_own(Type::close)) farewell_ = posted_.back();
+  if (was_open_ && reason.empty() && post_own(Type::close)) farewell_ = sends_.back();
 }
 
 bool Connection::confirm_delivery() {
@@ -175,16 +212,13 @@ bool Connection::on_frame(const Frame& frame, Bytes body, Work& receive) {
 }
 
 void Connection::on_completion(Work& work) {
-  if (work.kind == Work::Kind::send) return retire(work);
-  on_piece_copied(work);
+  if (work.kind == Work::Kind::send || stage != Stage::open) return retire(work);
+  silence_ = {};
+  if (rma_.on_piece_done(work)) catch_up();
 }
 
 void Connection::retire(Work& work) {
-  if (work.kind != Work::Kind::send) {
-    --copies_posted_;
-    --station_.copies_posted;
-    return discard(work);
-  }
+  if (work.kind != Work::Kind::send) return rma_.retire(work);
   if (&work == farewell_) farewell_ = nullptr;
   work.unlink();
   work.connection = nullptr;
@@ -193,7 +227,8 @@ void Connection::retire(Work& work) {
 }
 
 void Connection::retire_all() {
-  while (Work* work = posted_.front()) retire(*work);
+  while (Work* send = sends_.front()) retire(*send);
+  rma_.retire_all();
 }
 
 }  // namespace tagwire::ofi

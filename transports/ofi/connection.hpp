@@ -1,10 +1,10 @@
-// The link to one peer: its frames, its reads and writes, and whether it still lives.
+// The link to one peer: its frames, the memory open to it, and whether it still lives.
 #pragma once
 
 #include <map>
 #include <string>
 
-#include "transports/ofi/station.hpp"
+#include "transports/ofi/rma_queue.hpp"
 
 namespace tagwire::ofi {
 
@@ -35,6 +35,8 @@ class Connection final : public Link, public Hook<> {
   void owe(Frame::Type type);
   /// Posts what the provider had no room for.
   void catch_up();
+  /// Judges a post: false if the provider has no room. Any other refusal fails the connection.
+  bool taken(ssize_t result);
   /// Tells a living peer that we hang up, if the provider has room.
   void say_farewell();
   /// Whether all our messages have arrived. If that is not known, asks.
@@ -49,7 +51,7 @@ class Connection final : public Link, public Hook<> {
 
   [[nodiscard]] bool was_open() const { return was_open_; }
   [[nodiscard]] bool said_farewell() const { return farewell_ == nullptr; }
-  [[nodiscard]] bool copying() const { return copies_posted_ > 0; }
+  [[nodiscard]] bool copying() const { return rma_.has_posted(); }
   [[nodiscard]] bool exposed_to_writes() const { return !open_to_writes_.empty(); }
 
   const Identity peer;
@@ -65,17 +67,6 @@ class Connection final : public Link, public Hook<> {
   template <class Fill>
   bool post_frame(Frame::Type type, std::size_t size, const Fill& fill);
   bool post_own(Frame::Type type);
-  /// False if the provider has no room. Any other refusal is a failure of the connection.
-  bool taken(ssize_t result);
-
-  // copies.cpp
-  /// Null if the memory cannot be registered.
-  Work* make_copy(Work::Kind kind, Bytes memory, const RemoteBuffer& remote);
-  [[nodiscard]] std::size_t next_piece(const Work& copy) const;
-  bool post_piece(Work& copy);
-  void post_copies();
-  void on_piece_copied(Work& copy);
-  void discard(Work& copy);
 
   Station& station_;
   const std::uint32_t number_;
@@ -90,12 +81,11 @@ class Connection final : public Link, public Hook<> {
   bool asking_ = false;                                    ///< A ping awaits its pong.
   Duration silence_{};
 
-  List<Work> posted_;
-  List<Work> unposted_copies_;
+  List<Work> sends_;
   std::size_t sends_posted_ = 0;
-  std::size_t copies_posted_ = 0;
   Work* farewell_ = nullptr;
-  std::vector<const void*> open_to_writes_;
+  RmaQueue rma_{station_, *this};
+  std::vector<const registration::Region*> open_to_writes_;
 };
 
 }  // namespace tagwire::ofi

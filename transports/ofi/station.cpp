@@ -33,9 +33,9 @@ void Slab::free_buffers() {
 }
 
 Station::Station(const TransportContext& its_context)
-    : context(its_context),
+    : ProgressState(its_context),
+      context(its_context),
       domain(context),
-      backoff(context.crowded),
       frame_size(std::min(largest_frame, domain.info().ep_attr->max_msg_size)),
       scratch(std::min(frame_size, domain.info().tx_attr->inject_size)),
       first_number_(static_cast<std::uint32_t>(random_word())) {}

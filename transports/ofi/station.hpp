@@ -7,10 +7,10 @@
 
 #include "lib/base/list.hpp"
 #include "lib/base/pool.hpp"
-#include "transports/attendant.hpp"
-#include "transports/idle_backoff.hpp"
+#include "transports/network_transport.hpp"
 #include "transports/ofi/domain.hpp"
 #include "transports/ofi/frames.hpp"
+#include "transports/rma.hpp"
 
 namespace tagwire::ofi {
 
@@ -28,11 +28,11 @@ struct Work : ProviderRoom, Hook<> {
 
   Kind kind = Kind::receive;
   Connection* connection = nullptr;  ///< Null for a receive that all share, and a spare buffer.
-  MutableBytes memory;               ///< Of a read or write, what is left.
+  MutableBytes memory;               ///< Of a receive or send.
   void* descriptor = nullptr;
 
   // Of a read or write.
-  RemoteBuffer remote;
+  RmaSplitter pieces;  ///< Those that have not completed.
   const registration::Region* region = nullptr;
   Transfer* transfer = nullptr;
   std::uint32_t notice = 0;
@@ -64,7 +64,7 @@ struct News {
 };
 
 /// All of it needs a Turn of the attendant.
-class Station {
+class Station : public ProgressState {
  public:
   /// Throws Error.
   explicit Station(const TransportContext& its_context);
@@ -92,16 +92,8 @@ class Station {
   /// Whether something waits for the provider to have room.
   [[nodiscard]] bool stalled() const { return !unposted_.empty() || !owing.empty(); }
 
-  /// Polls follow closely from now on.
-  void note_traffic() {
-    attendant.note_traffic();
-    backoff.reset();
-  }
-
   TransportContext context;
   Domain domain;
-  Attendant attendant;
-  IdleBackoff backoff;
   Endpoints* endpoints = nullptr;
   const std::size_t frame_size;
 

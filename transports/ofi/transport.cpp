@@ -30,26 +30,31 @@ Dialect dialect_of(const fi_info& info) {
   return {stays_on_node(info) ? node_id() : 0, network_id(kind), info.addr_format};
 }
 
-class OfiTransport final : public Transport, Attendant::Duty {
+class OfiTransport final : public NetworkTransport<OfiTransport> {
  public:
   explicit OfiTransport(const TransportContext& context);
   OfiTransport(const OfiTransport&) = delete;
   OfiTransport& operator=(const OfiTransport&) = delete;
-  ~OfiTransport() override { station_.attendant.stop(); }
+  ~OfiTransport() override { stop_async_progress(); }
 
   [[nodiscard]] std::string_view name() const override { return "ofi"; }
   [[nodiscard]] std::vector<std::byte> address() const override;
   [[nodiscard]] int descriptor() const override { return station_.domain.descriptor(); }
 
   Link& connect(const Identity& peer, Bytes address) override;
-  bool poll() override;
-  bool service() override;
-  Duration arm() override;
-  Duration begin_sleep() override;
   [[nodiscard]] bool drained() const override;
 
  private:
+  friend NetworkTransport;
+
+  static constexpr bool thread_moves_messages = true;
+  bool poll_device();
+  bool service_device();
+  /// A provider is armed by prepare_sleep(), since no poll may come between that and the sleep.
+  static Duration arm_device() { return Duration::max(); }
+  Duration sleep_limit() { return has_news() ? Duration::zero() : prepare_sleep(); }
   Duration tend() override;
+
   void do_chores();
   Duration prepare_sleep();
   [[nodiscard]] bool has_news() const { return station_.news_told < station_.news.size(); }
@@ -71,7 +76,7 @@ OfiTransport::OfiTransport(const TransportContext& context)
                                              : make_datagram_endpoint(station_)),
       sweep_interval_(std::clamp<Duration>(context.settings.peer_timeout / 16, 1ms, 250ms)) {
   station_.endpoints = endpoints_.get();
-  station_.attendant.start(*this, context.settings);
+  start_async_progress();
 }
 
 std::vector<std::byte> OfiTransport::address() const {
@@ -100,16 +105,11 @@ Link& OfiTransport::connect(const Identity& peer, Bytes address) {
   return connection;
 }
 
-bool OfiTransport::poll() {
-  if (station_.backoff.skips()) return false;
-  const Turn turn{station_.attendant};
-  bool happened = !has_news() && station_.harvest();
+bool OfiTransport::poll_device() {
+  const bool happened = !has_news() && station_.harvest();
   if (endpoints_->busy()) [[unlikely]]
     endpoints_->serve();
-  happened |= tell_news();
-  if (happened) station_.attendant.note_traffic();
-  station_.backoff.on_poll(happened);
-  return happened;
+  return tell_news() || happened;
 }
 
 void OfiTransport::do_chores() {
@@ -122,15 +122,11 @@ void OfiTransport::do_chores() {
   if (station_.news.empty() && station_.news.capacity() > kept_news) station_.news.shrink_to_fit();
 }
 
-bool OfiTransport::service() {
-  const Turn turn{station_.attendant};
-  station_.attendant.end_owner_sleep();
+bool OfiTransport::service_device() {
   reserve_standard_descriptors();  // Any call of the provider may accept a connection.
-  bool happened = station_.harvest();
+  const bool happened = station_.harvest();
   do_chores();
-  happened |= tell_news();
-  if (happened) station_.note_traffic();
-  return happened;
+  return tell_news() || happened;
 }
 
 // Most providers move data only inside their calls, so even a peer's read of our memory needs this.
@@ -146,16 +142,6 @@ Duration OfiTransport::prepare_sleep() {
   Duration longest = station_.domain.prepare_sleep();
   if (station_.stalled() || endpoints_->busy()) longest = std::min(longest, retry_interval);
   return station_.connections().empty() ? longest : std::min(longest, next_sweep_ - precise_now());
-}
-
-Duration OfiTransport::arm() {
-  station_.backoff.poll_next();
-  return Duration::max();
-}
-
-Duration OfiTransport::begin_sleep() {
-  const Turn turn{station_.attendant};
-  return station_.attendant.begin_owner_sleep(has_news() ? Duration::zero() : prepare_sleep());
 }
 
 bool OfiTransport::drained() const {

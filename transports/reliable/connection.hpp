@@ -7,8 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "transports/attendant.hpp"
-#include "transports/idle_backoff.hpp"
+#include "transports/network_transport.hpp"
 #include "transports/reliable/inbound.hpp"
 #include "transports/reliable/outbound.hpp"
 
@@ -22,10 +21,11 @@ struct Timed;
 struct Newsworthy;
 
 /// What the connections of one transport share.
-struct Station {
+struct Station : ProgressState {
   Station(const TransportContext& its_context, std::unique_ptr<Wire> wire,
           std::function<Instant()> its_clock, std::uint32_t its_epoch)
-      : context(its_context),
+      : ProgressState(its_context),
+        context(its_context),
         clock(std::move(its_clock)),
         now(clock()),
         epoch(its_epoch),
@@ -48,9 +48,6 @@ struct Station {
   std::uint32_t period = 1;
   std::uint32_t senders = 0;
   std::uint32_t senders_before = 0;
-
-  IdleBackoff backoff{context.crowded};  ///< The owner's alone.
-  Attendant attendant;
 };
 
 class Connection final : public Link,
@@ -97,7 +94,6 @@ class Connection final : public Link,
   enum class State : std::uint8_t { connecting, open, closing, closed };
   static constexpr std::uint32_t no_number = ~std::uint32_t{0};
 
-  // connection_sending.cpp
   /// Queues the start of a frame, and returns its packet for the payload; null if there is no room.
   Packet* add_frame(Type type, const Header& header, std::size_t size);
   void write_header(Packet& packet, bool answer_now);
@@ -105,7 +101,6 @@ class Connection final : public Link,
   [[nodiscard]] std::uint16_t window_to_offer() const;
   void owe();
 
-  // connection.cpp
   void on_data(const PacketHeader& header, Bytes frames, Caller caller);
   void on_close(const PacketHeader& header);
   void deliver(Bytes frames);

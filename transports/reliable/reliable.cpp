@@ -1,7 +1,5 @@
 #include "transports/reliable/reliable.hpp"
 
-#include <poll.h>
-
 #include <algorithm>
 
 namespace tagwire {
@@ -28,7 +26,7 @@ std::unique_ptr<Transport> ReliableTransport::attended(const TransportContext& c
   auto transport = std::make_unique<ReliableTransport>(context, std::move(wire), precise_now,
                                                        static_cast<std::uint32_t>(random_word()));
   transport->attended_ = true;
-  transport->station_.attendant.start(*transport, context.settings);
+  transport->start_async_progress();
   return transport;
 }
 
@@ -42,15 +40,11 @@ ReliableTransport::ReliableTransport(const TransportContext& context, std::uniqu
 
 // A close carries the last acknowledgement, so it is worth a short wait to get it across.
 ReliableTransport::~ReliableTransport() {
-  station_.attendant.stop();
+  stop_async_progress();
   if (!attended_) return;
   for (const auto& connection : connections_) connection->disconnect();
-  for (const Instant end = precise_now() + longest_linger; precise_now() < end;) {
-    const timespec nap = to_timespec(std::min<Duration>(tend(), 10ms));
-    if (drained()) break;
-    pollfd arrival{descriptor(), POLLIN, 0};
-    ppoll(&arrival, 1, &nap, nullptr);
-  }
+  const Instant end = precise_now() + longest_linger;
+  linger_until([&] { return drained() || precise_now() >= end; });
 }
 
 std::vector<std::byte> ReliableTransport::address() const {
@@ -69,8 +63,7 @@ Link& ReliableTransport::connect(const Identity& peer, Bytes address) {
   Connection& connection = found != nullptr ? *found : add_connection(peer, *epoch, address);
   station_.now = station_.clock();
   connection.open();
-  station_.attendant.note_traffic();
-  station_.backoff.reset();
+  station_.note_traffic();
   return connection;
 }
 
@@ -95,40 +88,21 @@ reliable::Connection& ReliableTransport::add_connection(const Identity& peer, st
   return *connections_.emplace_back(std::move(connection));
 }
 
-bool ReliableTransport::poll() {
-  if (station_.backoff.skips()) return false;
-  const Turn turn{station_.attendant};
-  const bool happened = work(Caller::owner);
-  station_.backoff.on_poll(happened);
-  return happened;
-}
-
-bool ReliableTransport::service() {
-  const Turn turn{station_.attendant};
-  station_.attendant.end_owner_sleep();
+bool ReliableTransport::service_device() {
   check_wire();
-  const bool happened = work(Caller::owner);
-  if (happened) station_.backoff.reset();
-  return happened;
+  return work(Caller::owner);
 }
 
 Duration ReliableTransport::tend() {
   check_wire();
-  const Duration longest = wire().arm() ? Duration::max() : short_nap;
+  const Duration longest = arm_device();
   return work(Caller::attendant) ? 0ns : std::min(longest, time_to_deadline());
 }
 
-Duration ReliableTransport::arm() {
-  const Turn turn{station_.attendant};
-  station_.backoff.poll_next();
-  return wire().arm() ? Duration::max() : short_nap;
-}
+Duration ReliableTransport::arm_device() { return wire().arm() ? Duration::max() : short_nap; }
 
-Duration ReliableTransport::begin_sleep() {
-  const Turn turn{station_.attendant};
-  // The attendant may have been at work since arm().
-  const Duration wanted = std::exchange(tended_, false) ? 0ns : time_to_deadline();
-  return station_.attendant.begin_owner_sleep(wanted);
+Duration ReliableTransport::sleep_limit() {
+  return std::exchange(tended_, false) ? 0ns : time_to_deadline();
 }
 
 Duration ReliableTransport::time_to_deadline() const {
@@ -166,7 +140,6 @@ bool ReliableTransport::work(Caller caller) {
   happened |= owner && report();
   station_.in_batch = false;
   dispatch();
-  if (owner && happened) station_.attendant.note_traffic();
   tended_ = !owner && (tended_ || happened || !station_.news.empty());
   return happened;
 }

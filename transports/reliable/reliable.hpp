@@ -10,7 +10,7 @@
 
 namespace tagwire {
 
-class ReliableTransport final : public Transport, Attendant::Duty {
+class ReliableTransport final : public NetworkTransport<ReliableTransport> {
  public:
   /// Has a thread of its own, the real clock and a random epoch.
   static std::unique_ptr<Transport> attended(const TransportContext& context,
@@ -26,18 +26,21 @@ class ReliableTransport final : public Transport, Attendant::Duty {
   [[nodiscard]] std::string_view name() const override { return wire().name(); }
   [[nodiscard]] std::vector<std::byte> address() const override;
   Link& connect(const Identity& peer, Bytes address) override;
-  bool poll() override;
-  bool service() override;
-  Duration arm() override;
-  Duration begin_sleep() override;
   [[nodiscard]] int descriptor() const override { return wire().descriptor(); }
   [[nodiscard]] bool drained() const override;
 
   Duration tend() override;
 
  private:
+  friend NetworkTransport;
   using Connection = reliable::Connection;
   using Caller = Connection::Caller;
+
+  static constexpr bool thread_moves_messages = true;
+  bool poll_device() { return work(Caller::owner); }
+  bool service_device();
+  Duration arm_device();
+  Duration sleep_limit();
 
   [[nodiscard]] Wire& wire() const { return station_.packets.wire(); }
   [[nodiscard]] std::vector<std::uint32_t>::const_iterator place_of(const Identity& peer) const;

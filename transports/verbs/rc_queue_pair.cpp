@@ -185,20 +185,22 @@ void QueuePair::on_completion(std::uint64_t id) {
 
 // Not before it runs, since until then the peer may decline and the key would mean nothing.
 std::optional<Exposure> QueuePair::expose(Bytes buffer, Exposure::To to) {
-  const Access access = to == Exposure::To::reads ? Access::remote_read : Access::remote_write;
-  const Region* region = running_ ? station_.acquire(buffer, access) : nullptr;
+  const Region* region = running_ ? station_.acquire(buffer, remote_access(to)) : nullptr;
   if (region == nullptr) return std::nullopt;
-  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data()), region->keys.remote},
-                  const_cast<Region*>(region)};
+  return exposure_of(*region,
+                     {reinterpret_cast<std::uintptr_t>(buffer.data()), region->keys.remote});
 }
 
-void QueuePair::conceal(const Exposure& exposure) {
-  station_.release(*static_cast<const Region*>(exposure.hold));
+void QueuePair::conceal(const Exposure& exposure) { station_.release(region_of(exposure)); }
+
+bool QueuePair::begin(Copy& copy, Bytes local, const RemoteBuffer& remote, Access access) {
+  copy = {station_.acquire(local, access),
+          {local, remote, station_.device.port_attributes().max_msg_sz}};
+  return copy.region != nullptr;
 }
 
 bool QueuePair::begin_read(const Transfer& transfer) {
-  read_ = {station_.acquire(transfer.local, Access::local_write), transfer.local, transfer.remote};
-  return read_.region != nullptr;
+  return begin(read_, transfer.local, transfer.remote, Access::local_write);
 }
 
 // A read that has to wait is registered only when its turn comes.
@@ -213,24 +215,20 @@ bool QueuePair::get(Transfer& transfer) {
 // cache.
 Link::Put QueuePair::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
   if (write_.region != nullptr || !has_room()) return Put::again;
-  const Region* region = station_.acquire(part, Access::local_read);
-  if (region == nullptr) return Put::refused;
-  write_ = {region, part, remote};
+  if (!begin(write_, part, remote, Access::local_read)) return Put::refused;
   notice_ = notice;
   post_copies();
   return Put::posted;
 }
 
 ibv_send_wr& QueuePair::chain_piece(Copy& copy, ibv_wr_opcode opcode) {
-  const auto length = static_cast<std::uint32_t>(
-      std::min<std::size_t>(copy.local.size(), station_.device.port_attributes().max_msg_sz));
+  const auto [local, remote, last] = copy.pieces.pop_front();
   ibv_send_wr& request = chain(opcode);
-  *request.sg_list = {reinterpret_cast<std::uintptr_t>(copy.local.data()), length,
+  *request.sg_list = {reinterpret_cast<std::uintptr_t>(local.data()),
+                      static_cast<std::uint32_t>(local.size()),
                       static_cast<std::uint32_t>(copy.region->keys.local)};
-  request.wr.rdma = {copy.remote.address, static_cast<std::uint32_t>(copy.remote.key)};
-  copy.local = copy.local.subspan(length);
-  copy.remote.address += length;
-  if (copy.local.empty()) held_by(request).region = std::exchange(copy.region, nullptr);
+  request.wr.rdma = {remote.address, static_cast<std::uint32_t>(remote.key)};
+  if (last) held_by(request).region = std::exchange(copy.region, nullptr);
   signal_owed_ = true;
   return request;
 }

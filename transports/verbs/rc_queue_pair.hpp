@@ -1,6 +1,7 @@
 // The sending half of a reliable connection: messages, reads and writes in one send queue.
 #pragma once
 
+#include "transports/rma.hpp"
 #include "transports/verbs/rc_station.hpp"
 
 namespace tagwire::verbs::rc {
@@ -63,14 +64,15 @@ class QueuePair : public Link, public Hook<Copying> {
   /// What is left to post of a read or a write. There is none without a region.
   struct Copy {
     const registration::Region* region = nullptr;
-    Bytes local;
-    RemoteBuffer remote;
+    RmaSplitter pieces;
   };
 
   [[nodiscard]] bool has_room() const;
   ibv_send_wr& chain(ibv_wr_opcode opcode);
   Held& held_by(const ibv_send_wr& request) { return held_[request.wr_id % most_depth]; }
   void give_back(const Held& held);
+  /// False if `local` cannot be registered.
+  bool begin(Copy& copy, Bytes local, const RemoteBuffer& remote, registration::Access access);
   bool begin_read(const Transfer& transfer);
   ibv_send_wr& chain_piece(Copy& copy, ibv_wr_opcode opcode);
   bool post_copies();

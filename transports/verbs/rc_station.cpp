@@ -25,8 +25,8 @@ Buffers::Buffers(Device& device, std::size_t count, std::size_t size)
       region_(device.pin({first_, count * size})) {}
 
 Station::Station(const TransportContext& its_context)
-    : context(its_context),
-      backoff(context.crowded),
+    : ProgressState(its_context),
+      context(its_context),
       device(context),
       receives(static_cast<std::uint32_t>(std::min(
           {receive_buffers, device.attributes().max_srq_wr, device.attributes().max_cqe / 2}))),

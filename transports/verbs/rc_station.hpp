@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "transports/attendant.hpp"
-#include "transports/idle_backoff.hpp"
+#include "transports/network_transport.hpp"
 #include "transports/verbs/device.hpp"
 
 namespace tagwire::verbs::rc {
@@ -48,7 +47,7 @@ struct Chain {
 };
 
 /// The attendant touches only `device` and `channel`, so small messages need no Turn.
-class Station {
+class Station : public ProgressState {
  public:
   /// Set in the wr_id of receives, since a failed completion has no opcode.
   static constexpr std::uint64_t receive_mark = std::uint64_t{1} << 63;
@@ -72,8 +71,6 @@ class Station {
   void release(const registration::Region& region);
 
   TransportContext context;
-  Attendant attendant;
-  IdleBackoff backoff;
   Device device;
   const std::uint32_t receives;
   /// For all send queues together. It counts unsignalled requests, which complete if they fail.

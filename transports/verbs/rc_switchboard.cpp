@@ -20,21 +20,11 @@ constexpr Duration longest_linger = 100ms;
 void Connection::disconnect() { switchboard.disconnect(*this); }
 void Connection::fail(std::string_view why) { switchboard.fail(*this, why); }
 
-Switchboard::Switchboard(Station& station) : station_(station), greeter_(station) {
-  station.attendant.start(*this, station.context.settings);
-}
+Switchboard::Switchboard(Station& station) : station_(station), greeter_(station) {}
 
-// A peer that missed the close would spend all its retries on its own goodbye.
-Switchboard::~Switchboard() {
-  station_.attendant.stop();
+void Switchboard::leave() {
   leaving_ = true;
   for (const auto& [peer, connection] : connections_) disconnect(*connection);
-  while (true) {
-    const timespec nap = to_timespec(tend());
-    if (repeating_.empty()) break;
-    pollfd arrival{descriptor(), POLLIN, 0};
-    ppoll(&arrival, 1, &nap, nullptr);
-  }
 }
 
 Connection& Switchboard::connect(const Identity& peer, const Door& door) {
@@ -122,8 +112,8 @@ Duration Switchboard::tend() {
   return time_to_repeat();
 }
 
-Duration Switchboard::begin_sleep() {
-  return station_.attendant.begin_owner_sleep(took_event_ || has_news() ? 0ns : time_to_repeat());
+Duration Switchboard::sleep_limit() const {
+  return took_event_ || has_news() ? 0ns : time_to_repeat();
 }
 
 Duration Switchboard::time_to_repeat() const {

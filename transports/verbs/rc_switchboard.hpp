@@ -40,14 +40,12 @@ struct Connection final : QueuePair, Hook<News>, Hook<Repeating> {
 };
 
 /// Calls need a Turn, unless they say otherwise. It never calls the Sink, but leaves news.
-class Switchboard final : Attendant::Duty {
+class Switchboard {
  public:
-  /// Starts the attendant. Throws Error.
+  /// Throws Error.
   explicit Switchboard(Station& station);
   Switchboard(const Switchboard&) = delete;
   Switchboard& operator=(const Switchboard&) = delete;
-  /// Not during a Turn. Tells the peers.
-  ~Switchboard();
 
   [[nodiscard]] const Door& door() const { return greeter_.door(); }
   /// Throws Error if the peer is out of reach, or if either side has had no room for the other.
@@ -63,8 +61,15 @@ class Switchboard final : Attendant::Duty {
   bool serve();
   /// The same, and the station's channel becomes readable when there are more.
   void arm();
+  /// The same on the attendant's thread. Returns how long the next call can wait.
+  Duration tend();
   /// How long the owner may sleep.
-  Duration begin_sleep();
+  [[nodiscard]] Duration sleep_limit() const;
+
+  /// Ends all connections, and turns new ones away.
+  void leave();
+  /// Whether some greeting awaits its answer.
+  [[nodiscard]] bool repeating() const { return !repeating_.empty(); }
 
   /// Needs no Turn.
   [[nodiscard]] bool has_news() const { return has_news_.load(std::memory_order_relaxed); }
@@ -74,9 +79,6 @@ class Switchboard final : Attendant::Duty {
  private:
   using Stage = Connection::Stage;
   using Type = Greeting::Type;
-
-  Duration tend() override;
-  [[nodiscard]] int descriptor() const override { return station_.channel->fd; }
 
   Connection& add(const Identity& peer, const Door& door);
   void on_greeting(const Greeting& greeting, const Door& door);

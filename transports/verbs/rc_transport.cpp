@@ -14,12 +14,17 @@ using namespace std::chrono_literals;
 using Stage = Connection::Stage;
 using Turn = Attendant::Turn;
 
-class RcTransport final : public Transport {
+class RcTransport final : public NetworkTransport<RcTransport> {
  public:
   explicit RcTransport(const TransportContext& context)
       : station_(context),
         switchboard_(station_),
-        probe_interval_(std::min<Duration>(context.settings.peer_timeout / 16, 1s)) {}
+        probe_interval_(std::min<Duration>(context.settings.peer_timeout / 16, 1s)) {
+    start_async_progress();
+  }
+  RcTransport(const RcTransport&) = delete;
+  RcTransport& operator=(const RcTransport&) = delete;
+  ~RcTransport() override;
 
   [[nodiscard]] std::string_view name() const override { return "rc"; }
   [[nodiscard]] std::vector<std::byte> address() const override {
@@ -30,14 +35,18 @@ class RcTransport final : public Transport {
   [[nodiscard]] int descriptor() const override { return station_.channel->fd; }
 
   Link& connect(const Identity& peer, Bytes address) override;
-  bool poll() override;
-  bool service() override;
-  Duration arm() override;
-  Duration begin_sleep() override;
   [[nodiscard]] bool drained() const override;
 
  private:
-  bool work();
+  friend NetworkTransport;
+
+  static constexpr bool thread_moves_messages = false;
+  bool poll_device();
+  bool service_device();
+  Duration arm_device();
+  [[nodiscard]] Duration sleep_limit() const;
+  Duration tend() override { return switchboard_.tend(); }
+
   bool take_completions();
   bool on_completion(const ibv_wc& completion);
   bool on_arrival(Connection& connection, const ibv_wc& completion);
@@ -58,6 +67,13 @@ class RcTransport final : public Transport {
   Instant next_probes_;
 };
 
+// A peer that missed the close would spend all its retries on its own goodbye.
+RcTransport::~RcTransport() {
+  stop_async_progress();
+  switchboard_.leave();
+  linger_until([this] { return !switchboard_.repeating(); });
+}
+
 Link& RcTransport::connect(const Identity& peer, Bytes address) {
   const Turn turn{station_.attendant};
   Connection& connection = switchboard_.connect(peer, Door::unpack(address));
@@ -66,14 +82,7 @@ Link& RcTransport::connect(const Identity& peer, Bytes address) {
   return connection;
 }
 
-bool RcTransport::poll() {
-  if (station_.backoff.skips()) return false;
-  const bool happened = work();
-  station_.backoff.on_poll(happened);
-  return happened;
-}
-
-bool RcTransport::work() {
+bool RcTransport::poll_device() {
   bool happened = take_completions();
   // The Sink may take any of them off the list.
   for (QueuePair* it = station_.copying.front(); it != nullptr;) {
@@ -87,16 +96,14 @@ bool RcTransport::work() {
   return true;
 }
 
-bool RcTransport::service() {
+bool RcTransport::service_device() {
   {
     const Turn turn{station_.attendant};
-    station_.attendant.end_owner_sleep();
     switchboard_.serve();
     for (const Mishap& mishap : station_.device.take_mishaps()) switchboard_.on_mishap(mishap);
     if (!station_.trouble.empty()) switchboard_.on_mishap({nullptr, station_.trouble});
   }
-  const bool happened = work();
-  if (happened) station_.backoff.reset();
+  const bool happened = poll_device();
   probe_the_silent();
   return happened;
 }
@@ -110,16 +117,13 @@ void RcTransport::probe_the_silent() {
   }
 }
 
-Duration RcTransport::arm() {
-  const Turn turn{station_.attendant};
+Duration RcTransport::arm_device() {
   switchboard_.arm();
-  station_.backoff.poll_next();
   return ibv_req_notify_cq(station_.cq.get(), 0) == 0 ? Duration::max() : 1ms;
 }
 
-Duration RcTransport::begin_sleep() {
-  const Turn turn{station_.attendant};
-  return std::min(switchboard_.begin_sleep(),
+Duration RcTransport::sleep_limit() const {
+  return std::min(switchboard_.sleep_limit(),
                   adopted_.empty() ? Duration::max() : next_probes_ - precise_now());
 }
 

@@ -1,0 +1,117 @@
+#include "transports/ofi/rma_queue.hpp"
+
+#include <rdma/fi_rma.h>
+
+#include "transports/ofi/connection.hpp"
+
+namespace tagwire::ofi {
+namespace {
+
+using registration::Access;
+using registration::Region;
+
+constexpr std::size_t most_copies_to_a_peer = 16;
+constexpr std::size_t most_copies = 1024;
+
+}  // namespace
+
+Work* RmaQueue::add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote) {
+  Domain& domain = station_.domain;
+  const Access access = kind == Work::Kind::read ? Access::local_write : Access::local_read;
+  const Region* region = nullptr;
+  if (domain.wants_descriptors()) {
+    region = domain.registrations().acquire(memory, access);
+    if (region == nullptr) return nullptr;
+  }
+  Work& copy = station_.copies.make();
+  copy.kind = kind;
+  copy.connection = &connection_;
+  copy.pieces = {memory, remote, domain.info().ep_attr->max_msg_size};
+  copy.descriptor = Domain::descriptor_of(region);
+  copy.region = region;
+  waiting_.push_back(copy);
+  station_.note_traffic();
+  return &copy;
+}
+
+bool RmaQueue::add_read(Transfer& transfer) {
+  Work* read = add(Work::Kind::read, transfer.local, transfer.remote);
+  if (read != nullptr) read->transfer = &transfer;
+  return read != nullptr;
+}
+
+bool RmaQueue::add_write(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
+  Work* write = add(Work::Kind::write, part, remote);
+  if (write != nullptr) write->notice = notice;
+  return write != nullptr;
+}
+
+// One piece of memory on each side is within every provider's iov limits.
+ssize_t RmaQueue::post_piece(Work& copy) const {
+  const RmaSplitter::Piece piece = copy.pieces.front();
+  auto* start = const_cast<std::byte*>(piece.local.data());
+  const std::size_t length = piece.local.size();
+  const auto [address, key] = piece.remote;
+  fid_ep* endpoint = connection_.endpoint;
+  const fi_addr_t peer = connection_.destination;
+  if (copy.kind == Work::Kind::read) {
+    return fi_read(endpoint, start, length, copy.descriptor, peer, address, key, &copy.room);
+  }
+  if (piece.last) {
+    return fi_writedata(endpoint, start, length, copy.descriptor, copy.notice, peer, address, key,
+                        &copy.room);
+  }
+  const iovec from{start, length};
+  const fi_rma_iov to{address, length, key};
+  const fi_msg_rma write{&from, &copy.descriptor, 1, peer, &to, 1, &copy.room, 0};
+  return fi_writemsg(endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
+}
+
+void RmaQueue::post() {
+  while (has_waiting() && posted_count_ < most_copies_to_a_peer &&
+         station_.copies_posted < most_copies && connection_.taken(post_piece(*waiting_.front()))) {
+    posted_.push_back(*waiting_.pop_front());
+    ++posted_count_;
+    ++station_.copies_posted;
+  }
+}
+
+bool RmaQueue::on_piece_done(Work& copy) {
+  take_off_posted(copy);
+  if (!copy.pieces.pop_front().last) {
+    waiting_.push_front(copy);
+    return true;
+  }
+  if (copy.kind == Work::Kind::read) {
+    station_.news.push_back(
+        {.kind = News::Kind::transferred, .connection = &connection_, .transfer = copy.transfer});
+  }
+  discard(copy);
+  return false;
+}
+
+void RmaQueue::retire(Work& copy) {
+  take_off_posted(copy);
+  discard(copy);
+}
+
+void RmaQueue::retire_all() {
+  while (Work* copy = posted_.front()) retire(*copy);
+}
+
+void RmaQueue::discard_waiting() {
+  while (Work* copy = waiting_.pop_front()) discard(*copy);
+}
+
+void RmaQueue::take_off_posted(Work& copy) {
+  copy.unlink();
+  --posted_count_;
+  --station_.copies_posted;
+}
+
+void RmaQueue::discard(Work& copy) {
+  if (copy.region != nullptr) station_.domain.registrations().release(*copy.region);
+  station_.copies.recycle(copy);
+}
+
+}  // namespace tagwire::ofi

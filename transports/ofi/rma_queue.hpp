@@ -1,0 +1,44 @@
+// A connection's reads and writes. One that exceeds the provider's largest message goes in pieces,
+// each after the last has completed, so that no order between them is assumed.
+#pragma once
+
+#include "transports/ofi/station.hpp"
+
+namespace tagwire::ofi {
+
+/// All of it needs a Turn of the attendant.
+class RmaQueue {
+ public:
+  RmaQueue(Station& station, Connection& connection) : station_(station), connection_(connection) {}
+
+  /// These only queue. False if the memory cannot be registered.
+  [[nodiscard]] bool add_read(Transfer& transfer);
+  [[nodiscard]] bool add_write(Bytes part, const RemoteBuffer& remote, std::uint32_t notice);
+
+  /// Posts as much as the provider has room for.
+  void post();
+  /// Returns whether the next piece has been queued. If not, `copy` is gone.
+  [[nodiscard]] bool on_piece_done(Work& copy);
+
+  /// The provider is done with `copy`, and no more of it is wanted.
+  void retire(Work& copy);
+  void retire_all();
+  void discard_waiting();
+
+  [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
+  [[nodiscard]] bool has_posted() const { return posted_count_ > 0; }
+
+ private:
+  Work* add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote);
+  ssize_t post_piece(Work& copy) const;
+  void take_off_posted(Work& copy);
+  void discard(Work& copy);
+
+  Station& station_;
+  Connection& connection_;
+  List<Work> waiting_;
+  List<Work> posted_;
+  std::size_t posted_count_ = 0;
+};
+
+}  // namespace tagwire::ofi

@@ -179,6 +179,11 @@ bool open(Engine& engine, const JobInfo& job, const Maker& maker, const Transpor
     } catch (const Error& error) {
       if (error.code() == Errc::bad_setting) throw;
       router.reject(maker.name, error.what());
+      // A network would take its place, and the job would only seem slow.
+      if (maker.use == Use::always) {
+        warn(fmt::format("warning: rank {} does without {}: {}", job.rank, maker.name,
+                         error.what()));
+      }
     }
   }
   return router.has(maker.name);

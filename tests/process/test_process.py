@@ -34,8 +34,23 @@ def test_a_rank_in_a_long_signal_handler_lives(run_job, network, state):
     assert float(result.stdout) < 0.5, "it has not slept"
 
 
-def test_a_file_size_limit_is_named(run_job):
-    command = ["sh", "-c", 'ulimit -f 100 && exec "$@"', "sh", LONG_HANDLER, "connected"]
-    result = run_job(2, *command, env=TRANSPORTS["shm"], check=False)
+def with_small_files(*command):
+    return ["sh", "-c", 'ulimit -f 100 && exec "$@"', "sh", *command]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [TRANSPORTS["shm"], OFI | {"FI_PROVIDER": "shm", "TAGWIRE_DEVICES": "shm"}],
+    ids=["shm", "ofi"],
+)
+def test_a_file_size_limit_is_named(run_job, settings):
+    result = run_job(2, *with_small_files(LONG_HANDLER, "connected"), env=settings, check=False)
     assert result.returncode != 0
-    assert "cannot size shared memory (see ulimit -f)" in result.stderr
+    assert "(see ulimit -f)" in result.stderr
+    assert "SIGXFSZ" not in result.stderr
+
+
+def test_a_job_that_loses_shared_memory_to_the_limit_says_so(run_job):
+    settings = NETWORKS["udp"] | {"TAGWIRE_TRANSPORTS": "shm,udp"}
+    result = run_job(2, *with_small_files(CLOSED_DESCRIPTORS, "init", "0"), env=settings)
+    assert result.stderr.count("cannot size shared memory (see ulimit -f)") == 2

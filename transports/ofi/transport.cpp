@@ -70,6 +70,32 @@ class OfiTransport final : public NetworkTransport<OfiTransport> {
   Instant next_sweep_;
 };
 
+/// The shm provider sizes a file. Meanwhile, going past `ulimit -f` fails instead of killing us.
+class FileSizeSignalBlocked {
+ public:
+  FileSizeSignalBlocked() {
+    sigemptyset(&signal_);
+    sigaddset(&signal_, SIGXFSZ);
+    pthread_sigmask(SIG_BLOCK, &signal_, &before_);
+  }
+  FileSizeSignalBlocked(const FileSizeSignalBlocked&) = delete;
+  FileSizeSignalBlocked& operator=(const FileSizeSignalBlocked&) = delete;
+  ~FileSizeSignalBlocked() {
+    take_pending();
+    pthread_sigmask(SIG_SETMASK, &before_, nullptr);
+  }
+
+  /// Whether the signal had been raised.
+  bool take_pending() {
+    const timespec at_once{};
+    return sigtimedwait(&signal_, nullptr, &at_once) == SIGXFSZ;
+  }
+
+ private:
+  sigset_t signal_{};
+  sigset_t before_{};
+};
+
 OfiTransport::OfiTransport(const TransportContext& context)
     : station_(context),
       endpoints_(station_.domain.connected() ? make_connected_endpoints(station_)
@@ -195,5 +221,11 @@ bool OfiTransport::tell(const News& news) {
 extern "C" [[gnu::visibility("default")]] tagwire::OpenTransport tagwire_open_ofi;
 
 tagwire::Transport* tagwire_open_ofi(const tagwire::TransportContext& context) {
-  return new tagwire::ofi::OfiTransport(context);
+  tagwire::ofi::FileSizeSignalBlocked file_size_signal;
+  try {
+    return new tagwire::ofi::OfiTransport(context);
+  } catch (const tagwire::Error& error) {
+    if (!file_size_signal.take_pending()) throw;
+    throw tagwire::Error(error.code(), fmt::format("{} (see ulimit -f)", error.what()));
+  }
 }

@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from jobs import JOB_TIMEOUT_SECONDS, Entrant
+from placement import Sample
 from suites import KIB, Case
 
 PORTS = itertools.count(20000)  # The suite has a network namespace to itself.
@@ -21,7 +22,7 @@ class BareProvider:
         self.cases = cases
         self.program = entrant.library.bench
 
-    def measure(self, case: Case) -> float:
+    def measure(self, case: Case) -> Sample:
         port = next(PORTS)
         trips = 5000 if case.size < KIB else 100
         cores = sorted(os.sched_getaffinity(0))
@@ -39,4 +40,4 @@ class BareProvider:
             client = on(cores[-1], "-P", str(port), "127.0.0.1")
             heading, row = subprocess.check_output(client, text=True).splitlines()[-2:]
             server.communicate()
-        return float(dict(zip(heading.split(), row.split()))["usec/xfer"])
+        return Sample(float(dict(zip(heading.split(), row.split()))["usec/xfer"]))

@@ -17,13 +17,15 @@ from bare_provider import BareProvider
 from jobs import CuedJob, Entrant
 from libraries import FINDERS, Places, Unavailable
 from machine_limit import MachineLimit
+from placement import Row, Sample, Samples, file_by_placement
 from record import deciles, summarize, write_report
 from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, ON_ONE_HOST, SUITES, Case, Contender, Suite
 
 # A job keeps its luck with addresses and ports, so no one job gives most of the samples.
 ROUNDS_PER_JOB = 7
+ATTEMPTS = 4  # At a sample during which the cores do not move.
 
-Samples = dict[tuple[Case, str], list[float]]  # By case and contender's name.
+Job = CuedJob | BareProvider | MachineLimit
 Item = TypeVar("Item")
 
 
@@ -38,14 +40,21 @@ class Plan:
     def names(self) -> list[str]:
         return [entrant.contender.name for entrant in self.entrants]
 
+    def has_placement(self) -> bool:
+        """Whether every contender is two ranks of tagwire-bench, with a core for each."""
+        return len(os.sched_getaffinity(0)) > 1 and all(
+            entrant.library.speaks_mpi and (entrant.contender.ranks or self.ranks) == 2
+            for entrant in self.entrants
+        )
+
 
 class Results:
     def __init__(self, plan: Plan) -> None:
         self.samples: Samples = defaultdict(list)
         self.versions = dict.fromkeys(plan.names(), "")
 
-    def add(self, case: Case, name: str, figure: float) -> None:
-        self.samples[case, name].append(figure)
+    def add(self, case: Case, name: str, sample: Sample) -> None:
+        self.samples[case, name].append(sample)
 
 
 def rotated(items: list[Item], steps: int) -> list[Item]:
@@ -71,6 +80,14 @@ def show_progress(text: str) -> None:
         print(text, file=sys.stderr)
 
 
+def steady_sample(job: Job, case: Case) -> Sample:
+    for _ in range(ATTEMPTS):
+        sample = job.measure(case)
+        if not sample.moved():
+            break
+    return sample
+
+
 def collect(plan: Plan, limits: list[MachineLimit]) -> Results:
     """Contenders take turns at each case, so that a slow spell of the machine hits them all."""
     cued = [case for case in plan.cases if case.unit != JOB_MILLISECONDS]
@@ -78,12 +95,13 @@ def collect(plan: Plan, limits: list[MachineLimit]) -> Results:
     for start in range(0, plan.rounds, ROUNDS_PER_JOB):
         for case in set(plan.cases) - set(cued):
             for entrant in plan.entrants:
-                results.add(case, entrant.contender.name, entrant.time_job(plan.ranks, case))
+                sample = Sample(entrant.time_job(plan.ranks, case))
+                results.add(case, entrant.contender.name, sample)
         with contextlib.ExitStack() as stack:
-            jobs: list[CuedJob | BareProvider | MachineLimit] = [*limits]
+            jobs: list[Job] = [*limits]
             for entrant in plan.entrants if cued else []:
                 if entrant.library.speaks_mpi:
-                    job = CuedJob(entrant, plan.ranks, cued, plan.seconds)
+                    job = CuedJob(entrant, plan.ranks, cued, plan.seconds, plan.has_placement())
                     jobs.append(stack.enter_context(job))
                 else:
                     jobs.append(BareProvider(entrant, cued))
@@ -91,7 +109,7 @@ def collect(plan: Plan, limits: list[MachineLimit]) -> Results:
                 show_progress(f"round {done + 1} of {plan.rounds}")
                 for case in cued:
                     for it in rotated([it for it in jobs if case in it.cases], done):
-                        results.add(case, it.name, it.measure(case))
+                        results.add(case, it.name, steady_sample(it, case))
                         results.versions[it.name] = it.version
     return results
 
@@ -104,7 +122,7 @@ def collect_between_hosts(plan: Plan) -> Results:
         for entrant in rotated(plan.entrants, done):
             figures = entrant.measure_once(plan.ranks, plan.cases, plan.seconds)
             for case, figure in zip(plan.cases, figures):
-                results.add(case, entrant.contender.name, figure)
+                results.add(case, entrant.contender.name, Sample(figure))
     return results
 
 
@@ -123,19 +141,31 @@ def verdict(case: Case, ours: float, peers: list[float]) -> str:
     ratio = speedup(case, ours, peers)
     if case.target is None:
         return f"{ratio:8.2f}x"
-    return f"{ratio:8.2f}x{case.target:7.1f}x  {'met' if ratio >= case.target else 'MISSED'}"
+    target = round(float(case.target), 2)
+    return f"{ratio:8.2f}x{target:7}x  {'met' if ratio >= case.target else 'MISSED'}"
 
 
-def print_table(cases: list[Case], names: list[str], samples: Samples) -> None:
+def print_table(rows: list[Row], names: list[str]) -> None:
     """The first name is ours."""
     heading = f"{'case':<20}{'unit':<5}" + "".join(f"{name:>13}" for name in names)
-    print(heading + (f"{'fast':>8}{'slow':>8}{'ratio':>9}{'target':>8}" if names[1:] else ""))
-    for case in cases:
-        runs = [samples[case, name] for name in names]
+    if names[1:]:
+        heading += f"{'fast':>8}{'slow':>8}{'ratio':>9}{'target':>8}{'':8}"
+    width = len(heading)
+    if any(row.placement for row in rows):
+        heading += f"{'placement':>11}{'floor/us':>10}{'samples':>9}"
+    print(heading.rstrip())
+    for row in rows:
+        line = f"{row.case.title:<20}{row.case.unit.label:<5}"
+        if not row.runs:
+            print(f"{line}  no placement that all libraries saw; raise --rounds")
+            continue
+        runs = [row.runs[name] for name in names]
         medians = [statistics.median(run) for run in runs]
-        line = f"{case.title:<20}{case.unit.label:<5}" + "".join(f"{m:13.3f}" for m in medians)
+        line += "".join(f"{median:13.3f}" for median in medians)
         if names[1:]:
-            line += spread(case, runs) + verdict(case, medians[0], medians[1:])
+            line += spread(row.case, runs) + verdict(row.case, medians[0], medians[1:])
+        if row.placement:
+            line = f"{line:<{width}}{row.placement:>11}{row.floor:10.3f}{min(map(len, runs)):9}"
         print(line)
 
 
@@ -222,9 +252,10 @@ def main() -> None:
     show_progress("")
     print(f"# {suite.name}, {suite.ranks} ranks: medians of {options.rounds} rounds;", end=" ")
     print("the ratio is the best peer's time over ours")
-    print_table(cases, plan.names(), results.samples)
+    rows = file_by_placement(cases, plan.names(), results.samples)
+    print_table(rows, plan.names())
     stem = options.report or places.build / "reports" / suite.name
-    points = [summarize(name, case, run) for (case, name), run in results.samples.items()]
+    points = [summarize(name, row) for row in rows for name in row.runs]
     write_report(stem, points, results.versions, options.rounds)
     print(f"the report is in {stem}.*", file=sys.stderr)
 

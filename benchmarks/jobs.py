@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from libraries import Library
+from placement import Sample
 from suites import Case, Contender
 
 JOB_TIMEOUT_SECONDS = 600
@@ -92,24 +93,28 @@ def give_up(job: "subprocess.Popen[str]", output: str) -> NoReturn:
 class CuedJob(contextlib.ExitStack):
     """A job on this machine that sleeps until it is asked for a figure."""
 
-    def __init__(self, entrant: Entrant, ranks: int, cases: list[Case], seconds: float) -> None:
+    def __init__(
+        self, entrant: Entrant, ranks: int, cases: list[Case], seconds: float, placement: bool
+    ) -> None:
         super().__init__()
         self.name = entrant.contender.name
         self.cases = cases
         fifos = Path(self.enter_context(tempfile.TemporaryDirectory()))
         for rank in range(entrant.contender.ranks or ranks):
             os.mkfifo(fifos / str(rank))
-        self.job = self.enter_context(
-            entrant.start(ranks, [f"--cues={fifos}", f"--seconds={seconds}", *tables(cases)])
-        )
+        options = [f"--cues={fifos}", f"--seconds={seconds}"]
+        options += ["--placement"] if placement else []
+        self.job = self.enter_context(entrant.start(ranks, [*options, *tables(cases)]))
         # Opening for reading too does not wait for the rank. Closing ends the job.
         self.cues = [self.enter_context(open(fifo, "r+b", 0)) for fifo in fifos.iterdir()]
         self.version = ""
         self.measure(cases[0])  # Lets the start-up finish before any other job is timed.
 
-    def measure(self, case: Case) -> float:
+    def measure(self, case: Case) -> Sample:
         for cue in self.cues:
             cue.write(b"%d\n" % self.cases.index(case))
         document = next_document(self.job, self.job.stdout or [])
         self.version = document["library"]
-        return figure(document["results"][0], case)
+        row = document["results"][0]
+        trips = (row["line_before_us"], row["line_after_us"]) if "line_before_us" in row else None
+        return Sample(figure(row, case), trips)

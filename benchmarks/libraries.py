@@ -29,7 +29,8 @@ class Unavailable(Exception):
 
 
 def build_with_open_mpi(compiler: str, launcher: str, bench: Path) -> Library:
-    newest = max(path.stat().st_mtime for path in [*SOURCES.glob("*.[ch]pp"), Path(compiler)])
+    inputs = [*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), Path(compiler)]
+    newest = max(path.stat().st_mtime for path in inputs)
     if not bench.exists() or bench.stat().st_mtime < newest:
         print(f"building tagwire-bench with {compiler}", file=sys.stderr)
         bench.parent.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import subprocess
 from pathlib import Path
 
+from placement import Sample
 from suites import Case
 
 
@@ -17,6 +18,8 @@ class MachineLimit:
         self.cases = [case for case in cases if case.benchmark in ("latency", "bandwidth")]
         self.seconds = seconds
 
-    def measure(self, case: Case) -> float:
+    def measure(self, case: Case) -> Sample:
         command = [str(self.program), case.benchmark, str(case.size), str(self.seconds)]
-        return float(subprocess.check_output(command)) * case.unit.scale
+        output = subprocess.check_output([*command, "--placement"])
+        figure, before, after = map(float, output.split())
+        return Sample(figure * case.unit.scale, (before, after))

@@ -11,6 +11,7 @@
 
 #include "benchmark.hpp"
 #include "options.hpp"
+#include "placement.hpp"
 #include "report.hpp"
 
 namespace bench {
@@ -26,22 +27,27 @@ double time_steps(Kernel& kernel, std::int64_t steps) {
   return seconds;
 }
 
-Measurement measure(const Benchmark& benchmark, const Setup& setup, const Options& options) {
+Measurement measure(const Benchmark& benchmark, const Setup& setup, const Options& options,
+                    PlacementProbe* probe) {
   const Repeats usual = setup.size <= 8192 ? benchmark.small : benchmark.large;
   const auto kernel = benchmark.prepare(setup);
   time_steps(*kernel, options.warmup.value_or(usual.warmup));
 
   std::int64_t steps = options.seconds ? 1 : options.iterations.value_or(usual.timed);
+  double trip_before = probe ? probe->line_trip() : 0;
   double seconds = time_steps(*kernel, steps);
   while (options.seconds && seconds < *options.seconds) {
     const double growth = std::min(1.2 * *options.seconds / seconds, 30.0);
     steps = static_cast<std::int64_t>(std::ceil(static_cast<double>(steps) * growth));
+    if (probe) trip_before = probe->line_trip();
     seconds = time_steps(*kernel, steps);
   }
+  std::optional<LineTrips> trips;
+  if (probe) trips = {trip_before, probe->line_trip()};
 
   std::int64_t damaged = kernel->damaged();
   MPI_Allreduce(MPI_IN_PLACE, &damaged, 1, MPI_INT64_T, MPI_SUM, MPI_COMM_WORLD);
-  return {setup, steps, seconds / static_cast<double>(steps), damaged};
+  return {setup, steps, seconds / static_cast<double>(steps), damaged, trips};
 }
 
 std::string library_version() {
@@ -51,17 +57,19 @@ std::string library_version() {
   return text.substr(0, text.find_first_of(std::string_view(",\n\0", 3)));
 }
 
-int run(const Options& options, std::span<const Table> tables, int rank, int ranks) {
+int run(const Options& options, std::span<const Table> tables, PlacementProbe* probe, int rank,
+        int ranks) {
   std::unique_ptr<Report> report;
   if (rank == 0) {
-    report = options.json ? json_report(library_version(), ranks) : table_report(options.validate);
+    report = options.json ? json_report(library_version(), ranks)
+                          : table_report(options.validate, options.placement);
   }
   std::int64_t damaged = 0;
   for (const auto& [benchmark, sizes] : tables) {
     if (report) report->begin(*benchmark);
     for (const int size : sizes) {
       const Setup setup{rank, ranks, size, options.window, options.validate};
-      const Measurement row = measure(*benchmark, setup, options);
+      const Measurement row = measure(*benchmark, setup, options, probe);
       if (report) report->add(*benchmark, row);
       damaged += row.damaged;
     }
@@ -75,18 +83,20 @@ int run(const Options& options, std::span<const Table> tables, int rank, int ran
 }
 
 /// Between cues the ranks sleep outside MPI, so the jobs of several libraries can take turns.
-int run_on_cue(const Options& options, int rank, int ranks) {
+int run_on_cue(const Options& options, PlacementProbe* probe, int rank, int ranks) {
   std::ifstream cues{fmt::format("{}/{}", options.cues, rank)};
   int status = 0;
   for (std::size_t table = 0; cues >> table && table < options.tables.size();) {
-    status |= run(options, {&options.tables[table], 1}, rank, ranks);
+    status |= run(options, {&options.tables[table], 1}, probe, rank, ranks);
   }
   return status;
 }
 
 int run(const Options& options, int rank, int ranks) {
-  if (!options.cues.empty()) return run_on_cue(options, rank, ranks);
-  return run(options, options.tables, rank, ranks);
+  const auto probe = options.placement ? PlacementProbe::open(rank) : nullptr;
+  if (options.placement && !probe) return 1;
+  if (!options.cues.empty()) return run_on_cue(options, probe.get(), rank, ranks);
+  return run(options, options.tables, probe.get(), rank, ranks);
 }
 
 }  // namespace

@@ -159,6 +159,8 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
       ->excludes(iterations);
   app.add_flag("-c,--validate", options.validate, "Check every byte; the times include the checks");
   app.add_flag("--thread-multiple")->description("Ask for MPI_THREAD_MULTIPLE");
+  app.add_flag("--placement", options.placement,
+               "Time a cache line's trip between two ranks just before and after each row");
   app.add_flag("--json", options.json, "Print one JSON document instead of tables");
   app.add_option("--cues", options.cues,
                  "Run a table each time its number, from 0, comes through the FIFO DIR/RANK")
@@ -167,6 +169,10 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
   try {
     app.parse(argc, argv);
     options.tables = choose(choice, ranks);
+    if (options.placement && ranks != 2) {
+      throw CLI::ValidationError("--placement needs exactly 2 ranks, but the job has " +
+                                 std::to_string(ranks));
+    }
   } catch (const CLI::ParseError& error) {
     std::ostringstream unheard;
     const int status = speaks ? app.exit(error) : app.exit(error, unheard, unheard);

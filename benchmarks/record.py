@@ -10,11 +10,12 @@ from dataclasses import asdict, dataclass
 from html import escape
 from pathlib import Path
 
-from suites import Case
+from placement import Row
 
 COLOURS = ["#c0392b", "#7f8c8d", "#2471a3", "#1e8449", "#000000"]
 PLOTTED = {"latency": "latency, us", "bandwidth": "bandwidth, GB/s"}
 WIDTH, HEIGHT, MARGIN = 340, 240, 55  # Of one plot.
+PITCH = HEIGHT + 65  # From one placement's plots to the next one's.
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Point:
     median: float
     low: float  # The 10th and 90th percentiles of the rounds.
     high: float
+    samples: int | None = None
+    placement: str | None = None
+    floor_us: float | None = None  # A cache line's trip in that placement.
 
 
 def deciles(run: list[float]) -> tuple[float, float]:
@@ -34,10 +38,15 @@ def deciles(run: list[float]) -> tuple[float, float]:
     return ranked[tenth], ranked[-1 - tenth]
 
 
-def summarize(library: str, case: Case, run: list[float]) -> Point:
-    figures = (statistics.median(run), *deciles(run))
-    rounded = (float(f"{figure:.4g}") for figure in figures)
-    return Point(library, case.benchmark, case.size, case.unit.label, *rounded)
+def rounded(figure: float) -> float:
+    return float(f"{figure:.4g}")
+
+
+def summarize(library: str, row: Row) -> Point:
+    case, run = row.case, row.runs[library]
+    median, low, high = map(rounded, (statistics.median(run), *deciles(run)))
+    filing = (len(run), row.placement, row.floor and rounded(row.floor))
+    return Point(library, case.benchmark, case.size, case.unit.label, median, low, high, *filing)
 
 
 def hardware() -> str:
@@ -68,7 +77,11 @@ def plot(title: str, points: list[Point], libraries: list[str]) -> list[str]:
     for figure in (10.0**power for power in range(bottom, top + 1)):
         parts.append(f'<path d="M0 {y(figure):.1f}h{WIDTH}" stroke="#ddd"/>')
         parts.append(text(-6, y(figure) + 4, f"{figure:g}", 'text-anchor="end"'))
+    labelled = -math.inf
     for size in sizes:
+        if x(size) - labelled < 24:  # It would overlap the last label.
+            continue
+        labelled = x(size)
         scale = (size.bit_length() - 1) // 10
         parts.append(text(x(size), HEIGHT + 15, f"{size >> 10 * scale}{' KMG'[scale]}"))
     for library, colour in zip(libraries, COLOURS):
@@ -80,16 +93,33 @@ def plot(title: str, points: list[Point], libraries: list[str]) -> list[str]:
     return parts
 
 
+def by_placement(points: list[Point]) -> list[tuple[str, list[Point]]]:
+    """The points that are plotted, nearest placement first, with the end of their plots' titles."""
+    groups: dict[str | None, list[Point]] = {}
+    for point in sorted(points, key=lambda point: point.size):
+        if point.benchmark in PLOTTED:
+            groups.setdefault(point.placement, []).append(point)
+    floors = {key: statistics.median(p.floor_us or 0 for p in groups[key]) for key in groups}
+    return [
+        (f" ({key}: floor {floors[key]:.2g} us)" if key else "", groups[key])
+        for key in sorted(groups, key=floors.__getitem__)
+    ]
+
+
 def picture(points: list[Point], versions: dict[str, str], caption: str) -> str:
     parts = ['<rect width="100%" height="100%" fill="white"/>']
-    for column, (benchmark, title) in enumerate(PLOTTED.items()):
-        if own := [point for point in points if point.benchmark == benchmark]:
-            parts.append(f'<g transform="translate({MARGIN + column * (WIDTH + MARGIN)} 30)">')
-            parts += [*plot(title, own, list(versions)), "</g>"]
+    bottom = 0
+    for placement, placed in by_placement(points):
+        for column, (benchmark, title) in enumerate(PLOTTED.items()):
+            if own := [point for point in placed if point.benchmark == benchmark]:
+                left = MARGIN + column * (WIDTH + MARGIN)
+                parts.append(f'<g transform="translate({left} {bottom + 30})">')
+                parts += [*plot(title + placement, own, list(versions)), "</g>"]
+        bottom += PITCH
     legend = [f"{name}: {version}" for name, version in versions.items()]
     for row, (words, colour) in enumerate(zip([caption, *legend], ["#000", *COLOURS])):
-        parts.append(text(MARGIN, HEIGHT + 85 + 16 * row, words, f'fill="{colour}"'))
-    size = f'width="{2 * (WIDTH + MARGIN) + 20}" height="{HEIGHT + 100 + 16 * len(legend)}"'
+        parts.append(text(MARGIN, bottom + 20 + 16 * row, words, f'fill="{colour}"'))
+    size = f'width="{2 * (WIDTH + MARGIN) + 20}" height="{bottom + 35 + 16 * len(legend)}"'
     start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif"'
     return "\n".join([f'{start} font-size="12">', *parts, "</svg>\n"])
 

@@ -11,7 +11,7 @@ namespace {
 
 class TableReport final : public Report {
  public:
-  explicit TableReport(bool validate) : validate_(validate) {}
+  TableReport(bool validate, bool placement) : validate_(validate), placement_(placement) {}
 
   void begin(const Benchmark& benchmark) override {
     if (std::exchange(started_, true)) fmt::print("\n");
@@ -19,6 +19,7 @@ class TableReport final : public Report {
     constexpr const char* by_axis[] = {"# Size", "# Depth", "# Side", "# Size", "# Threads"};
     fmt::print("{:<10}", by_axis[static_cast<int>(benchmark.axis)]);
     for (const Metric& metric : benchmark.metrics) fmt::print("{:>20}", metric.heading);
+    if (placement_) fmt::print("{:>20}{:>20}", "Line before (us)", "Line after (us)");
     end_line("Validation");
   }
 
@@ -27,6 +28,7 @@ class TableReport final : public Report {
     for (const Metric& metric : benchmark.metrics) {
       fmt::print("{:>20.2f}", metric.compute(row.setup, row.seconds_per_step));
     }
+    if (row.trips) fmt::print("{:>20.3f}{:>20.3f}", row.trips->before, row.trips->after);
     end_line(row.damaged == 0 ? "Pass" : "Fail");
   }
 
@@ -38,6 +40,7 @@ class TableReport final : public Report {
   }
 
   bool validate_;
+  bool placement_;
   bool started_ = false;
 };
 
@@ -56,6 +59,10 @@ class JsonReport final : public Report {
     for (const Metric& metric : benchmark.metrics) {
       result[std::string(metric.key)] = metric.compute(row.setup, row.seconds_per_step);
     }
+    if (row.trips) {
+      result["line_before_us"] = row.trips->before;
+      result["line_after_us"] = row.trips->after;
+    }
     if (row.setup.validate) result["valid"] = row.damaged == 0;
     document_["results"].push_back(std::move(result));
   }
@@ -68,8 +75,8 @@ class JsonReport final : public Report {
 
 }  // namespace
 
-std::unique_ptr<Report> table_report(bool validate) {
-  return std::make_unique<TableReport>(validate);
+std::unique_ptr<Report> table_report(bool validate, bool placement) {
+  return std::make_unique<TableReport>(validate, placement);
 }
 
 std::unique_ptr<Report> json_report(const std::string& library, int ranks) {

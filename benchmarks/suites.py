@@ -68,6 +68,8 @@ def mca(**settings: str) -> tuple[str, ...]:
 
 UCX = mca(pml="ucx", pml_ucx_tls="any", pml_ucx_devices="any")
 
+CACHE_LINE_SIZES = (40, 100)  # With its header, each spills into a further line of shared memory.
+
 ONE_NODE = Suite(
     name="shm",
     ranks=2,
@@ -78,14 +80,13 @@ ONE_NODE = Suite(
         Contender("ompi5-ucx", "openmpi5", UCX),
     ],
     cases=[
-        *by_bytes(
-            "latency", MICROSECONDS, {8: 1.6, 256: 1.5, 4 * KIB: 1.3, 64 * KIB: 1.5, MIB: 1.7}
-        ),
-        *by_bytes("rate", MILLIONS_PER_SECOND, {8: 4}),
+        *by_bytes("latency", MICROSECONDS, {8: 1.15, 100: 1.15, 256: 1.15}),
+        *by_bytes("latency", MICROSECONDS, {4 * KIB: 1.3, 64 * KIB: 1.5, MIB: 1.7}),
+        *by_bytes("rate", MILLIONS_PER_SECOND, {8: 2.5, 40: 2}),
         *by_bytes(
             "bandwidth",
             GB_PER_SECOND,
-            {256: 2, 4 * KIB: 1.3, 64 * KIB: 1.3, MIB: 1.8, 4 * MIB: 1.8},
+            {256: 1.5, 4 * KIB: 1.3, 64 * KIB: 1.3, MIB: 1.8, 4 * MIB: 1.8},
         ),
         *by_bytes("alloc-bw", GB_PER_SECOND, {MIB: 2.5}),
         *by_bytes("halo", MICROSECONDS, {16 * KIB: 1.1, MIB: 1.1}),
@@ -279,6 +280,7 @@ def over_network(transport: str, peers: list[Contender]) -> Suite:
             replace(case, target=None)
             for case in ONE_NODE.cases
             if case.benchmark in ("latency", "rate", "bandwidth", "halo")
+            and case.size not in CACHE_LINE_SIZES
         ],
     )
 

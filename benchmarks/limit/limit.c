@@ -1,5 +1,6 @@
-/* usage: limit latency|bandwidth BYTES SECONDS
+/* usage: limit latency|bandwidth BYTES SECONDS [--placement]
  * Prints what two cores can do with no library between them: one-way microseconds, or MB/s.
+ * With --placement, a cache line's trip just before and after follows, in microseconds.
  *
  * Two threads share all memory and match nothing. A message is one memcpy from the sender's
  * untouched buffer, which they split if it is large, and a flag. So this bounds any library.
@@ -11,8 +12,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
+
+#include "../cache_line.h"
 
 enum { least_split = 16 << 10, window = 64 };
 
@@ -22,12 +24,7 @@ static char* to[2];
 static long bytes;
 static long batch;
 static atomic_bool over;
-
-static double now(void) {
-  struct timespec time;
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
-}
+static struct CacheLines lines;
 
 static void bind_to_nth_core(int n) {
   cpu_set_t cores;
@@ -62,12 +59,15 @@ static void take_step(int me, long step) {
 
 static void* follow(void* unused) {
   bind_to_nth_core(1);
+  echo_cache_lines(&lines);
   for (long step = 1; !over; ++step) take_step(1, step);
+  echo_cache_lines(&lines);
   return unused;
 }
 
 int main(int argc, char** argv) {
-  if (argc != 4) return 2;
+  const bool placement = argc == 5 && strcmp(argv[4], "--placement") == 0;
+  if (argc != 4 && !placement) return 2;
   batch = strcmp(argv[1], "bandwidth") == 0 ? window : 1;
   bytes = strtol(argv[2], NULL, 10);
   for (int i = 0; i < 2; ++i) {
@@ -78,18 +78,22 @@ int main(int argc, char** argv) {
   pthread_t follower;
   pthread_create(&follower, NULL, follow, NULL);
   bind_to_nth_core(0);
+  const double trip_before = time_cache_lines(&lines);
   long step = 0;
   double each = 0;
   for (int pass = 0; pass < 2; ++pass) { /* The first warms up. */
-    const double start = now();
+    const double start = monotonic_seconds();
     const long first = step;
-    while (now() - start < strtod(argv[3], NULL)) {
+    while (monotonic_seconds() - start < strtod(argv[3], NULL)) {
       for (int i = bytes < least_split ? 256 : 2; i > 0; --i) take_step(0, ++step);
     }
-    each = (now() - start) / (double)(step - first);
+    each = (monotonic_seconds() - start) / (double)(step - first);
   }
   over = true;
+  const double trip_after = time_cache_lines(&lines);
   pthread_join(follower, NULL);
-  printf("%g\n", batch == 1 ? each * 1e6 : (double)(bytes * batch) / each / 1e6);
+  printf("%g", batch == 1 ? each * 1e6 : (double)(bytes * batch) / each / 1e6);
+  if (placement) printf(" %g %g", trip_before, trip_after);
+  printf("\n");
   return 0;
 }

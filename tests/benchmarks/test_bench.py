@@ -98,6 +98,7 @@ def test_figures_add_up_to_the_time_asked_for(run_job, bench):
         (2, ["--depths=0"], "--depths: '0'"),
         (2, ["--window=0"], "--window"),
         (3, ["latency"], "latency needs exactly 2 ranks, but the job has 3"),
+        (3, ["ring", "--placement"], "--placement needs exactly 2 ranks, but the job has 3"),
         (3, ["rate"], "rate needs an even number of ranks"),
     ],
 )
@@ -183,9 +184,10 @@ def test_the_report_has_the_figures_of_the_table_and_their_curves(compare, tmp_p
     table = compare(*words).stdout
     report = json.loads((tmp_path / "a.b.json").read_text())
     ours = [point for point in report["points"] if point["library"] == "tagwire"]
-    printed = [float(line.split()[-1]) for line in table.splitlines()[2:]]
+    printed = [float(line.split()[4]) for line in table.splitlines()[2:]]
     assert [point["median"] for point in ours] == pytest.approx(printed, rel=0.02)
     assert all(0 < point["low"] <= point["median"] <= point["high"] for point in report["points"])
     assert "tagwire" in report["versions"]["tagwire"]
     curves = ElementTree.parse(tmp_path / "a.b.svg").findall(".//{*}polyline")
-    assert [len(curve.get("points").split()) for curve in curves] == [5] * len(report["versions"])
+    assert [point["size"] for point in ours] == [8, 100, 256, 4096, 65536, 1048576]
+    assert sum(len(curve.get("points").split()) for curve in curves) == len(report["points"])

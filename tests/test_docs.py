@@ -5,7 +5,7 @@ import re
 import pytest
 from places import BUILD_DIR, SOURCE_DIR
 
-PAGES = [SOURCE_DIR / "README.md", *sorted(SOURCE_DIR.glob("docs/*.md"))]
+PAGES = [SOURCE_DIR / "README.md", *sorted(SOURCE_DIR.glob("docs/**/*.md"))]
 
 
 @pytest.mark.parametrize("language, compiler", [("cpp", "c++ -std=c++20"), ("c", "cc -std=c11")])
@@ -30,3 +30,8 @@ def test_links(page):
     for file, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"^\| \[.+?\]\((.+?)\)", PAGES[0].read_text(), re.MULTILINE)
+    assert sorted(SOURCE_DIR / name for name in listed) == PAGES[1:]

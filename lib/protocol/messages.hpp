@@ -1,4 +1,4 @@
-// The messages that queues exchange. Fields are little-endian; docs/architecture.md has the table.
+// The messages that queues exchange. Fields are little-endian; see docs/internals/protocols.md.
 #pragma once
 
 #include <bit>

@@ -95,17 +95,54 @@ def unsupported(source_dir):
     return functions_in(source_dir / "include/mpi/mpi_unsupported.h")
 
 
+# The manual's families. A function belongs to the first with a pattern that matches it.
+FAMILIES = {
+    "Handles as integers": "*_toint *_fromint *_c2f *_f2c",
+    "One-sided": "Win_* Put* Get Get_c Rput* Rget* *ccumulate* Compare_and_swap Fetch_and_op",
+    "Files": "File_* Register_datarep*",
+    "Tool interface": "T_*",
+    "Spawning and connecting": (
+        "Comm_spawn* Comm_accept Comm_connect Comm_join *_port Lookup_name *ublish_name"
+    ),
+    "Fortran's kinds": "Abi_*_fortran_* Type_create_f90_*",
+    "Start and end": "Init* Finalize* Abort Query_thread Is_thread_main Session_*",
+    "Environment": (
+        "Wtime Wtick *_version Abi_get_info Get_processor_name Get_hw_resource_info Pcontrol "
+        "Alloc_mem Free_mem Info_*"
+    ),
+    "Partitioned messages": "Psend_init* Precv_init* Pready* Parrived",
+    "Point-to-point": "*[Ss]end* *[Rr]ecv* *[Pp]robe Buffer_*",
+    "Requests and statuses": (
+        "Wait* Test* Start* Cancel Request_* Grequest_* Status_* Get_count* Get_elements*"
+    ),
+    "Datatypes": "Type_* Pack* Unpack* Get_address Aint_*",
+    "Communicators": "Comm_* Intercomm_* Group_* Attr_* Keyval_*",
+    "Topologies": "Cart* Dims_create Graph* Dist_graph_* Topo_test",
+    "Collectives": (
+        "*[Bb]arrier* *[Bb]cast* *[Gg]ather* *[Ss]catter* *[Aa]lltoall* *[Rr]educe* *[Ss]can* "
+        "Op_*"
+    ),
+    "Errors": "Err* Add_error_* Remove_error_*",
+}
+
+
 def test_the_manual_says_which_functions_are_built(source_dir, built, unsupported):
-    """A function belongs to the first row with a pattern that matches it."""
     manual = (source_dir / "docs/mpi.md").read_text()
-    left = {name.removeprefix("MPI_") for name in built | unsupported}
+    table = re.findall(r"^\| ([^|]+) \| (yes|no) \|(.*)", manual, re.MULTILINE)
+    rows = {family: (answer, text) for family, answer, text in table}
+    assert rows.keys() == FAMILIES.keys()
+    left = built | unsupported
     found = {"yes": set(), "no": set()}
-    for answer, patterns in re.findall(r"^\|[^|]+\| (yes|no) \|(.*)", manual, re.MULTILINE):
-        for pattern in re.findall("`(.+?)`", patterns):
-            names = fnmatch.filter(left, pattern)
+    for family, patterns in FAMILIES.items():
+        members = set()
+        for pattern in patterns.split():
+            names = fnmatch.filter(left - members, f"MPI_{pattern}")
             assert names, f"{pattern} names nothing"
-            left -= set(names)
-            found[answer] |= {f"MPI_{name}" for name in names}
+            members.update(names)
+        answer, text = rows[family]
+        assert set(re.findall(r"`(MPI_\w+)`", text)) <= members, family
+        left -= members
+        found[answer] |= members
     assert found == {"yes": built, "no": unsupported}
 
 

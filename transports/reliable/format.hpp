@@ -1,4 +1,4 @@
-// The packets of the reliable transport. Fields are little-endian; docs/architecture.md has tables.
+// The packets of the reliable transport. Fields are little-endian; see docs/internals/reliable.md.
 #pragma once
 
 #include <compare>

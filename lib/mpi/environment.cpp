@@ -210,6 +210,13 @@ TAGWIRE_MPI(MPI_Abi_get_info)(MPI_Info* info) {
 TAGWIRE_MPI_RETURNING(int, MPI_Pcontrol)(int /*level*/, ...) { return MPI_SUCCESS; }
 
 TAGWIRE_MPI(MPI_Alloc_mem)(MPI_Aint size, MPI_Info info, void* baseptr) {
+  // Reading hints would cost more than a small block does.
+  if (info == MPI_INFO_NULL && baseptr != nullptr && size >= 0) {
+    if (void* memory = allocate(size)) {
+      *static_cast<void**>(baseptr) = memory;
+      return MPI_SUCCESS;
+    }
+  }
   Call call{__func__};
   Info hints;
   if (!check_hints(call, info, hints) || !call.check_pointer(baseptr, "baseptr"))

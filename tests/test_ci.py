@@ -24,13 +24,15 @@ THREE_BAD = """report 'errors="1" failures="2" skipped="1" tests="11"'; exit 1""
 @pytest.mark.parametrize(
     "fault, action, closing",
     [
-        ("nothing", ":", "35 passed, 0 failed, 3 skipped"),
-        ("'lint mypy'", "exit 1", "34 passed, 1 failed, 3 skipped"),
-        ("*--sanitize", THREE_BAD, "32 passed, 3 failed, 3 skipped"),
-        ("*--sanitize", "exit 1", "25 passed, 1 failed, 2 skipped"),
-        ("*--sanitize", "exit 5", "25 passed, 1 failed, 2 skipped"),
+        ("nothing", ":", "37 passed, 0 failed, 3 skipped"),
+        ("'lint mypy'", "exit 1", "36 passed, 1 failed, 3 skipped"),
+        ("'lint clang'", "exit 1", "36 passed, 1 failed, 3 skipped"),
+        ("fuzz*", "exit 1", "36 passed, 1 failed, 3 skipped"),
+        ("*--sanitize", THREE_BAD, "34 passed, 3 failed, 3 skipped"),
+        ("*--sanitize", "exit 1", "27 passed, 1 failed, 2 skipped"),
+        ("*--sanitize", "exit 5", "27 passed, 1 failed, 2 skipped"),
     ],
-    ids=["all well", "linter", "tests", "build", "no tests"],
+    ids=["all well", "linter", "clang", "fuzzer", "tests", "build", "no tests"],
 )
 def test_every_failure_is_counted(run, source_dir, tmp_path, fault, action, closing):
     shutil.copytree(source_dir / ".ci", tmp_path / ".ci")

@@ -1,7 +1,7 @@
 // Partitioned messages. One goes as a whole once all of its partitions are ready, which the
 // standard allows, so the two sides need not cut it alike.
 #include <algorithm>
-#include <ranges>
+#include <span>
 
 #include "lib/mpi/info.hpp"
 #include "lib/mpi/transfer.hpp"
@@ -106,7 +106,7 @@ int initialize(Call call, Arguments given, int partitions, MPI_Comm comm, MPI_In
   return add_persistent_task(call, std::make_unique<Kind>(whole, partitions, label), request);
 }
 
-int mark_ready(Call& call, const auto& partitions, MPI_Request request) {
+int mark_ready(Call& call, std::span<const int> partitions, MPI_Request request) {
   auto* send = check_task<PartitionedSend>(call, request, "a partitioned send");
   for (const int partition : partitions) {
     if (send == nullptr || !send->mark_ready(call, partition)) break;
@@ -138,7 +138,11 @@ TAGWIRE_MPI(MPI_Pready)(int partition, MPI_Request request) {
 TAGWIRE_MPI(MPI_Pready_range)(int low, int high, MPI_Request request) {
   Call call{__func__};
   if (low > high) return call.fail(MPI_ERR_ARG, "partition {} is above partition {}", low, high);
-  return mark_ready(call, std::views::iota(std::int64_t{low}, std::int64_t{high} + 1), request);
+  auto* send = check_task<PartitionedSend>(call, request, "a partitioned send");
+  for (std::int64_t partition = low; send != nullptr && partition <= high; ++partition) {
+    if (!send->mark_ready(call, static_cast<int>(partition))) break;
+  }
+  return call.error();
 }
 
 TAGWIRE_MPI(MPI_Pready_list)(int length, const int* partitions, MPI_Request request) {

@@ -185,9 +185,9 @@ void cancellation(const Ring& world) {
   MPI_Status status;
   MPI_Request request = MPI_REQUEST_NULL;
   for (const int source : {world.previous, int{MPI_ANY_SOURCE}}) {
-    int untouched = -1;
+    int never_received = -1;
     int value = -1;
-    MPI_Irecv(&untouched, 1, MPI_INT, source, 1, world.comm, &request);
+    MPI_Irecv(&never_received, 1, MPI_INT, source, 1, world.comm, &request);
     MPI_Cancel(&request);
     MPI_Wait(&request, &status);
     note("unmatched, cancelled", was_cancelled(status));
@@ -206,7 +206,7 @@ void cancellation(const Ring& world) {
     MPI_Cancel(&request);
     MPI_Wait(&request, &status);
     note("matched, cancelled", was_cancelled(status));
-    EXPECT(!was_cancelled(status) && value == world.previous && untouched == -1);
+    EXPECT(!was_cancelled(status) && value == world.previous && never_received == -1);
     MPI_Request_free(&request);
   }
 }

@@ -20,9 +20,9 @@ core = declare_dependency(
     'match/index.cpp', 'match/queues.cpp',
     'protocol/credits.cpp', 'protocol/fetcher.cpp', 'protocol/outbox.cpp', 'protocol/receiver.cpp',
     'protocol/rails.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
-    'queue/engine_explain.cpp', 'queue/engine_rails.cpp',
-    'queue/address.cpp', 'queue/engine.cpp', 'queue/engine_arrivals.cpp', 'queue/engine_peers.cpp',
-    'queue/pairing.cpp', 'queue/router.cpp', 'queue/waiter.cpp', 'queue/waiter_fellows.cpp',
+    'queue/address.cpp', 'queue/dispatcher.cpp', 'queue/engine.cpp', 'queue/pairing.cpp',
+    'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
+    'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp',
     'queue/wildcard_failures.cpp',
     'topology/choice.cpp',
     transport_sources,
@@ -30,12 +30,20 @@ core = declare_dependency(
   dependencies: base,
 )
 
+# The MPI library has these too, but for the few things of which a process has only one.
+api_args = fast_path_args + '-fno-semantic-interposition'
+api_objects = static_library('api',
+  'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/picture.cpp',
+  'api/queue_impl.cpp', 'api/transports.cpp',
+  cpp_args: api_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden',
+  build_by_default: false,
+).extract_all_objects(recursive: false)
+queue_api_source = files('api/queue.cpp')
+
 tagwire_library = shared_library('tagwire',
-  'api/c_messages.cpp', 'api/c_setup.cpp',
-  'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/memory.cpp',
-  'api/picture.cpp', 'api/queue.cpp', 'api/queue_impl.cpp', 'api/resources.cpp',
-  'api/transports.cpp',
-  cpp_args: fast_path_args + '-fno-semantic-interposition',
+  'api/c_messages.cpp', 'api/c_setup.cpp', 'api/memory.cpp', 'api/resources.cpp', queue_api_source,
+  objects: api_objects,
+  cpp_args: api_args,
   link_args: ['-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'api/exports.map'],
   link_depends: 'api/exports.map',

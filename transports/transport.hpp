@@ -33,6 +33,16 @@ struct Header {
   std::uint64_t second;
 };
 
+/// A message whose payload follows its header in memory.
+struct FlatMessage {
+  [[nodiscard]] Bytes payload() const {
+    return {reinterpret_cast<const std::byte*>(header + 1), length};
+  }
+
+  const Header* header;
+  std::size_t length;
+};
+
 /// How a peer reaches some of our memory.
 struct RemoteBuffer {
   std::uint64_t address = 0;
@@ -125,6 +135,11 @@ class Sink {
   /// `payload` is valid during the call only. False hints that the caller has what it waits for,
   /// so further messages are better left where they are until the next poll.
   virtual bool deliver(Link& link, const Header& header, Bytes payload) = 0;
+  /// Takes as many messages from the front as it can with one check of the peer and of its credit,
+  /// and returns their number. The next one needs deliver().
+  virtual std::size_t deliver_burst(Link& /*link*/, std::span<const FlatMessage> /*burst*/) {
+    return 0;
+  }
   /// `copied` is false if the read was refused; the link still carries messages.
   virtual void transferred(Transfer& transfer, bool copied) = 0;
   /// All of a peer's put() is in place.

@@ -54,11 +54,11 @@ class Job::Impl {
     }
     first().engine.explain_transports();
     std::vector<Waiter*> waiters;
-    for (const auto& queue : queues) {
-      waiters.push_back(&queue->impl_->waiter);
-      waiters.back()->set_overseer(&*queue->impl_->liaison);
+    waiters.reserve(queues.size());
+    for (const auto& queue : queues) waiters.push_back(&queue->impl_->waiter);
+    for (int index = 0; const auto& queue : queues) {
+      queue->impl_->waiter.join(waiters, index++, *queue->impl_->liaison);
     }
-    Waiter::make_fellows(waiters);
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
@@ -79,7 +79,7 @@ class Job::Impl {
   void leave() {
     if (std::exchange(left_, true) || !first().owned_by_this_process()) return;
     {
-      const Waiter::Turn turn{first().waiter};
+      const QueueLock::Scope lock{first().waiter.lock};
       line.leaving = true;
       const auto all_left = [&] { return bootstrap->barrier_passed(); };
       const auto no_freed_receives = [&] {
@@ -99,7 +99,7 @@ class Job::Impl {
       // Slower ranks may still send, connect or need acknowledgements, so the queues stay up.
       wait(all_left);
       each_queue([&](Queue::Impl& it) {
-        it.waiter.set_overseer(nullptr);
+        it.waiter.stop_reports();
         warn_of_unreceived(it.engine);
         it.shut_down();
       });
@@ -168,7 +168,7 @@ class Job::Impl {
   void each_queue(const Visit& visit) {
     visit(first());
     for (const auto& queue : std::span{queues}.subspan(1)) {
-      const Waiter::Turn turn{queue->impl_->waiter};
+      const QueueLock::Scope lock{queue->impl_->waiter.lock};
       visit(*queue->impl_);
     }
   }

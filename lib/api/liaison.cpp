@@ -31,7 +31,7 @@ bool Liaison::pass_on_news() {
 // Without a thread-safe queue, no other thread may call it while this one waits.
 bool Liaison::is_stuck(const Stay& stay) const {
   return stay.endless && !line.address_given_out && !engine_.has_strangers() && engine_.at_rest() &&
-         !(waiter_.thread_safe() && has_other_threads()) && waiter_.fellows_at_rest();
+         !(waiter_.lock.thread_safe() && has_other_threads()) && waiter_.siblings_at_rest();
 }
 
 Overseer::Verdict Liaison::attend(const Stay& stay) {

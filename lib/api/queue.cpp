@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "lib/api/queue_impl.hpp"
+#include "lib/api/receive_slot.hpp"
 #include "lib/api/transports.hpp"
 #include "lib/base/standard_descriptors.hpp"
 
 namespace tagwire {
 namespace {
 
-using Turn = Waiter::Turn;
 using protocol::Operation;
 
 JobInfo job_of_one() {
@@ -19,26 +19,26 @@ JobInfo job_of_one() {
 }
 
 // These three are out of line, so that the fast paths before them save no registers.
-[[gnu::noinline]] bool inject_in_turn(Queue::Impl& impl, Rank to, Label label, const void* data,
-                                      std::size_t size) {
-  const Turn turn{impl.waiter};
+[[gnu::noinline]] bool inject_locked(Queue::Impl& impl, Rank to, Label label, const void* data,
+                                     std::size_t size) {
+  const QueueLock::Scope lock{impl.waiter.lock};
   return impl.engine.inject(to, label, {static_cast<const std::byte*>(data), size});
 }
 
-[[gnu::noinline]] void release_in_turn(Queue::Impl& impl, Operation& operation) {
-  const Turn turn{impl.waiter};
+[[gnu::noinline]] void release_locked(Queue::Impl& impl, Operation& operation) {
+  const QueueLock::Scope lock{impl.waiter.lock};
   impl.engine.operations().release(operation);
 }
 
-[[gnu::noinline]] detail::Outcome* receive_in_turn(Queue::Impl& impl, Rank from, Label label,
-                                                   void* room, std::size_t size) {
-  const Turn turn{impl.waiter};
+[[gnu::noinline]] detail::Outcome* receive_locked(Queue::Impl& impl, Rank from, Label label,
+                                                  void* room, std::size_t size) {
+  const QueueLock::Scope lock{impl.waiter.lock};
   return &impl.engine.receive({from, {label.tag, label.context}}, {room, size});
 }
 
 detail::Outcome* begin_send(Queue::Impl& impl, Rank to, Label label, const SendBuffer& data,
                             bool synchronous) {
-  const Turn turn{impl.waiter};
+  const QueueLock::Scope lock{impl.waiter.lock};
   protocol::Send& send = impl.engine.send(to, label, data, synchronous);
   // A program that only ever starts sends would never see the credit that this one waits for.
   if (send.linked() && send.peer->credit <= 0 && !send.peer->budget_full) impl.engine.progress();
@@ -59,7 +59,7 @@ void detail::release(Outcome* outcome) noexcept {
   auto& operation = static_cast<Operation&>(*outcome);
   auto& impl = *static_cast<Queue::Impl*>(operation.owner);
   const auto release = [&] { return impl.engine.operations().release(operation), true; };
-  if (!impl.waiter.in_free_turn(release)) release_in_turn(impl, operation);
+  if (!impl.waiter.lock.if_free(release)) release_locked(impl, operation);
 }
 
 Queue::Queue(const Options& options) {
@@ -81,7 +81,7 @@ Queue::~Queue() {
 
 Status Queue::close(Timeout timeout) {
   if (!impl_->owned_by_this_process()) return {};
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   const bool delivered = impl_->wind_down(timeout);
   impl_->shut_down();
   impl_->waiter.wait([&] { return !impl_->engine.operations().callbacks_due(); }, timeout);
@@ -91,18 +91,18 @@ Status Queue::close(Timeout timeout) {
 Rank Queue::rank() const { return impl_->engine.rank(); }
 
 Rank Queue::size() const {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return impl_->engine.size();
 }
 
 Address Queue::address() const {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   if (impl_->liaison) impl_->liaison->line.address_given_out = true;
   return impl_->engine.router().address().serialize();
 }
 
 Rank Queue::connect(std::span<const std::byte> address) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return impl_->engine.connect(address);
 }
 
@@ -113,7 +113,7 @@ bool Queue::inject(Rank to, Label label, const void* data, std::size_t size) {
     injected = impl.engine.inject(to, label, {static_cast<const std::byte*>(data), size});
     return true;
   };
-  return impl.waiter.in_free_turn(attempt) ? injected : inject_in_turn(impl, to, label, data, size);
+  return impl.waiter.lock.if_free(attempt) ? injected : inject_locked(impl, to, label, data, size);
 }
 
 detail::Outcome* Queue::start_send(Rank to, Label label, SendBuffer data) {
@@ -133,17 +133,49 @@ detail::Outcome* Queue::start_plain_recv(Rank from, Label label, void* room, std
   Impl& impl = *impl_;
   detail::Outcome* posted = nullptr;
   const auto attempt = [&]() __attribute__((always_inline)) {
-    if (!impl.engine.can_post(from)) return false;
-    posted = &impl.engine.post({from, {label.tag, label.context}}, {room, size});
+    const match::Selector selector{from, {label.tag, label.context}};
+    protocol::Operations& operations = impl.engine.operations();
+    if (!operations.has_spare_receive() || !impl.engine.can_post(selector)) return false;
+    protocol::Receive& receive = operations.reuse_receive(selector, {room, size});
+    impl.engine.post(receive);
+    posted = &receive;
     return true;
   };
-  return impl.waiter.in_free_turn(attempt) ? posted
-                                           : receive_in_turn(impl, from, label, room, size);
+  return impl.waiter.lock.if_free(attempt) ? posted : receive_locked(impl, from, label, room, size);
 }
 
 detail::Outcome* Queue::start_recv(Rank from, Pattern pattern, RecvBuffer room) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return &impl_->engine.receive({from, pattern}, room);
+}
+
+void detail::ReceiveSlot::post(Queue& queue, Rank from, const Pattern& pattern,
+                               const RecvBuffer& room) {
+  receive_.prepare({from, pattern}, room);
+  const QueueLock::Scope lock{queue.impl_->waiter.lock};
+  queue.impl_->engine.start(receive_);
+}
+
+bool detail::ReceiveSlot::try_post(Queue& queue, Rank from, Label label, void* room,
+                                   std::size_t size) {
+  Queue::Impl& impl = *queue.impl_;
+  return impl.waiter.lock.if_free([&]() __attribute__((always_inline)) {
+    const match::Selector selector{from, {label.tag, label.context}};
+    if (!impl.engine.can_post(selector)) return false;
+    receive_.prepare(selector, {room, size});
+    impl.engine.post(receive_);
+    return true;
+  });
+}
+
+void detail::ReceiveSlot::cancel(Queue& queue) {
+  const QueueLock::Scope lock{queue.impl_->waiter.lock};
+  if (!done()) queue.impl_->engine.cancel(receive_);
+}
+
+void detail::ReceiveSlot::detach(Queue& queue) {
+  const QueueLock::Scope lock{queue.impl_->waiter.lock};
+  receive_.released = !done();
 }
 
 namespace {
@@ -151,7 +183,7 @@ namespace {
 /// All four probes. No timeout means a single poll.
 std::optional<Status> look_for(Queue::Impl& impl, const match::Selector& selector,
                                std::optional<Timeout> timeout, protocol::Held** claimed) {
-  const Turn turn{impl.waiter};
+  const QueueLock::Scope lock{impl.waiter.lock};
   std::optional<Status> found;
   const auto look = [&] { return (found = impl.engine.probe(selector, claimed)).has_value(); };
   if (timeout)
@@ -191,12 +223,12 @@ Status Queue::mrecv(Message message, const RecvBuffer& room) {
 }
 
 Request Queue::imrecv(Message message, const RecvBuffer& room) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return Request{&impl_->engine.receive_claimed(message.held_, room)};
 }
 
 void Queue::cancel(const Request& request) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   if (request && !request.done()) impl_->engine.cancel(static_cast<Operation&>(*request.outcome_));
 }
 
@@ -208,7 +240,7 @@ std::optional<Status> Queue::test(Request& request) {
 }
 
 bool Queue::await(detail::Outcome& outcome, Timeout timeout) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   impl_->engine.hurry(static_cast<Operation&>(outcome));
   return impl_->waiter.wait([&] { return outcome.done.load(std::memory_order_relaxed); }, timeout,
                             {.operation = &static_cast<Operation&>(outcome)});
@@ -248,23 +280,23 @@ Status Queue::wait_all(std::span<Request> requests, std::span<Status> statuses, 
 }
 
 bool Queue::wait_until(bool (*ready)(const void*), const void* argument, Timeout timeout) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return impl_->waiter.wait([&] { return ready(argument); }, timeout);
 }
 
 bool Queue::wait_across_queues(bool (*ready)(const void*), const void* argument, Timeout timeout) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return impl_->waiter.wait([&] { return ready(argument); }, timeout, {.across_queues = true});
 }
 
 void Queue::set_senders(Context context, std::span<const Rank> senders) {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   impl_->engine.set_senders(context, senders);
 }
 
 void Queue::on_completion(Request request, Callback callback) {
   if (!callback) return;
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   auto& operations = impl_->engine.operations();
   if (!request) return operations.call_soon(std::move(callback), {Errc::bad_argument});
   if (request.done()) return operations.call_soon(std::move(callback), request.status());
@@ -273,12 +305,12 @@ void Queue::on_completion(Request request, Callback callback) {
 }
 
 bool Queue::progress() {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return impl_->waiter.poll();
 }
 
 std::string Queue::explain(const Status& status) const {
-  const Turn turn{impl_->waiter};
+  const QueueLock::Scope lock{impl_->waiter.lock};
   return impl_->engine.explain(status);
 }
 

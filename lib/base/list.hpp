@@ -10,7 +10,9 @@ struct Hook {
 
   /// Leaves whichever list holds this, if any.
   void unlink() {
-    if (!linked()) return;
+    if (linked()) unlink_linked();
+  }
+  void unlink_linked() {
     previous->next = next;
     next->previous = previous;
     next = nullptr;

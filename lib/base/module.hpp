@@ -3,10 +3,12 @@
 
 #include <string_view>
 
+#include "tagwire/types.hpp"
+
 namespace tagwire {
 
 /// Loads libtagwire-NAME.so from beside the library, for good. Throws Error.
-void* module_symbol(std::string_view name, const char* symbol);
+TAGWIRE_API void* module_symbol(std::string_view name, const char* symbol);
 
 template <class Function>
 Function* module_function(std::string_view name, const char* symbol) {

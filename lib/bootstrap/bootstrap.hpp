@@ -89,6 +89,6 @@ inline int exit_status_of_abort(int code) {
 using OpenBootstrap = Bootstrap*();
 
 /// Joins the launcher that the environment names, or makes a job of one if there is none.
-std::unique_ptr<Bootstrap> open_bootstrap();
+TAGWIRE_API std::unique_ptr<Bootstrap> open_bootstrap();
 
 }  // namespace tagwire

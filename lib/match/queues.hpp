@@ -2,6 +2,7 @@
 // traffic that matches in order never pays for hashing.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <vector>
@@ -38,10 +39,16 @@ class PostedQueue {
     return found;
   }
 
+  /// The earliest receive of all, if it accepts `envelope`; else null.
+  [[nodiscard]] Posted* first_if_accepts(const Envelope& envelope) const {
+    Posted* first = all_.front();
+    return first != nullptr && first->selector.accepts(envelope) ? first : nullptr;
+  }
+
   void remove(Posted& receive) {
     if (receive.nodes != nullptr) [[unlikely]]
       unindex(receive);
-    receive.unlink();
+    receive.unlink_linked();
   }
 
   /// `visit` may remove the receive that it is given.
@@ -78,6 +85,15 @@ class UnexpectedQueue {
     message.number = ++last_number_;
     all_.push_back(message);
     ++size_;
+    ++counts_[bucket_of(message.envelope)];
+  }
+
+  /// False only if no message here is one that `selector` accepts. Needs no search.
+  [[nodiscard, gnu::always_inline]] bool may_hold(const Selector& selector) const {
+    if (size_ == 0) [[likely]]
+      return false;
+    return selector.source == any_source || static_cast<std::uint32_t>(selector.ignore) != 0 ||
+           counts_[bucket_of({selector.context, selector.tag, selector.source})] != 0;
   }
 
   /// The earliest message that `selector` accepts, or null.
@@ -95,6 +111,7 @@ class UnexpectedQueue {
   void remove(Unexpected& message) {
     if (message.nodes != nullptr) index_.erase(message);
     message.unlink();
+    --counts_[bucket_of(message.envelope)];
     if (--size_ == 0) masks_.clear();
   }
 
@@ -109,6 +126,14 @@ class UnexpectedQueue {
     std::uint64_t through;  ///< Messages up to this number are filed under it.
   };
 
+  /// Leaves out the upper half of the tag, which is where programs put bits to ignore.
+  static std::uint8_t bucket_of(const Envelope& envelope) {
+    const auto key = static_cast<std::uint32_t>(envelope.tag) +
+                     521 * static_cast<std::uint32_t>(envelope.source) +
+                     65537 * static_cast<std::uint32_t>(envelope.context);
+    return key * 0x9e3779b9U >> 24;
+  }
+
   Unexpected* search(const Selector& selector);
   void catch_up(IndexedMask& indexed);
 
@@ -117,6 +142,7 @@ class UnexpectedQueue {
   std::uint64_t last_number_ = 0;
   Index index_;
   std::vector<IndexedMask> masks_;
+  std::array<std::size_t, 256> counts_{};  ///< Of the messages in each bucket.
 };
 
 }  // namespace tagwire::match

@@ -38,10 +38,30 @@ inline bool is_buffer(const void* buffer, MPI_Count count) {
          (bits_of(buffer) > bits_of(MPI_IN_PLACE) || count == 0);
 }
 
+/// The checks of a rank and a tag, for a `Checker` that has a communicator() and can reject().
+template <class Checker>
+class EnvelopeChecks {
+ public:
+  [[nodiscard]] bool check_tag(int tag) {
+    return tag >= 0 || checker().reject(MPI_ERR_TAG, "tag {} is negative", tag);
+  }
+
+  /// `role` is "destination", "source" or "root".
+  [[nodiscard]] bool check_rank(int rank, const char* role, int error_class = MPI_ERR_RANK) {
+    const Communicator& communicator = checker().communicator();
+    return communicator.has_rank(rank) ||
+           checker().reject(error_class, "{} rank {} is not in the communicator, whose size is {}",
+                            role, rank, communicator.size());
+  }
+
+ private:
+  Checker& checker() { return static_cast<Checker&>(*this); }
+};
+
 /// One invocation of an MPI function. A check that fails has run the error handler and returns
 /// false; the function then returns error(). Where other threads could free them meanwhile, it
 /// holds the communicators that it enters and the types of its buffers until it ends.
-class Call {
+class Call : public EnvelopeChecks<Call> {
  public:
   /// `function` is `__func__` of a PMPI_ function.
   explicit Call(const char* function) : function_(function) {}
@@ -90,20 +110,16 @@ class Call {
     return count >= 0 || reject(MPI_ERR_COUNT, "count {} is negative", count);
   }
 
-  [[nodiscard]] bool check_tag(int tag) {
-    return tag >= 0 || reject(MPI_ERR_TAG, "tag {} is negative", tag);
-  }
-
   /// An empty array may be a null pointer.
   [[nodiscard]] bool check_array(const void* array, int count, const char* argument) {
     return check_count(count) && (count == 0 || check_pointer(array, argument));
   }
 
-  /// `role` is "destination", "source" or "root".
-  [[nodiscard]] bool check_rank(int rank, const char* role, int error_class = MPI_ERR_RANK) {
-    return communicator_->has_rank(rank) ||
-           reject(error_class, "{} rank {} is not in the communicator, whose size is {}", role,
-                  rank, communicator_->size());
+  /// For the values that are right but rare.
+  static constexpr bool accept_proc_null() { return true; }
+  bool accept_wildcard(bool of_source) {
+    if (of_source) communicator_->prepare_wildcard();
+    return true;
   }
 
   [[nodiscard]] bool check_datatype(MPI_Datatype handle, const Datatype*& type) {

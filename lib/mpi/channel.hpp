@@ -17,7 +17,8 @@ class Schedule;
 struct Channel {
   /// No other lock may be taken under it, so nothing is destroyed under it.
   struct Turn : BiasedLock::Hold {
-    explicit Turn(Channel& channel) : Hold(runtime.threaded ? &channel.lock : nullptr) {}
+    explicit Turn(Channel& channel, bool threaded = runtime.threaded)
+        : Hold(threaded ? &channel.lock : nullptr) {}
   };
 
   Queue* queue = nullptr;

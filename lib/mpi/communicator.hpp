@@ -117,12 +117,14 @@ class alignas(64) Communicator {
   }
 
   /// The handle holds one reference, and each request another. The last release deletes.
-  void retain(const Channel::Turn& /*held*/) { ++references_; }
+  void retain(const Channel::Turn& /*held*/) { retain_locked(); }
+  void retain_locked() { ++references_; }
   /// `also` runs in the same turn of the channel.
   template <class Also = void (*)()>
-  [[gnu::always_inline]] void release(const Also& also = +[] {}) {
+  [[gnu::always_inline]] void release(
+      const Also& also = +[] {}, bool threaded = runtime.threaded) {
     {
-      const Channel::Turn turn{*channel_};
+      const Channel::Turn turn{*channel_, threaded};
       also();
       if (--references_ > 0) [[likely]]
         return;

@@ -109,8 +109,9 @@ bool reach(int count, const MPI_Request* handles, const Ready& ready) {
 }
 
 [[gnu::always_inline]] inline bool check_handle(Call& call, MPI_Request handle) {
-  return was_born_finished(handle) || handle == MPI_REQUEST_NULL ||
-         check_request(call, handle) != nullptr;
+  return handle == finished_send() || pending_requests.find(handle) != nullptr ||
+         handle == MPI_REQUEST_NULL || handle == finished_receive() ||
+         call.reject_handle(MPI_ERR_REQUEST, "request", bits_of(handle));
 }
 
 [[gnu::always_inline]] inline bool check_handles(Call& call, int count,
@@ -173,19 +174,36 @@ int collect_task(Call& call, MPI_Request& handle, Pending& pending, MPI_Status* 
   return error != MPI_SUCCESS ? error : later;
 }
 
-/// Waits for a request, reports it, and frees it or makes it inactive.
-[[gnu::always_inline]] inline int collect(Call& call, MPI_Request& handle, MPI_Status* out) {
-  if (was_born_finished(handle))
-    return report_trivial(std::exchange(handle, MPI_REQUEST_NULL), out);
-  Pending* pending = pending_requests.find(handle);
-  if (pending == nullptr) {
+/// The common ends of a request, which need neither a wait nor an error handler. False changes
+/// nothing.
+[[gnu::always_inline]] inline bool try_collect(MPI_Request& handle, MPI_Status* out,
+                                               bool threaded) {
+  if (handle == finished_send()) {
+    report_empty(out);
     handle = MPI_REQUEST_NULL;
-    return report_empty(out);
+    return true;
   }
-  if (pending->task) [[unlikely]]
-    return collect_task(call, handle, *pending, out);
-  pending->queue().await(pending->request);
-  const int error = report_request(call, *pending, pending->request.status(), out);
+  Pending* pending = pending_requests.find(handle);
+  if (pending == nullptr || !pending->receive.done() || !pending->receive.status().ok())
+    return false;
+  describe_in(out, pending->receive.status());
+  PendingTable::retire(std::exchange(handle, MPI_REQUEST_NULL), *pending);
+  restock_request(*pending, threaded);
+  return true;
+}
+
+/// Waits for a request, reports it, and frees it or makes it inactive.
+int collect(Call& call, MPI_Request& handle, MPI_Status* out) {
+  Pending* pending = pending_requests.find(handle);
+  if (pending == nullptr) return report_trivial(std::exchange(handle, MPI_REQUEST_NULL), out);
+  if (pending->task) return collect_task(call, handle, *pending, out);
+  if (pending->send) {
+    pending->queue().await(pending->send);
+  } else {
+    pending->receive.await(pending->queue());
+    if (try_collect(handle, out, runtime.threaded)) return MPI_SUCCESS;
+  }
+  const int error = report_request(call, *pending, pending->status(), out);
   remove_request(handle, *pending);
   return error;
 }
@@ -213,8 +231,30 @@ int result_of_several(const Call& call) {
   return call.error() == MPI_SUCCESS ? MPI_SUCCESS : MPI_ERR_IN_STATUS;
 }
 
-template <class Handle>
-int collect_all(Call& call, int count, Handle* handles, MPI_Status* statuses) {
+/// Collects from `next` on for as long as try_collect() can, and returns where that ends.
+template <bool threaded, bool with_statuses>
+[[gnu::noinline]] int try_collect_run(int next, int count, MPI_Request* handles,
+                                      MPI_Status* statuses) {
+  MPI_Request* handle = handles + next;
+  MPI_Status* status = with_statuses ? statuses + next : MPI_STATUS_IGNORE;
+  for (; handle != handles + count && try_collect(*handle, status, threaded); ++handle) {
+    if constexpr (with_statuses) (status++)->MPI_ERROR = MPI_SUCCESS;
+  }
+  return static_cast<int>(handle - handles);
+}
+
+int collect_all(Call& call, int count, MPI_Request* handles, MPI_Status* statuses) {
+  const bool wanted = statuses != MPI_STATUSES_IGNORE;
+  const auto run = runtime.threaded
+                       ? (wanted ? try_collect_run<true, true> : try_collect_run<true, false>)
+                       : (wanted ? try_collect_run<false, true> : try_collect_run<false, false>);
+  for (int i = 0; (i = run(i, count, handles, statuses)) < count; ++i) {
+    collect_into(call, handles[i], statuses, i);
+  }
+  return result_of_several(call);
+}
+
+int collect_all(Call& call, int count, const MPI_Request* handles, MPI_Status* statuses) {
   for (int i = 0; i < count; ++i) collect_into(call, handles[i], statuses, i);
   return result_of_several(call);
 }
@@ -300,7 +340,8 @@ TAGWIRE_MPI(MPI_Wait)(MPI_Request* request, MPI_Status* status) {
   if (!call.enter() || !call.check_pointer(request, "request") || !check_handle(call, *request)) {
     return call.error();
   }
-  return collect(call, *request, status);
+  return try_collect(*request, status, runtime.threaded) ? MPI_SUCCESS
+                                                         : collect(call, *request, status);
 }
 
 TAGWIRE_MPI(MPI_Test)(MPI_Request* request, int* flag, MPI_Status* status) {

@@ -26,30 +26,30 @@ struct Envelope {
   [[nodiscard]] Label label() const { return {pattern.tag, pattern.context}; }
 };
 
-[[nodiscard, gnu::always_inline]] inline bool check_destination(Call& call, int destination,
+[[nodiscard, gnu::always_inline]] inline bool check_destination(auto& call, int destination,
                                                                 int tag, Envelope& envelope) {
   const Communicator& communicator = call.communicator();
   if (!call.check_tag(tag)) return false;
   if (destination == MPI_PROC_NULL) [[unlikely]]
-    return true;
+    return call.accept_proc_null();
   if (!call.check_rank(destination, "destination")) return false;
   envelope = {communicator.queue_rank(destination),
               {make_tag(communicator.rank(), tag), communicator.point_to_point_context()}};
   return true;
 }
 
-[[nodiscard, gnu::always_inline]] inline bool check_source(Call& call, int source, int tag,
+[[nodiscard, gnu::always_inline]] inline bool check_source(auto& call, int source, int tag,
                                                            Envelope& envelope) {
-  Communicator& communicator = call.communicator();
+  const Communicator& communicator = call.communicator();
   const bool open_source = source == MPI_ANY_SOURCE;
   const bool open_tag = tag == MPI_ANY_TAG;
   if (tag < 0 && !open_tag) {
     return call.reject(MPI_ERR_TAG, "tag {} is negative and not MPI_ANY_TAG", tag);
   }
   if (source == MPI_PROC_NULL) [[unlikely]]
-    return true;
+    return call.accept_proc_null();
   if (!open_source && !call.check_rank(source, "source")) return false;
-  if (open_source) communicator.prepare_wildcard();
+  if ((open_source || open_tag) && !call.accept_wildcard(open_source)) return false;
   const auto ignore = static_cast<std::uint64_t>(make_tag(open_source ? -1 : 0, open_tag ? -1 : 0));
   envelope = {open_source ? any_source : communicator.queue_rank(source),
               {make_tag(source, tag), communicator.point_to_point_context(), ignore}};

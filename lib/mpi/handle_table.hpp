@@ -29,8 +29,9 @@ struct Stock {
 
 /// A handle is a slot's number in its lower half and the slot's generation in its upper half, so
 /// a stale or invented one is recognised without following a pointer. Objects never move, and
-/// find() needs no lock. A table lasts as long as the process.
-template <class Handle, class Object>
+/// find() needs no lock. A table lasts as long as the process. A `reused` object is made once, with
+/// its slot, and each user must leave it as it found it.
+template <class Handle, class Object, bool reused = false>
 class HandleTable {
  public:
   /// The ABI keeps the numbers below 4096 for predefined handles.
@@ -50,88 +51,98 @@ class HandleTable {
   Entry add(Stock<Object>& stock, Arguments&&... arguments) {
     if (stock.first == nullptr) [[unlikely]]
       grow(stock);
-    Slot& slot = *static_cast<Slot*>(stock.first);
+    Object& object = *next_in(stock);
+    if constexpr (!reused) new (&object) Object(std::forward<Arguments>(arguments)...);
+    return {take(stock, object), object};
+  }
+
+  /// The two halves of add() for a reused object, which may be tried in between. Null if the stock
+  /// is empty.
+  static Object* next_in(const Stock<Object>& stock) { return static_cast<Object*>(stock.first); }
+  static Handle take(Stock<Object>& stock, Object& next) {
+    Slot& slot = slot_of(next);
     stock.first = slot.next_free;
-    const std::uintptr_t bits = slot.bits.load(std::memory_order_relaxed) + generation;
-    Object* object = new (&slot.object) Object(std::forward<Arguments>(arguments)...);
+    const std::uintptr_t bits = slot.bits.load(std::memory_order_relaxed) ^ vacant;
     slot.bits.store(bits, std::memory_order_relaxed);
-    return {handle_from<Handle>(bits), *object};
+    return handle_from<Handle>(bits);
   }
 
   /// Null unless add() returned the handle and remove() has not had it since.
-  [[nodiscard]] Object* find(Handle handle) const {
-    if (index_of(handle) >= size_.load(std::memory_order_acquire)) return nullptr;
-    Slot& slot = slot_of(handle);
-    const std::uintptr_t bits = slot.bits.load(std::memory_order_relaxed);
-    return bits == bits_of(handle) && (bits & generation) != 0 ? &slot.object : nullptr;
+  [[nodiscard, gnu::always_inline]] Object* find(Handle handle) const {
+    Slot* chunk = chunk_of(handle);
+    if (chunk == nullptr) return nullptr;
+    Slot& slot = chunk[bits_of(handle) % chunk_size];
+    return slot.bits.load(std::memory_order_relaxed) == bits_of(handle) ? &slot.object : nullptr;
   }
 
   /// The handle whose lower half is `number`. A predefined handle is all lower half.
   [[nodiscard]] Handle with_number(int number) const {
-    const auto handle = handle_from<Handle>(static_cast<std::uint32_t>(number));
-    if (index_of(handle) >= size_.load(std::memory_order_acquire)) return handle;
-    return handle_from<Handle>(slot_of(handle).bits.load(std::memory_order_relaxed));
+    const std::uintptr_t lower = static_cast<std::uint32_t>(number);
+    const Slot* chunk = chunk_of(handle_from<Handle>(lower));
+    const std::uintptr_t bits = chunk != nullptr ? chunk[lower % chunk_size].bits.load() : 0;
+    return handle_from<Handle>((bits & -generation) | lower);
   }
 
   void remove(const Guard& /*held*/, Handle handle) {
-    Object& object = slot_of(handle).object;
+    Object& object = chunk_of(handle)[bits_of(handle) % chunk_size].object;
     retire(handle, object);
     restock(stock_, object);
   }
 
   /// The two halves of remove(). The first needs no lock, and may remove other objects.
   static void retire(Handle handle, Object& object) {
-    slot_of(object).bits.store(bits_of(handle) + generation, std::memory_order_relaxed);
-    std::destroy_at(&object);
+    slot_of(object).bits.store((bits_of(handle) + generation) ^ vacant, std::memory_order_relaxed);
+    if constexpr (!reused) std::destroy_at(&object);
   }
   static void restock(Stock<Object>& stock, Object& retired) {
     slot_of(retired).next_free = std::exchange(stock.first, &slot_of(retired));
   }
 
  private:
-  static constexpr std::uintptr_t generation = std::uintptr_t{1} << 32;  ///< Odd while in use.
+  static constexpr std::uintptr_t generation = std::uintptr_t{1} << 32;
+  /// A free slot has its neighbour's number, so no handle that leads to it is equal to its bits.
+  static constexpr std::uintptr_t vacant = 1;
   static constexpr std::uint32_t chunk_size = 1024;
 
   struct Slot {
-    Slot() : next_free(nullptr) {}
+    Slot() {
+      if constexpr (reused) new (&object) Object;
+    }
     ~Slot() = delete;
 
     union {
-      void* next_free;
       Object object;
     };
+    void* next_free = nullptr;
     std::atomic<std::uintptr_t> bits;
   };
 
-  static std::uint32_t index_of(Handle handle) {
-    return static_cast<std::uint32_t>(bits_of(handle)) - first_number;
-  }
-
-  [[nodiscard]] Slot& slot_of(Handle handle) const {
-    return chunks_[index_of(handle) / chunk_size % chunks_.size()][index_of(handle) % chunk_size];
+  [[nodiscard]] Slot* chunk_of(Handle handle) const {
+    return chunks_[bits_of(handle) / chunk_size % chunks_.size()].load(std::memory_order_acquire);
   }
 
   static Slot& slot_of(Object& object) { return *reinterpret_cast<Slot*>(&object); }
 
   [[gnu::cold, gnu::noinline]] void grow(Stock<Object>& stock) {
     const std::lock_guard lock{growing_};
-    const std::uint32_t size = size_.load(std::memory_order_relaxed);
-    if (size / chunk_size == chunks_.size()) {
-      abort_job(1, "more than 67,108,864 MPI handles of one kind are in use");
+    const std::uint32_t first = first_number + size_;
+    if (first / chunk_size == chunks_.size()) {
+      abort_job(1, "more than 67 million MPI handles of one kind are in use");
     }
-    Slot* chunk = chunks_[size / chunk_size] = std::allocator<Slot>{}.allocate(chunk_size);
+    Slot* chunk = std::allocator<Slot>{}.allocate(chunk_size);
     for (std::uint32_t i = chunk_size; i-- > 0;) {
       Slot* slot = new (chunk + i) Slot;
-      slot->bits.store(first_number + size + i, std::memory_order_relaxed);
+      slot->bits.store((generation | (first + i)) ^ vacant, std::memory_order_relaxed);
       slot->next_free = std::exchange(stock.first, slot);
     }
-    size_.store(size + chunk_size, std::memory_order_release);
+    chunks_[first / chunk_size].store(chunk, std::memory_order_release);
+    size_ += chunk_size;
   }
 
+  std::array<std::atomic<Slot*>, std::size_t{1} << 16> chunks_{};  ///< By number.
+  std::uint32_t size_ = 0;
   Stock<Object> stock_;
   std::mutex growing_;
-  std::atomic<std::uint32_t> size_{0};
-  std::array<Slot*, 65536> chunks_{};
 };
 
 }  // namespace tagwire::mpi

@@ -7,21 +7,43 @@ install_headers('../../include/mpi/mpi.h', '../../include/mpi/mpi_functions.h',
 
 subdir('collectives')
 
+# A report of a hang finds the name of the MPI call on the stack.
+mpi_args = fast_path_args + ['-fno-optimize-sibling-calls',
+  '-DPROJECT_VERSION="@0@"'.format(meson.project_version())]
+
+# Link-time optimisation joins the path of a small message, from the MPI call down to the transport.
+# For the other files it would only slow the build.
+link_time = []
+if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
+  link_time = ['-flto'] + (cpp.get_id() == 'gcc' ? ['-flto-partition=none'] : [])
+endif
+small_message_path = static_library('small-message-path',
+  'completion.cpp', 'point_to_point.cpp', queue_api_source,
+  cpp_args: mpi_args + link_time + '-fno-semantic-interposition',
+  include_directories: mpi_headers,
+  dependencies: base,
+  gnu_symbol_visibility: 'inlineshidden',
+  build_by_default: false,
+).extract_all_objects(recursive: false)
+
+# libtagwire comes before the archives, so that the joining of a job, the heap and the loading of
+# modules are its own, and a process that uses both APIs has one of each.
+mpi_core = declare_dependency(dependencies: [tagwire_dep, core, bootstrap], link_args: link_time)
+
 mpi_library = shared_library('mpi_abi',
   'attached_buffer.cpp', 'attributes.cpp', 'call.cpp', 'cartesian.cpp', 'comm_creation.cpp',
-  'communicator.cpp', 'completion.cpp', 'conversions.cpp', 'datatype.cpp', 'environment.cpp',
+  'communicator.cpp', 'conversions.cpp', 'datatype.cpp', 'environment.cpp',
   'error_class.cpp', 'error_handler.cpp', 'exchange.cpp', 'generalized.cpp', 'graphs.cpp',
   'group.cpp', 'hardware.cpp',
-  'info.cpp', 'intercomm.cpp', 'partitioned.cpp', 'pending.cpp', 'point_to_point.cpp',
+  'info.cpp', 'intercomm.cpp', 'partitioned.cpp', 'pending.cpp',
   'predefined_datatypes.cpp', 'probe.cpp', 'session.cpp', 'status.cpp', 'unsupported.cpp',
   'types/arrays.cpp', 'types/constructors.cpp', 'types/derived.cpp', 'types/external.cpp',
   'types/life.cpp', 'types/packing.cpp', 'types/queries.cpp',
   collective_sources,
-  # A report of a hang finds the name of the MPI call on the stack.
-  cpp_args: fast_path_args + ['-fno-optimize-sibling-calls',
-    '-DPROJECT_VERSION="@0@"'.format(meson.project_version())],
+  objects: [small_message_path, api_objects],
+  cpp_args: mpi_args,
   include_directories: mpi_headers,
-  dependencies: [base, tagwire_dep],
+  dependencies: mpi_core,
   gnu_symbol_visibility: 'inlineshidden',
   link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
   link_depends: 'exports.map',

@@ -7,21 +7,32 @@ namespace tagwire::mpi {
 namespace {
 
 Pending& add_task(Call& call, std::unique_ptr<Task> task, MPI_Request* request) {
-  *request = add_request(call.communicator(), {});
-  Pending& pending = *pending_requests.find(*request);
+  Pending& pending = add_request(call.communicator(), *request);
   pending.task = std::move(task);
   return pending;
 }
 
-/// Keeps the task of a freed request for as long as the queue may use its memory.
-void keep_until_done(std::unique_ptr<Task> task) {
+void recycle(Pending& pending) {
+  pending.task.reset();
+  pending.send = {};
+  pending.persistent = false;
+  pending.active = true;
+  restock_request(pending);
+}
+
+/// Keeps a freed request for as long as the queue may use its memory.
+void keep_until_done(Pending& freed) {
   // Not destroyed at exit, when another thread may be inside the queue.
-  static auto& orphans = *new std::vector<std::unique_ptr<Task>>;
+  static auto& orphans = *new std::vector<Pending*>;
   static std::size_t sweep_at = 0;
   const Guard guard;
-  orphans.push_back(std::move(task));
+  orphans.push_back(&freed);
   if (orphans.size() < sweep_at) return;
-  std::erase_if(orphans, [](const auto& orphan) { return orphan->done(); });
+  std::erase_if(orphans, [](Pending* orphan) {
+    const bool done = orphan->done();
+    if (done) recycle(*orphan);
+    return done;
+  });
   sweep_at = 2 * orphans.size();
 }
 
@@ -39,6 +50,23 @@ bool start(Call& call, MPI_Request handle) {
 }
 
 }  // namespace
+
+Pending& add_request(Communicator& communicator, MPI_Request& handle) {
+  Channel& channel = communicator.channel();
+  const Channel::Turn turn{channel};
+  const auto [its_handle, pending] = pending_requests.add(channel.requests);
+  communicator.retain(turn);
+  pending.communicator = &communicator;
+  pending.cancelling.store(false, std::memory_order_relaxed);
+  pending.receive.leave_unused();
+  handle = its_handle;
+  return pending;
+}
+
+void remove_request(MPI_Request& handle, Pending& pending) {
+  PendingTable::retire(std::exchange(handle, MPI_REQUEST_NULL), pending);
+  recycle(pending);
+}
 
 int start_task(Call& call, std::unique_ptr<Task> task, MPI_Request* request) {
   if (!call.check_pointer(request, "request") || !task->start(call)) return call.error();
@@ -76,8 +104,10 @@ TAGWIRE_MPI(MPI_Cancel)(MPI_Request* request) {
   Pending* pending = check_request(call, *request);
   if (pending == nullptr) return call.error();
   pending->cancelling.store(true, std::memory_order_relaxed);
-  if (!pending->task) {
-    pending->queue().cancel(pending->request);
+  if (pending->is_receive()) {
+    pending->receive.cancel(pending->queue());
+  } else if (!pending->task) {
+    pending->queue().cancel(pending->send);
   } else if (pending->active) {
     return call.raise_users(pending->task->cancel());
   }
@@ -96,8 +126,9 @@ TAGWIRE_MPI(MPI_Request_free)(MPI_Request* request) {
   MPI_Request handle = std::exchange(*request, MPI_REQUEST_NULL);
   const std::optional<int> code = pending->task ? pending->task->let_go() : MPI_SUCCESS;
   if (!code) return MPI_SUCCESS;
-  if (pending->task && pending->active) keep_until_done(std::move(pending->task));
-  remove_request(handle, *pending);
+  PendingTable::retire(handle, *pending);
+  if (pending->is_receive()) pending->receive.detach(pending->queue());
+  pending->send || !pending->active ? recycle(*pending) : keep_until_done(*pending);
   return call.raise_users(*code);
 }
 

@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "lib/api/receive_slot.hpp"
 #include "lib/mpi/call.hpp"
 
 namespace tagwire::mpi {
@@ -33,23 +34,28 @@ class Task {
   [[nodiscard]] virtual std::optional<int> let_go() { return MPI_SUCCESS; }
 };
 
+/// A receive into contiguous memory is this object itself, which the queue matches and completes.
+/// Any other request has a task, or is a send that could not finish at once.
 struct Pending {
-  Pending(Communicator* its_communicator, Request its_request)
-      : communicator(its_communicator), request(std::move(its_request)) {}
-
-  [[nodiscard]] bool done() const { return task ? task->done() : request.done(); }
-  [[nodiscard]] Status status() const { return task ? task->status() : request.status(); }
+  [[nodiscard]] bool is_receive() const { return !task && !send; }
+  [[nodiscard]] bool done() const {
+    return task ? task->done() : send ? send.done() : receive.done();
+  }
+  [[nodiscard]] Status status() const {
+    return task ? task->status() : send ? send.status() : receive.status();
+  }
   [[nodiscard]] Queue& queue() const { return communicator->queue(); }
 
-  Communicator* communicator;  ///< Retained, for its error handler.
-  Request request;             ///< Empty if there is a task.
+  detail::ReceiveSlot receive;           ///< Never done() in any other request.
+  Communicator* communicator = nullptr;  ///< Retained, for its error handler.
+  Request send;
   std::unique_ptr<Task> task;
   bool persistent = false;
   bool active = true;
   std::atomic<bool> cancelling{false};  ///< MPI_Cancel may come from another thread than the wait.
 };
 
-using PendingTable = HandleTable<MPI_Request, Pending>;
+using PendingTable = HandleTable<MPI_Request, Pending, true>;
 inline constinit PendingTable pending_requests;
 
 /// The handles of every send that finished as it was posted, and of every receive from
@@ -58,18 +64,42 @@ inline MPI_Request finished_send() { return handle_from<MPI_Request>(4096); }
 inline MPI_Request finished_receive() { return handle_from<MPI_Request>(4097); }
 inline bool was_born_finished(MPI_Request handle) { return bits_of(handle) / 2 == 2048; }
 
-[[gnu::always_inline]] inline MPI_Request add_request(Communicator& communicator, Request request) {
+/// The caller then posts its receive, or gives it a send or a task.
+Pending& add_request(Communicator& communicator, MPI_Request& handle);
+
+/// The same with a receive, if nothing stands in the way. False changes nothing.
+[[gnu::always_inline]] inline bool try_add_receive(Communicator& communicator, Rank from,
+                                                   Label label, void* room, std::size_t size,
+                                                   MPI_Request& handle) {
   Channel& channel = communicator.channel();
-  const Channel::Turn turn{channel};
-  communicator.retain(turn);
-  return pending_requests.add(channel.requests, &communicator, std::move(request)).handle;
+  const auto add = [&]() __attribute__((always_inline)) {
+    Pending* pending = PendingTable::next_in(channel.requests);
+    if (pending == nullptr || !pending->receive.try_post(*channel.queue, from, label, room, size)) {
+      return false;
+    }
+    pending->communicator = &communicator;
+    pending->cancelling.store(false, std::memory_order_relaxed);
+    communicator.retain_locked();
+    handle = PendingTable::take(channel.requests, *pending);
+    return true;
+  };
+  if (!runtime.threaded) [[likely]]
+    return add();
+  // Neither this lock nor the queue's is waited for here, so one may be taken under the other.
+  const BiasedLock::Shortcut shortcut{channel.lock};
+  return shortcut && add();
 }
 
-[[gnu::always_inline]] inline void remove_request(MPI_Request& handle, Pending& pending) {
+/// For a request whose handle is retired, and that is as a finished receive is.
+[[gnu::always_inline]] inline void restock_request(Pending& pending,
+                                                   bool threaded = runtime.threaded) {
   Communicator& communicator = *pending.communicator;
-  PendingTable::retire(std::exchange(handle, MPI_REQUEST_NULL), pending);
-  communicator.release([&] { PendingTable::restock(communicator.channel().requests, pending); });
+  communicator.release([&] { PendingTable::restock(communicator.channel().requests, pending); },
+                       threaded);
 }
+
+/// The queue must have no more use for its memory.
+void remove_request(MPI_Request& handle, Pending& pending);
 
 /// Null, after raising MPI_ERR_REQUEST, unless an object stands behind the handle.
 inline Pending* check_request(Call& call, MPI_Request handle) {

@@ -12,35 +12,17 @@ bool TransferTask::start(Call& call) {
 
 namespace {
 
-/// A valid transfer of a plain predefined type with one named rank and tag, which is most of them.
-/// It goes to the queue with none of the state that reporting a bad argument needs.
-struct Plain {
-  /// False if the transfer is anything else, wrong ones included.
-  [[gnu::always_inline]] bool recognize(const Arguments& given, MPI_Comm comm) {
-    communicator = find_communicator(comm);
-    const std::size_t size = scalar_size(given.datatype);
-    if (communicator == nullptr || size == 0 || given.tag < 0 ||
-        !communicator->has_rank(given.peer) || !is_buffer(given.buffer, given.count)) {
-      return false;
-    }
-    peer = communicator->queue_rank(given.peer);
-    room = {const_cast<void*>(given.buffer), static_cast<std::size_t>(given.count) * size};
-    return true;
+/// A transfer that passes a PlainCheck. Any other, right or wrong, is checked again with a Call.
+struct Plain : Transfer {
+  [[gnu::always_inline]] bool recognize(Mode mode, const Arguments& given, MPI_Comm comm) {
+    return checker.enter(comm) && check(checker, mode, given);
   }
 
-  [[gnu::always_inline]] bool try_send(int tag) const {
-    const Label label{make_tag(communicator->rank(), tag), communicator->point_to_point_context()};
-    return communicator->queue().try_send(peer, label, {room.base, room.size});
+  [[gnu::always_inline]] bool try_send() const {
+    return queue->try_send(envelope.peer, envelope.label(), {data.base(), data.count()});
   }
 
-  [[gnu::always_inline]] Request irecv(int source, int tag) const {
-    const Pattern pattern{make_tag(source, tag), communicator->point_to_point_context()};
-    return communicator->queue().irecv(peer, pattern, room);
-  }
-
-  Communicator* communicator = nullptr;
-  Rank peer = 0;
-  RecvBuffer room;
+  PlainCheck checker;
 };
 
 /// Lets the plain path keep the arguments in registers. A copy of the whole would read wide what
@@ -71,15 +53,17 @@ template <Mode mode>
 template <Mode mode>
 [[gnu::always_inline]] inline int blocking(const char* function, const Arguments& given,
                                            MPI_Comm comm, MPI_Status* status = MPI_STATUS_IGNORE) {
-  if (Plain plain; plain.recognize(given, comm)) [[likely]] {
-    if (mode == Mode::standard && plain.try_send(given.tag)) return MPI_SUCCESS;
+  if (Plain plain; plain.recognize(mode, given, comm)) [[likely]] {
+    if (mode == Mode::standard && plain.try_send()) return MPI_SUCCESS;
     if (mode == Mode::receive) {
+      Communicator* communicator = &plain.checker.communicator();
       const auto hold =
-          may_be_freed_meanwhile(comm) ? CommunicatorHold{plain.communicator} : CommunicatorHold{};
-      const Request request = plain.irecv(given.peer, given.tag);
-      plain.communicator->queue().await(request);
+          may_be_freed_meanwhile(comm) ? CommunicatorHold{communicator} : CommunicatorHold{};
+      const Request request = plain.queue->irecv(plain.envelope.peer, plain.envelope.pattern,
+                                                 {plain.data.base(), plain.data.count()});
+      plain.queue->await(request);
       if (!request.status().ok()) {
-        return report_failure(function, plain.communicator, request.status(), status);
+        return report_failure(function, communicator, request.status(), status);
       }
       describe_in(status, request.status());
       return MPI_SUCCESS;
@@ -109,11 +93,17 @@ template <Mode mode>
   if (mode == Mode::buffered || !transfer.data.contiguous()) {
     return start_as_task(call, mode, transfer, request);
   }
+  if (mode == Mode::receive) {
+    add_request(call.communicator(), *request)
+        .receive.post(*transfer.queue, transfer.envelope.peer, transfer.envelope.pattern,
+                      transfer.data.recv_buffer());
+    return MPI_SUCCESS;
+  }
   Request posted = transfer.post(mode);
   if (mode == Mode::standard && posted.done() && posted.status().ok()) [[likely]] {
     *request = finished_send();
   } else {
-    *request = add_request(call.communicator(), std::move(posted));
+    add_request(call.communicator(), *request).send = std::move(posted);
   }
   return MPI_SUCCESS;
 }
@@ -121,13 +111,14 @@ template <Mode mode>
 template <Mode mode>
 [[gnu::always_inline]] inline int nonblocking(const char* function, const Arguments& given,
                                               MPI_Comm comm, MPI_Request* request) {
-  if (Plain plain; request != nullptr && plain.recognize(given, comm)) [[likely]] {
-    if (mode == Mode::standard && plain.try_send(given.tag)) {
+  if (Plain plain; request != nullptr && plain.recognize(mode, given, comm)) [[likely]] {
+    if (mode == Mode::standard && plain.try_send()) {
       *request = finished_send();
       return MPI_SUCCESS;
     }
-    if (mode == Mode::receive) {
-      *request = add_request(*plain.communicator, plain.irecv(given.peer, given.tag));
+    if (mode == Mode::receive &&
+        try_add_receive(plain.checker.communicator(), plain.envelope.peer, plain.envelope.label(),
+                        plain.data.base(), plain.data.count(), *request)) {
       return MPI_SUCCESS;
     }
   }
@@ -165,6 +156,11 @@ int persistent(const char* function, const Arguments& given, MPI_Comm comm, MPI_
     return make(__func__, {buf, count, type, peer, tag}, comm, request);         \
   }
 // NOLINTEND(bugprone-macro-parentheses)
+
+// The linker then inlines the queue's part of these, which it would find too long.
+extern "C" __attribute__((flatten)) decltype(::MPI_Send) PMPI_Send;
+extern "C" __attribute__((flatten)) decltype(::MPI_Isend) PMPI_Isend;
+extern "C" __attribute__((flatten)) decltype(::MPI_Irecv) PMPI_Irecv;
 
 TAGWIRE_BOTH_COUNTS(DEFINE_SEND, MPI_Send, Mode::standard);
 TAGWIRE_BOTH_COUNTS(DEFINE_SEND, MPI_Rsend, Mode::standard);

@@ -18,16 +18,40 @@ struct Arguments {
   int tag;
 };
 
+/// Takes the place of a Call in the checks of a transfer. It passes only bytes for one named rank
+/// and tag, which is most transfers, and reports nothing, so it needs no state but in registers.
+class PlainCheck : public EnvelopeChecks<PlainCheck> {
+ public:
+  [[nodiscard]] bool enter(MPI_Comm handle) {
+    return (communicator_ = find_communicator(handle)) != nullptr;
+  }
+  [[nodiscard]] Communicator& communicator() const { return *communicator_; }
+
+  static constexpr bool reject(const auto&... /*error*/) { return false; }
+  static constexpr bool check_elements(const auto&... /*buffer*/) { return false; }
+  static constexpr bool accept_proc_null() { return false; }
+  static constexpr bool accept_wildcard(bool /*of_source*/) { return false; }
+
+ private:
+  Communicator* communicator_ = nullptr;
+};
+
 struct Transfer {
   Elements data;
   Envelope envelope;
   Queue* queue = nullptr;
 
-  [[nodiscard, gnu::always_inline]] bool check(Call& call, Mode mode, const Arguments& given) {
+  /// `call` is a Call or a PlainCheck. A type that is one value becomes so many bytes.
+  [[nodiscard, gnu::always_inline]] bool check(auto& call, Mode mode, const Arguments& given) {
     queue = &call.communicator().queue();
-    return call.check_elements(given.buffer, given.count, given.datatype, data) &&
-           (mode == Mode::receive ? check_source(call, given.peer, given.tag, envelope)
-                                  : check_destination(call, given.peer, given.tag, envelope));
+    const std::size_t size = scalar_size(given.datatype);
+    if (size != 0 && is_buffer(given.buffer, given.count)) [[likely]] {
+      data = Elements::of_bytes(given.buffer, static_cast<std::size_t>(given.count) * size);
+    } else if (!call.check_elements(given.buffer, given.count, given.datatype, data)) {
+      return false;
+    }
+    return mode == Mode::receive ? check_source(call, given.peer, given.tag, envelope)
+                                 : check_destination(call, given.peer, given.tag, envelope);
   }
 
   /// Empty for MPI_PROC_NULL. Not for buffered sends.

@@ -27,7 +27,11 @@ class Credits {
 
   /// An eager message is arriving. Call after hold(), if it is held.
   void charge(Peer& peer, std::size_t length) {
-    peer.allowance -= cost(length);
+    charge_down_to(peer, peer.allowance - cost(length));
+  }
+  /// For several at once. `allowance` is the peer's, less the cost of each.
+  void charge_down_to(Peer& peer, std::int64_t allowance) {
+    peer.allowance = allowance;
     if (peer.allowance <= peer.refill_to / 2) [[unlikely]]
       answer(peer);
   }

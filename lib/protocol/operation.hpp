@@ -26,6 +26,7 @@ struct Operation : detail::Outcome {
   Continuation* continuation = nullptr;
   bool is_send;
   bool released = false;  ///< No handle refers to it, so completion recycles it.
+  bool pooled = true;
 };
 
 struct Send : Operation, Hook<> {
@@ -50,6 +51,23 @@ struct Send : Operation, Hook<> {
 /// finished one is in no queue and has no fetch.
 struct Receive : Operation, match::Posted {
   explicit Receive(void* its_owner) : Operation(its_owner, false), Posted({any_source, Tag{}}) {}
+
+  enum Unpooled { unpooled };
+  /// One in its caller's memory, which is never recycled.
+  explicit Receive(Unpooled /*tag*/) : Receive(nullptr) { pooled = false; }
+
+  [[gnu::always_inline]] void prepare(const match::Selector& wanted, const RecvBuffer& its_room) {
+    // Field by field: a wide load of what the caller has only just stored would stall.
+    selector = {wanted.source, {Tag{wanted.tag}, wanted.context, wanted.ignore}};
+    room.base = its_room.base;
+    room.size = its_room.size;
+    room.layout = its_room.layout;
+    done.store(false, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] bool has_plain_room_for(std::size_t length) const {
+    return length <= room.size && room.layout == Layout::contiguous;
+  }
 
   /// Records which message this takes, and returns how many of its bytes fit.
   std::size_t matched(const match::Envelope& envelope, std::size_t length) {
@@ -86,12 +104,7 @@ class Operations {
   [[nodiscard]] bool has_spare_receive() const { return spare_receives_ != nullptr; }
   Receive& reuse_receive(const match::Selector& selector, const RecvBuffer& room) {
     Receive& receive = *std::exchange(spare_receives_, spare_receives_->next_spare);
-    // Field by field: a wide load of what the caller has only just stored would stall.
-    receive.selector = {selector.source, {Tag{selector.tag}, selector.context, selector.ignore}};
-    receive.room.base = room.base;
-    receive.room.size = room.size;
-    receive.room.layout = room.layout;
-    receive.done.store(false, std::memory_order_relaxed);
+    receive.prepare(selector, room);
     return receive;
   }
 
@@ -150,6 +163,7 @@ class Operations {
 
   [[gnu::noinline]] void complete_released(Operation& operation) {
     operation.released = false;
+    if (!operation.pooled) return operation.done.store(true, std::memory_order_release);
     if (Continuation* continuation = std::exchange(operation.continuation, nullptr)) {
       continuation->status = operation.status;
       due_.splice(due_.end(), waiting_, continuation->place);

@@ -1,6 +1,7 @@
 // All that the protocols remember about one peer. Each group of fields has one class that uses it.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <forward_list>
@@ -54,6 +55,16 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Track {
 
   [[nodiscard]] bool failed() const { return failure != Errc::ok; }
 
+  /// Gives `further` its owner, and a siding unless it has one already.
+  Siding& siding_for(Link& further) {
+    further.owner = this;
+    const auto found = std::ranges::find(sidings, &further, &Siding::link);
+    if (found != sidings.end()) return *found;
+    Siding& siding = sidings.emplace_front();
+    siding.link = &further;
+    return siding;
+  }
+
   template <class Visit>
   void for_each_track(const Visit& visit) {
     visit(static_cast<Track&>(*this));
@@ -88,7 +99,7 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Track {
   List<Session> sessions;
   std::size_t session_count = 0;
 
-  // Engine
+  // RailManager
   std::forward_list<Siding> sidings;
   /// The siding by which its envelopes come, if any. Keys in them mean nothing to `link`.
   Link* other_link = nullptr;

@@ -47,14 +47,22 @@ class Receiver {
   /// An eager message has found its receive posted.
   void take_eager(Peer& peer, Receive& receive, const match::Envelope& envelope, std::size_t length,
                   Bytes payload) {
-    const std::size_t fitting = receive.matched(envelope, length);
-    if (payload.size() == length && receive.room.layout == Layout::contiguous) [[likely]] {
-      copy_bytes(static_cast<std::byte*>(receive.room.base), payload.data(), fitting);
-      operations_.complete(receive);
+    if (payload.size() == length && receive.has_plain_room_for(length)) [[likely]] {
+      take_whole(receive, envelope, payload);
     } else {
+      receive.matched(envelope, length);
       assemble(peer, receive, payload);
     }
     credits_.charge(peer, length);
+  }
+
+  /// Its common case, for which the caller charges. The receive has plain room for all of
+  /// `message`.
+  [[gnu::always_inline]] void take_whole(Receive& receive, const match::Envelope& envelope,
+                                         Bytes message) {
+    receive.status = {Errc::ok, envelope.source, Tag{envelope.tag}, message.size(), message.size()};
+    copy_bytes(static_cast<std::byte*>(receive.room.base), message.data(), message.size());
+    operations_.complete(receive);
   }
 
   Held& hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length, Bytes payload);

@@ -46,6 +46,13 @@ class Router {
   /// list. Any of them may be new, and so needs an owner before the next poll. Throws as connect().
   std::vector<Rail> rails(const QueueAddress& peer, std::size_t most = SIZE_MAX);
 
+  /// Transport::service() of all. Returns whether anything happened.
+  bool service() {
+    bool happened = false;
+    for (Transport* transport : active_) happened |= transport->service();
+    return happened;
+  }
+
   /// Those that can have work to do.
   [[nodiscard]] std::span<Transport* const> active() const { return active_; }
 

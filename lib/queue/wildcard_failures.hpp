@@ -18,6 +18,7 @@ class WildcardFailures {
   /// See Queue::set_senders().
   void set_senders(Context context, std::span<const Rank> senders);
 
+  [[nodiscard]] bool empty() const { return failed_.empty(); }
   void add(Rank failed) { failed_.push_back(failed); }
   /// Whether the latest failure ends a receive that is posted in `context`. If so, later ones there
   /// will not learn of it.

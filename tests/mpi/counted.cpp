@@ -40,6 +40,15 @@ int main(int argc, char** argv) {
   int rank = 0;
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Barrier(MPI_COMM_WORLD);
+  int size = 0;
+  MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (rank == 2) {
+    MPI_Send(nullptr, 0, MPI_LONG, 1, 1, MPI_COMM_WORLD);
+    return MPI_Finalize();
+  }
+  // A probe for what never comes ends when that rank has left.
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  if (size > 2 && rank == 1) MPI_Probe(2, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
   auto& turn = *static_cast<std::atomic<int>*>(
       mmap(nullptr, sizeof(int), PROT_READ | PROT_WRITE, MAP_SHARED, open(argv[1], O_RDWR), 0));
   for (int now = 0; now < 4 * (warm_windows + counted_windows); ++now) {

@@ -1,8 +1,8 @@
 executable('mpi-tests',
   'datatype_test.cpp', 'error_test.cpp', 'object_test.cpp', 'request_test.cpp', 'task_test.cpp',
-  'lifetime_test.cpp', 'resource_test.cpp', 'thread_test.cpp',
+  'both_apis_test.cpp', 'lifetime_test.cpp', 'resource_test.cpp', 'thread_test.cpp',
   override_options: unoptimized,
-  dependencies: [mpi_dep, gtest_main, threads],
+  dependencies: [mpi_dep, tagwire_dep, gtest_main, threads],
 )
 
 subdir('comparison')

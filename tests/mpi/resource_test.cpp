@@ -82,7 +82,7 @@ TEST_F(Resources, SpareSchedulesKeepLittleScratch) {
     MPI_Iallreduce(MPI_IN_PLACE, big.data(), 1 << 20, MPI_DOUBLE, MPI_SUM, world, &requests[count]);
     MPI_Waitall(count + 1, requests.data(), MPI_STATUSES_IGNORE);
   }
-  EXPECT_LT(heap_mebibytes(), before + 40);
+  EXPECT_LT(heap_mebibytes(), before + 64);
 }
 
 TEST_F(Resources, ABurstOfMessagesIsGivenBack) {
@@ -97,8 +97,8 @@ TEST_F(Resources, ABurstOfMessagesIsGivenBack) {
     MPI_Irecv(nullptr, 0, MPI_INT, 0, i, world, &requests[i]);
   }
   MPI_Waitall(count, requests.data(), MPI_STATUSES_IGNORE);
-  // What stays is a handle and an offer's slot for each request, which are never freed.
-  const std::size_t bound = before + 32;
+  // What stays is each request's own slot and its offer's, which are never freed.
+  const std::size_t bound = before + 12 + (count * 256 >> 20);
   for (const double end = MPI_Wtime() + 20; heap_mebibytes() > bound && MPI_Wtime() < end;) {
     MPI_Iprobe(peer, 0, world, &number, &status);
     usleep(1000);

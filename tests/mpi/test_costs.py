@@ -7,19 +7,22 @@ import re
 import pytest
 
 # For each 8-byte message over shared memory: a tenth above what GCC 12 makes of it.
-BUDGETS = {"single": {"send": 251, "receive": 488}, "multiple": {"send": 261, "receive": 541}}
+BUDGETS = {"single": {"send": 207, "receive": 326}, "multiple": {"send": 225, "receive": 361}}
 
 
 @pytest.mark.system
-@pytest.mark.parametrize("level", BUDGETS)
-def test_the_fast_path_keeps_to_its_instructions(run_job, build_dir, sanitized, tmp_path, level):
+@pytest.mark.parametrize("level, ranks", [("single", 2), ("multiple", 2), ("single", 3)])
+def test_the_fast_path_keeps_to_its_instructions(
+    run_job, build_dir, sanitized, tmp_path, level, ranks
+):
+    """A third rank leaves an unexpected message behind, which must not turn the short path off."""
     if sanitized or platform.machine() != "x86_64":
         pytest.skip("the budgets are for a release build on x86-64")
     (tmp_path / "turn").write_bytes(bytes(4))
     callgrind = ["valgrind", "-q", "--tool=callgrind", "--toggle-collect=counted"]
     callgrind.append(f"--callgrind-out-file={tmp_path}/%q{{TAGWIRE_RANK}}")
     command = [*callgrind, build_dir / "tests/mpi/counted", tmp_path / "turn", level]
-    job = run_job(2, *command, timeout=120)
+    job = run_job(ranks, *command, timeout=120)
     budgets = BUDGETS[level]
     totals = [re.findall(r"totals: (\d+)", (tmp_path / rank).read_text())[0] for rank in "01"]
     costs = {side: int(total) / int(job.stdout) for side, total in zip(budgets, totals)}

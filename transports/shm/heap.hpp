@@ -13,6 +13,7 @@
 #include <shared_mutex>
 #include <vector>
 
+#include "tagwire/types.hpp"
 #include "transports/shm/extents.hpp"
 #include "transports/shm/heap_file.hpp"
 
@@ -26,7 +27,8 @@ class Heap {
   /// Every block is aligned at least this well.
   static constexpr std::size_t least_alignment = 4 << 10;
 
-  static Heap& own();
+  /// This and two more are exported, so that the MPI library uses libtagwire's.
+  TAGWIRE_API static Heap& own();
 
   /// Whole pages, for at least `least_block` bytes. Null if a limit forbids it, or if `alignment`
   /// is above a page's.
@@ -34,9 +36,9 @@ class Heap {
   /// False if `memory` is not in the heap.
   [[nodiscard]] bool release(void* memory) noexcept;
 
-  [[nodiscard]] std::uint64_t key_of(Bytes buffer);
+  [[nodiscard]] TAGWIRE_API std::uint64_t key_of(Bytes buffer);
   /// Throws Error.
-  [[nodiscard]] FileAddress file();
+  [[nodiscard]] TAGWIRE_API FileAddress file();
 
  private:
   Heap();

@@ -53,8 +53,9 @@ struct Mark {
 /// All zeros is an empty lane.
 struct Lane {
   std::byte* at(std::uint64_t position) { return data.data() + position % lane_capacity; }
-  std::atomic_ref<std::uint64_t> mark_at(std::uint64_t position) {
-    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(at(position))};
+  std::atomic_ref<std::uint64_t> mark_at(std::uint64_t position) { return mark_of(at(position)); }
+  static std::atomic_ref<std::uint64_t> mark_of(std::byte* entry) {
+    return std::atomic_ref{*reinterpret_cast<std::uint64_t*>(entry)};
   }
 
   alignas(apart) std::atomic<std::uint64_t> head;  ///< The reader is done with all before this.
@@ -73,6 +74,7 @@ struct LaneWriter {
       if (end > head_seen + lane_capacity) return nullptr;
     }
     __builtin_prefetch(lane.at(end + 3 * line_size), 1);
+    if (Mark::footprint(size) > line_size) __builtin_prefetch(lane.at(end + 2 * line_size), 1);
     return lane.at(tail) + sizeof(Mark);
   }
 
@@ -110,6 +112,25 @@ class LaneReader {
     const Mark mark{lane_->mark_at(position_).load(std::memory_order_acquire)};
     return mark.ready_at(position_) ? std::optional{mark} : std::nullopt;
   }
+
+  /// Passes `visit` the body of each ready message from here on, while that has `least` to `most`
+  /// bytes, `visit` wants more and the lap lasts. Moves past none of them.
+  template <class Visit>
+  [[gnu::always_inline]] void peek_messages(std::size_t least, std::size_t most,
+                                            const Visit& visit) const {
+    const std::uint16_t ready = Mark::of(position_, EntryType::message, 0, 0).word;
+    const std::byte* const end_of_lap = lane_->data.data() + lane_capacity;
+    for (std::byte* entry = lane_->at(position_); entry < end_of_lap;) {
+      const std::uint64_t word = Lane::mark_of(entry).load(std::memory_order_acquire);
+      const std::size_t size = word >> 16;
+      if (static_cast<std::uint16_t>(word) != ready || size - least > most - least) return;
+      __builtin_prefetch(entry + 4 * line_size);
+      __builtin_prefetch(entry + 5 * line_size);
+      if (!visit(Bytes{entry + sizeof(Mark), size})) return;
+      entry += Mark::footprint(size);
+    }
+  }
+
   [[nodiscard]] Bytes body(Mark mark) const {
     return {lane_->at(position_) + sizeof(Mark), mark.size()};
   }
@@ -123,8 +144,16 @@ class LaneReader {
   }
 
   /// Moves past an entry. Returns true if the writer must now be woken.
-  [[nodiscard]] bool advance(Mark mark) {
-    position_ += Mark::footprint(mark.size());
+  [[nodiscard]] bool advance(Mark mark) { return advance_by(Mark::footprint(mark.size())); }
+  /// The same for all entries up to the one with this body, from peek_messages().
+  [[nodiscard]] bool advance_through(Bytes body) {
+    return advance_by(body.data() - sizeof(Mark) - lane_->at(position_) +
+                      Mark::footprint(body.size()));
+  }
+
+ private:
+  bool advance_by(std::size_t bytes) {
+    position_ += bytes;
     // Publishing lazily keeps the line of `head` from bouncing, and leaves room for any entry.
     if (position_ - published_ < lane_capacity / 8) [[likely]]
       return false;
@@ -133,7 +162,6 @@ class LaneReader {
     return lane_->writer_waits.load() && lane_->writer_waits.exchange(false);
   }
 
- private:
   Lane* lane_;
   std::uint64_t position_ = 0;
   std::uint64_t published_ = 0;

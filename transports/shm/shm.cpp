@@ -20,6 +20,10 @@ constexpr Duration short_nap = 2ms;
 /// How soon a peer that drops the connection without exiting is noticed.
 constexpr Duration sweep_interval = 250ms;
 
+constexpr std::size_t longest_burst = 16;
+/// For longer messages, the copy outweighs what a burst saves.
+constexpr std::size_t max_burst_payload = 480;
+
 class ShmTransport final : public Transport {
  public:
   explicit ShmTransport(const TransportContext& context)
@@ -119,16 +123,43 @@ class ShmTransport final : public Transport {
     return true;
   }
 
-  /// Hands `handle` the entries that are there now, or at any rate no more than a lap of them.
+  /// Hands over the small messages that follow, for as long as the Sink takes all that it is given.
+  [[gnu::noinline]] bool read_bursts(LaneReader& reader, ShmLink& writer, std::uint64_t end) {
+    std::array<FlatMessage, longest_burst> burst;
+    bool any = false;
+    while (writer.connected() && reader.position() < end) {
+      FlatMessage* next = burst.data();
+      reader.peek_messages(sizeof(Header), sizeof(Header) + max_burst_payload, [&](Bytes body) {
+        *next++ = {reinterpret_cast<const Header*>(body.data()), body.size() - sizeof(Header)};
+        return next != burst.data() + burst.size();
+      });
+      const std::span<const FlatMessage> ready{burst.data(), next};
+      const std::size_t taken = ready.empty() ? 0 : home_.context.sink.deliver_burst(writer, ready);
+      if (taken == 0) break;
+      any = true;
+      const FlatMessage& last = burst[taken - 1];
+      const Bytes body{reinterpret_cast<const std::byte*>(last.header),
+                       sizeof(Header) + last.length};
+      if (reader.advance_through(body) && writer.segment()) writer.wake();
+      if (taken < burst.size()) break;
+    }
+    return any;
+  }
+
+  /// Hands `handle` the entries that are there now, or at any rate no more than a lap of them. The
+  /// first goes alone, since a look at the next line would delay it.
   template <class Handle>
-  [[gnu::always_inline]] static void read(LaneReader& reader, ShmLink* writer, Until until,
-                                          const Handle& handle) {
+  [[gnu::always_inline]] void read(LaneReader& reader, ShmLink* writer, Until until,
+                                   const Handle& handle) {
+    bool bursts = writer != nullptr && until == Until::enough;
     const std::uint64_t end = reader.position() + lane_capacity;
     while (const std::optional<Mark> mark = reader.peek()) {
       const bool wants_more = handle(*mark, reader.body(*mark));
       if (wants_more) reader.look_ahead(*mark);
       if (reader.advance(*mark) && writer != nullptr && writer->segment()) writer->wake();
       if ((!wants_more && until == Until::enough) || reader.position() >= end) break;
+      // What is left after a burst waits for the next poll, since the Sink may have no use for it.
+      if (std::exchange(bursts, false) && read_bursts(reader, *writer, end)) break;
     }
   }
 

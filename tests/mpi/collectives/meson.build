@@ -1,6 +1,6 @@
 # Built from the library's objects, to reach the schedules behind the MPI calls.
 executable('algorithms-test', 'algorithms_test.cpp',
-  objects: mpi_library.extract_all_objects(recursive: false),
+  objects: mpi_library.extract_all_objects(recursive: true),
   include_directories: mpi_headers,
-  dependencies: [base, tagwire_dep, gtest],
+  dependencies: [mpi_core, gtest],
 )

@@ -1,36 +1,27 @@
-// How a peer's rails come and go.
+#include "lib/queue/rail_manager.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 
 #include "lib/base/system.hpp"
-#include "lib/queue/engine.hpp"
+#include "lib/queue/route_log.hpp"
 
 namespace tagwire {
 
 using protocol::Rails;
 using protocol::Siding;
 
-Siding& Engine::siding_for(Peer& peer, Link& link) {
-  link.owner = &peer;
-  const auto found = std::ranges::find(peer.sidings, &link, &Siding::link);
-  if (found != peer.sidings.end()) return *found;
-  Siding& siding = peer.sidings.emplace_front();
-  siding.link = &link;
-  return siding;
-}
-
 // Only a receiver opens rails, and only for an offer that came by its own first link. So both sides
 // have the same first link by then, and neither can mistake a rail for it.
-void Engine::open_rails(Peer& peer) {
-  if (peer.rails == Rails::failed) return report_failed_rails(peer);
+void RailManager::connect_rails(Peer& peer) {
+  if (peer.rails == Rails::failed) return report_failure(peer);
   if (peer.rails == Rails::opened || peer.is_self || peer.other_link != nullptr) return;
   peer.rails = Rails::opened;
-  // One from outside the job that connected to us has left no address.
-  if (peer.rank >= config_.job_size && !given_addresses_.contains(peer.rank)) return;
+  if (!peers_.has_address(peer.rank)) return;
   std::vector<Rail> rails;
   try {
-    rails = router_.rails(address_of(peer.rank));
+    rails = router_.rails(peers_.address_of(peer.rank));
   } catch (const Error&) {
     return;  // The first link will tell whether the peer is still there.
   }
@@ -40,40 +31,46 @@ void Engine::open_rails(Peer& peer) {
   const bool agreed = std::ranges::count(rails, peer.link, &Rail::link) > 0;
   for (const Rail& rail : rails) {
     if (rail.link == peer.link) continue;
-    siding_for(peer, *rail.link).share = agreed ? speed_of(rail) / total : 0;
+    peer.siding_for(*rail.link).share = agreed ? speed_of(rail) / total : 0;
   }
-  if (config_.settings.explain && agreed && rails.size() > 1) explain_way(peer, rails);
+  if (settings_.explain && agreed && rails.size() > 1)
+    log_route(peers_.own_rank(), peer, rails, settings_);
 }
 
-void Engine::on_siding_lost(Peer& peer, std::string_view reason) {
+void RailManager::on_declined(Peer& peer, Link& link, std::string_view reason) {
+  if (peer.siding_for(link).share > 0) return on_lost(peer, reason);
+  peer.sidings.remove_if([&](const Siding& it) { return it.link == &link; });
+}
+
+void RailManager::on_lost(Peer& peer, std::string_view reason) {
   if (peer.failed() || peer.rails == Rails::failed) return;
   // Ahead of the new grants and of any `finished`, so that the peer has left the rails by then.
-  outbox_.notify(peer, protocol::header_of(protocol::Kind::derailed));
+  protocols_.outbox.notify(peer, protocol::header_of(protocol::Kind::derailed));
   derail(peer, reason);
 }
 
-void Engine::derail(Peer& peer, std::string_view reason) {
+void RailManager::derail(Peer& peer, std::string_view reason) {
   if (std::exchange(peer.rails, Rails::failed) == Rails::failed) return;
   const auto is_rail = [&](const Siding& it) { return it.link != peer.other_link; };
   for (Siding& siding : peer.sidings) {
     if (!is_rail(siding)) continue;
     siding.link->disconnect();
-    outbox_.drop(siding);
-    sender_.leave(peer, siding);
-    fetcher_.leave(peer, siding);
+    protocols_.outbox.drop(siding);
+    protocols_.sender.leave(peer, siding);
+    protocols_.fetcher.leave(peer, siding);
   }
   peer.sidings.remove_if(is_rail);
   // The rails of a peer that ends may close before its first link, which is worth no warning.
-  rail_troubles_[peer.rank] = reason;
-  if (!peer.sessions.empty()) report_failed_rails(peer);
+  troubles_[peer.rank] = reason;
+  if (!peer.sessions.empty()) report_failure(peer);
 }
 
-void Engine::report_failed_rails(const Peer& peer) {
-  const auto trouble = rail_troubles_.extract(peer.rank);
+void RailManager::report_failure(const Peer& peer) {
+  const auto trouble = troubles_.extract(peer.rank);
   if (trouble.empty()) return;
-  counters_.add(Count::rail_failures);
+  protocols_.counters.add(Count::rail_failures);
   warn(fmt::format("warning: rank {} has lost its rails to rank {} and goes on over one link: {}",
-                   rank(), peer.rank, trouble.mapped()));
+                   peers_.own_rank(), peer.rank, trouble.mapped()));
 }
 
 }  // namespace tagwire

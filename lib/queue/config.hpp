@@ -1,0 +1,24 @@
+// What an engine is made with.
+#pragma once
+
+#include <functional>
+
+#include "lib/base/settings.hpp"
+#include "tagwire/queue.hpp"
+#include "transports/transport.hpp"
+
+namespace tagwire {
+
+struct EngineConfig {
+  Identity identity;
+  Rank job_size = 1;
+  Settings settings;
+  /// The address of another rank of the job. May throw Error.
+  std::function<Address(Rank)> directory;
+  void* owner = nullptr;  ///< Stored in every operation.
+  bool crowded = false;
+  /// Asked, and may wait briefly, when a rank of the job cannot be reached.
+  std::function<bool(Rank)> has_died{};
+};
+
+}  // namespace tagwire

@@ -1,0 +1,185 @@
+#include "lib/queue/dispatcher.hpp"
+
+#include <fmt/core.h>
+
+#include "lib/base/system.hpp"
+
+namespace tagwire {
+
+using protocol::Held;
+using protocol::Kind;
+using protocol::Receive;
+using protocol::value_of;
+using protocol::Violation;
+
+namespace {
+
+match::Envelope envelope_of(const protocol::Peer& peer, const Header& header) {
+  return {Context{header.first}, header.second, peer.rank};
+}
+
+}  // namespace
+
+inline bool Dispatcher::on_eager(Peer& peer, const Header& header, Bytes payload) {
+  const std::size_t length = value_of(header);
+  protocol::Receiver::check_eager(peer, length, payload);
+  const match::Envelope envelope = envelope_of(peer, header);
+  if (auto* receive = static_cast<Receive*>(matching_.posted.take(envelope))) [[likely]] {
+    protocols_.receiver.take_eager(peer, *receive, envelope, length, payload);
+    // With no receive left, a further message would only be copied twice.
+    return !matching_.posted.empty() || peer.assembly.active();
+  }
+  if (admit_unexpected(peer))
+    matching_.unexpected.push(protocols_.receiver.hold_eager(peer, envelope, length, payload));
+  return true;
+}
+
+bool Dispatcher::admit_aside(Peer& peer, Link& link, const Header& header) {
+  if (peer.failed()) {
+    link.disconnect();
+    return false;
+  }
+  const Kind kind = protocol::kind_of(header);
+  if (kind != Kind::grant && kind != Kind::data) peer.other_link = &link;
+  return true;
+}
+
+bool Dispatcher::deliver(Link& link, const Header& header, Bytes payload) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  if (peer.failed() || &link != peer.link) [[unlikely]] {
+    if (!admit_aside(peer, link, header)) return true;
+  }
+  try {
+    if (protocol::kind_of(header) == Kind::eager) [[likely]]
+      return on_eager(peer, header, payload);
+    on_other(peer, link, header, payload);
+  } catch (const Violation& violation) {
+    on_violation(peer, violation);
+  } catch (const std::bad_alloc&) {
+    cut_off(peer, "it was cut off because there was no memory for its message");
+  }
+  return !matching_.posted.empty() || protocol::kind_of(header) != Kind::fragment ||
+         peer.assembly.active();
+}
+
+// Takes the messages that are whole and meet the earliest receive, which in a stream is all of
+// them.
+std::size_t Dispatcher::deliver_burst(Link& link, std::span<const FlatMessage> burst) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  if (peer.failed() || &link != peer.link || peer.assembly.active()) return 0;
+  match::PostedQueue& posted = matching_.posted;
+  const Rank source = peer.rank;
+  std::int64_t allowance = peer.allowance;
+  auto next = burst.begin();
+  for (; next != burst.end() && allowance > 0; ++next) {
+    const Header& header = *next->header;
+    const std::size_t length = next->length;
+    if (header.control != protocol::header_of(Kind::eager, length).control) break;
+    const match::Envelope envelope{Context{header.first}, header.second, source};
+    auto* receive = static_cast<Receive*>(posted.first_if_accepts(envelope));
+    if (receive == nullptr || !receive->has_plain_room_for(length)) break;
+    posted.remove(*receive);
+    allowance -= protocol::Credits::cost(length);
+    protocols_.receiver.take_whole(*receive, envelope, next->payload());
+  }
+  if (next != burst.begin()) protocols_.credits.charge_down_to(peer, allowance);
+  return next - burst.begin();
+}
+
+void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes payload) {
+  switch (protocol::kind_of(header)) {
+    case Kind::fragment: return protocols_.receiver.on_fragment(peer, payload);
+    case Kind::offer: return on_offer(peer, header, payload);
+    case Kind::grant:
+      if (&link == peer.link) return protocols_.sender.on_grant(peer, peer, header, payload);
+      return protocols_.sender.on_grant(peer, peer.siding_for(link), header, payload);
+    case Kind::data: return protocols_.fetcher.on_data(peer, header, payload);
+    case Kind::finished: return protocols_.sender.on_finished(peer, header.first);
+    case Kind::withdraw: return on_withdraw(peer, payload);
+    case Kind::withdrawn: return protocols_.sender.on_withdrawn(peer, header.first);
+    case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
+    case Kind::full: peer.budget_full = true; return;
+    case Kind::goodbye: return peers_.on_goodbye(peer);
+    case Kind::derailed: return rails_.derail(peer, "it has given them up");
+    default: throw Violation{"a message of an unknown kind"};
+  }
+}
+
+void Dispatcher::on_offer(Peer& peer, const Header& header, Bytes payload) {
+  const std::size_t length = value_of(header);
+  const auto offer = take<protocol::Offer>(payload);
+  if (!offer || payload.size() > protocol::max_offer_data || peer.assembly.active()) {
+    throw Violation{"a malformed offer"};
+  }
+  if (length >= protocol::least_spread) rails_.open(peer);
+  const match::Envelope envelope = envelope_of(peer, header);
+  if (auto* receive = static_cast<Receive*>(matching_.posted.take(envelope))) {
+    receive->matched(envelope, length);
+    protocols_.fetcher.start(peer, *receive, *offer, payload);
+  } else if (admit_unexpected(peer)) {
+    matching_.unexpected.push(
+        protocols_.receiver.hold_offer(peer, envelope, length, *offer, payload));
+  }
+}
+
+// An offer that is not found has been matched, and its sender will hear of that instead.
+void Dispatcher::on_withdraw(Peer& peer, Bytes payload) {
+  const auto token = take<protocol::Token>(payload);
+  if (!token) throw Violation{"a malformed withdrawal"};
+  Held* held = matching_.withdrawals.find(peer, *token);
+  if (held == nullptr) return;
+  matching_.remove_unexpected(*held);
+  protocols_.receiver.discard(*held);
+  protocols_.outbox.notify(peer, protocol::header_of(Kind::withdrawn, 0, *token));
+}
+
+bool Dispatcher::admit_unexpected(Peer& peer) {
+  protocols_.counters.add(Count::unexpected);
+  if (matching_.unexpected.size() < settings_.max_unexpected) [[likely]]
+    return true;
+  cut_off(peer,
+          fmt::format("it was cut off for sending while {} messages awaited a receive; receive "
+                      "sooner or raise TAGWIRE_MAX_UNEXPECTED",
+                      matching_.unexpected.size()));
+  return false;
+}
+
+void Dispatcher::cut_off(Peer& peer, std::string reason) {
+  peers_.fail(peer, Errc::overflow, std::move(reason));
+  // The application may be waiting for someone else, and never see that status.
+  warn(peers_.explain({Errc::overflow, peer.rank}));
+}
+
+void Dispatcher::on_violation(Peer& peer, const Violation& violation) {
+  peers_.fail(peer, Errc::peer_failed,
+              fmt::format("it broke the protocol with {}", violation.what));
+}
+
+void Dispatcher::landed(Link& link, std::uint32_t notice) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  try {
+    protocols_.fetcher.on_landed(peer, notice);
+  } catch (const Violation& violation) {
+    on_violation(peer, violation);
+  }
+}
+
+void Dispatcher::declined(Link& link, std::string_view reason) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  link.disconnect();
+  if (peer.failed()) return;
+  peer.link == &link ? peers_.replace_link(peer) : rails_.on_declined(peer, link, reason);
+}
+
+void Dispatcher::lost(Link& link, std::string_view reason) {
+  Peer& peer = *static_cast<Peer*>(link.owner);
+  link.disconnect();
+  if (&link != peer.link && &link != peer.other_link) return rails_.on_lost(peer, reason);
+  peers_.fail(peer, peer.leaving ? Errc::peer_closed : Errc::peer_failed, std::string{reason});
+}
+
+void Dispatcher::transferred(Transfer& transfer, bool copied) {
+  protocols_.fetcher.on_transferred(transfer, copied);
+}
+
+}  // namespace tagwire

@@ -1,0 +1,49 @@
+// Takes what the transports report to matching, a protocol or the peer table.
+#pragma once
+
+#include "lib/queue/peer_table.hpp"
+#include "lib/queue/rail_manager.hpp"
+
+namespace tagwire {
+
+class Dispatcher final : public Sink {
+ public:
+  Dispatcher(const Settings& settings, Protocols& protocols, Matching& matching, PeerTable& peers,
+             Router& router)
+      : settings_(settings),
+        protocols_(protocols),
+        matching_(matching),
+        peers_(peers),
+        rails_(settings, protocols, peers, router) {}
+
+  void accept(const Identity& identity, Link& link) override { peers_.accept(identity, link); }
+  bool deliver(Link& link, const Header& header, Bytes payload) override;
+  std::size_t deliver_burst(Link& link, std::span<const FlatMessage> burst) override;
+  void transferred(Transfer& transfer, bool copied) override;
+  void landed(Link& link, std::uint32_t notice) override;
+  Link* writer_of(std::uint32_t notice) override { return protocols_.fetcher.link_of(notice); }
+  void declined(Link& link, std::string_view reason) override;
+  void lost(Link& link, std::string_view reason) override;
+
+ private:
+  using Peer = protocol::Peer;
+
+  /// For a link that is not the first, or a peer that has failed. False if the message is void.
+  static bool admit_aside(Peer& peer, Link& link, const Header& header);
+  bool on_eager(Peer& peer, const Header& header, Bytes payload);
+  void on_other(Peer& peer, Link& link, const Header& header, Bytes payload);
+  void on_offer(Peer& peer, const Header& header, Bytes payload);
+  void on_withdraw(Peer& peer, Bytes payload);
+  void on_violation(Peer& peer, const protocol::Violation& violation);
+  /// False if the peer has been cut off for passing TAGWIRE_MAX_UNEXPECTED.
+  bool admit_unexpected(Peer& peer);
+  void cut_off(Peer& peer, std::string reason);
+
+  const Settings& settings_;
+  Protocols& protocols_;
+  Matching& matching_;
+  PeerTable& peers_;
+  RailManager rails_;
+};
+
+}  // namespace tagwire

@@ -1,0 +1,28 @@
+// The receives and the messages of a queue that await each other.
+#pragma once
+
+#include "lib/match/queues.hpp"
+#include "lib/protocol/withdrawals.hpp"
+#include "lib/queue/wildcard_failures.hpp"
+
+namespace tagwire {
+
+struct Matching {
+  void remove_unexpected(protocol::Held& held) {
+    unexpected.remove(held);
+    withdrawals.forget(held);
+  }
+
+  /// See Pool::trim().
+  void trim() {
+    posted.trim();
+    unexpected.trim();
+  }
+
+  match::PostedQueue posted;
+  match::UnexpectedQueue unexpected;
+  protocol::Withdrawals withdrawals{unexpected};
+  WildcardFailures wildcard_failures;
+};
+
+}  // namespace tagwire

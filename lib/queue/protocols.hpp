@@ -1,0 +1,44 @@
+// One of each protocol, joined up for a queue.
+#pragma once
+
+#include "lib/protocol/receiver.hpp"
+#include "lib/protocol/sender.hpp"
+
+namespace tagwire {
+
+struct Protocols {
+  Protocols(const Settings& settings, void* owner)
+      : operations(owner),
+        outbox(operations, counters),
+        credits(settings.unexpected_budget, outbox, counters),
+        sender(settings, operations, outbox, counters),
+        fetcher(settings, operations, outbox, counters),
+        receiver(operations, credits, fetcher) {}
+
+  /// Fails all that is under way with a peer that has failed.
+  void abandon(protocol::Peer& peer) {
+    sender.abandon(peer);
+    receiver.abandon(peer);
+    fetcher.abandon(peer);
+    credits.close(peer);
+    outbox.abandon(peer);
+  }
+
+  /// See Pool::trim().
+  void trim() {
+    operations.trim();
+    outbox.trim();
+    fetcher.trim();
+    receiver.trim();
+  }
+
+  Counters counters;
+  protocol::Operations operations;
+  protocol::Outbox outbox;
+  protocol::Credits credits;
+  protocol::Sender sender;
+  protocol::Fetcher fetcher;
+  protocol::Receiver receiver;
+};
+
+}  // namespace tagwire

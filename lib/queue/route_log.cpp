@@ -1,0 +1,31 @@
+#include "lib/queue/route_log.hpp"
+
+#include <fmt/core.h>
+
+#include "lib/base/system.hpp"
+#include "lib/protocol/sizes.hpp"
+
+namespace tagwire {
+
+void log_transports(Rank own_rank, const Router& router) {
+  std::string line = fmt::format("rank {} offers self", own_rank);
+  for (const auto& route : router.address().routes) line += ", " + route.text();
+  if (!router.rejections().empty()) line += "; rejected:" + router.rejections().substr(1);
+  warn(line);
+}
+
+void log_route(Rank own_rank, const protocol::Peer& peer, std::span<const Rail> rails,
+               const Settings& settings) {
+  std::string line = fmt::format("rank {} reaches rank {} by ", own_rank, peer.rank);
+  for (const Rail& rail : rails) {
+    line += (&rail == rails.data() ? "" : " and ") + rail.transport;
+    if (!rail.device.empty()) line += " on " + rail.device;
+    if (!rail.peer_device.empty()) line += " to " + rail.peer_device;
+  }
+  for (const auto& range : protocol::size_ranges(peer.link->limits, rails.size(), settings)) {
+    line += "; " + range.text();
+  }
+  warn(line);
+}
+
+}  // namespace tagwire

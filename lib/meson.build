@@ -18,13 +18,14 @@ fast_path_args = ['-fno-tree-slp-vectorize'] + cpp.get_supported_arguments('-mpr
 core = declare_dependency(
   link_with: static_library('core',
     'match/index.cpp', 'match/queues.cpp',
-    'protocol/credits.cpp', 'protocol/fetcher.cpp', 'protocol/outbox.cpp', 'protocol/receiver.cpp',
-    'protocol/rails.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
+    'protocol/credits.cpp', 'protocol/outbox.cpp', 'protocol/rails.cpp', 'protocol/receiver.cpp',
+    'protocol/rendezvous_receiver.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
     'queue/address.cpp', 'queue/dispatcher.cpp', 'queue/engine.cpp', 'queue/pairing.cpp',
     'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
-    'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp',
-    'queue/wildcard_failures.cpp',
+    'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
     'topology/choice.cpp',
+    'transport/async_progress.cpp', 'transport/memcheck.cpp',
+    'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',
     transport_sources,
     cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
@@ -33,15 +34,16 @@ core = declare_dependency(
 # The MPI library has these too, but for the few things of which a process has only one.
 api_args = fast_path_args + '-fno-semantic-interposition'
 api_objects = static_library('api',
-  'api/job.cpp', 'api/launcher_line.cpp', 'api/liaison.cpp', 'api/picture.cpp',
-  'api/queue_impl.cpp', 'api/transports.cpp',
+  'runtime/hang_reporter.cpp', 'runtime/job.cpp', 'runtime/launcher_line.cpp',
+  'runtime/queue_dump.cpp', 'runtime/queue_impl.cpp', 'runtime/transports.cpp',
   cpp_args: api_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden',
   build_by_default: false,
 ).extract_all_objects(recursive: false)
 queue_api_source = files('api/queue.cpp')
 
 tagwire_library = shared_library('tagwire',
-  'api/c_messages.cpp', 'api/c_setup.cpp', 'api/memory.cpp', 'api/resources.cpp', queue_api_source,
+  'api/c_messages.cpp', 'api/c_setup.cpp', queue_api_source,
+  'runtime/memory.cpp', 'runtime/resources.cpp',
   objects: api_objects,
   cpp_args: api_args,
   link_args: ['-Wl,-Bsymbolic-functions',

@@ -6,4 +6,4 @@ from pathlib import Path
 SOURCE_DIR = Path(__file__).resolve().parent.parent
 BUILD_DIR = Path(os.environ.get("TW_BUILD_DIR", SOURCE_DIR / "build")).resolve()
 RUNNER = BUILD_DIR / "tools" / "tagwire-run"
-LOCAL_SSH = SOURCE_DIR / "tests/cluster/local-ssh"
+LOCAL_SSH = SOURCE_DIR / "tests/system/cluster/local-ssh"

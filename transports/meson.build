@@ -1,12 +1,9 @@
 transport_sources = files(
-  'attendant.cpp', 'memcheck.cpp',
-  'registration/cache.cpp', 'registration/watcher.cpp',
-  'reliable/connection.cpp', 'reliable/inbound.cpp',
-  'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
+  'reliable/connection.cpp', 'reliable/inbound.cpp', 'reliable/outbound.cpp',
+  'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
   'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/heap_file.cpp', 'shm/heap_view.cpp',
-  'shm/link.cpp', 'shm/peer_memory.cpp', 'shm/private_blocks.cpp',
-  'shm/segment.cpp', 'shm/shm.cpp',
+  'shm/link.cpp', 'shm/peer_memory.cpp', 'shm/private_blocks.cpp', 'shm/segment.cpp', 'shm/shm.cpp',
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
   'udp/udp.cpp',
 )
@@ -31,9 +28,9 @@ modules = {
     'dependencies': [ibverbs],
     'uses_rdma_device': true,
     'sources': files(
-      'verbs/rc_greeter.cpp', 'verbs/rc_queue_pair.cpp', 'verbs/rc_station.cpp',
-      'verbs/rc_switchboard.cpp', 'verbs/rc_transport.cpp',
-      'verbs/timeouts.cpp', 'verbs/ud.cpp', 'verbs/ud_queues.cpp',
+      'verbs/rc_cm_queue_pair.cpp', 'verbs/rc_connection_manager.cpp', 'verbs/rc_queue_pair.cpp',
+      'verbs/rc_resources.cpp', 'verbs/rc_transport.cpp', 'verbs/timeouts.cpp', 'verbs/ud.cpp',
+      'verbs/ud_queues.cpp',
     ),
   },
   'mlx5': {
@@ -47,9 +44,9 @@ modules = {
   'ofi': {
     'dependencies': [libfabric],
     'sources': files(
-      'ofi/connected_endpoints.cpp', 'ofi/connection.cpp',
-      'ofi/datagram_endpoint.cpp', 'ofi/domain.cpp', 'ofi/endpoints.cpp', 'ofi/providers.cpp',
-      'ofi/rma_queue.cpp', 'ofi/station.cpp', 'ofi/transport.cpp',
+      'ofi/connected_endpoints.cpp', 'ofi/connection.cpp', 'ofi/datagram_endpoint.cpp',
+      'ofi/domain.cpp', 'ofi/endpoints.cpp', 'ofi/providers.cpp', 'ofi/resources.cpp',
+      'ofi/rma_queue.cpp', 'ofi/transport.cpp',
     ),
   },
 }

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "lib/api/queue_impl.hpp"
 #include "lib/api/receive_slot.hpp"
-#include "lib/api/transports.hpp"
 #include "lib/base/standard_descriptors.hpp"
+#include "lib/runtime/queue_impl.hpp"
+#include "lib/runtime/transports.hpp"
 
 namespace tagwire {
 namespace {
@@ -97,7 +97,7 @@ Rank Queue::size() const {
 
 Address Queue::address() const {
   const QueueLock::Scope lock{impl_->waiter.lock};
-  if (impl_->liaison) impl_->liaison->line.address_given_out = true;
+  if (impl_->hang_reporter) impl_->hang_reporter->line.address_given_out = true;
   return impl_->engine.router().address().serialize();
 }
 
@@ -182,7 +182,8 @@ namespace {
 
 /// All four probes. No timeout means a single poll.
 std::optional<Status> look_for(Queue::Impl& impl, const match::Selector& selector,
-                               std::optional<Timeout> timeout, protocol::Held** claimed) {
+                               std::optional<Timeout> timeout,
+                               protocol::UnexpectedMessage** claimed) {
   const QueueLock::Scope lock{impl.waiter.lock};
   std::optional<Status> found;
   const auto look = [&] { return (found = impl.engine.probe(selector, claimed)).has_value(); };
@@ -205,16 +206,16 @@ std::optional<Status> Queue::iprobe(Rank from, const Pattern& pattern) {
 }
 
 Message Queue::mprobe(Rank from, const Pattern& pattern, Timeout timeout) {
-  protocol::Held* held = nullptr;
-  const Status status = *look_for(*impl_, {from, pattern}, timeout, &held);
-  return {held, status};
+  protocol::UnexpectedMessage* unexpected = nullptr;
+  const Status status = *look_for(*impl_, {from, pattern}, timeout, &unexpected);
+  return {unexpected, status};
 }
 
 std::optional<Message> Queue::improbe(Rank from, const Pattern& pattern) {
-  protocol::Held* held = nullptr;
-  const std::optional<Status> status = look_for(*impl_, {from, pattern}, std::nullopt, &held);
+  protocol::UnexpectedMessage* unexpected = nullptr;
+  const std::optional<Status> status = look_for(*impl_, {from, pattern}, std::nullopt, &unexpected);
   if (!status) return std::nullopt;
-  return Message{held, *status};
+  return Message{unexpected, *status};
 }
 
 Status Queue::mrecv(Message message, const RecvBuffer& room) {
@@ -224,7 +225,8 @@ Status Queue::mrecv(Message message, const RecvBuffer& room) {
 
 Request Queue::imrecv(Message message, const RecvBuffer& room) {
   const QueueLock::Scope lock{impl_->waiter.lock};
-  return Request{&impl_->engine.receive_claimed(message.held_, room)};
+  return Request{&impl_->engine.receive_claimed(
+      static_cast<protocol::UnexpectedMessage*>(message.held_), room)};
 }
 
 void Queue::cancel(const Request& request) {

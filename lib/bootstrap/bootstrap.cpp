@@ -34,7 +34,7 @@ class JobOfOne final : public Bootstrap {
   }
 
   void enter_barrier(std::uint64_t /*vote*/) override {}
-  [[nodiscard]] std::vector<std::int32_t> factions() const override { return {}; }
+  [[nodiscard]] std::vector<std::int32_t> node_ids() const override { return {}; }
   bool barrier_passed() override { return true; }
   [[nodiscard]] int descriptor() const override { return -1; }
   void finalize() override {}
@@ -119,7 +119,7 @@ std::unique_ptr<Bootstrap> open_bootstrap() {
                        "with tagwire-run, and let wrappers pass on all three variables",
                        rank_variable, size_variable));
   }
-  const auto address = control::DoorAddress::from_text(launcher);
+  const auto address = control::AgentAddress::from_text(launcher);
   if (!address) reject(launcher_variable, "is malformed; only tagwire-run should set it");
   if (!rank) reject(rank_variable, fmt::format("is not set, although {} is", launcher_variable));
 

@@ -57,7 +57,7 @@ class Bootstrap {
   /// Empty if all ranks entered the last barrier with the same vote. Otherwise a number for each
   /// rank, which is the same for equal votes. If ranks are on several nodes, that may stand in for
   /// the vote.
-  [[nodiscard]] virtual std::vector<std::int32_t> factions() const = 0;
+  [[nodiscard]] virtual std::vector<std::int32_t> node_ids() const = 0;
   /// Readable when hear() may have news; -1 if there never is any.
   [[nodiscard]] virtual int descriptor() const = 0;
   /// Does not wait.
@@ -70,14 +70,14 @@ class Bootstrap {
   virtual void abort(int code, std::string_view reason) noexcept = 0;
 };
 
-/// Bootstrap::factions() for these votes.
-inline std::vector<std::int32_t> factions_of(std::span<const std::uint64_t> votes) {
+/// Bootstrap::node_ids() for these votes.
+inline std::vector<std::int32_t> node_ids_of(std::span<const std::uint64_t> votes) {
   std::map<std::uint64_t, std::int32_t> numbers;
-  std::vector<std::int32_t> factions;
+  std::vector<std::int32_t> node_ids;
   for (const std::uint64_t vote : votes)
-    factions.push_back(numbers.try_emplace(vote, numbers.size()).first->second);
-  if (numbers.size() == 1) factions.clear();
-  return factions;
+    node_ids.push_back(numbers.try_emplace(vote, numbers.size()).first->second);
+  if (numbers.size() == 1) node_ids.clear();
+  return node_ids;
 }
 
 /// The job's exit status after an abort. It has eight bits, and 256 must not read as success.

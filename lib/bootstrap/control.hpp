@@ -29,11 +29,11 @@ enum class Kind : std::uint32_t {
   abort,          ///< : int32 code, reason. Answered by hanging up.
 
   // To a rank.
-  welcome,         ///< : Welcome. This, `stranger` or `refused` answers a knock.
+  welcome,         ///< : Welcome. This, `stranger` or `refused` answers a join request.
   stranger,        ///< The caller was started by the process that holds the rank.
   refused,         ///< : reason
   value,           ///< : bytes
-  barrier_passed,  ///< : Bootstrap::factions()
+  barrier_passed,  ///< : Bootstrap::node_ids()
   question,        ///< : uint32 round. Answered by `report`, once the rank is in the library.
   died,            ///< : Rank. The job goes on without it.
 

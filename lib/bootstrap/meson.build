@@ -1,7 +1,7 @@
 bootstrap = declare_dependency(
   link_with: static_library('bootstrap',
-    'ancestry.cpp', 'bootstrap.cpp', 'control.cpp', 'door.cpp', 'pmix_claim.cpp', 'report.cpp',
-    'runner_client.cpp',
+    'agent_socket.cpp', 'ancestry.cpp', 'bootstrap.cpp', 'control.cpp', 'pmix_claim.cpp',
+    'report.cpp', 'runner_client.cpp',
     dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
 )

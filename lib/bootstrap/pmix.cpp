@@ -95,14 +95,14 @@ class PmixClient final : public Bootstrap {
     return true;
   }
 
-  [[nodiscard]] std::vector<std::int32_t> factions() const override {
+  [[nodiscard]] std::vector<std::int32_t> node_ids() const override {
     if (info_.local_size < info_.size) {
-      if (auto hosts = factions_by_host(); !hosts.empty()) return hosts;
+      if (auto hosts = node_ids_by_host(); !hosts.empty()) return hosts;
     }
     std::vector<std::uint64_t> votes(info_.size);
     for (Rank rank = 0; rank < info_.size; ++rank)
       votes[rank] = word_of(fetch(rank, keys_.at("vote")));
-    return factions_of(votes);
+    return node_ids_of(votes);
   }
 
   [[nodiscard]] int descriptor() const override { return event_.get(); }
@@ -173,14 +173,14 @@ class PmixClient final : public Bootstrap {
   /// Empty if the launcher does not tell the hosts apart. Their names came with the job's
   /// description, while each vote may cost a call to the daemon. PMIX_NODEID will not do: Slurm
   /// 22.05 gives it only for the ranks on this node.
-  [[nodiscard]] std::vector<std::int32_t> factions_by_host() const {
+  [[nodiscard]] std::vector<std::int32_t> node_ids_by_host() const {
     std::vector<std::uint64_t> hosts;
     for (Rank rank = 0; rank < info_.size; ++rank) {
       const Value name = find(static_cast<pmix_rank_t>(rank), PMIX_HOSTNAME);
       if (!name || name->type != PMIX_STRING || name->data.string == nullptr) return {};
       hosts.push_back(stable_hash<std::uint64_t>(std::string_view{name->data.string}));
     }
-    return factions_of(hosts);
+    return node_ids_of(hosts);
   }
 
   const pmix_info_t immediately_ = directive(PMIX_IMMEDIATE);

@@ -45,7 +45,7 @@ class RunnerClient final : public Bootstrap {
     }
   }
 
-  /// Waits for the answer to the knock. False if this process is no rank of the job.
+  /// Waits for the answer to the join request. False if this process is no rank of the job.
   bool await_welcome() {
     while (!answer_) {
       if (receive(0)) continue;
@@ -94,7 +94,7 @@ class RunnerClient final : public Bootstrap {
     return !in_barrier_;
   }
 
-  [[nodiscard]] std::vector<std::int32_t> factions() const override { return factions_; }
+  [[nodiscard]] std::vector<std::int32_t> node_ids() const override { return node_ids_; }
   [[nodiscard]] int descriptor() const override { return either_.get(); }
 
   News hear() override {
@@ -153,8 +153,8 @@ class RunnerClient final : public Bootstrap {
     while (auto frame = decoder_.next()) {
       if (frame->kind == Kind::barrier_passed) {
         in_barrier_ = false;
-        factions_.clear();
-        while (!frame->payload.empty()) factions_.push_back(frame->take<std::int32_t>());
+        node_ids_.clear();
+        while (!frame->payload.empty()) node_ids_.push_back(frame->take<std::int32_t>());
         news_.barrier_passed = true;
       } else if (frame->kind == Kind::question) {
         news_.question = frame->take<std::uint32_t>();
@@ -188,13 +188,13 @@ class RunnerClient final : public Bootstrap {
   control::Decoder decoder_;
   std::optional<Answer> answer_;
   bool in_barrier_ = false;
-  std::vector<std::int32_t> factions_;
+  std::vector<std::int32_t> node_ids_;
 };
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> join_runner(const control::DoorAddress& address, Rank rank) {
-  auto client = std::make_unique<RunnerClient>(control::knock(address, rank), rank);
+std::unique_ptr<Bootstrap> join_runner(const control::AgentAddress& address, Rank rank) {
+  auto client = std::make_unique<RunnerClient>(control::connect_to_agent(address, rank), rank);
   if (!client->await_welcome()) return nullptr;
   return client;
 }

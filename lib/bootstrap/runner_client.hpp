@@ -3,13 +3,13 @@
 
 #include <memory>
 
+#include "lib/bootstrap/agent_socket.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
-#include "lib/bootstrap/door.hpp"
 
 namespace tagwire {
 
 /// Returns null if the caller only inherited its environment from the process that holds `rank`.
 /// Throws Error if the runner refuses or cannot be reached.
-std::unique_ptr<Bootstrap> join_runner(const control::DoorAddress& address, Rank rank);
+std::unique_ptr<Bootstrap> join_runner(const control::AgentAddress& address, Rank rank);
 
 }  // namespace tagwire

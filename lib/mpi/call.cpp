@@ -1,6 +1,6 @@
 #include "lib/mpi/call.hpp"
 
-#include "lib/mpi/error_handler.hpp"
+#include "lib/mpi/environment/error_handler.hpp"
 
 namespace tagwire::mpi {
 namespace {

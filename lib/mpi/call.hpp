@@ -14,8 +14,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "lib/mpi/communicator.hpp"
-#include "lib/mpi/datatype.hpp"
+#include "lib/mpi/communicators/communicator.hpp"
+#include "lib/mpi/datatypes/datatype.hpp"
 #include "lib/mpi/entry_point.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.

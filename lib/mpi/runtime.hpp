@@ -9,11 +9,11 @@
 
 namespace tagwire::mpi {
 
-struct Channel;
+struct Vci;
 
 struct Runtime {
-  bool running = false;         ///< The job has been joined, and not yet left.
-  std::span<Channel> channels;  ///< One for each of its queues.
+  bool running = false;  ///< The job has been joined, and not yet left.
+  std::span<Vci> vcis;   ///< One for each of its queues.
   bool threaded = false;
   bool crowded = false;        ///< See Job::crowded().
   std::recursive_mutex mutex;  ///< Freeing one object may free others.

@@ -25,7 +25,7 @@ class Credits {
   void open(Peer& peer, Rank sharers) const;
   void close(Peer& peer) { starved_.remove(peer); }
 
-  /// An eager message is arriving. Call after hold(), if it is held.
+  /// An eager message is arriving. Call after hold(), if it is unexpected.
   void charge(Peer& peer, std::size_t length) {
     charge_down_to(peer, peer.allowance - cost(length));
   }

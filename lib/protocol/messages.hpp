@@ -5,28 +5,29 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "lib/transport/transport.hpp"
 #include "tagwire/types.hpp"
-#include "transports/transport.hpp"
 
 namespace tagwire::protocol {
 
 static_assert(std::endian::native == std::endian::little);
 
-/// The low byte of Header::control. The other 56 bits are the `value` below.
+/// The low byte of Header::control. The other 56 bits are the `value` below. A rendezvous is a
+/// request to send (RTS), a clear to send (CTS) for each window that is not read, and a FIN.
 enum class Kind : std::uint8_t {
-  //              value   first    second   payload
-  eager = 1,  //  length  context  tag      the data, or its start if fragments follow
-  fragment,   //                            more of the last eager message
-  offer,      //  length  context  tag      Offer, then the data if it is small
-  grant,      //          token    session  Window
-  data,       //          session  offset   part of a window, from that offset in it
-  finished,   //          token
-  withdraw,   //          context  tag      the token of an offer
-  withdrawn,  //          token
-  credit,     //  bytes
-  full,       //
-  goodbye,    //
-  derailed,   //
+  //                 value   first    second   payload
+  eager = 1,     //  length  context  tag      the data, or its start if fragments follow
+  fragment,      //                            more of the last eager message
+  rts,           //  length  context  tag      Rts, then the data if it is small
+  cts,           //          token    session  TidWindow
+  data,          //          session  offset   part of a window, from that offset in it
+  fin,           //          token
+  withdraw,      //          context  tag      the token of an RTS
+  withdrawn,     //          token
+  credit,        //  bytes
+  full,          //
+  goodbye,       //
+  rails_failed,  //
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;
@@ -36,32 +37,32 @@ inline constexpr std::uint64_t max_eager = 16 << 20;
 /// Names a send to its receiver.
 using Token = std::uint64_t;
 /// Names a granted window: 12 bits of slot under 20 of generation, to fit RDMA's immediate data.
-using SessionId = std::uint32_t;
+using TidSessionId = std::uint32_t;
 inline constexpr int session_slot_bits = 12;
 inline constexpr std::size_t max_sessions = std::size_t{1} << session_slot_bits;
 
-/// Stands for a buffer that is not exposed. Zero will not do: some devices address by offset.
+/// Stands for a buffer that is not registered. Zero will not do: some devices address by offset.
 inline constexpr RemoteBuffer nowhere{~std::uint64_t{0}, 0};
 constexpr bool exists(const RemoteBuffer& remote) { return remote.address != nowhere.address; }
 
-struct Offer {
+struct Rts {
   Token token;
   RemoteBuffer readable = nowhere;
 };
 
-/// A synchronous send up to this size travels with its offer, which saves a round trip.
-inline constexpr std::size_t max_offer_data = 32;
+/// A synchronous send up to this size travels with its RTS, which saves a round trip.
+inline constexpr std::size_t max_rts_data = 32;
 
-/// Smaller messages gain less from a further rail than their grants cost.
+/// Smaller messages gain less from a further rail than their CTS messages cost.
 inline constexpr std::size_t least_spread = 256 << 10;
 
-struct Window {
+struct TidWindow {
   std::uint64_t offset;
   std::uint64_t length;
   RemoteBuffer writable = nowhere;  ///< The start of the window.
 };
 
-static_assert(sizeof(Header) == 24 && sizeof(Offer) == 24 && sizeof(Window) == 32);
+static_assert(sizeof(Header) == 24 && sizeof(Rts) == 24 && sizeof(TidWindow) == 32);
 
 constexpr Header header_of(Kind kind, std::uint64_t value = 0, std::uint64_t first = 0,
                            std::uint64_t second = 0) {

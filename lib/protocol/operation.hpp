@@ -30,7 +30,7 @@ struct Operation : detail::Outcome {
 };
 
 struct Send : Operation, Hook<> {
-  enum class Stage : std::uint8_t { queued, fragmenting, offered, withdrawing };
+  enum class Stage : std::uint8_t { queued, fragmenting, rts_sent, withdrawing };
 
   Send(void* its_owner, Label its_label, const SendBuffer& data, bool awaits_match)
       : Operation(its_owner, true), label(its_label), payload(data), synchronous(awaits_match) {}
@@ -40,7 +40,7 @@ struct Send : Operation, Hook<> {
   Peer* peer = nullptr;
   std::size_t posted = 0;  ///< Bytes of an eager message handed to the link.
   Token token = 0;
-  std::optional<Exposure> exposure;
+  std::optional<RegisteredBuffer> registered;
   std::uint32_t open_windows = 0;
   Stage stage = Stage::queued;
   bool synchronous;

@@ -2,9 +2,9 @@
 
 namespace tagwire::protocol {
 
-void Outbox::notify_by(Track& track, Peer& peer, const Header& header, Bytes payload,
+void Outbox::notify_by(Path& path, Peer& peer, const Header& header, Bytes payload,
                        Operation* then_complete) {
-  if (peer.failed() || (track.notices.empty() && track.link->inject(header, payload))) {
+  if (peer.failed() || (path.notices.empty() && path.link->inject(header, payload))) {
     if (then_complete != nullptr) operations_.complete(*then_complete);
     return;
   }
@@ -13,26 +13,26 @@ void Outbox::notify_by(Track& track, Peer& peer, const Header& header, Bytes pay
   notice.size = payload.size();
   copy_bytes(notice.payload.data(), payload.data(), payload.size());
   notice.then_complete = then_complete;
-  track.notices.push_back(notice);
+  path.notices.push_back(notice);
   mark_backlogged(peer);
 }
 
-bool Outbox::flush(Track& track) {
+bool Outbox::flush(Path& path) {
   bool posted = false;
-  while (Notice* notice = track.notices.front()) {
-    if (!track.link->inject(notice->header, {notice->payload.data(), notice->size})) break;
+  while (Notice* notice = path.notices.front()) {
+    if (!path.link->inject(notice->header, {notice->payload.data(), notice->size})) break;
     retire(*notice);
     posted = true;
   }
   return posted;
 }
 
-void Outbox::drop(Track& track) {
-  while (Notice* notice = track.notices.front()) retire(*notice);
+void Outbox::drop(Path& path) {
+  while (Notice* notice = path.notices.front()) retire(*notice);
 }
 
 void Outbox::abandon(Peer& peer) {
-  peer.for_each_track([&](Track& track) { drop(track); });
+  peer.for_each_path([&](Path& path) { drop(path); });
   backlogged_.remove(peer);
 }
 

@@ -13,7 +13,7 @@ namespace tagwire::protocol {
 /// A control message that waits for room in its link.
 struct Notice : Hook<> {
   Header header{};
-  std::array<std::byte, sizeof(Window)> payload{};
+  std::array<std::byte, sizeof(TidWindow)> payload{};
   std::size_t size = 0;
   Operation* then_complete = nullptr;
 };
@@ -29,12 +29,12 @@ class Outbox {
               Operation* then_complete = nullptr) {
     notify_by(peer, peer, header, payload, then_complete);
   }
-  void notify_by(Track& track, Peer& peer, const Header& header, Bytes payload,
+  void notify_by(Path& path, Peer& peer, const Header& header, Bytes payload,
                  Operation* then_complete = nullptr);
 
   /// Posts waiting notices; returns whether any went.
-  bool flush(Track& track);
-  void drop(Track& track);
+  bool flush(Path& path);
+  void drop(Path& path);
   /// Drops the notices of a peer that has failed.
   void abandon(Peer& peer);
 

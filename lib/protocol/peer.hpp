@@ -9,13 +9,13 @@
 #include "lib/base/cursor.hpp"
 #include "lib/base/list.hpp"
 #include "lib/protocol/operation.hpp"
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire::protocol {
 
 struct Notice;
-struct Filling;
-struct Session;
+struct GrantedWindow;
+struct TidSession;
 
 // The queue-wide lists that a peer can be in.
 struct Backlogged;
@@ -33,55 +33,56 @@ struct Assembly {
 };
 
 /// One of a peer's links, and what waits for room in it.
-struct Track {
+struct Path {
   [[nodiscard]] bool idle() const { return notices.empty() && windows.empty(); }
 
   Link* link = nullptr;
-  List<Notice> notices;   ///< Outbox's.
-  List<Filling> windows;  ///< Sender's.
+  List<Notice> notices;         ///< Outbox's.
+  List<GrantedWindow> windows;  ///< Sender's.
 };
 
-/// A further link: a rail, or the peer's own first choice if that differs from ours.
-struct Siding : Track {
-  double share = 0;  ///< Of the bytes that we grant. Zero unless we have opened it as a rail.
+/// A further link: one that we opened to share out windows, or the peer's first choice if that
+/// differs from ours.
+struct Rail : Path {
+  double share = 0;  ///< Of the bytes that we grant. Zero unless we opened it for that.
   double due = 0;    ///< How many bytes it is behind that share.
 };
 
-enum class Rails : std::uint8_t { unopened, opened, failed };
+enum class RailState : std::uint8_t { unopened, opened, failed };
 
-/// Its own track carries all that we send in order. That link is null only if failed().
-struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Track {
+/// Its own path carries all that we send in order. That link is null only if failed().
+struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Path {
   explicit Peer(Rank its_rank) : rank(its_rank) {}
 
   [[nodiscard]] bool failed() const { return failure != Errc::ok; }
 
-  /// Gives `further` its owner, and a siding unless it has one already.
-  Siding& siding_for(Link& further) {
+  /// Gives `further` its owner, and a rail unless it has one already.
+  Rail& rail_for(Link& further) {
     further.owner = this;
-    const auto found = std::ranges::find(sidings, &further, &Siding::link);
-    if (found != sidings.end()) return *found;
-    Siding& siding = sidings.emplace_front();
-    siding.link = &further;
-    return siding;
+    const auto found = std::ranges::find(rails, &further, &Rail::link);
+    if (found != rails.end()) return *found;
+    Rail& rail = rails.emplace_front();
+    rail.link = &further;
+    return rail;
   }
 
   template <class Visit>
-  void for_each_track(const Visit& visit) {
-    visit(static_cast<Track&>(*this));
-    for (Siding& siding : sidings) visit(siding);
+  void for_each_path(const Visit& visit) {
+    visit(static_cast<Path&>(*this));
+    for (Rail& rail : rails) visit(rail);
   }
 
   Rank rank;
   bool is_self = false;
   bool leaving = false;  ///< It will post no more sends or receives.
-  Rails rails = Rails::unopened;
+  RailState rail_state = RailState::unopened;
   Errc failure = Errc::ok;
 
   // Sender
   std::size_t inject_below = 0;  ///< Zero while earlier sends wait, which must not be overtaken.
   std::size_t eager_limit = 0;
   List<Send> queued;
-  List<Send> offered;
+  List<Send> rts_sent;
   bool goodbye_owed = false;
 
   // Credits
@@ -93,15 +94,15 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Track {
   // Receiver
   Assembly assembly;
 
-  // Fetcher
+  // RendezvousReceiver
   List<Fetch> ungranted;  ///< Fetches with windows left to grant.
   List<Fetch> under_way;  ///< All others.
-  List<Session> sessions;
+  List<TidSession> sessions;
   std::size_t session_count = 0;
 
   // RailManager
-  std::forward_list<Siding> sidings;
-  /// The siding by which its envelopes come, if any. Keys in them mean nothing to `link`.
+  std::forward_list<Rail> rails;
+  /// The rail by which its envelopes come, if any. Keys in them mean nothing to `link`.
   Link* other_link = nullptr;
 };
 

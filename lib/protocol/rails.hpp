@@ -17,7 +17,7 @@ namespace tagwire::protocol {
 }
 
 struct Allotment {
-  Track* track;
+  Path* path;
   std::size_t length;
 };
 

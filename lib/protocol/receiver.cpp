@@ -5,7 +5,7 @@
 namespace tagwire::protocol {
 
 Receiver::~Receiver() {
-  while (Held* held = on_heap_.front()) free_data(*held);
+  while (UnexpectedMessage* message = on_heap_.front()) free_data(*message);
 }
 
 void Receiver::assemble(Peer& peer, Receive& receive, Bytes start) {
@@ -44,62 +44,62 @@ void Receiver::abandon(Peer& peer) {
   }
 }
 
-Held& Receiver::hold(Peer& peer, const match::Envelope& envelope, std::size_t length,
-                     std::size_t room, Bytes start) {
-  Held& held = pool_.make(peer, envelope, length);
-  held.data = {held.nearby.data(), room};
-  if (room > held.nearby.size()) {
-    held.data = {new std::byte[room], room};
-    on_heap_.push_back(held);
+UnexpectedMessage& Receiver::hold(Peer& peer, const match::Envelope& envelope, std::size_t length,
+                                  std::size_t room, Bytes start) {
+  UnexpectedMessage& message = pool_.make(peer, envelope, length);
+  message.data = {message.nearby.data(), room};
+  if (room > message.nearby.size()) {
+    message.data = {new std::byte[room], room};
+    on_heap_.push_back(message);
   }
-  copy_bytes(held.data.data(), start.data(), start.size());
-  return held;
+  copy_bytes(message.data.data(), start.data(), start.size());
+  return message;
 }
 
-Held& Receiver::hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length,
-                           Bytes payload) {
-  Held& held = hold(peer, envelope, length, length, payload);
+UnexpectedMessage& Receiver::hold_eager(Peer& peer, const match::Envelope& envelope,
+                                        std::size_t length, Bytes payload) {
+  UnexpectedMessage& message = hold(peer, envelope, length, length, payload);
   if (payload.size() < length) {
-    peer.assembly = {nullptr, Cursor{RecvBuffer{held.data}}, payload.size(), length};
+    peer.assembly = {nullptr, Cursor{RecvBuffer{message.data}}, payload.size(), length};
   }
   credits_.hold(length);
   credits_.charge(peer, length);
-  return held;
+  return message;
 }
 
-Held& Receiver::hold_offer(Peer& peer, const match::Envelope& envelope, std::size_t length,
-                           const Offer& offer, Bytes enclosed) {
-  Held& held = hold(peer, envelope, length, enclosed.size(), enclosed);
-  held.offer = offer;
-  return held;
+UnexpectedMessage& Receiver::hold_rts(Peer& peer, const match::Envelope& envelope,
+                                      std::size_t length, const Rts& rts, Bytes enclosed) {
+  UnexpectedMessage& message = hold(peer, envelope, length, enclosed.size(), enclosed);
+  message.rts = rts;
+  return message;
 }
 
-void Receiver::take_held(Held& held, Receive& receive) {
-  Peer& peer = *held.peer;
-  receive.matched(held.envelope, held.length);
-  if (held.offer) {
-    fetcher_.start(peer, receive, *held.offer, held.data);
+void Receiver::take_unexpected(UnexpectedMessage& message, Receive& receive) {
+  Peer& peer = *message.peer;
+  receive.matched(message.envelope, message.length);
+  if (message.rts) {
+    rendezvous_.start(peer, receive, *message.rts, message.data);
   } else {
     const Assembly& assembly = peer.assembly;
     const bool partial = assembly.active() && assembly.receive == nullptr &&
-                         assembly.room.data() == held.data.data();
-    const Bytes start = held.data.first(partial ? assembly.arrived : held.length);
+                         assembly.room.data() == message.data.data();
+    const Bytes start = message.data.first(partial ? assembly.arrived : message.length);
     if (partial) peer.assembly = {};
     assemble(peer, receive, start);
   }
-  discard(held);
+  discard(message);
 }
 
-void Receiver::discard(Held& held) {
-  if (!held.offer) credits_.release(held.length);
-  free_data(held);
-  pool_.recycle(held);
+void Receiver::discard(UnexpectedMessage& message) {
+  if (!message.rts) credits_.release(message.length);
+  free_data(message);
+  pool_.recycle(message);
 }
 
-void Receiver::free_data(Held& held) {
-  if (!List<Held>::holds(held)) return;
-  List<Held>::remove(held);
-  delete[] held.data.data();
+void Receiver::free_data(UnexpectedMessage& message) {
+  if (!List<UnexpectedMessage>::holds(message)) return;
+  List<UnexpectedMessage>::remove(message);
+  delete[] message.data.data();
 }
 
 }  // namespace tagwire::protocol

@@ -6,32 +6,33 @@
 #include <optional>
 
 #include "lib/protocol/credits.hpp"
-#include "lib/protocol/fetcher.hpp"
+#include "lib/protocol/rendezvous_receiver.hpp"
 
-/// An eager message or an offer that awaits its receive.
-struct tagwire::detail::Held : match::Unexpected, Hook<> {
-  Held(protocol::Peer& its_peer, const match::Envelope& its_envelope, std::size_t its_length)
+/// The type by which the public Message points to an UnexpectedMessage.
+struct tagwire::detail::Held {};
+
+namespace tagwire::protocol {
+
+/// An eager message or an RTS that awaits its receive.
+struct UnexpectedMessage : detail::Held, match::Unexpected, Hook<> {
+  UnexpectedMessage(Peer& its_peer, const match::Envelope& its_envelope, std::size_t its_length)
       : Unexpected(its_envelope), peer(&its_peer), length(its_length) {}
 
   [[nodiscard]] Status status() const {
     return {Errc::ok, envelope.source, Tag{envelope.tag}, length, length};
   }
 
-  protocol::Peer* peer;
+  Peer* peer;
   std::size_t length;
-  std::optional<protocol::Offer> offer;
+  std::optional<Rts> rts;
   MutableBytes data;  ///< In `nearby` or on the heap.
   std::array<std::byte, 32> nearby;
 };
 
-namespace tagwire::protocol {
-
-using detail::Held;
-
 class Receiver {
  public:
-  Receiver(Operations& operations, Credits& credits, Fetcher& fetcher)
-      : operations_(operations), credits_(credits), fetcher_(fetcher) {}
+  Receiver(Operations& operations, Credits& credits, RendezvousReceiver& rendezvous)
+      : operations_(operations), credits_(credits), rendezvous_(rendezvous) {}
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver();
@@ -65,12 +66,13 @@ class Receiver {
     operations_.complete(receive);
   }
 
-  Held& hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length, Bytes payload);
-  Held& hold_offer(Peer& peer, const match::Envelope& envelope, std::size_t length,
-                   const Offer& offer, Bytes enclosed);
-  /// Gives a held message, which has left its match queue, to `receive`.
-  void take_held(Held& held, Receive& receive);
-  void discard(Held& held);
+  UnexpectedMessage& hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length,
+                                Bytes payload);
+  UnexpectedMessage& hold_rts(Peer& peer, const match::Envelope& envelope, std::size_t length,
+                              const Rts& rts, Bytes enclosed);
+  /// Gives an unexpected message, which has left its match queue, to `receive`.
+  void take_unexpected(UnexpectedMessage& message, Receive& receive);
+  void discard(UnexpectedMessage& message);
 
   void on_fragment(Peer& peer, Bytes payload);
   /// Fails a receive that a failed peer has left half filled.
@@ -84,16 +86,16 @@ class Receiver {
  private:
   /// Directs the peer's message into `receive`; `start` is what has arrived of it.
   void assemble(Peer& peer, Receive& receive, Bytes start);
-  Held& hold(Peer& peer, const match::Envelope& envelope, std::size_t length, std::size_t room,
-             Bytes start);
-  static void free_data(Held& held);
+  UnexpectedMessage& hold(Peer& peer, const match::Envelope& envelope, std::size_t length,
+                          std::size_t room, Bytes start);
+  static void free_data(UnexpectedMessage& message);
 
   Operations& operations_;
   Credits& credits_;
-  Fetcher& fetcher_;
+  RendezvousReceiver& rendezvous_;
   std::size_t assembling_ = 0;
-  Pool<Held> pool_;
-  List<Held> on_heap_;  ///< Those whose data the destructor must free.
+  Pool<UnexpectedMessage> pool_;
+  List<UnexpectedMessage> on_heap_;  ///< Those whose data the destructor must free.
 };
 
 }  // namespace tagwire::protocol

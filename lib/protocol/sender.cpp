@@ -45,14 +45,14 @@ bool Sender::flush(Peer& peer) {
     peer.link->flush();
     posted = true;
   }
-  bool sidings_idle = true;
-  for (Siding& siding : peer.sidings) {
-    posted |= outbox_.flush(siding);
-    if (fill_windows(siding)) {
-      siding.link->flush();
+  bool rails_idle = true;
+  for (Rail& rail : peer.rails) {
+    posted |= outbox_.flush(rail);
+    if (fill_windows(rail)) {
+      rail.link->flush();
       posted = true;
     }
-    sidings_idle &= siding.idle();
+    rails_idle &= rail.idle();
   }
 
   if (peer.goodbye_owed && peer.queued.empty()) {
@@ -61,7 +61,7 @@ bool Sender::flush(Peer& peer) {
     posted = true;
   }
   update_inject_limit(peer);
-  if (peer.idle() && peer.queued.empty() && sidings_idle) {
+  if (peer.idle() && peer.queued.empty() && rails_idle) {
     outbox_.backlogged().remove(peer);
   } else {
     outbox_.mark_backlogged(peer);
@@ -69,10 +69,10 @@ bool Sender::flush(Peer& peer) {
   return posted;
 }
 
-bool Sender::fill_windows(Track& track) {
+bool Sender::fill_windows(Path& path) {
   int steps = 0;
-  while (steps < steps_per_turn && !track.windows.empty() &&
-         fill(*track.link, *track.windows.front())) {
+  while (steps < steps_per_turn && !path.windows.empty() &&
+         fill(*path.link, *path.windows.front())) {
     ++steps;
   }
   return steps > 0;
@@ -84,7 +84,7 @@ bool Sender::advance(Peer& peer, Send& send) {
     if (peer.credit > 0) return post_eager(peer, send);
     if (!peer.budget_full) return false;
   }
-  if (!peer.leaving) return post_offer(peer, send);
+  if (!peer.leaving) return post_rts(peer, send);
   settle(send, Errc::peer_closed);
   return true;
 }
@@ -106,34 +106,35 @@ bool Sender::post_eager(Peer& peer, Send& send) {
   return true;
 }
 
-bool Sender::post_offer(Peer& peer, Send& send) {
+bool Sender::post_rts(Peer& peer, Send& send) {
   const std::size_t length = send.payload.size();
-  const std::size_t enclosed = length <= std::min(max_offer_data, peer.eager_limit) ? length : 0;
-  if (!send.exposure && enclosed < length && send.payload.contiguous() &&
+  const std::size_t enclosed = length <= std::min(max_rts_data, peer.eager_limit) ? length : 0;
+  if (!send.registered && enclosed < length && send.payload.contiguous() &&
       settings_.rendezvous != Rendezvous::tid) {
-    send.exposure = peer.link->expose({send.payload.data(), length}, Exposure::To::reads);
+    send.registered =
+        peer.link->register_memory({send.payload.data(), length}, RegisteredBuffer::To::reads);
   }
-  const Offer offer{offers_.insert(send), send.exposure ? send.exposure->remote : nowhere};
-  std::array<std::byte, sizeof offer + max_offer_data> body{};
-  std::memcpy(body.data(), &offer, sizeof offer);
-  send.payload.read(0, {body.data() + sizeof offer, enclosed});
+  const Rts rts{open_rts_.insert(send), send.registered ? send.registered->remote : nowhere};
+  std::array<std::byte, sizeof rts + max_rts_data> body{};
+  std::memcpy(body.data(), &rts, sizeof rts);
+  send.payload.read(0, {body.data() + sizeof rts, enclosed});
 
-  if (!peer.link->inject(header_of(Kind::offer, length, send.label),
-                         {body.data(), sizeof offer + enclosed})) {
-    offers_.erase(offer.token);
+  if (!peer.link->inject(header_of(Kind::rts, length, send.label),
+                         {body.data(), sizeof rts + enclosed})) {
+    open_rts_.erase(rts.token);
     return false;
   }
-  send.token = offer.token;
-  send.stage = Stage::offered;
+  send.token = rts.token;
+  send.stage = Stage::rts_sent;
   send.unlink();
-  peer.offered.push_back(send);
+  peer.rts_sent.push_back(send);
   counters_.add(Count::rendezvous_sends);
   return true;
 }
 
-void Sender::on_grant(Peer& peer, Track& track, const Header& header, Bytes payload) {
-  Send& send = offered(peer, header.first);
-  auto window = take<Window>(payload);
+void Sender::on_cts(Peer& peer, Path& path, const Header& header, Bytes payload) {
+  Send& send = send_named(peer, header.first);
+  auto window = take<TidWindow>(payload);
   const std::size_t length = send.payload.size();
   if (!window || window->length == 0 || window->length > length ||
       window->offset > length - window->length || send.open_windows == max_sessions) {
@@ -141,17 +142,18 @@ void Sender::on_grant(Peer& peer, Track& track, const Header& header, Bytes payl
   }
   ++send.open_windows;
   send.lent = true;
-  track.windows.push_back(fillings_.make(send, static_cast<SessionId>(header.second), *window));
+  path.windows.push_back(
+      granted_windows_.make(send, static_cast<TidSessionId>(header.second), *window));
   flush(peer);
 }
 
-bool Sender::fill(Link& link, Filling& filling) {
-  Window& window = filling.window;
-  Cursor& payload = filling.send->payload;
-  std::size_t part = window.length - filling.posted;
+bool Sender::fill(Link& link, GrantedWindow& granted) {
+  TidWindow& window = granted.window;
+  Cursor& payload = granted.send->payload;
+  std::size_t part = window.length - granted.posted;
   if (exists(window.writable) && payload.contiguous()) {
     const Link::Put put =
-        link.put({payload.data() + window.offset, part}, window.writable, filling.session);
+        link.put({payload.data() + window.offset, part}, window.writable, granted.session);
     if (put == Link::Put::again) return false;
     if (put == Link::Put::refused) {
       window.writable = nowhere;
@@ -159,26 +161,26 @@ bool Sender::fill(Link& link, Filling& filling) {
     }
   } else {
     part = std::min(part, link.limits.max_payload);
-    if (!link.lend(header_of(Kind::data, 0, filling.session, filling.posted), payload,
-                   window.offset + filling.posted, part)) {
+    if (!link.lend(header_of(Kind::data, 0, granted.session, granted.posted), payload,
+                   window.offset + granted.posted, part)) {
       return false;
     }
   }
-  filling.posted += part;
-  if (filling.posted == filling.window.length) retire(filling);
+  granted.posted += part;
+  if (granted.posted == granted.window.length) retire(granted);
   return true;
 }
 
-void Sender::retire(Filling& filling) {
-  --filling.send->open_windows;
-  filling.unlink();
-  fillings_.recycle(filling);
+void Sender::retire(GrantedWindow& granted) {
+  --granted.send->open_windows;
+  granted.unlink();
+  granted_windows_.recycle(granted);
 }
 
-void Sender::leave(Peer& peer, Track& track) {
-  while (Filling* filling = track.windows.front()) retire(*filling);
-  peer.offered.for_each([&](Send& send) {
-    if (send.lent) track.link->recall(send.payload);
+void Sender::leave(Peer& peer, Path& path) {
+  while (GrantedWindow* granted = path.windows.front()) retire(*granted);
+  peer.rts_sent.for_each([&](Send& send) {
+    if (send.lent) path.link->recall(send.payload);
   });
 }
 
@@ -187,21 +189,21 @@ void Sender::cancel(Send& send) {
   if (send.stage == Stage::queued) {
     settle(send, Errc::cancelled);
     flush(peer);
-  } else if (send.stage == Stage::offered) {
+  } else if (send.stage == Stage::rts_sent) {
     send.stage = Stage::withdrawing;
     outbox_.notify(peer, header_of(Kind::withdraw, 0, send.label), bytes_of(send.token));
   }
 }
 
-void Sender::on_finished(Peer& peer, Token token) {
-  Send& send = offered(peer, token);
+void Sender::on_fin(Peer& peer, Token token) {
+  Send& send = send_named(peer, token);
   if (send.open_windows > 0) throw Violation{"the end of a transfer that is still being sent"};
   settle(send, Errc::ok);
 }
 
 void Sender::on_withdrawn(Peer& peer, Token token) {
-  if (peer.leaving) return;  // Its goodbye has already settled the offer.
-  Send& send = offered(peer, token);
+  if (peer.leaving) return;  // Its goodbye has already settled the RTS.
+  Send& send = send_named(peer, token);
   if (send.stage != Stage::withdrawing || send.open_windows > 0) {
     throw Violation{"the withdrawal of an offer that stands"};
   }
@@ -209,38 +211,38 @@ void Sender::on_withdrawn(Peer& peer, Token token) {
 }
 
 void Sender::on_goodbye(Peer& peer) {
-  void_offers(peer, Errc::peer_closed);
+  void_all_rts(peer, Errc::peer_closed);
   flush(peer);
 }
 
 void Sender::abandon(Peer& peer) {
-  void_offers(peer, peer.failure);
+  void_all_rts(peer, peer.failure);
   while (Send* send = peer.queued.front()) settle(*send, peer.failure);
   peer.goodbye_owed = false;
   update_inject_limit(peer);
 }
 
-void Sender::void_offers(Peer& peer, Errc error) {
-  peer.for_each_track([&](Track& track) {
-    while (Filling* filling = track.windows.front()) retire(*filling);
+void Sender::void_all_rts(Peer& peer, Errc error) {
+  peer.for_each_path([&](Path& path) {
+    while (GrantedWindow* granted = path.windows.front()) retire(*granted);
   });
-  while (Send* send = peer.offered.front()) {
+  while (Send* send = peer.rts_sent.front()) {
     const bool withdrawn = send->stage == Stage::withdrawing && error == Errc::peer_closed;
     settle(*send, withdrawn ? Errc::cancelled : error);
   }
 }
 
-Send& Sender::offered(const Peer& peer, Token token) const {
-  Send* send = offers_.find(token);
+Send& Sender::send_named(const Peer& peer, Token token) const {
+  Send* send = open_rts_.find(token);
   if (send == nullptr || send->peer != &peer) throw Violation{"an answer to no offer"};
   return *send;
 }
 
 void Sender::settle(Send& send, Errc error) {
-  if (send.stage >= Stage::offered) offers_.erase(send.token);
-  if (send.exposure) send.peer->link->conceal(*send.exposure);
+  if (send.stage >= Stage::rts_sent) open_rts_.erase(send.token);
+  if (send.registered) send.peer->link->deregister_memory(*send.registered);
   if (send.lent) {
-    send.peer->for_each_track([&](Track& track) { track.link->recall(send.payload); });
+    send.peer->for_each_path([&](Path& path) { path.link->recall(send.payload); });
   }
   send.unlink();
   if (error == Errc::ok) return operations_.complete(send);

@@ -1,4 +1,4 @@
-// The sending side of every protocol: inject, eager, the offer of a rendezvous, and the filling of
+// The sending side of every protocol: inject, eager, the RTS of a rendezvous, and the filling of
 // granted windows.
 #pragma once
 
@@ -11,13 +11,13 @@
 namespace tagwire::protocol {
 
 /// A granted window that is not yet all sent.
-struct Filling : Hook<> {
-  Filling(Send& its_send, SessionId its_session, const Window& its_window)
+struct GrantedWindow : Hook<> {
+  GrantedWindow(Send& its_send, TidSessionId its_session, const TidWindow& its_window)
       : send(&its_send), session(its_session), window(its_window) {}
 
   Send* send;
-  SessionId session;
-  Window window;
+  TidSessionId session;
+  TidWindow window;
   std::size_t posted = 0;
 };
 
@@ -46,41 +46,41 @@ class Sender {
   /// Posts what waits for the peer's link, as far as it goes; returns whether anything went.
   bool flush(Peer& peer);
 
-  /// The window is filled by the `track` that its grant came by.
-  void on_grant(Peer& peer, Track& track, const Header& header, Bytes payload);
-  void on_finished(Peer& peer, Token token);
+  /// The window is filled by the `path` that its CTS came by.
+  void on_cts(Peer& peer, Path& path, const Header& header, Bytes payload);
+  void on_fin(Peer& peer, Token token);
   void on_withdrawn(Peer& peer, Token token);
-  /// The peer will match nothing more, so offers to it are void.
+  /// The peer will match nothing more, so each RTS to it is void.
   void on_goodbye(Peer& peer);
   /// Forgets the windows of a link that has been disconnected.
-  void leave(Peer& peer, Track& track);
+  void leave(Peer& peer, Path& path);
   /// Fails every send to a peer that has failed.
   void abandon(Peer& peer);
 
-  [[nodiscard]] bool idle() const { return offers_.in_use() == 0; }
+  [[nodiscard]] bool idle() const { return open_rts_.in_use() == 0; }
 
  private:
   /// Each takes one step, and returns false if it has to wait.
   bool advance(Peer& peer, Send& send);
   bool post_eager(Peer& peer, Send& send);
-  bool post_offer(Peer& peer, Send& send);
-  bool fill(Link& link, Filling& filling);
+  bool post_rts(Peer& peer, Send& send);
+  bool fill(Link& link, GrantedWindow& granted);
   /// Returns whether anything went.
-  bool fill_windows(Track& track);
-  void retire(Filling& filling);
+  bool fill_windows(Path& path);
+  void retire(GrantedWindow& granted);
 
-  /// The offer that the peer names; throws Violation if there is none.
-  Send& offered(const Peer& peer, Token token) const;
+  /// The RTS that the peer names; throws Violation if there is none.
+  Send& send_named(const Peer& peer, Token token) const;
   void settle(Send& send, Errc error);
-  void void_offers(Peer& peer, Errc error);
+  void void_all_rts(Peer& peer, Errc error);
   void update_inject_limit(Peer& peer) const;
 
   const Settings& settings_;
   Operations& operations_;
   Outbox& outbox_;
   Counters& counters_;
-  SlotTable<Send, Token, 32> offers_;
-  Pool<Filling> fillings_;
+  SlotTable<Send, Token, 32> open_rts_;
+  Pool<GrantedWindow> granted_windows_;
 };
 
 }  // namespace tagwire::protocol

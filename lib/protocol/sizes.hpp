@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire::protocol {
 

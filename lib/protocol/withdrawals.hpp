@@ -1,4 +1,4 @@
-// Finds the unexpected offer that a sender withdraws.
+// Finds the unexpected RTS that a sender withdraws.
 #pragma once
 
 #include <cstdint>
@@ -9,35 +9,37 @@
 
 namespace tagwire::protocol {
 
-/// Offers are filed only when one is withdrawn, and each once, so other programs pay nothing.
+/// An RTS is filed only when one is withdrawn, and each once, so other programs pay nothing.
 class Withdrawals {
  public:
   explicit Withdrawals(match::UnexpectedQueue& unexpected) : unexpected_(unexpected) {}
 
-  /// Null if the offer has been matched.
-  Held* find(const Peer& peer, Token token) {
+  /// Null if the RTS has been matched.
+  UnexpectedMessage* find(const Peer& peer, Token token) {
     for (auto* it = unexpected_.last(); it != nullptr && it->number > filed_through_;
          it = unexpected_.before(*it)) {
-      auto& held = static_cast<Held&>(*it);
-      if (held.offer) offers_[key_of(held)] = &held;
+      auto& message = static_cast<UnexpectedMessage&>(*it);
+      if (message.rts) open_rts_[key_of(message)] = &message;
     }
     if (const auto* last = unexpected_.last()) filed_through_ = last->number;
-    const auto found = offers_.find({peer.rank, token});
-    return found != offers_.end() ? found->second : nullptr;
+    const auto found = open_rts_.find({peer.rank, token});
+    return found != open_rts_.end() ? found->second : nullptr;
   }
 
   /// For every message that leaves the unexpected queue.
-  void forget(const Held& held) {
-    if (!offers_.empty() && held.offer) offers_.erase(key_of(held));
+  void forget(const UnexpectedMessage& message) {
+    if (!open_rts_.empty() && message.rts) open_rts_.erase(key_of(message));
   }
 
  private:
   using Key = std::pair<Rank, Token>;
 
-  static Key key_of(const Held& held) { return {held.peer->rank, held.offer->token}; }
+  static Key key_of(const UnexpectedMessage& message) {
+    return {message.peer->rank, message.rts->token};
+  }
 
   match::UnexpectedQueue& unexpected_;
-  std::map<Key, Held*> offers_;
+  std::map<Key, UnexpectedMessage*> open_rts_;
   std::uint64_t filed_through_ = 0;
 };
 

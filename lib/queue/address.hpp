@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
-#include "transports/device.hpp"
-#include "transports/transport.hpp"
+#include "lib/transport/device.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire {
 

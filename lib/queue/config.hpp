@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "lib/base/settings.hpp"
+#include "lib/transport/transport.hpp"
 #include "tagwire/queue.hpp"
-#include "transports/transport.hpp"
 
 namespace tagwire {
 

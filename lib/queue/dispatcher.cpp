@@ -6,9 +6,9 @@
 
 namespace tagwire {
 
-using protocol::Held;
 using protocol::Kind;
 using protocol::Receive;
+using protocol::UnexpectedMessage;
 using protocol::value_of;
 using protocol::Violation;
 
@@ -40,7 +40,7 @@ bool Dispatcher::admit_aside(Peer& peer, Link& link, const Header& header) {
     return false;
   }
   const Kind kind = protocol::kind_of(header);
-  if (kind != Kind::grant && kind != Kind::data) peer.other_link = &link;
+  if (kind != Kind::cts && kind != Kind::data) peer.other_link = &link;
   return true;
 }
 
@@ -89,47 +89,46 @@ std::size_t Dispatcher::deliver_burst(Link& link, std::span<const FlatMessage> b
 void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes payload) {
   switch (protocol::kind_of(header)) {
     case Kind::fragment: return protocols_.receiver.on_fragment(peer, payload);
-    case Kind::offer: return on_offer(peer, header, payload);
-    case Kind::grant:
-      if (&link == peer.link) return protocols_.sender.on_grant(peer, peer, header, payload);
-      return protocols_.sender.on_grant(peer, peer.siding_for(link), header, payload);
-    case Kind::data: return protocols_.fetcher.on_data(peer, header, payload);
-    case Kind::finished: return protocols_.sender.on_finished(peer, header.first);
+    case Kind::rts: return on_rts(peer, header, payload);
+    case Kind::cts:
+      if (&link == peer.link) return protocols_.sender.on_cts(peer, peer, header, payload);
+      return protocols_.sender.on_cts(peer, peer.rail_for(link), header, payload);
+    case Kind::data: return protocols_.rendezvous.on_data(peer, header, payload);
+    case Kind::fin: return protocols_.sender.on_fin(peer, header.first);
     case Kind::withdraw: return on_withdraw(peer, payload);
     case Kind::withdrawn: return protocols_.sender.on_withdrawn(peer, header.first);
     case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
     case Kind::full: peer.budget_full = true; return;
     case Kind::goodbye: return peers_.on_goodbye(peer);
-    case Kind::derailed: return rails_.derail(peer, "it has given them up");
+    case Kind::rails_failed: return rails_.fail_rails(peer, "it has given them up");
     default: throw Violation{"a message of an unknown kind"};
   }
 }
 
-void Dispatcher::on_offer(Peer& peer, const Header& header, Bytes payload) {
+void Dispatcher::on_rts(Peer& peer, const Header& header, Bytes payload) {
   const std::size_t length = value_of(header);
-  const auto offer = take<protocol::Offer>(payload);
-  if (!offer || payload.size() > protocol::max_offer_data || peer.assembly.active()) {
+  const auto rts = take<protocol::Rts>(payload);
+  if (!rts || payload.size() > protocol::max_rts_data || peer.assembly.active()) {
     throw Violation{"a malformed offer"};
   }
   if (length >= protocol::least_spread) rails_.open(peer);
   const match::Envelope envelope = envelope_of(peer, header);
   if (auto* receive = static_cast<Receive*>(matching_.posted.take(envelope))) {
     receive->matched(envelope, length);
-    protocols_.fetcher.start(peer, *receive, *offer, payload);
+    protocols_.rendezvous.start(peer, *receive, *rts, payload);
   } else if (admit_unexpected(peer)) {
-    matching_.unexpected.push(
-        protocols_.receiver.hold_offer(peer, envelope, length, *offer, payload));
+    matching_.unexpected.push(protocols_.receiver.hold_rts(peer, envelope, length, *rts, payload));
   }
 }
 
-// An offer that is not found has been matched, and its sender will hear of that instead.
+// An RTS that is not found has been matched, and its sender will hear of that instead.
 void Dispatcher::on_withdraw(Peer& peer, Bytes payload) {
   const auto token = take<protocol::Token>(payload);
   if (!token) throw Violation{"a malformed withdrawal"};
-  Held* held = matching_.withdrawals.find(peer, *token);
-  if (held == nullptr) return;
-  matching_.remove_unexpected(*held);
-  protocols_.receiver.discard(*held);
+  UnexpectedMessage* message = matching_.withdrawals.find(peer, *token);
+  if (message == nullptr) return;
+  matching_.remove_unexpected(*message);
+  protocols_.receiver.discard(*message);
   protocols_.outbox.notify(peer, protocol::header_of(Kind::withdrawn, 0, *token));
 }
 
@@ -158,7 +157,7 @@ void Dispatcher::on_violation(Peer& peer, const Violation& violation) {
 void Dispatcher::landed(Link& link, std::uint32_t notice) {
   Peer& peer = *static_cast<Peer*>(link.owner);
   try {
-    protocols_.fetcher.on_landed(peer, notice);
+    protocols_.rendezvous.on_landed(peer, notice);
   } catch (const Violation& violation) {
     on_violation(peer, violation);
   }
@@ -179,7 +178,7 @@ void Dispatcher::lost(Link& link, std::string_view reason) {
 }
 
 void Dispatcher::transferred(Transfer& transfer, bool copied) {
-  protocols_.fetcher.on_transferred(transfer, copied);
+  protocols_.rendezvous.on_transferred(transfer, copied);
 }
 
 }  // namespace tagwire

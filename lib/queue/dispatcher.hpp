@@ -21,7 +21,7 @@ class Dispatcher final : public Sink {
   std::size_t deliver_burst(Link& link, std::span<const FlatMessage> burst) override;
   void transferred(Transfer& transfer, bool copied) override;
   void landed(Link& link, std::uint32_t notice) override;
-  Link* writer_of(std::uint32_t notice) override { return protocols_.fetcher.link_of(notice); }
+  Link* writer_of(std::uint32_t notice) override { return protocols_.rendezvous.link_of(notice); }
   void declined(Link& link, std::string_view reason) override;
   void lost(Link& link, std::string_view reason) override;
 
@@ -32,7 +32,7 @@ class Dispatcher final : public Sink {
   static bool admit_aside(Peer& peer, Link& link, const Header& header);
   bool on_eager(Peer& peer, const Header& header, Bytes payload);
   void on_other(Peer& peer, Link& link, const Header& header, Bytes payload);
-  void on_offer(Peer& peer, const Header& header, Bytes payload);
+  void on_rts(Peer& peer, const Header& header, Bytes payload);
   void on_withdraw(Peer& peer, Bytes payload);
   void on_violation(Peer& peer, const protocol::Violation& violation);
   /// False if the peer has been cut off for passing TAGWIRE_MAX_UNEXPECTED.

@@ -6,10 +6,10 @@
 
 namespace tagwire {
 
-using protocol::Held;
 using protocol::Operation;
 using protocol::Receive;
 using protocol::Send;
+using protocol::UnexpectedMessage;
 
 Engine::Engine(Config config)
     : config_(std::move(config)),
@@ -57,33 +57,34 @@ std::optional<Status> Engine::obstacle(const match::Selector& selector) {
 void Engine::start(Receive& receive) {
   const match::Selector& selector = receive.selector;
   if (can_post(selector)) return post(receive);
-  Held* held = nullptr;
-  if (const std::optional<Status> found = probe(selector, &held); !found) {
+  UnexpectedMessage* message = nullptr;
+  if (const std::optional<Status> found = probe(selector, &message); !found) {
     matching_.posted.push(receive);
-  } else if (held == nullptr) {
+  } else if (message == nullptr) {
     protocols_.operations.fail(receive, found->error, found->source);
   } else {
-    protocols_.receiver.take_held(*held, receive);
+    protocols_.receiver.take_unexpected(*message, receive);
   }
 }
 
-std::optional<Status> Engine::probe(const match::Selector& selector, Held** claimed) {
+std::optional<Status> Engine::probe(const match::Selector& selector, UnexpectedMessage** claimed) {
   if (!closing_) peers_.reach(selector.source);  // First, since connecting may deliver messages.
-  auto* held = closing_ ? nullptr : static_cast<Held*>(matching_.unexpected.find(selector));
-  if (held == nullptr) return obstacle(selector);
+  auto* message =
+      closing_ ? nullptr : static_cast<UnexpectedMessage*>(matching_.unexpected.find(selector));
+  if (message == nullptr) return obstacle(selector);
   if (claimed != nullptr) {
-    matching_.remove_unexpected(*held);
-    *claimed = held;
+    matching_.remove_unexpected(*message);
+    *claimed = message;
   }
-  return held->status();
+  return message->status();
 }
 
-Receive& Engine::receive_claimed(Held* held, const RecvBuffer& room) {
+Receive& Engine::receive_claimed(UnexpectedMessage* message, const RecvBuffer& room) {
   Receive& receive = protocols_.operations.make_receive({any_source, any_tag()}, room);
-  if (held == nullptr || closing_) {
+  if (message == nullptr || closing_) {
     protocols_.operations.fail(receive, closing_ ? Errc::closed : Errc::bad_argument, any_source);
   } else {
-    protocols_.receiver.take_held(*held, receive);
+    protocols_.receiver.take_unexpected(*message, receive);
   }
   return receive;
 }
@@ -106,7 +107,7 @@ void Engine::cancel(Operation& operation) {
 void Engine::hurry(Operation& operation) {
   if (operation.is_send) return;
   if (protocol::Fetch* fetch = static_cast<Receive&>(operation).fetch)
-    protocols_.fetcher.hurry(*fetch);
+    protocols_.rendezvous.hurry(*fetch);
 }
 
 bool Engine::flush_backlog() {
@@ -150,8 +151,8 @@ void Engine::begin_closing() {
 }
 
 bool Engine::wound_down() {
-  // A goodbye voids the peer's offers, so it waits for the fetches that have begun.
-  if (!protocols_.fetcher.idle()) return false;
+  // A goodbye voids each RTS of the peer, so it waits for the fetches that have begun.
+  if (!protocols_.rendezvous.idle()) return false;
   peers_.say_goodbye();
   return settled();
 }
@@ -160,7 +161,7 @@ bool Engine::settled() { return protocols_.sender.idle() && at_rest(); }
 
 bool Engine::at_rest() {
   const auto transports = router_.active();
-  return protocols_.outbox.backlogged().empty() && protocols_.fetcher.idle() &&
+  return protocols_.outbox.backlogged().empty() && protocols_.rendezvous.idle() &&
          !protocols_.receiver.assembling() &&
          std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained));
 }

@@ -60,9 +60,10 @@ class Engine {
 
   /// The status of the first matching message, or of the reason that none can come; else nothing.
   /// With `claimed`, a message found is taken out of matching and stored there.
-  std::optional<Status> probe(const match::Selector& selector, protocol::Held** claimed = nullptr);
+  std::optional<Status> probe(const match::Selector& selector,
+                              protocol::UnexpectedMessage** claimed = nullptr);
   /// Receives what probe() has claimed. Null is Errc::bad_argument.
-  protocol::Receive& receive_claimed(protocol::Held* held, const RecvBuffer& room);
+  protocol::Receive& receive_claimed(protocol::UnexpectedMessage* message, const RecvBuffer& room);
 
   /// See Queue::set_senders().
   void set_senders(Context context, std::span<const Rank> senders) {
@@ -101,8 +102,8 @@ class Engine {
   match::PostedQueue& posted() { return matching_.posted; }
   match::UnexpectedQueue& unexpected() { return matching_.unexpected; }
   template <class Visit>
-  void for_each_offer(const Visit& visit) {
-    peers_.for_each([&](Peer& peer) { peer.offered.for_each(visit); });
+  void for_each_rts(const Visit& visit) {
+    peers_.for_each([&](Peer& peer) { peer.rts_sent.for_each(visit); });
   }
 
   /// Refuses new work and cancels posted receives. Then call wound_down() between polls.

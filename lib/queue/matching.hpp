@@ -8,9 +8,9 @@
 namespace tagwire {
 
 struct Matching {
-  void remove_unexpected(protocol::Held& held) {
-    unexpected.remove(held);
-    withdrawals.forget(held);
+  void remove_unexpected(protocol::UnexpectedMessage& message) {
+    unexpected.remove(message);
+    withdrawals.forget(message);
   }
 
   /// See Pool::trim().

@@ -80,8 +80,8 @@ void PeerTable::attach(Peer& peer, Link& link) {
   if (peer.link == &link) return;
   // It is a rail, or the two sides chose differently. Each sends on the link that it had first.
   if (peer.link != nullptr) {
-    if (peer.rails == protocol::Rails::failed) return link.disconnect();
-    peer.siding_for(link);
+    if (peer.rail_state == protocol::RailState::failed) return link.disconnect();
+    peer.rail_for(link);
     return;
   }
   peer.link = &link;
@@ -118,12 +118,12 @@ void PeerTable::on_goodbye(Peer& peer) {
 void PeerTable::replace_link(Peer& peer) {
   try {
     peer.link =
-        peer.sidings.empty() ? &router_.connect(address_of(peer.rank)) : peer.sidings.front().link;
+        peer.rails.empty() ? &router_.connect(address_of(peer.rank)) : peer.rails.front().link;
   } catch (const Error& error) {
     return fail(peer, Errc::unreachable, error.what());
   }
-  // Nothing waits in a siding: no offer has gone out to be granted, and none has come by `link`.
-  if (!peer.sidings.empty()) peer.sidings.pop_front();
+  // Nothing waits in a rail: no RTS has gone out to be answered, and none has come by `link`.
+  if (!peer.rails.empty()) peer.rails.pop_front();
   peer.other_link = nullptr;
   peer.link->owner = &peer;
   if (config_.settings.explain) unexplained_.push_back(peer.rank);
@@ -135,8 +135,8 @@ void PeerTable::fail(Peer& peer, Errc error, std::string reason) {
   peer.failure = error;
   reasons_[peer.rank] = std::move(reason);
   // First the link, so that nothing writes to a buffer that has gone back to the user.
-  peer.for_each_track([](protocol::Track& track) {
-    if (track.link != nullptr) track.link->disconnect();
+  peer.for_each_path([](protocol::Path& path) {
+    if (path.link != nullptr) path.link->disconnect();
   });
   protocols_.abandon(peer);
   const bool surprise = error == Errc::peer_failed || error == Errc::overflow;
@@ -174,10 +174,10 @@ void PeerTable::log_new_routes() {
   for (const Rank number : std::exchange(unexplained_, {})) {
     Peer& peer = *known(number);
     if (peer.failed()) continue;
-    Rail way{peer.link, 0, "a link of that rank's choice", {}, {}};
+    RoutedLink way{peer.link, 0, "a link of that rank's choice", {}, {}};
     try {
       if (has_address(number)) {
-        const Rail ours = router_.rails(address_of(number), 1).front();
+        const RoutedLink ours = router_.rails(address_of(number), 1).front();
         attach(peer, *ours.link);
         if (ours.link == peer.link) way = ours;
       }

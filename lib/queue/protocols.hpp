@@ -12,14 +12,14 @@ struct Protocols {
         outbox(operations, counters),
         credits(settings.unexpected_budget, outbox, counters),
         sender(settings, operations, outbox, counters),
-        fetcher(settings, operations, outbox, counters),
-        receiver(operations, credits, fetcher) {}
+        rendezvous(settings, operations, outbox, counters),
+        receiver(operations, credits, rendezvous) {}
 
   /// Fails all that is under way with a peer that has failed.
   void abandon(protocol::Peer& peer) {
     sender.abandon(peer);
     receiver.abandon(peer);
-    fetcher.abandon(peer);
+    rendezvous.abandon(peer);
     credits.close(peer);
     outbox.abandon(peer);
   }
@@ -28,7 +28,7 @@ struct Protocols {
   void trim() {
     operations.trim();
     outbox.trim();
-    fetcher.trim();
+    rendezvous.trim();
     receiver.trim();
   }
 
@@ -37,7 +37,7 @@ struct Protocols {
   protocol::Outbox outbox;
   protocol::Credits credits;
   protocol::Sender sender;
-  protocol::Fetcher fetcher;
+  protocol::RendezvousReceiver rendezvous;
   protocol::Receiver receiver;
 };
 

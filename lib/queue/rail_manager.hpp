@@ -19,7 +19,7 @@ class RailManager {
   void on_declined(Peer& peer, Link& link, std::string_view reason);
   void on_lost(Peer& peer, std::string_view reason);
   /// Ends all rails to the peer, and moves their windows to the first link.
-  void derail(Peer& peer, std::string_view reason);
+  void fail_rails(Peer& peer, std::string_view reason);
 
  private:
   void connect_rails(Peer& peer);

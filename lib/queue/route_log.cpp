@@ -14,10 +14,10 @@ void log_transports(Rank own_rank, const Router& router) {
   warn(line);
 }
 
-void log_route(Rank own_rank, const protocol::Peer& peer, std::span<const Rail> rails,
+void log_route(Rank own_rank, const protocol::Peer& peer, std::span<const RoutedLink> rails,
                const Settings& settings) {
   std::string line = fmt::format("rank {} reaches rank {} by ", own_rank, peer.rank);
-  for (const Rail& rail : rails) {
+  for (const RoutedLink& rail : rails) {
     line += (&rail == rails.data() ? "" : " and ") + rail.transport;
     if (!rail.device.empty()) line += " on " + rail.device;
     if (!rail.peer_device.empty()) line += " to " + rail.peer_device;

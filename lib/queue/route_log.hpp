@@ -12,7 +12,7 @@ namespace tagwire {
 void log_transports(Rank own_rank, const Router& router);
 
 /// The links to a peer, and the protocol for each size of message.
-void log_route(Rank own_rank, const protocol::Peer& peer, std::span<const Rail> rails,
+void log_route(Rank own_rank, const protocol::Peer& peer, std::span<const RoutedLink> rails,
                const Settings& settings);
 
 }  // namespace tagwire

@@ -61,8 +61,8 @@ Link& Router::connect_to_self() {
 
 Link& Router::connect(const QueueAddress& peer) { return *rails(peer, 1).front().link; }
 
-std::vector<Rail> Router::rails(const QueueAddress& peer, std::size_t most) {
-  std::vector<Rail> rails;
+std::vector<RoutedLink> Router::rails(const QueueAddress& peer, std::size_t most) {
+  std::vector<RoutedLink> rails;
   std::optional<Pairing> first;
   std::string failures;
   for (const Pairing& pair : pairings(address_, peer)) {

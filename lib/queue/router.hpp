@@ -6,12 +6,12 @@
 #include <vector>
 
 #include "lib/queue/address.hpp"
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire {
 
 /// A link, and what it runs on.
-struct Rail {
+struct RoutedLink {
   Link* link;
   double bandwidth;  ///< Bytes a second, at the slower end.
   std::string transport;
@@ -44,7 +44,7 @@ class Router {
   [[nodiscard]] bool has_rails() const { return has_rails_; }
   /// What connect() gives, then the equally good links on other devices. The peer gets the same
   /// list. Any of them may be new, and so needs an owner before the next poll. Throws as connect().
-  std::vector<Rail> rails(const QueueAddress& peer, std::size_t most = SIZE_MAX);
+  std::vector<RoutedLink> rails(const QueueAddress& peer, std::size_t most = SIZE_MAX);
 
   /// Transport::service() of all. Returns whether anything happened.
   bool service() {

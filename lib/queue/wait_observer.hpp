@@ -14,7 +14,7 @@ struct Goal {
 };
 
 /// Only the slow part of a wait calls it.
-class Overseer {
+class WaitObserver {
  public:
   struct Stay {
     std::uint64_t activity;  ///< Moves with each new wait, and whenever something happens.
@@ -29,12 +29,12 @@ class Overseer {
   };
 
   [[nodiscard]] virtual int descriptor() const = 0;
-  virtual Verdict attend(const Stay& stay) = 0;
+  virtual Verdict observe(const Stay& stay) = 0;
   /// For a queue that nobody is waiting on. Returns whether anything happened.
   virtual bool pass_on_news() = 0;
 
  protected:
-  ~Overseer() = default;
+  ~WaitObserver() = default;
 };
 
 /// Decides when a queue's observer is called, if it has one, and counts the activity for it.
@@ -42,7 +42,7 @@ class WaitReports {
  public:
   /// The observer must tell a wait on one queue from a wait on another, and so their `index`
   /// differs.
-  void set_observer(Overseer* observer, int index) {
+  void set_observer(WaitObserver* observer, int index) {
     observer_ = observer;
     activity_ = static_cast<std::uint64_t>(index) << 56;
   }
@@ -59,12 +59,12 @@ class WaitReports {
     if (observer_ == nullptr || now < next_while_busy_) return false;
     next_while_busy_ = now + busy_interval;
     return observer_
-        ->attend({++activity_, {}, goal != nullptr, false, goal != nullptr ? *goal : Goal{}})
+        ->observe({++activity_, {}, goal != nullptr, false, goal != nullptr ? *goal : Goal{}})
         .happened;
   }
-  Overseer::Verdict before_sleep(Duration idle, bool endless, const Goal& goal) {
+  WaitObserver::Verdict before_sleep(Duration idle, bool endless, const Goal& goal) {
     if (observer_ == nullptr) return {false, Duration::max()};
-    return observer_->attend({activity_, idle, true, endless, goal});
+    return observer_->observe({activity_, idle, true, endless, goal});
   }
   /// The next look must not answer the observer as if this wait were a busy one.
   void after_sleep() { next_while_busy_ = coarse_now() + busy_interval; }
@@ -72,7 +72,7 @@ class WaitReports {
  private:
   static constexpr Duration busy_interval = std::chrono::milliseconds{50};
 
-  Overseer* observer_ = nullptr;
+  WaitObserver* observer_ = nullptr;
   Instant next_while_busy_{};
   std::uint64_t activity_ = 0;
 };

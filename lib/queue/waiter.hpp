@@ -22,7 +22,7 @@ class Waiter {
 
   /// Before any wait. The thread-safe queues of one rank, of which this is `all[index]`, make
   /// progress for each other, so that a program need not know which of them its wait depends on.
-  void join(const std::vector<Waiter*>& all, int index, Overseer& observer) {
+  void join(const std::vector<Waiter*>& all, int index, WaitObserver& observer) {
     siblings_.set(all, index);
     reports_.set_observer(&observer, index);
   }

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/topology/locator.hpp"
-#include "transports/device.hpp"
+#include "lib/transport/device.hpp"
 
 namespace tagwire {
 

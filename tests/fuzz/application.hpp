@@ -88,7 +88,7 @@ class Application {
 
   Engine& engine_;
   std::list<Request> requests_;
-  protocol::Held* claimed_ = nullptr;
+  protocol::UnexpectedMessage* claimed_ = nullptr;
 };
 
 }  // namespace tagwire::fuzz

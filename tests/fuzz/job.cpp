@@ -64,7 +64,7 @@ class Job {
  private:
   Sink& sink() { return engine_.transport_context().sink; }
 
-  /// Connects rank 1, and leaves offers and receives pending with it and with rank 3.
+  /// Connects rank 1, and leaves rendezvous sends and receives pending with it and with rank 3.
   void get_busy() {
     for (const Rank rank : {1, direct_rank}) {
       application_.send(rank, Tag{0}, 6000, false, true);
@@ -100,7 +100,7 @@ class Job {
     const std::size_t choice = script_.below(8);
     if (choice < 4) engine_.progress();
     if (choice == 4) engine_.service();
-    if (choice == 5 || choice == 6) transport_->tend();
+    if (choice == 5 || choice == 6) transport_->async_poll();
     if (choice == 4 && closing_) engine_.wound_down();
   }
 

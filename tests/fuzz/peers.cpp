@@ -21,10 +21,10 @@ Sequence near(Script& script, Sequence usual) { return {script.near(usual.value)
 }  // namespace
 
 void MessagePeer::hear(const Header& header, Bytes payload) {
-  if (kind_of(header) == Kind::offer) {
-    offers_.push_back({take<Offer>(payload).value_or(Offer{}).token, value_of(header)});
-  } else if (kind_of(header) == Kind::grant) {
-    grants_.push_back({header.second, take<Window>(payload).value_or(Window{}).length});
+  if (kind_of(header) == Kind::rts) {
+    open_rts_.push_back({take<Rts>(payload).value_or(Rts{}).token, value_of(header)});
+  } else if (kind_of(header) == Kind::cts) {
+    open_cts_.push_back({header.second, take<TidWindow>(payload).value_or(TidWindow{}).length});
   }
 }
 
@@ -43,10 +43,10 @@ Message MessagePeer::speak(Script& script) {
 Message MessagePeer::compose(Script& script) {
   auto kind = static_cast<Kind>(1 + script.below(11));
   // Most kinds would be out of turn here, and end the conversation early.
-  if (fragments_owed_ > 0 && kind <= Kind::offer && !script.seldom()) kind = Kind::fragment;
+  if (fragments_owed_ > 0 && kind <= Kind::rts && !script.seldom()) kind = Kind::fragment;
   if (fragments_owed_ == 0 && kind == Kind::fragment && !script.seldom()) kind = Kind::eager;
-  const bool answer = kind == Kind::grant || kind == Kind::finished || kind == Kind::withdrawn;
-  if (answer && offers_.empty() && !script.seldom()) kind = Kind::offer;
+  const bool answer = kind == Kind::cts || kind == Kind::fin || kind == Kind::withdrawn;
+  if (answer && open_rts_.empty() && !script.seldom()) kind = Kind::rts;
 
   const auto label = [&] { return Label{Tag{script.near<std::uint64_t>(script.below(4))}}; };
   switch (kind) {
@@ -61,30 +61,30 @@ Message MessagePeer::compose(Script& script) {
       fragments_owed_ -= std::min(fragments_owed_, part.size());
       return {header_of(kind), std::move(part)};
     }
-    case Kind::offer: {
+    case Kind::rts: {
       const auto length = script.near<std::uint64_t>(script.size());
-      Buffer body = buffer_of(bytes_of(Offer{script.below(4), {script.below(2), 0}}));
-      if (length <= max_offer_data) append(body, filler(script, length));
+      Buffer body = buffer_of(bytes_of(Rts{script.below(4), {script.below(2), 0}}));
+      if (length <= max_rts_data) append(body, filler(script, length));
       return {header_of(kind, length, label()), std::move(body)};
     }
-    case Kind::grant: {
-      Named& offer = pick(offers_, script);
-      if (offer.done >= offer.length) offer.done = 0;
-      const std::uint64_t part = (offer.length - offer.done) >> script.below(3);
-      const Window window{script.near(offer.done), script.near(part)};
-      offer.done += part;
-      return {header_of(kind, 0, script.near(offer.name), 1), buffer_of(bytes_of(window))};
+    case Kind::cts: {
+      Named& rts = pick(open_rts_, script);
+      if (rts.done >= rts.length) rts.done = 0;
+      const std::uint64_t part = (rts.length - rts.done) >> script.below(3);
+      const TidWindow window{script.near(rts.done), script.near(part)};
+      rts.done += part;
+      return {header_of(kind, 0, script.near(rts.name), 1), buffer_of(bytes_of(window))};
     }
     case Kind::data: {
-      Named& grant = pick(grants_, script);
-      Buffer part = filler(script, grant.length - grant.done);
-      const Header header{header_of(kind).control, script.near(grant.name),
-                          script.near(grant.done)};
-      grant.done = std::min(grant.length, grant.done + part.size());
+      Named& cts = pick(open_cts_, script);
+      Buffer part = filler(script, cts.length - cts.done);
+      const Header header{header_of(kind).control, script.near(cts.name), script.near(cts.done)};
+      cts.done = std::min(cts.length, cts.done + part.size());
       return {header, std::move(part)};
     }
-    case Kind::finished:
-    case Kind::withdrawn: return {header_of(kind, 0, script.near(pick(offers_, script).name)), {}};
+    case Kind::fin:
+    case Kind::withdrawn:
+      return {header_of(kind, 0, script.near(pick(open_rts_, script).name)), {}};
     case Kind::withdraw: {
       const Token token = script.below(4);
       return {header_of(kind, 0, label()), buffer_of(bytes_of(token))};

@@ -6,7 +6,7 @@
 
 #include "lib/protocol/messages.hpp"
 #include "tests/fuzz/script.hpp"
-#include "tests/unit/scripted_wire.hpp"
+#include "tests/transports/reliable/scripted_wire.hpp"
 
 namespace tagwire::fuzz {
 
@@ -36,8 +36,8 @@ class MessagePeer {
   Message compose(Script& script);
   static Named& pick(std::vector<Named>& all, Script& script);
 
-  std::vector<Named> offers_;
-  std::vector<Named> grants_;
+  std::vector<Named> open_rts_;
+  std::vector<Named> open_cts_;
   std::uint64_t fragments_owed_ = 0;
 };
 

@@ -3,8 +3,8 @@
 
 #include "lib/bootstrap/control.hpp"
 #include "lib/queue/address.hpp"
+#include "lib/transport/wire.hpp"
 #include "transports/udp/host.hpp"
-#include "transports/wire.hpp"
 
 namespace tagwire::fuzz {
 namespace {

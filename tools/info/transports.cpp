@@ -1,4 +1,4 @@
-#include "lib/api/transports.hpp"
+#include "lib/runtime/transports.hpp"
 
 #include <algorithm>
 

@@ -47,9 +47,10 @@ class Agent {
       : front_(
             loop_, std::move(front), [this](Frame frame) { obey(frame); }, [] {}),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
-        door_watch_(loop_,
-                    Fd(checked(fcntl(door_.descriptor(), F_DUPFD_CLOEXEC, 0), "copy a socket")),
-                    EPOLLIN, [this] { answer_door(); }) {}
+        agent_socket_watch_(
+            loop_,
+            Fd(checked(fcntl(agent_socket_.descriptor(), F_DUPFD_CLOEXEC, 0), "copy a socket")),
+            EPOLLIN, [this] { accept_rank(); }) {}
 
   void run() {
     while (front_.is_open() && !over_) {
@@ -64,7 +65,7 @@ class Agent {
     }
     running_.clear();
     for (LocalRank& rank : ranks_) rank.pid = 0;
-    door_watch_.close();
+    agent_socket_watch_.close();
     front_.send(Kind::done, control::all_ranks);
     while (front_.is_open() && !front_.flushed()) wait(never);
   }
@@ -121,7 +122,7 @@ class Agent {
     if (launch_.most_silent_beats != 0) next_beat_ = Clock::now();
     try {
       if (launch_.is_survey != 0) return answer_survey();
-      spawner_.emplace(plan_, door_.address());
+      spawner_.emplace(plan_, agent_socket_.address());
       for (Rank local_rank = 0; local_rank < std::ssize(plan_.members); ++local_rank)
         start(local_rank);
     } catch (const Error& error) {
@@ -217,23 +218,23 @@ class Agent {
     if (pid < 0 && !ranks_.empty()) over_ = true;  // No child is left.
   }
 
-  void answer_door() {
-    auto visitor = door_.answer();
-    if (!visitor) return;
-    const Rank number = visitor->rank;
+  void accept_rank() {
+    auto joining = agent_socket_.answer();
+    if (!joining) return;
+    const Rank number = joining->rank;
     const auto turn_away = [&](Kind kind, std::string_view reason) {
       Backlog answer;
       answer.add(control::encode(kind, number, text_bytes(reason)));
-      answer.flush(visitor->connection.get());
+      answer.flush(joining->connection.get());
     };
-    if (visitor->version != control::version) {
+    if (joining->version != control::version) {
       turn_away(Kind::refused, "this program and tagwire-run are of different tagwire versions");
     } else if (!is_local(number)) {
       turn_away(Kind::refused, fmt::format("{} is {}, but no such rank was started on this node",
                                            control::rank_variable, number));
     } else if (!local(number).connection) {
-      admit(std::move(*visitor));
-    } else if (descends_from(visitor->pid, local(number).member)) {
+      admit(std::move(*joining));
+    } else if (descends_from(joining->pid, local(number).member)) {
       turn_away(Kind::stranger, "");
     } else {
       turn_away(Kind::refused,
@@ -242,13 +243,13 @@ class Agent {
     }
   }
 
-  void admit(control::Visitor visitor) {
-    const Rank number = visitor.rank;
+  void admit(control::JoiningRank joining) {
+    const Rank number = joining.rank;
     LocalRank& rank = local(number);
-    rank.member = visitor.pid;
+    rank.member = joining.pid;
     suspects_.erase(plan_.members[local_rank_of(number)].program);
     rank.connection.emplace(
-        loop_, std::move(visitor.connection),
+        loop_, std::move(joining.connection),
         [this, number](Frame frame) {
           if (frame.kind <= Kind::abort) front_.send(frame.kind, number, frame.payload);
         },
@@ -282,8 +283,8 @@ class Agent {
   EventLoop loop_;
   Channel front_;
   SignalWatch signals_;
-  control::Door door_;
-  Watch door_watch_;
+  control::AgentSocket agent_socket_;
+  Watch agent_socket_watch_;
   NodePlan plan_;
   const Launch& launch_ = plan_.launch;
   std::optional<Spawner> spawner_;

@@ -49,9 +49,9 @@ class FrontEnd {
                {[this](Frame frame) { on_frame(frame); },
                 [this](const Share& share, const std::string& text) { on_lost(share, text); }}),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
-        roster_(options.ranks, options.keep_going,
-                [this](Rank rank) { return nodes_.where(rank); }),
-        inquiry_(roster_, options.ranks, options.deadlock_after / 2,
+        rank_table_(options.ranks, options.keep_going,
+                    [this](Rank rank) { return nodes_.where(rank); }),
+        inquiry_(rank_table_, options.ranks, options.deadlock_after / 2,
                  [this](std::uint32_t round) {
                    nodes_.send(Kind::question, all_ranks, bytes_of(round));
                  }),
@@ -69,8 +69,8 @@ class FrontEnd {
   Outcome run() {
     while (!nodes_.done()) {
       wait(std::min({nodes_.advance(), kill_time_, time_limit_, inquiry_.deadline(),
-                     interrupt_ == 0 ? roster_.verdict_time() : never}));
-      follow_roster();
+                     interrupt_ == 0 ? rank_table_.verdict_time() : never}));
+      follow_rank_table();
       follow_inquiry(Clock::now());
       enforce_deadlines(Clock::now());
     }
@@ -110,9 +110,9 @@ class FrontEnd {
       nodes_.give_up_on_strangers();
     }
     // After an interrupt, one rank's end does not cut short the others' handlers.
-    if (interrupt_ == 0 && now >= roster_.verdict_time()) {
-      roster_.close();
-      const Failure& failure = *roster_.verdict();
+    if (interrupt_ == 0 && now >= rank_table_.verdict_time()) {
+      rank_table_.close();
+      const Failure& failure = *rank_table_.verdict();
       nodes_.give_up_on_strangers();
       nodes_.send(Kind::terminate,
                   failure.grade == Failure::Grade::abort ? failure.rank : all_ranks);
@@ -132,25 +132,27 @@ class FrontEnd {
     const Rank rank = frame.rank;
     const Time now = Clock::now();
     switch (frame.kind) {
-      case Kind::joined: return roster_.joined(rank);
+      case Kind::joined: return rank_table_.joined(rank);
       case Kind::publish: return publish(rank, as_text(frame.payload));
       case Kind::lookup: return lookup(frame);
       case Kind::enter_barrier:
         votes_[rank] = frame.take<std::uint64_t>();
-        return roster_.entered_barrier(rank, now);
+        return rank_table_.entered_barrier(rank, now);
       case Kind::report: return inquiry_.on_report(rank, control::Report::parse(frame.payload));
-      case Kind::finalize: roster_.finalized(rank); return nodes_.of(rank).send(Kind::value, rank);
+      case Kind::finalize:
+        rank_table_.finalized(rank);
+        return nodes_.of(rank).send(Kind::value, rank);
       case Kind::abort: {
         const auto code = frame.take<std::int32_t>();
-        roster_.aborted(rank, code, as_text(frame.payload), now);
+        rank_table_.aborted(rank, code, as_text(frame.payload), now);
         if (interrupt_ != 0) nodes_.send(Kind::terminate, rank);
         return;
       }
-      case Kind::disconnected: return roster_.disconnected(rank, now);
-      case Kind::exited: return roster_.exited(rank, frame.take<std::int32_t>(), now);
+      case Kind::disconnected: return rank_table_.disconnected(rank, now);
+      case Kind::exited: return rank_table_.exited(rank, frame.take<std::int32_t>(), now);
       case Kind::not_started: {
         const auto status = frame.take<std::int32_t>();
-        return roster_.not_started(rank, status, as_text(frame.payload), now);
+        return rank_table_.not_started(rank, status, as_text(frame.payload), now);
       }
       case Kind::output: {
         const auto stream = frame.take<Stream>();
@@ -179,37 +181,37 @@ class FrontEnd {
     if (!bytes.empty()) nodes_.of(rank).send(Kind::output_credit, rank, bytes_of(credit));
   }
 
-  void follow_roster() {
-    for (const Failure& death : roster_.take_deaths()) {
+  void follow_rank_table() {
+    for (const Failure& death : rank_table_.take_deaths()) {
       if (death.text != last_death_) output(Stream::err).say(death.text + "; the job goes on");
       last_death_ = death.text;
       nodes_.send(Kind::died, all_ranks, bytes_of(death.rank));
     }
-    if (!roster_.take_full_barrier()) return;
+    if (!rank_table_.take_full_barrier()) return;
     // The dead side with the first of the living.
     std::vector<std::uint64_t> votes(options_.ranks, votes_.begin()->second);
     for (const auto& [rank, vote] : std::exchange(votes_, {})) votes[rank] = vote;
-    const std::vector<std::int32_t> factions = factions_of(votes);
-    nodes_.send(Kind::barrier_passed, all_ranks, std::as_bytes(std::span{factions}));
+    const std::vector<std::int32_t> node_ids = node_ids_of(votes);
+    nodes_.send(Kind::barrier_passed, all_ranks, std::as_bytes(std::span{node_ids}));
   }
 
   void follow_inquiry(Time now) {
     if (now >= time_limit_) {
       time_limit_ = never;
       out_of_time_ = true;
-      inquiry_.want_picture(now);
+      inquiry_.want_dump(now);
     }
     const auto finding = inquiry_.advance(now);
     if (!finding) return;
     JobOutput& err = output(Stream::err);
     err.say(finding->deadlock ? "deadlock: every rank waits, and no message is on its way"
-                              : roster_.summary());
-    for (const std::string& line : finding->picture) err.say("  " + line);
+                              : rank_table_.summary());
+    for (const std::string& line : finding->dump) err.say("  " + line);
     if (out_of_time_) {
-      roster_.fail(timeout_status, "the job was ended because it ran past --timeout", now);
+      rank_table_.fail(timeout_status, "the job was ended because it ran past --timeout", now);
     } else if (finding->deadlock && options_.end_on_deadlock) {
-      roster_.fail(EXIT_FAILURE, "the job was ended for a deadlock (--on-deadlock=wait keeps it)",
-                   now);
+      rank_table_.fail(EXIT_FAILURE,
+                       "the job was ended for a deadlock (--on-deadlock=wait keeps it)", now);
     }
   }
 
@@ -233,9 +235,9 @@ class FrontEnd {
     const Time now = Clock::now();
     // A host that never took part is a mistake, and no death to survive.
     if (!options_.keep_going || !nodes_.of(share.members.front().rank).greeted())
-      roster_.fail(EXIT_FAILURE, text, now);
+      rank_table_.fail(EXIT_FAILURE, text, now);
     for (const auto& member : share.members) {
-      roster_.lost(member.rank, text, now);
+      rank_table_.lost(member.rank, text, now);
       if (input_) input_->add_credit(member.rank, 0);
       inquiry_.on_change(member.rank);
     }
@@ -245,7 +247,7 @@ class FrontEnd {
     if (is_interrupt(signal)) {
       interrupt(signal, Clock::now());
     } else if (signal == SIGQUIT) {
-      inquiry_.want_picture(Clock::now());
+      inquiry_.want_dump(Clock::now());
     } else if (signal != SIGCHLD) {
       forward(signal);
       if (signal == SIGTSTP) raise(SIGSTOP);
@@ -260,7 +262,7 @@ class FrontEnd {
     }
     interrupt_ = signal;
     interrupted_at_ = now;
-    failed_before_interrupt_ = roster_.verdict().has_value();
+    failed_before_interrupt_ = rank_table_.verdict().has_value();
     kill_time_ = now + options_.kill_after;
     forward(signal);
   }
@@ -280,7 +282,7 @@ class FrontEnd {
 
   int announce_verdict() {
     JobOutput& err = output(Stream::err);
-    const auto& failure = roster_.verdict();
+    const auto& failure = rank_table_.verdict();
     if (!failure) return killed_ ? 128 + interrupt_ : 0;
     if (interrupt_ != 0 && !failed_before_interrupt_ && failure->signal != 0) {
       err.say(fmt::format("the job was ended by {}{}", describe_signal(interrupt_),
@@ -302,7 +304,7 @@ class FrontEnd {
   EventLoop loop_;
   Nodes nodes_;
   SignalWatch signals_;
-  Roster roster_;
+  RankTable rank_table_;
   Inquiry inquiry_;
   Time time_limit_;
   bool out_of_time_ = false;

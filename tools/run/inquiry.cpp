@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "tools/run/folding.hpp"
+#include "tools/run/report_summary.hpp"
 
 namespace tagwire::run {
 
 using namespace std::chrono_literals;
 
-Inquiry::Inquiry(const Roster& roster, Rank size, Clock::duration pause,
+Inquiry::Inquiry(const RankTable& rank_table, Rank size, Clock::duration pause,
                  std::function<void(std::uint32_t)> ask)
-    : roster_(roster), pause_(pause), ask_(std::move(ask)), witnesses_(size) {}
+    : rank_table_(rank_table), pause_(pause), ask_(std::move(ask)), witnesses_(size) {}
 
 void Inquiry::set(Witness& witness, bool counts, bool owes_answer) {
   counting_ += static_cast<int>(counts) - static_cast<int>(std::exchange(witness.counts, counts));
@@ -19,7 +19,7 @@ void Inquiry::set(Witness& witness, bool counts, bool owes_answer) {
 }
 
 void Inquiry::on_report(Rank rank, control::Report report) {
-  if (roster_.is_gone(rank)) return;
+  if (rank_table_.is_gone(rank)) return;
   Witness& witness = witnesses_.at(rank);
   if (!report.stuck || report.activity != witness.report.activity) unchanged_ = found_ = false;
   set(witness, report.stuck, witness.owes_answer && report.round != round_);
@@ -29,12 +29,12 @@ void Inquiry::on_report(Rank rank, control::Report report) {
 
 void Inquiry::on_change(Rank rank) {
   unchanged_ = false;
-  if (roster_.is_gone(rank)) set(witnesses_.at(rank), true, false);
+  if (rank_table_.is_gone(rank)) set(witnesses_.at(rank), true, false);
 }
 
-void Inquiry::want_picture(Time now) {
-  if (picture_due_ != never) return;
-  picture_due_ = now + 1s;
+void Inquiry::want_dump(Time now) {
+  if (dump_due_ != never) return;
+  dump_due_ = now + 1s;
   begin_round(now);
 }
 
@@ -43,7 +43,7 @@ void Inquiry::begin_round(Time now) {
   unchanged_ = counting_ == witnesses_.size();
   next_round_ = now + pause_;
   for (Rank rank = 0; rank < std::ssize(witnesses_); ++rank) {
-    set(witnesses_[rank], witnesses_[rank].counts, roster_.absence(rank) == nullptr);
+    set(witnesses_[rank], witnesses_[rank].counts, rank_table_.absence(rank) == nullptr);
   }
   unchanged_ &= owing_ > 0;
   ask_(++round_);
@@ -51,27 +51,27 @@ void Inquiry::begin_round(Time now) {
 
 Time Inquiry::deadline() const {
   const bool wants_round = !in_round_ && !found_ && counting_ == witnesses_.size();
-  return std::min(picture_due_, wants_round ? next_round_ : never);
+  return std::min(dump_due_, wants_round ? next_round_ : never);
 }
 
 std::optional<Inquiry::Finding> Inquiry::advance(Time now) {
   if (!in_round_ && now >= deadline()) begin_round(now);
-  if (!in_round_ || (owing_ > 0 && now < picture_due_)) return std::nullopt;
+  if (!in_round_ || (owing_ > 0 && now < dump_due_)) return std::nullopt;
   in_round_ = false;
   const bool deadlock = unchanged_ && owing_ == 0 && !std::exchange(found_, true);
-  if (std::exchange(picture_due_, never) == never && !deadlock) return std::nullopt;
-  return Finding{deadlock, picture()};
+  if (std::exchange(dump_due_, never) == never && !deadlock) return std::nullopt;
+  return Finding{deadlock, dump()};
 }
 
-std::vector<std::string> Inquiry::picture() const {
+std::vector<std::string> Inquiry::dump() const {
   std::vector<Lines> all;
   for (const Witness& witness : witnesses_) {
-    const char* absence = roster_.absence(static_cast<Rank>(all.size()));
+    const char* absence = rank_table_.absence(static_cast<Rank>(all.size()));
     if (absence == nullptr && witness.owes_answer)
       absence = "does not answer: it computes, or is in short calls only";
     all.push_back(absence != nullptr ? Lines{{absence}} : witness.report.lines);
   }
-  std::vector<std::string> text = folded(all);
+  std::vector<std::string> text = summarize(all);
   if (std::string cycle = cycle_among(all); !cycle.empty()) text.push_back(std::move(cycle));
   return text;
 }

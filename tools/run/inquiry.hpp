@@ -1,4 +1,4 @@
-// Finds deadlocks, and collects the picture of a running job.
+// Finds deadlocks, and collects a dump of a running job's queues.
 //
 // A rank that has been stuck for a while says so. Once all have, they are all questioned. If each
 // is still in the same wait and has seen no event since, there was a moment when all were stuck
@@ -8,7 +8,7 @@
 #include <functional>
 
 #include "lib/bootstrap/report.hpp"
-#include "tools/run/roster.hpp"
+#include "tools/run/rank_table.hpp"
 
 namespace tagwire::run {
 
@@ -16,18 +16,18 @@ class Inquiry {
  public:
   struct Finding {
     bool deadlock;
-    std::vector<std::string> picture;
+    std::vector<std::string> dump;
   };
 
   /// `ask` sends the question of a round to all ranks. Rounds are at least `pause` apart.
-  Inquiry(const Roster& roster, Rank size, Clock::duration pause,
+  Inquiry(const RankTable& rank_table, Rank size, Clock::duration pause,
           std::function<void(std::uint32_t)> ask);
 
   void on_report(Rank rank, control::Report report);
   /// Call it when a rank may have gone.
   void on_change(Rank rank);
   /// A finding follows within a second, whether or not all ranks answer.
-  void want_picture(Time now);
+  void want_dump(Time now);
 
   /// Call this after each wait.
   std::optional<Finding> advance(Time now);
@@ -42,9 +42,9 @@ class Inquiry {
 
   void begin_round(Time now);
   void set(Witness& witness, bool counts, bool owes_answer);
-  [[nodiscard]] std::vector<std::string> picture() const;
+  [[nodiscard]] std::vector<std::string> dump() const;
 
-  const Roster& roster_;
+  const RankTable& rank_table_;
   Clock::duration pause_;
   std::function<void(std::uint32_t)> ask_;
   std::vector<Witness> witnesses_;
@@ -55,7 +55,7 @@ class Inquiry {
   bool unchanged_ = false;  ///< All were stuck as the round began, and no answer has differed.
   bool found_ = false;
   Time next_round_;
-  Time picture_due_ = never;
+  Time dump_due_ = never;
 };
 
 }  // namespace tagwire::run

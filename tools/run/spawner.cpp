@@ -73,12 +73,12 @@ std::span<int> map_shared_integers(std::size_t count) {
 
 }  // namespace
 
-Spawner::Spawner(const NodePlan& plan, const control::DoorAddress& door)
+Spawner::Spawner(const NodePlan& plan, const control::AgentAddress& agent_address)
     : plan_(plan),
       original_limit_(raise_descriptor_limit(plan)),
       placement_(plan.members.size(), launch_.placement, plan.cpu_lists),
       exec_errors_(map_shared_integers(plan.members.size())),
-      door_(door.to_text()) {
+      agent_address_(agent_address.to_text()) {
   const std::size_t each = launch_.placement.cpus;
   if (each > 1 && placement_.claimed_cpus() < each * plan.members.size()) {
     warn(fmt::format(
@@ -140,7 +140,7 @@ bool Spawner::adopt_surroundings(Rank local_rank) const {
   set(launch_.size, {control::size_variable, "OMPI_COMM_WORLD_SIZE"});
   set(local_rank, {"TAGWIRE_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"});
   set(plan_.members.size(), {"TAGWIRE_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"});
-  setenv(control::launcher_variable, door_.c_str(), 1);
+  setenv(control::launcher_variable, agent_address_.c_str(), 1);
   unsetenv(control::program_variable);
   if (const auto number = plan_.members[local_rank].program; number > 0) {
     set(number, {control::program_variable});

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "lib/bootstrap/door.hpp"
+#include "lib/bootstrap/agent_socket.hpp"
 #include "lib/topology/placement.hpp"
 #include "tools/run/node_protocol.hpp"
 
@@ -31,7 +31,7 @@ class Spawner {
  public:
   /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it. `plan` must
   /// outlive this.
-  Spawner(const NodePlan& plan, const control::DoorAddress& door);
+  Spawner(const NodePlan& plan, const control::AgentAddress& agent_address);
   Spawner(const Spawner&) = delete;
   Spawner& operator=(const Spawner&) = delete;
   ~Spawner();
@@ -64,7 +64,7 @@ class Spawner {
   pid_t agent_ = getpid();
   /// Shared with each child until it calls exec. An error of chdir is negative.
   std::span<int> exec_errors_;
-  std::string door_;
+  std::string agent_address_;
 };
 
 }  // namespace tagwire::run

@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "transports/wire.hpp"
+#include "lib/transport/wire.hpp"
 
 namespace tagwire::mlx5 {
 

@@ -56,7 +56,7 @@ class RawWire final : public Wire {
   }
 
   std::unique_ptr<Route> resolve(Bytes address) override;
-  std::uint32_t enlist(MutableBytes memory) override {
+  std::uint32_t register_memory(MutableBytes memory) override {
     return regions_.emplace_back(device_.pin(memory))->lkey;
   }
   void delist(std::uint32_t key) override {
@@ -204,8 +204,8 @@ std::string RawWire::service() {
     if (syndrome == 0) syndrome = ring.syndrome();
   }
   std::string cause = syndrome != 0 ? fmt::format("error syndrome {:#x}", syndrome) : "";
-  for (verbs::Mishap& mishap : device_.take_mishaps()) {
-    (mishap.qp != nullptr ? cause : trouble_) = std::move(mishap.reason);
+  for (verbs::AsyncError& async_error : device_.take_async_errors()) {
+    (async_error.qp != nullptr ? cause : trouble_) = std::move(async_error.reason);
   }
   if (trouble_.empty() && !cause.empty()) restart_queues(cause);
   if (!trouble_.empty()) queues_.reset();

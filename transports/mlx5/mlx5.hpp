@@ -1,8 +1,8 @@
 // The wire on raw queues of a ConnectX adapter. Its datagrams and addresses are those of udp.
 #pragma once
 
-#include "transports/transport.hpp"
-#include "transports/wire.hpp"
+#include "lib/transport/transport.hpp"
+#include "lib/transport/wire.hpp"
 
 namespace tagwire {
 

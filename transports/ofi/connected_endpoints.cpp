@@ -19,10 +19,10 @@ constexpr std::uint64_t crossed = 0x646573736f7263;
 
 class ConnectedEndpoints final : public Endpoints {
  public:
-  explicit ConnectedEndpoints(Station& station);
+  explicit ConnectedEndpoints(Resources& resources);
   ConnectedEndpoints(const ConnectedEndpoints&) = delete;
   ConnectedEndpoints& operator=(const ConnectedEndpoints&) = delete;
-  ~ConnectedEndpoints() override { station_.clear(); }
+  ~ConnectedEndpoints() override { resources_.clear(); }
 
   [[nodiscard]] const std::vector<std::byte>& name() const override { return name_; }
   void dial(Connection& connection, Bytes peer_name) override;
@@ -47,8 +47,8 @@ class ConnectedEndpoints final : public Endpoints {
   void on_error();
   void free_retired_buffers();
 
-  Station& station_;
-  Domain& domain_ = station_.domain;
+  Resources& resources_;
+  Domain& domain_ = resources_.domain;
   Owned<fid_ep> shared_receiver_;
   Owned<fid_pep> listener_;
   std::vector<std::byte> name_;
@@ -58,7 +58,7 @@ class ConnectedEndpoints final : public Endpoints {
   std::size_t unsettled_ = 0;
 };
 
-ConnectedEndpoints::ConnectedEndpoints(Station& station) : station_(station) {
+ConnectedEndpoints::ConnectedEndpoints(Resources& resources) : resources_(resources) {
   fi_info& info = domain_.info();
   listener_ = make(fi_passive_ep, domain_.fabric(), &info, "make a listener");
   check(fi_pep_bind(listener_.get(), &domain_.events()->fid, 0), "set up a listener");
@@ -68,7 +68,7 @@ ConnectedEndpoints::ConnectedEndpoints(Station& station) : station_(station) {
     fi_rx_attr wanted = *info.rx_attr;
     shared_receiver_ = make(fi_srx_context, domain_.get(), &wanted, "share its receives");
   }
-  station.stock(shared_receiver_.get());
+  resources.stock(shared_receiver_.get());
 }
 
 void ConnectedEndpoints::open_line(Connection& connection, fi_info& info) {
@@ -82,7 +82,7 @@ void ConnectedEndpoints::open_line(Connection& connection, fi_info& info) {
     check(fi_ep_bind(endpoint, &shared_receiver_->fid, 0), "set up an endpoint");
   check(fi_enable(endpoint), "enable an endpoint");
   if (!shared_receiver_) {
-    line.receives = std::make_unique<Slab>(domain_, own_receives, station_.frame_size);
+    line.receives = std::make_unique<Slab>(domain_, own_receives, resources_.frame_size);
   }
   // The request that this one replaces stays until the end, since its refusal is yet to come.
   if (connection.endpoint != nullptr) {
@@ -98,7 +98,7 @@ void ConnectedEndpoints::open_line(Connection& connection, fi_info& info) {
   if (!kept.receives) return;
   for (Work& receive : kept.receives->works) {
     receive.connection = &connection;
-    station_.repost(receive);
+    resources_.repost(receive);
   }
 }
 
@@ -122,7 +122,7 @@ void ConnectedEndpoints::hang_up(Connection& connection) {
   if (connection.was_open()) fi_shutdown(line.mapped().endpoint.get(), 0);
   line.mapped().endpoint.reset();
   // Some of its work may have completed before that, and the rest never will.
-  while (station_.harvest()) continue;
+  while (resources_.harvest()) continue;
   connection.retire_all();
   retired_.push_back(std::move(line.mapped().receives));
 }
@@ -130,7 +130,7 @@ void ConnectedEndpoints::hang_up(Connection& connection) {
 // Not in hang_up(), which the Sink may call while it reads a message in one of these buffers.
 void ConnectedEndpoints::free_retired_buffers() {
   if (retired_freed_ == retired_.size()) return;
-  station_.free_receives();
+  resources_.free_receives();
   for (; retired_freed_ < retired_.size(); ++retired_freed_) {
     if (Slab* slab = retired_[retired_freed_].get()) slab->free_buffers();
   }
@@ -157,22 +157,22 @@ bool ConnectedEndpoints::serve() {
     if (line == lines_.end() || !line->second.current()) continue;
     if (event == FI_CONNECTED) on_connected(line->second, data);
     if (event != FI_SHUTDOWN) continue;
-    while (station_.harvest()) continue;
+    while (resources_.harvest()) continue;
     line->second.connection->fail("has closed the connection");
   }
 }
 
 void ConnectedEndpoints::on_request(fi_info& info, Bytes data) {
-  const Identity& self = station_.context.identity;
+  const Identity& self = resources_.context.identity;
   const auto greeting = take<Greeting>(data);
   const auto refuse = [&](Bytes why) {
     fi_reject(listener_.get(), info.handle, why.data(), why.size());
   };
   if (!greeting || greeting->to != self) {
-    station_.context.counters.add(Count::packets_foreign);
+    resources_.context.counters.add(Count::packets_foreign);
     return refuse({});
   }
-  Connection& connection = station_.connection_to(greeting->from);
+  Connection& connection = resources_.connection_to(greeting->from);
   if (connection.stage == Stage::ended) return refuse({});
   if (connection.stage > Stage::dialling ||
       (connection.stage == Stage::dialling && self < greeting->from)) {
@@ -216,8 +216,8 @@ void ConnectedEndpoints::on_error() {
 
 }  // namespace
 
-std::unique_ptr<Endpoints> make_connected_endpoints(Station& station) {
-  return std::make_unique<ConnectedEndpoints>(station);
+std::unique_ptr<Endpoints> make_connected_endpoints(Resources& resources) {
+  return std::make_unique<ConnectedEndpoints>(resources);
 }
 
 }  // namespace tagwire::ofi

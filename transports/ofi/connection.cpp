@@ -7,25 +7,25 @@
 namespace tagwire::ofi {
 namespace {
 
-using Turn = Attendant::Turn;
+using Lock = AsyncProgress::Lock;
 using Type = Frame::Type;
 
 constexpr unsigned bit_of(Type type) { return 1U << static_cast<unsigned>(type); }
 
 /// Where the provider copies anyway, a rendezvous saves less, and its round trip costs more.
-Link::Limits limits_on(const Station& station) {
-  const std::size_t most = station.frame_size - sizeof(Frame) - sizeof(Header);
-  return {most, station.domain.wants_descriptors() ? most : 4 * most, true};
+Link::Limits limits_on(const Resources& resources) {
+  const std::size_t most = resources.frame_size - sizeof(Frame) - sizeof(Header);
+  return {most, resources.domain.wants_descriptors() ? most : 4 * most, true};
 }
 
 }  // namespace
 
-Connection::Connection(Station& station, const Identity& its_peer, std::uint32_t number)
-    : Link(limits_on(station)), peer(its_peer), station_(station), number_(number) {}
+Connection::Connection(Resources& resources, const Identity& its_peer, std::uint32_t number)
+    : Link(limits_on(resources)), peer(its_peer), resources_(resources), number_(number) {}
 
 void Connection::greeted(const Greeting& greeting) {
   peer_number_ = static_cast<std::uint32_t>(greeting.connection);
-  if (!std::exchange(announced, true)) station_.news.push_back({News::Kind::accepted, this});
+  if (!std::exchange(announced, true)) resources_.news.push_back({News::Kind::accepted, this});
 }
 
 void Connection::open() {
@@ -33,31 +33,31 @@ void Connection::open() {
   stage = Stage::open;
   was_open_ = true;
   silence_ = {};
-  station_.news.push_back({News::Kind::opened, this});
+  resources_.news.push_back({News::Kind::opened, this});
 }
 
 void Connection::fail(std::string_view why) {
   if (std::exchange(stage, Stage::ended) == Stage::ended) return;
-  reason = fmt::format("the peer on {} {}", station_.context.device, why);
-  station_.news.push_back({News::Kind::lost, this});
+  reason = fmt::format("the peer on {} {}", resources_.context.device, why);
+  resources_.news.push_back({News::Kind::lost, this});
 }
 
 void Connection::disconnect() {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   if (!std::exchange(wanted, false)) return;
   stage = Stage::ended;
   unlink();
   early_.clear();
   rma_.discard_waiting();
-  station_.endpoints->hang_up(*this);
+  resources_.endpoints->hang_up(*this);
 }
 
 // Silence is counted in sweeps and not read off the clock, so that a suspended job lives on.
 void Connection::sweep(Duration interval) {
   if (stage == Stage::unused || stage == Stage::ended) return;
   silence_ += interval;
-  const Settings& settings = station_.context.settings;
-  const bool connected = station_.domain.connected();
+  const Settings& settings = resources_.context.settings;
+  const bool connected = resources_.domain.connected();
   const auto [limit, name] =
       was_open_   ? std::pair{settings.peer_timeout, "TAGWIRE_PEER_TIMEOUT"}
       : connected ? std::pair{settings.ofi_connect_timeout, "TAGWIRE_OFI_CONNECT_TIMEOUT"}
@@ -79,17 +79,17 @@ bool Connection::taken(ssize_t result) {
 template <class Fill>
 bool Connection::post_frame(Type type, std::size_t size, const Fill& fill) {
   size += sizeof(Frame);
-  const bool injected = size <= station_.scratch.size() && type != Type::close;
-  if (!injected && sends_posted_ >= station_.spare_sends.size()) return false;
-  Work* send = injected ? nullptr : station_.spare_sends.back();
-  std::byte* start = injected ? station_.scratch.data() : send->memory.data();
+  const bool injected = size <= resources_.scratch.size() && type != Type::close;
+  if (!injected && sends_posted_ >= resources_.spare_sends.size()) return false;
+  Work* send = injected ? nullptr : resources_.spare_sends.back();
+  std::byte* start = injected ? resources_.scratch.data() : send->memory.data();
   const Frame frame{type, peer_number_, sent_, received_};
   std::memcpy(start, &frame, sizeof frame);
   fill(start + sizeof frame);
   if (injected) return taken(fi_inject(endpoint, start, size, destination));
   if (!taken(fi_send(endpoint, start, size, send->descriptor, destination, &send->room)))
     return false;
-  station_.spare_sends.pop_back();
+  resources_.spare_sends.pop_back();
   send->connection = this;
   sends_.push_back(*send);
   ++sends_posted_;
@@ -98,48 +98,48 @@ bool Connection::post_frame(Type type, std::size_t size, const Fill& fill) {
 
 bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
                       std::size_t length) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   const auto fill = [&](std::byte* body) {
     std::memcpy(body, &header, sizeof header);
     payload.read(offset, {body + sizeof header, length});
   };
   if (stage != Stage::open) return false;
-  station_.backoff.reset();
+  resources_.backoff.reset();
   if (!post_frame(Type::message, sizeof header + length, fill)) return false;
   ++sent_;
-  station_.note_traffic();
+  resources_.note_traffic();
   return true;
 }
 
-std::optional<Exposure> Connection::expose(Bytes buffer, Exposure::To to) {
-  const Turn turn{station_.attendant};
+std::optional<RegisteredBuffer> Connection::register_memory(Bytes buffer, RegisteredBuffer::To to) {
+  const Lock lock{resources_.async_progress};
   if (stage != Stage::open) return std::nullopt;
-  const auto* region = station_.domain.registrations().acquire(buffer, remote_access(to));
+  const auto* region = resources_.domain.registrations().acquire(buffer, remote_access(to));
   if (region == nullptr) return std::nullopt;
-  if (to == Exposure::To::writes) open_to_writes_.push_back(region);
-  return exposure_of(*region, station_.domain.remote(*region, buffer));
+  if (to == RegisteredBuffer::To::writes) open_to_writes_.push_back(region);
+  return registered_buffer(*region, resources_.domain.remote(*region, buffer));
 }
 
-void Connection::conceal(const Exposure& exposure) {
-  const Turn turn{station_.attendant};
-  const registration::Region& region = region_of(exposure);
+void Connection::deregister_memory(const RegisteredBuffer& registered) {
+  const Lock lock{resources_.async_progress};
+  const registration::Region& region = region_of(registered);
   const auto found = std::ranges::find(open_to_writes_, &region);
   if (found != open_to_writes_.end()) open_to_writes_.erase(found);
-  registration::Cache& registrations = station_.domain.registrations();
+  registration::Cache& registrations = resources_.domain.registrations();
   registrations.release(region);
   // An rdm endpoint has no connection whose end would keep a failed peer from using its keys.
   if (!wanted) registrations.evict_idle();
 }
 
 bool Connection::get(Transfer& transfer) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   if (stage != Stage::open || !rma_.add_read(transfer)) return false;
   catch_up();
   return true;
 }
 
 Link::Put Connection::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   if (stage != Stage::open || rma_.has_waiting()) return Put::again;
   if (!rma_.add_write(part, remote, notice)) return Put::refused;
   catch_up();
@@ -150,7 +150,7 @@ bool Connection::post_own(Type type) {
   std::vector<std::byte> body;
   if (type == Type::hello) {
     append(body, bytes_of(greeting()));
-    append(body, station_.endpoints->name());
+    append(body, resources_.endpoints->name());
   }
   return post_frame(type, body.size(), [&](std::byte* to) { std::ranges::copy(body, to); });
 }
@@ -168,7 +168,7 @@ void Connection::catch_up() {
   }
   if (stage == Stage::open) rma_.post();
   if (stage == Stage::ended || (owed_ == 0 && !rma_.has_waiting())) return unlink();
-  if (!linked()) station_.owing.push_back(*this);
+  if (!linked()) resources_.owing.push_back(*this);
 }
 
 void Connection::say_farewell() {
@@ -197,15 +197,15 @@ bool Connection::on_frame(const Frame& frame, Bytes body, Work& receive) {
     default: fail("sent a frame of an unknown type"); return false;
   }
   if (!in_turn) {
-    station_.context.counters.add(Count::early_packets);
+    resources_.context.counters.add(Count::early_packets);
     early_.try_emplace(frame.sequence, body.begin(), body.end());
     return false;
   }
-  station_.news.push_back({News::Kind::message, this, body, &receive});
+  resources_.news.push_back({News::Kind::message, this, body, &receive});
   for (++received_; !early_.empty(); ++received_) {
     auto due = early_.extract(received_);
     if (due.empty()) break;
-    station_.news.push_back(
+    resources_.news.push_back(
         {News::Kind::message, this, due.mapped(), nullptr, std::move(due.mapped())});
   }
   return true;
@@ -223,7 +223,7 @@ void Connection::retire(Work& work) {
   work.unlink();
   work.connection = nullptr;
   --sends_posted_;
-  station_.spare_sends.push_back(&work);
+  resources_.spare_sends.push_back(&work);
 }
 
 void Connection::retire_all() {

@@ -8,21 +8,21 @@
 
 namespace tagwire::ofi {
 
-/// The methods of Link take the attendant's Turn; all others need it.
+/// The methods of Link take an AsyncProgress::Lock; all others need it.
 class Connection final : public Link, public Hook<> {
  public:
   enum class Stage : std::uint8_t { unused, dialling, accepting, open, ended };
 
-  Connection(Station& station, const Identity& its_peer, std::uint32_t number);
+  Connection(Resources& resources, const Identity& its_peer, std::uint32_t number);
 
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
-  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override;
-  void conceal(const Exposure& exposure) override;
+  std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) override;
+  void deregister_memory(const RegisteredBuffer& registered) override;
   bool get(Transfer& transfer) override;
   Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) override;
   void disconnect() override;
 
-  [[nodiscard]] Greeting greeting() const { return {station_.context.identity, peer, number_}; }
+  [[nodiscard]] Greeting greeting() const { return {resources_.context.identity, peer, number_}; }
   /// Tells the Sink of a peer that it has not asked for.
   void greeted(const Greeting& greeting);
   void open();
@@ -52,7 +52,7 @@ class Connection final : public Link, public Hook<> {
   [[nodiscard]] bool was_open() const { return was_open_; }
   [[nodiscard]] bool said_farewell() const { return farewell_ == nullptr; }
   [[nodiscard]] bool copying() const { return rma_.has_posted(); }
-  [[nodiscard]] bool exposed_to_writes() const { return !open_to_writes_.empty(); }
+  [[nodiscard]] bool registered_for_writes() const { return !open_to_writes_.empty(); }
 
   const Identity peer;
   Stage stage = Stage::unused;
@@ -68,7 +68,7 @@ class Connection final : public Link, public Hook<> {
   bool post_frame(Frame::Type type, std::size_t size, const Fill& fill);
   bool post_own(Frame::Type type);
 
-  Station& station_;
+  Resources& resources_;
   const std::uint32_t number_;
   std::uint32_t peer_number_ = 0;
   bool was_open_ = false;
@@ -84,7 +84,7 @@ class Connection final : public Link, public Hook<> {
   List<Work> sends_;
   std::size_t sends_posted_ = 0;
   Work* farewell_ = nullptr;
-  RmaQueue rma_{station_, *this};
+  RmaQueue rma_{resources_, *this};
   std::vector<const registration::Region*> open_to_writes_;
 };
 

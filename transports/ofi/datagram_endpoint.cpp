@@ -15,7 +15,7 @@ constexpr Duration patience_with_farewells = 100ms;
 
 class DatagramEndpoint final : public Endpoints {
  public:
-  explicit DatagramEndpoint(Station& station);
+  explicit DatagramEndpoint(Resources& resources);
   DatagramEndpoint(const DatagramEndpoint&) = delete;
   DatagramEndpoint& operator=(const DatagramEndpoint&) = delete;
   ~DatagramEndpoint() override;
@@ -28,21 +28,21 @@ class DatagramEndpoint final : public Endpoints {
  private:
   template <class Done>
   bool harvest_until(const Done& done, Duration patience) {
-    for (const Instant end = precise_now() + patience; !done(); station_.harvest()) {
+    for (const Instant end = precise_now() + patience; !done(); resources_.harvest()) {
       if (precise_now() > end) return false;
     }
     return true;
   }
   void close();
 
-  Station& station_;
+  Resources& resources_;
   Owned<fid_av> addresses_;
   Owned<fid_ep> endpoint_;
   std::vector<std::byte> name_;
 };
 
-DatagramEndpoint::DatagramEndpoint(Station& station) : station_(station) {
-  Domain& domain = station.domain;
+DatagramEndpoint::DatagramEndpoint(Resources& resources) : resources_(resources) {
+  Domain& domain = resources.domain;
   fi_av_attr wanted{};
   wanted.type = FI_AV_TABLE;
   addresses_ = make(fi_av_open, domain.get(), &wanted, "open an address vector");
@@ -53,20 +53,20 @@ DatagramEndpoint::DatagramEndpoint(Station& station) : station_(station) {
   check(fi_enable(endpoint_.get()), "enable an endpoint");
   name_ = name_of(endpoint_->fid);
   domain.bind_regions_to(endpoint_.get());
-  station.stock(endpoint_.get());
+  resources.stock(endpoint_.get());
 }
 
 DatagramEndpoint::~DatagramEndpoint() {
   if (!endpoint_) return;
   harvest_until(
-      [&] { return std::ranges::all_of(station_.connections(), &Connection::said_farewell); },
+      [&] { return std::ranges::all_of(resources_.connections(), &Connection::said_farewell); },
       patience_with_farewells);
   close();
 }
 
 void DatagramEndpoint::close() {
-  station_.domain.registrations().evict_idle();
-  station_.clear();
+  resources_.domain.registrations().evict_idle();
+  resources_.clear();
   endpoint_.reset();
 }
 
@@ -84,10 +84,10 @@ void DatagramEndpoint::dial(Connection& connection, Bytes peer_name) {
 
 void DatagramEndpoint::on_hello(Bytes body) {
   const auto greeting = take<Greeting>(body);
-  if (!greeting || greeting->to != station_.context.identity) {
-    return station_.context.counters.add(Count::packets_foreign);
+  if (!greeting || greeting->to != resources_.context.identity) {
+    return resources_.context.counters.add(Count::packets_foreign);
   }
-  Connection& connection = station_.connection_to(greeting->from);
+  Connection& connection = resources_.connection_to(greeting->from);
   if (connection.stage > Stage::dialling) return;
   connection.greeted(*greeting);
   try {
@@ -104,22 +104,22 @@ void DatagramEndpoint::hang_up(Connection& connection) {
   if (connection.endpoint == nullptr || !endpoint_) return;
   connection.say_farewell();
   connection.endpoint = nullptr;
-  if (!connection.copying() && !connection.exposed_to_writes()) return;
+  if (!connection.copying() && !connection.registered_for_writes()) return;
   fi_av_remove(addresses_.get(), &connection.destination, 1, 0);
   if (harvest_until([&] { return !connection.copying(); }, patience_with_copies)) return;
-  for (const auto& other : station_.connections()) {
+  for (const auto& other : resources_.connections()) {
     other->fail("is cut off: the endpoint had to be closed to stop a transfer with a failed peer");
     other->endpoint = nullptr;
   }
   close();
-  while (station_.harvest()) continue;
-  for (const auto& other : station_.connections()) other->retire_all();
+  while (resources_.harvest()) continue;
+  for (const auto& other : resources_.connections()) other->retire_all();
 }
 
 }  // namespace
 
-std::unique_ptr<Endpoints> make_datagram_endpoint(Station& station) {
-  return std::make_unique<DatagramEndpoint>(station);
+std::unique_ptr<Endpoints> make_datagram_endpoint(Resources& resources) {
+  return std::make_unique<DatagramEndpoint>(resources);
 }
 
 }  // namespace tagwire::ofi

@@ -13,7 +13,7 @@ namespace {
 using namespace std::chrono_literals;
 using registration::Access;
 
-/// Well above all that Station lets be under way.
+/// Well above all that Resources lets be under way.
 constexpr std::size_t completion_room = 4096;
 constexpr Duration polling_interval = 500us;
 
@@ -108,7 +108,7 @@ bool Domain::watch_listed() {
   return all;
 }
 
-int Domain::enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region) {
+int Domain::register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& region) {
   const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);
   fid_mr* made = nullptr;
   int result = -FI_ENOKEY;
@@ -127,20 +127,21 @@ int Domain::enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region) {
 Owned<fid_mr> Domain::pin(MutableBytes memory) {
   Owned<fid_mr> region;
   if (wants_descriptors()) {
-    check(enrol(memory, FI_SEND | FI_RECV, region), "register its buffers (see ulimit -l)");
+    check(register_memory(memory, FI_SEND | FI_RECV, region),
+          "register its buffers (see ulimit -l)");
   }
   return region;
 }
 
-std::optional<registration::Keys> Domain::enrol(Bytes memory, Access access) {
+std::optional<registration::Keys> Domain::register_memory(Bytes memory, Access access) {
   Owned<fid_mr> region;
-  errno = -enrol(memory, flags_for(access), region);
+  errno = -register_memory(memory, flags_for(access), region);
   if (errno != 0) return std::nullopt;
   fid_mr* kept = region.release();
   return {{kept, reinterpret_cast<std::uintptr_t>(fi_mr_desc(kept)), fi_mr_key(kept)}};
 }
 
-void Domain::withdraw(const registration::Keys& keys) {
+void Domain::deregister_memory(const registration::Keys& keys) {
   Closer{}(static_cast<fid_mr*>(keys.handle));
 }
 

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "lib/base/system.hpp"
+#include "lib/transport/registration/cache.hpp"
+#include "lib/transport/transport.hpp"
 #include "transports/ofi/handles.hpp"
-#include "transports/registration/cache.hpp"
-#include "transports/transport.hpp"
 
 namespace tagwire::ofi {
 
@@ -50,9 +50,10 @@ class Domain final : registration::Registrar {
   void watch(fid& queue);
   /// Follows the changing list of descriptors that the completion queue has.
   bool watch_listed();
-  int enrol(Bytes memory, std::uint64_t access, Owned<fid_mr>& region);
-  std::optional<registration::Keys> enrol(Bytes memory, registration::Access access) override;
-  void withdraw(const registration::Keys& keys) override;
+  int register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& region);
+  std::optional<registration::Keys> register_memory(Bytes memory,
+                                                    registration::Access access) override;
+  void deregister_memory(const registration::Keys& keys) override;
 
   Owned<fi_info> info_;
   Owned<fid_fabric> fabric_;

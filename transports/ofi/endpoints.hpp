@@ -27,9 +27,9 @@ class Endpoints {
 };
 
 /// An FI_EP_MSG endpoint for each peer, and a listener. Throws Error.
-std::unique_ptr<Endpoints> make_connected_endpoints(Station& station);
+std::unique_ptr<Endpoints> make_connected_endpoints(Resources& resources);
 /// One FI_EP_RDM endpoint for all peers. Throws Error.
-std::unique_ptr<Endpoints> make_datagram_endpoint(Station& station);
+std::unique_ptr<Endpoints> make_datagram_endpoint(Resources& resources);
 
 /// Throws Error.
 std::vector<std::byte> name_of(fid& endpoint);

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire::ofi {
 

@@ -8,7 +8,7 @@
 #include <tuple>
 #include <vector>
 
-#include "transports/device.hpp"
+#include "lib/transport/device.hpp"
 
 namespace tagwire::ofi {
 namespace {

@@ -16,21 +16,21 @@ constexpr std::size_t most_copies = 1024;
 }  // namespace
 
 Work* RmaQueue::add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote) {
-  Domain& domain = station_.domain;
+  Domain& domain = resources_.domain;
   const Access access = kind == Work::Kind::read ? Access::local_write : Access::local_read;
   const Region* region = nullptr;
   if (domain.wants_descriptors()) {
     region = domain.registrations().acquire(memory, access);
     if (region == nullptr) return nullptr;
   }
-  Work& copy = station_.copies.make();
+  Work& copy = resources_.copies.make();
   copy.kind = kind;
   copy.connection = &connection_;
   copy.pieces = {memory, remote, domain.info().ep_attr->max_msg_size};
   copy.descriptor = Domain::descriptor_of(region);
   copy.region = region;
   waiting_.push_back(copy);
-  station_.note_traffic();
+  resources_.note_traffic();
   return &copy;
 }
 
@@ -69,10 +69,11 @@ ssize_t RmaQueue::post_piece(Work& copy) const {
 
 void RmaQueue::post() {
   while (has_waiting() && posted_count_ < most_copies_to_a_peer &&
-         station_.copies_posted < most_copies && connection_.taken(post_piece(*waiting_.front()))) {
+         resources_.copies_posted < most_copies &&
+         connection_.taken(post_piece(*waiting_.front()))) {
     posted_.push_back(*waiting_.pop_front());
     ++posted_count_;
-    ++station_.copies_posted;
+    ++resources_.copies_posted;
   }
 }
 
@@ -83,7 +84,7 @@ bool RmaQueue::on_piece_done(Work& copy) {
     return true;
   }
   if (copy.kind == Work::Kind::read) {
-    station_.news.push_back(
+    resources_.news.push_back(
         {.kind = News::Kind::transferred, .connection = &connection_, .transfer = copy.transfer});
   }
   discard(copy);
@@ -106,12 +107,12 @@ void RmaQueue::discard_waiting() {
 void RmaQueue::take_off_posted(Work& copy) {
   copy.unlink();
   --posted_count_;
-  --station_.copies_posted;
+  --resources_.copies_posted;
 }
 
 void RmaQueue::discard(Work& copy) {
-  if (copy.region != nullptr) station_.domain.registrations().release(*copy.region);
-  station_.copies.recycle(copy);
+  if (copy.region != nullptr) resources_.domain.registrations().release(*copy.region);
+  resources_.copies.recycle(copy);
 }
 
 }  // namespace tagwire::ofi

@@ -2,14 +2,15 @@
 // each after the last has completed, so that no order between them is assumed.
 #pragma once
 
-#include "transports/ofi/station.hpp"
+#include "transports/ofi/resources.hpp"
 
 namespace tagwire::ofi {
 
-/// All of it needs a Turn of the attendant.
+/// All of it needs an AsyncProgress::Lock.
 class RmaQueue {
  public:
-  RmaQueue(Station& station, Connection& connection) : station_(station), connection_(connection) {}
+  RmaQueue(Resources& resources, Connection& connection)
+      : resources_(resources), connection_(connection) {}
 
   /// These only queue. False if the memory cannot be registered.
   [[nodiscard]] bool add_read(Transfer& transfer);
@@ -34,7 +35,7 @@ class RmaQueue {
   void take_off_posted(Work& copy);
   void discard(Work& copy);
 
-  Station& station_;
+  Resources& resources_;
   Connection& connection_;
   List<Work> waiting_;
   List<Work> posted_;

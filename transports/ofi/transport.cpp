@@ -1,8 +1,8 @@
-// The ofi transport: drives the provider, from the owner or the attendant, and tells the Sink.
+// The ofi transport: drives the provider, as the owner or asynchronously, and tells the Sink.
 #include <algorithm>
 
 #include "lib/base/standard_descriptors.hpp"
-#include "transports/device.hpp"
+#include "lib/transport/device.hpp"
 #include "transports/ofi/endpoints.hpp"
 #include "transports/ofi/providers.hpp"
 
@@ -10,7 +10,7 @@ namespace tagwire::ofi {
 namespace {
 
 using namespace std::chrono_literals;
-using Turn = Attendant::Turn;
+using Lock = AsyncProgress::Lock;
 
 constexpr Duration retry_interval = 200us;
 /// Room for more than this is given back once it is empty.
@@ -39,7 +39,7 @@ class OfiTransport final : public NetworkTransport<OfiTransport> {
 
   [[nodiscard]] std::string_view name() const override { return "ofi"; }
   [[nodiscard]] std::vector<std::byte> address() const override;
-  [[nodiscard]] int descriptor() const override { return station_.domain.descriptor(); }
+  [[nodiscard]] int descriptor() const override { return resources_.domain.descriptor(); }
 
   Link& connect(const Identity& peer, Bytes address) override;
   [[nodiscard]] bool drained() const override;
@@ -53,19 +53,19 @@ class OfiTransport final : public NetworkTransport<OfiTransport> {
   /// A provider is armed by prepare_sleep(), since no poll may come between that and the sleep.
   static Duration arm_device() { return Duration::max(); }
   Duration sleep_limit() { return has_news() ? Duration::zero() : prepare_sleep(); }
-  Duration tend() override;
+  Duration async_poll() override;
 
   void do_chores();
   Duration prepare_sleep();
-  [[nodiscard]] bool has_news() const { return station_.news_told < station_.news.size(); }
+  [[nodiscard]] bool has_news() const { return resources_.news_told < resources_.news.size(); }
   bool tell_news();
   /// False hints that the Sink has had enough for now.
   bool tell(const News& news);
 
-  mutable Station station_;
+  mutable Resources resources_;
   std::unique_ptr<Endpoints> endpoints_;
-  Sink& sink_ = station_.context.sink;
-  const Dialect dialect_ = dialect_of(station_.domain.info());
+  Sink& sink_ = resources_.context.sink;
+  const Dialect dialect_ = dialect_of(resources_.domain.info());
   const Duration sweep_interval_;
   Instant next_sweep_;
 };
@@ -97,11 +97,11 @@ class FileSizeSignalBlocked {
 };
 
 OfiTransport::OfiTransport(const TransportContext& context)
-    : station_(context),
-      endpoints_(station_.domain.connected() ? make_connected_endpoints(station_)
-                                             : make_datagram_endpoint(station_)),
+    : resources_(context),
+      endpoints_(resources_.domain.connected() ? make_connected_endpoints(resources_)
+                                               : make_datagram_endpoint(resources_)),
       sweep_interval_(std::clamp<Duration>(context.settings.peer_timeout / 16, 1ms, 250ms)) {
-  station_.endpoints = endpoints_.get();
+  resources_.endpoints = endpoints_.get();
   start_async_progress();
 }
 
@@ -122,17 +122,17 @@ Link& OfiTransport::connect(const Identity& peer, Bytes address) {
       (theirs->node == 0 ? dialect_.node : theirs->node) != node_id()) {
     throw Error(Errc::unreachable, "it is on another node, and that device reaches only its own");
   }
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   reserve_standard_descriptors();
-  Connection& connection = station_.connection_to(peer);
+  Connection& connection = resources_.connection_to(peer);
   if (connection.stage == Connection::Stage::unused) endpoints_->dial(connection, address);
   connection.announced = true;
-  station_.note_traffic();
+  resources_.note_traffic();
   return connection;
 }
 
 bool OfiTransport::poll_device() {
-  const bool happened = !has_news() && station_.harvest();
+  const bool happened = !has_news() && resources_.harvest();
   if (endpoints_->busy()) [[unlikely]]
     endpoints_->serve();
   return tell_news() || happened;
@@ -140,41 +140,43 @@ bool OfiTransport::poll_device() {
 
 void OfiTransport::do_chores() {
   endpoints_->serve();
-  station_.domain.registrations().service();
+  resources_.domain.registrations().service();
   const Instant now = precise_now();
   if (now < next_sweep_) return;
   next_sweep_ = now + sweep_interval_;
-  for (const auto& connection : station_.connections()) connection->sweep(sweep_interval_);
-  if (station_.news.empty() && station_.news.capacity() > kept_news) station_.news.shrink_to_fit();
+  for (const auto& connection : resources_.connections()) connection->sweep(sweep_interval_);
+  if (resources_.news.empty() && resources_.news.capacity() > kept_news)
+    resources_.news.shrink_to_fit();
 }
 
 bool OfiTransport::service_device() {
   reserve_standard_descriptors();  // Any call of the provider may accept a connection.
-  const bool happened = station_.harvest();
+  const bool happened = resources_.harvest();
   do_chores();
   return tell_news() || happened;
 }
 
 // Most providers move data only inside their calls, so even a peer's read of our memory needs this.
-Duration OfiTransport::tend() {
+Duration OfiTransport::async_poll() {
   reserve_standard_descriptors();
-  for (int rounds = 0; rounds < 64 && station_.harvest(); ++rounds) station_.free_receives();
+  for (int rounds = 0; rounds < 64 && resources_.harvest(); ++rounds) resources_.free_receives();
   do_chores();
-  station_.free_receives();
+  resources_.free_receives();
   return prepare_sleep();
 }
 
 Duration OfiTransport::prepare_sleep() {
-  Duration longest = station_.domain.prepare_sleep();
-  if (station_.stalled() || endpoints_->busy()) longest = std::min(longest, retry_interval);
-  return station_.connections().empty() ? longest : std::min(longest, next_sweep_ - precise_now());
+  Duration longest = resources_.domain.prepare_sleep();
+  if (resources_.stalled() || endpoints_->busy()) longest = std::min(longest, retry_interval);
+  return resources_.connections().empty() ? longest
+                                          : std::min(longest, next_sweep_ - precise_now());
 }
 
 bool OfiTransport::drained() const {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   bool all = true;
-  for (const auto& connection : station_.connections()) all &= connection->confirm_delivery();
-  if (!all) station_.backoff.reset();
+  for (const auto& connection : resources_.connections()) all &= connection->confirm_delivery();
+  if (!all) resources_.backoff.reset();
   return all;
 }
 
@@ -182,13 +184,13 @@ bool OfiTransport::tell_news() {
   if (!has_news()) return false;
   for (bool more = true; more && has_news();) {
     // The Sink may disconnect, which adds to the news and so may move them.
-    const News news = std::move(station_.news[station_.news_told++]);
+    const News news = std::move(resources_.news[resources_.news_told++]);
     more = tell(news);
-    if (news.receive != nullptr) station_.repost(*news.receive);
+    if (news.receive != nullptr) resources_.repost(*news.receive);
   }
   if (!has_news()) {
-    station_.news.clear();
-    station_.news_told = station_.news_freed = 0;
+    resources_.news.clear();
+    resources_.news_told = resources_.news_freed = 0;
   }
   return true;
 }

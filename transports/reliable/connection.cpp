@@ -9,7 +9,7 @@ namespace tagwire::reliable {
 namespace {
 
 using namespace std::chrono_literals;
-using Turn = Attendant::Turn;
+using Lock = AsyncProgress::Lock;
 using Verdict = Inbound::Verdict;
 
 constexpr std::size_t eager_limit = 64 << 10;
@@ -21,25 +21,25 @@ constexpr Duration longest_close_wait = 10ms;
 constexpr Duration streak_gap = 2us;
 /// The first few of them go at once all the same, since most streaks are short.
 constexpr std::uint8_t unheld_streak = 2;
-/// The attendant stops a sender once this much awaits the owner.
+/// The progress thread stops a sender once this much awaits the owner.
 constexpr std::size_t most_undelivered_bytes = 2 << 20;
 
 }  // namespace
 
-Connection::Connection(Station& station, const Identity& peer, std::uint32_t peer_epoch,
+Connection::Connection(Resources& resources, const Identity& peer, std::uint32_t peer_epoch,
                        std::uint32_t number, std::unique_ptr<Route> route)
     : Link({.max_payload = route->mtu - overhead, .eager_limit = eager_limit}),
-      station_(station),
+      resources_(resources),
       route_(std::move(route)),
-      outbound_(station.packets, station.context.counters),
-      inbound_(station.packets),
+      outbound_(resources.packets, resources.context.counters),
+      inbound_(resources.packets),
       peer_(peer),
       peer_epoch_(peer_epoch),
       number_(number) {}
 
 void Connection::open() {
   if (std::exchange(announced_, true) || state_ != State::connecting) return;
-  retry_deadline_ = station_.now;
+  retry_deadline_ = resources_.now;
   check_deadlines();
 }
 
@@ -48,10 +48,10 @@ Packet* Connection::add_frame(Type type, const Header& header, std::size_t size)
   Packet* packet = outbound_.last_waiting();
   if (packet != nullptr && packet->type == Type::messages && type == Type::messages &&
       packet->datagram.size() + sizeof(FrameHeader) + size <= route_->mtu) {
-    station_.context.counters.add(Count::coalesced);
+    resources_.context.counters.add(Count::coalesced);
   } else {
-    if (outbound_.empty() && !station_.in_batch) station_.now = station_.clock();
-    packet = outbound_.queue(type, station_.now);
+    if (outbound_.empty() && !resources_.in_batch) resources_.now = resources_.clock();
+    packet = outbound_.queue(type, resources_.now);
     if (packet == nullptr) return nullptr;
   }
   packet->append(bytes_of(
@@ -60,7 +60,7 @@ Packet* Connection::add_frame(Type type, const Header& header, std::size_t size)
 }
 
 bool Connection::inject(const Header& header, Bytes payload) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   Packet* packet = add_frame(Type::messages, header, payload.size());
   if (packet != nullptr) packet->append(payload);
   flush();
@@ -69,7 +69,7 @@ bool Connection::inject(const Header& header, Bytes payload) {
 
 bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
                       std::size_t length) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   Packet* packet = add_frame(Type::messages, header, length);
   if (packet != nullptr) payload.read(offset, packet->extend(length));
   return packet != nullptr;
@@ -77,10 +77,10 @@ bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
 
 bool Connection::lend(const Header& header, Cursor& payload, std::size_t offset,
                       std::size_t length) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   Packet* packet = add_frame(Type::lent, header, length);
   if (packet == nullptr) return false;
-  if (payload.contiguous() && station_.packets.limits().gathers) {
+  if (payload.contiguous() && resources_.packets.limits().gathers) {
     packet->loan = &payload;
     packet->datagram.lender = {payload.data(), payload.size()};
     packet->datagram.body = packet->datagram.lender.subspan(offset, length);
@@ -91,40 +91,41 @@ bool Connection::lend(const Header& header, Cursor& payload, std::size_t offset,
 }
 
 void Connection::recall(const Cursor& payload) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   outbound_.recall(payload);
 }
 
 void Connection::flush() {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   if (outbound_.waiting() == 0) return;
   owe();
-  if (station_.in_batch) return;
-  station_.note_traffic();
-  station_.now = station_.clock();
-  streak_ = station_.now - last_flush_ > streak_gap ? 0 : std::min<int>(streak_ + 1, unheld_streak);
-  last_flush_ = station_.now;
-  const bool full_burst = outbound_.waiting() > std::int32_t(station_.packets.limits().burst);
-  if (streak_ == unheld_streak && !full_burst) return station_.attendant.note_held();
-  if (!transmit()) station_.attendant.note_held();
-  last_flush_ = station_.clock();
+  if (resources_.in_batch) return;
+  resources_.note_traffic();
+  resources_.now = resources_.clock();
+  streak_ =
+      resources_.now - last_flush_ > streak_gap ? 0 : std::min<int>(streak_ + 1, unheld_streak);
+  last_flush_ = resources_.now;
+  const bool full_burst = outbound_.waiting() > std::int32_t(resources_.packets.limits().burst);
+  if (streak_ == unheld_streak && !full_burst) return resources_.async_progress.note_held();
+  if (!transmit()) resources_.async_progress.note_held();
+  last_flush_ = resources_.clock();
 }
 
 void Connection::owe() {
-  if (!station_.owing.holds(*this)) station_.owing.push_back(*this);
+  if (!resources_.owing.holds(*this)) resources_.owing.push_back(*this);
 }
 
 bool Connection::transmit() {
   bool room = true;
-  std::vector<Packet*>& burst = station_.burst;
+  std::vector<Packet*>& burst = resources_.burst;
   while (room && state_ == State::open) {
-    outbound_.choose(burst, station_.packets.limits().burst);
+    outbound_.choose(burst, resources_.packets.limits().burst);
     if (burst.empty()) break;
     const bool question = outbound_.wants_answer(burst);
     for (Packet* packet : burst) write_header(*packet, question && packet == burst.back());
-    const std::size_t taken = station_.packets.send(*route_, burst);
-    station_.context.counters.add(Count::packets_sent, taken);
-    outbound_.on_sent(std::span{burst}.first(taken), station_.now);
+    const std::size_t taken = resources_.packets.send(*route_, burst);
+    resources_.context.counters.add(Count::packets_sent, taken);
+    outbound_.on_sent(std::span{burst}.first(taken), resources_.now);
     room = taken == burst.size();
     // Unless there are gaps, any header is as good as an `ack` packet that nobody asked for.
     if (taken > 0 && inbound_.ranges().empty()) ack_deadline_ = Instant::max();
@@ -137,7 +138,7 @@ bool Connection::transmit() {
       room = false;
     }
   }
-  if (room) station_.owing.remove(*this);
+  if (room) resources_.owing.remove(*this);
   schedule();
   return room;
 }
@@ -145,8 +146,8 @@ bool Connection::transmit() {
 std::uint16_t Connection::window_to_offer() const {
   const std::size_t undelivered = inbound_.undelivered();
   if (undelivered * route_->mtu >= most_undelivered_bytes || undelivered >= max_span) return 0;
-  if (undelivered > 0 && station_.packets.scarce()) return 0;
-  const std::size_t sharers = std::max({station_.senders, station_.senders_before, 1U});
+  if (undelivered > 0 && resources_.packets.scarce()) return 0;
+  const std::size_t sharers = std::max({resources_.senders, resources_.senders_before, 1U});
   return static_cast<std::uint16_t>(
       std::clamp<std::size_t>(route_->backlog / sharers, 2, max_span));
 }
@@ -169,24 +170,24 @@ void Connection::write_header(Packet& packet, bool answer_now) {
 }
 
 bool Connection::send_control(Type type, bool answer_now) {
-  Packet* packet = station_.packets.make(type);
+  Packet* packet = resources_.packets.make(type);
   if (packet == nullptr) return false;
   packet->sequence = {};
   if (type == Type::request || type == Type::reply) {
-    packet->append(bytes_of(Hello{station_.context.identity, station_.epoch, number_}));
+    packet->append(bytes_of(Hello{resources_.context.identity, resources_.epoch, number_}));
     if (type == Type::request) {
-      packet->append(station_.packets.wire().address());
+      packet->append(resources_.packets.wire().address());
       packet->sequence = digest(packet->body());
     }
   } else if (type == Type::ack) {
     const std::span<const Range> ranges = inbound_.ranges();
     packet->append(bytes_of(newest_serial_));
     packet->append(std::as_bytes(ranges.first(std::min(ranges.size(), max_ranges))));
-    station_.context.counters.add(ranges.empty() ? Count::acks_sent : Count::naks_sent);
+    resources_.context.counters.add(ranges.empty() ? Count::acks_sent : Count::naks_sent);
   }
   write_header(*packet, answer_now);
-  const bool sent = station_.packets.send(*route_, {&packet, 1}) == 1;
-  station_.packets.recycle(*packet);
+  const bool sent = resources_.packets.send(*route_, {&packet, 1}) == 1;
+  resources_.packets.recycle(*packet);
   return sent;
 }
 
@@ -207,7 +208,7 @@ bool Connection::on_hello(const PacketHeader& header, const Hello& hello) {
   if (outbound_.plausible(header, {})) {
     const bool newest = newest_serial_ < header.serial;
     if (newest) newest_serial_ = header.serial;
-    outbound_.on_packet(header, {}, newest, station_.now);
+    outbound_.on_packet(header, {}, newest, resources_.now);
   }
   if (header.type == Type::request) send_control(Type::reply);
   return true;
@@ -229,11 +230,11 @@ bool Connection::on_packet(const PacketHeader& header, Bytes body, bool congeste
   silence_ = {};
   const bool newest = newest_serial_ < header.serial;
   if (newest) newest_serial_ = header.serial;
-  outbound_.on_packet(header, body, newest, station_.now);
+  outbound_.on_packet(header, body, newest, resources_.now);
   // Marked acknowledgements that were acknowledged would go to and fro for ever.
   congested &= data;
   marks_ += congested ? 1 : 0;
-  if (congested) station_.context.counters.add(Count::congestion_marks);
+  if (congested) resources_.context.counters.add(Count::congestion_marks);
   ack_owed_ |= header.answer_now != 0 || congested;
   owe();
   if (data) on_data(header, body, caller);
@@ -241,14 +242,14 @@ bool Connection::on_packet(const PacketHeader& header, Bytes body, bool congeste
 }
 
 void Connection::on_data(const PacketHeader& header, Bytes frames, Caller caller) {
-  Counters& counters = station_.context.counters;
+  Counters& counters = resources_.context.counters;
   const Verdict verdict = inbound_.judge(header.sequence);
   if (verdict >= Verdict::duplicate) {
     counters.add(verdict == Verdict::duplicate ? Count::duplicates : Count::packets_stale);
     ack_owed_ = true;
     return;
   }
-  if (std::exchange(sending_period_, station_.period) != station_.period) ++station_.senders;
+  if (std::exchange(sending_period_, resources_.period) != resources_.period) ++resources_.senders;
   if (verdict == Verdict::early) counters.add(Count::early_packets);
   const bool deliverable = caller == Caller::owner && announced_ && !inbound_.has_due() &&
                            (verdict == Verdict::next || header.type == Type::lent);
@@ -256,7 +257,7 @@ void Connection::on_data(const PacketHeader& header, Bytes frames, Caller caller
   // A gap is reported at once, and so is each packet around it, in case that report is lost.
   inbound_.record(header.sequence);
   ack_owed_ |= !inbound_.ranges().empty();
-  ack_deadline_ = std::min(ack_deadline_, station_.now + ack_delay);
+  ack_deadline_ = std::min(ack_deadline_, resources_.now + ack_delay);
   if (!deliverable) return inbound_.has_due() ? note_news() : void();
   deliver(frames);
   deliver_due();
@@ -264,23 +265,23 @@ void Connection::on_data(const PacketHeader& header, Bytes frames, Caller caller
 
 void Connection::deliver(Bytes frames) {
   while (const std::optional<Frame> frame = take_frame(frames)) {
-    if (wanted_) station_.context.sink.deliver(*this, frame->header, frame->payload);
+    if (wanted_) resources_.context.sink.deliver(*this, frame->header, frame->payload);
   }
 }
 
 void Connection::deliver_due() {
   while (Packet* packet = inbound_.take_due()) {
     deliver(packet->body());
-    station_.packets.recycle(*packet);
+    resources_.packets.recycle(*packet);
   }
 }
 
 void Connection::note_news() {
-  if (!station_.news.holds(*this)) station_.news.push_back(*this);
+  if (!resources_.news.holds(*this)) resources_.news.push_back(*this);
 }
 
 void Connection::report() {
-  Sink& sink = station_.context.sink;
+  Sink& sink = resources_.context.sink;
   if (!std::exchange(announced_, true)) sink.accept(peer_, *this);
   if (stopped_peer_) {
     ack_owed_ = true;
@@ -306,7 +307,7 @@ void Connection::fail(std::string_view reason) {
 }
 
 void Connection::disconnect() {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   wanted_ = false;
   outbound_.clear();
   inbound_.clear();
@@ -314,9 +315,9 @@ void Connection::disconnect() {
   if (state_ != State::open) return;
   state_ = State::closing;
   retries_ = 0;
-  retry_deadline_ = station_.now = station_.clock();
+  retry_deadline_ = resources_.now = resources_.clock();
   check_deadlines();
-  station_.attendant.note_traffic();
+  resources_.async_progress.note_traffic();
 }
 
 Instant Connection::deadline() const {
@@ -326,13 +327,13 @@ Instant Connection::deadline() const {
 
 void Connection::schedule() {
   const Instant due = deadline();
-  if (due == Instant::max()) return station_.timed.remove(*this);
-  if (!station_.timed.holds(*this)) station_.timed.push_back(*this);
-  station_.deadline = std::min(station_.deadline, due);
+  if (due == Instant::max()) return resources_.timed.remove(*this);
+  if (!resources_.timed.holds(*this)) resources_.timed.push_back(*this);
+  resources_.deadline = std::min(resources_.deadline, due);
 }
 
 void Connection::check_deadlines() {
-  const Instant now = station_.now;
+  const Instant now = resources_.now;
   if (now < deadline()) return schedule();
   if (state_ == State::open) {
     ack_owed_ |= now >= ack_deadline_;
@@ -354,7 +355,7 @@ void Connection::check_deadlines() {
 void Connection::count_silence(Duration interval) {
   if (state_ > State::open) return;
   if (const std::string fault = route_->fault(); !fault.empty()) return fail(fault);
-  const Settings& settings = station_.context.settings;
+  const Settings& settings = resources_.context.settings;
   const bool open = state_ == State::open;
   const Duration limit = open ? settings.peer_timeout : settings.connect_timeout;
   if (silence_ >= limit) {

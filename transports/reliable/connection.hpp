@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "transports/network_transport.hpp"
+#include "lib/transport/network_transport.hpp"
 #include "transports/reliable/inbound.hpp"
 #include "transports/reliable/outbound.hpp"
 
@@ -21,9 +21,9 @@ struct Timed;
 struct Newsworthy;
 
 /// What the connections of one transport share.
-struct Station : ProgressState {
-  Station(const TransportContext& its_context, std::unique_ptr<Wire> wire,
-          std::function<Instant()> its_clock, std::uint32_t its_epoch)
+struct Resources : ProgressState {
+  Resources(const TransportContext& its_context, std::unique_ptr<Wire> wire,
+            std::function<Instant()> its_clock, std::uint32_t its_epoch)
       : ProgressState(its_context),
         context(its_context),
         clock(std::move(its_clock)),
@@ -55,11 +55,11 @@ class Connection final : public Link,
                          public Hook<Timed>,
                          public Hook<Newsworthy> {
  public:
-  /// Who is calling. The attendant keeps what it receives for the owner.
-  enum class Caller : std::uint8_t { owner, attendant };
+  /// Who is calling. The progress thread keeps what it receives for the owner.
+  enum class Caller : std::uint8_t { owner, async_progress };
 
-  Connection(Station& station, const Identity& peer, std::uint32_t peer_epoch, std::uint32_t number,
-             std::unique_ptr<Route> route);
+  Connection(Resources& resources, const Identity& peer, std::uint32_t peer_epoch,
+             std::uint32_t number, std::unique_ptr<Route> route);
 
   bool inject(const Header& header, Bytes payload) override;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
@@ -109,7 +109,7 @@ class Connection final : public Link,
   [[nodiscard]] Instant deadline() const;
   void schedule();
 
-  Station& station_;
+  Resources& resources_;
   std::unique_ptr<Route> route_;
   Outbound outbound_;
   Inbound inbound_;

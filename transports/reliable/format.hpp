@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "lib/base/hash.hpp"
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire::reliable {
 

@@ -14,7 +14,7 @@ constexpr std::size_t kept_bytes = 1 << 20;
 constexpr std::size_t line_size = 64;
 constexpr Duration longest_device_wait = std::chrono::seconds{1};
 
-/// free() alone may keep the pages, in an arena that only the attendant's thread uses.
+/// free() alone may keep the pages, in an arena that only the progress thread uses.
 void discard_pages(void* start, std::size_t size) {
   const auto page = static_cast<std::size_t>(getpagesize());
   if (std::align(page, page, start, size) != nullptr) {
@@ -75,14 +75,14 @@ std::size_t Packets::stride() const {
   return (Datagram::headroom + limits_.mtu + line_size - 1) & ~(line_size - 1);
 }
 
-// Slabs double up to 256 packets, so a quiet queue stays small and a busy one enlists seldom.
+// Slabs double up to 256 packets, so a quiet queue stays small and a busy one seldom registers.
 bool Packets::grow() {
   const std::size_t count = std::size_t{8} << std::min<std::size_t>(slabs_.size(), 5);
   Slab slab{std::vector<Packet>(count),
             std::make_unique_for_overwrite<std::byte[]>(count * stride())};
   std::uint32_t key = 0;
   try {
-    key = wire_->enlist({slab.memory.get(), count * stride()});
+    key = wire_->register_memory({slab.memory.get(), count * stride()});
   } catch (const Error&) {
     if (slabs_.empty()) throw;
     return false;

@@ -8,8 +8,8 @@
 
 #include "lib/base/clock.hpp"
 #include "lib/base/list.hpp"
+#include "lib/transport/wire.hpp"
 #include "transports/reliable/format.hpp"
-#include "transports/wire.hpp"
 
 namespace tagwire::reliable {
 

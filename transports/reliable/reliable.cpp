@@ -8,7 +8,7 @@ namespace {
 using namespace std::chrono_literals;
 using reliable::PacketHeader;
 using reliable::Type;
-using Turn = Attendant::Turn;
+using Lock = AsyncProgress::Lock;
 
 /// Silence is counted in sweeps, not read off the clock, so a job that was suspended lives on.
 constexpr int sweeps_per_timeout = 64;
@@ -32,11 +32,11 @@ std::unique_ptr<Transport> ReliableTransport::attended(const TransportContext& c
 
 ReliableTransport::ReliableTransport(const TransportContext& context, std::unique_ptr<Wire> wire,
                                      std::function<Instant()> clock, std::uint32_t epoch)
-    : station_(context, std::move(wire), std::move(clock), epoch),
+    : resources_(context, std::move(wire), std::move(clock), epoch),
       sweep_interval_(std::min(context.settings.peer_timeout, context.settings.connect_timeout) /
                       sweeps_per_timeout),
-      next_sweep_(station_.now + sweep_interval_),
-      next_period_(station_.now) {}
+      next_sweep_(resources_.now + sweep_interval_),
+      next_period_(resources_.now) {}
 
 // A close carries the last acknowledgement, so it is worth a short wait to get it across.
 ReliableTransport::~ReliableTransport() {
@@ -48,22 +48,22 @@ ReliableTransport::~ReliableTransport() {
 }
 
 std::vector<std::byte> ReliableTransport::address() const {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   std::vector<std::byte> bytes;
-  append(bytes, bytes_of(station_.epoch));
+  append(bytes, bytes_of(resources_.epoch));
   append(bytes, wire().address());
   return bytes;
 }
 
 Link& ReliableTransport::connect(const Identity& peer, Bytes address) {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   const auto epoch = take<std::uint32_t>(address);
   if (!epoch) throw Error(Errc::bad_argument, "its address is malformed");
   Connection* found = find(peer);
   Connection& connection = found != nullptr ? *found : add_connection(peer, *epoch, address);
-  station_.now = station_.clock();
+  resources_.now = resources_.clock();
   connection.open();
-  station_.note_traffic();
+  resources_.note_traffic();
   return connection;
 }
 
@@ -83,7 +83,7 @@ reliable::Connection& ReliableTransport::add_connection(const Identity& peer, st
                                                         Bytes wire_address) {
   const auto number = static_cast<std::uint32_t>(connections_.size());
   auto connection =
-      std::make_unique<Connection>(station_, peer, epoch, number, wire().resolve(wire_address));
+      std::make_unique<Connection>(resources_, peer, epoch, number, wire().resolve(wire_address));
   by_peer_.insert(place_of(peer), number);
   return *connections_.emplace_back(std::move(connection));
 }
@@ -93,69 +93,69 @@ bool ReliableTransport::service_device() {
   return work(Caller::owner);
 }
 
-Duration ReliableTransport::tend() {
+Duration ReliableTransport::async_poll() {
   check_wire();
   const Duration longest = arm_device();
-  return work(Caller::attendant) ? 0ns : std::min(longest, time_to_deadline());
+  return work(Caller::async_progress) ? 0ns : std::min(longest, time_to_deadline());
 }
 
 Duration ReliableTransport::arm_device() { return wire().arm() ? Duration::max() : short_nap; }
 
 Duration ReliableTransport::sleep_limit() {
-  return std::exchange(tended_, false) ? 0ns : time_to_deadline();
+  return std::exchange(polled_async_, false) ? 0ns : time_to_deadline();
 }
 
 Duration ReliableTransport::time_to_deadline() const {
   const Instant due =
-      connections_.empty() ? Instant::max() : std::min(station_.deadline, next_sweep_);
-  const Duration left = due == Instant::max() ? Duration::max() : due - station_.clock();
-  return station_.owing.empty() ? left : std::min(left, short_nap);
+      connections_.empty() ? Instant::max() : std::min(resources_.deadline, next_sweep_);
+  const Duration left = due == Instant::max() ? Duration::max() : due - resources_.clock();
+  return resources_.owing.empty() ? left : std::min(left, short_nap);
 }
 
 bool ReliableTransport::drained() const {
-  const Turn turn{station_.attendant};
+  const Lock lock{resources_.async_progress};
   return std::all_of(connections_.begin(), connections_.end(), std::mem_fn(&Connection::drained));
 }
 
 bool ReliableTransport::work(Caller caller) {
   const bool owner = caller == Caller::owner;
   // What was held back goes first, since its sender now has nothing to add.
-  if (!station_.owing.empty()) dispatch();
-  station_.in_batch = true;
+  if (!resources_.owing.empty()) dispatch();
+  resources_.in_batch = true;
   bool happened = owner && report();
   const std::span<const Arrival> arrivals = wire().receive();
-  station_.now = station_.clock();
+  resources_.now = resources_.clock();
   if (!arrivals.empty()) {
-    station_.context.counters.add(Count::packets_received, arrivals.size());
+    resources_.context.counters.add(Count::packets_received, arrivals.size());
     for (const Arrival& arrival : arrivals) {
-      if (const auto drop = on_arrival(arrival, caller)) station_.context.counters.add(*drop);
+      if (const auto drop = on_arrival(arrival, caller)) resources_.context.counters.add(*drop);
     }
     wire().release();
     happened = true;
   }
   // Timeouts wait until the wire is empty, where the answers may be; but not for ever.
-  const Instant due = std::min(station_.deadline, next_sweep_);
-  if (station_.now >= due && (arrivals.empty() || station_.now - due > short_nap))
+  const Instant due = std::min(resources_.deadline, next_sweep_);
+  if (resources_.now >= due && (arrivals.empty() || resources_.now - due > short_nap))
     check_deadlines();
   happened |= owner && report();
-  station_.in_batch = false;
+  resources_.in_batch = false;
   dispatch();
-  tended_ = !owner && (tended_ || happened || !station_.news.empty());
+  polled_async_ = !owner && (polled_async_ || happened || !resources_.news.empty());
   return happened;
 }
 
 void ReliableTransport::dispatch() {
-  while (Connection* connection = station_.owing.front()) {
+  while (Connection* connection = resources_.owing.front()) {
     if (connection->transmit()) continue;
     // The wire is full. Someone else gets the first turn next time.
-    station_.owing.remove(*connection);
-    return station_.owing.push_back(*connection);
+    resources_.owing.remove(*connection);
+    return resources_.owing.push_back(*connection);
   }
 }
 
 bool ReliableTransport::report() {
-  const bool any = !station_.news.empty();
-  while (Connection* connection = station_.news.pop_front()) connection->report();
+  const bool any = !resources_.news.empty();
+  while (Connection* connection = resources_.news.pop_front()) connection->report();
   return any;
 }
 
@@ -163,10 +163,10 @@ std::optional<Count> ReliableTransport::on_arrival(const Arrival& arrival, Calle
   Bytes body = arrival.bytes;
   const auto header = take<PacketHeader>(body);
   if (!header) return Count::packets_short;
-  if (header->key != station_.context.identity.key) return Count::packets_foreign;
-  if (header->epoch != station_.epoch) return Count::packets_stale;
+  if (header->key != resources_.context.identity.key) return Count::packets_foreign;
+  if (header->epoch != resources_.epoch) return Count::packets_stale;
   if (header->length > arrival.bytes.size()) return Count::packets_short;
-  if (header->length < sizeof *header || header->length > station_.packets.limits().mtu ||
+  if (header->length < sizeof *header || header->length > resources_.packets.limits().mtu ||
       header->type < Type::request || header->type > Type::close) {
     return Count::packets_garbled;
   }
@@ -184,7 +184,7 @@ std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Byt
     return Count::packets_garbled;
   }
   const auto hello = take<reliable::Hello>(body);
-  if (!hello || hello->identity == station_.context.identity) return Count::packets_garbled;
+  if (!hello || hello->identity == resources_.context.identity) return Count::packets_garbled;
   Connection* found = find(hello->identity);
   if (found == nullptr && header.type == Type::reply) return Count::packets_stale;
   try {
@@ -198,20 +198,20 @@ std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Byt
 }
 
 void ReliableTransport::check_deadlines() {
-  const Instant now = station_.now;
-  station_.deadline = Instant::max();
-  station_.timed.for_each([](Connection& connection) { connection.check_deadlines(); });
+  const Instant now = resources_.now;
+  resources_.deadline = Instant::max();
+  resources_.timed.for_each([](Connection& connection) { connection.check_deadlines(); });
   if (now >= next_period_) {
     next_period_ = now + sharing_period;
-    ++station_.period;
-    station_.senders_before = std::exchange(station_.senders, 0);
+    ++resources_.period;
+    resources_.senders_before = std::exchange(resources_.senders, 0);
   }
   if (now < next_sweep_) return;
   next_sweep_ = now + sweep_interval_;
   for (const auto& connection : connections_) connection->count_silence(sweep_interval_);
   if (now < next_trim_) return;
   next_trim_ = now + trim_interval;
-  station_.packets.trim();
+  resources_.packets.trim();
 }
 
 void ReliableTransport::check_wire() {

@@ -16,7 +16,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   static std::unique_ptr<Transport> attended(const TransportContext& context,
                                              std::unique_ptr<Wire> wire);
 
-  /// Has no thread: whoever makes it calls tend() while the owner is away.
+  /// Has no thread: whoever makes it calls async_poll() while the owner is away.
   ReliableTransport(const TransportContext& context, std::unique_ptr<Wire> wire,
                     std::function<Instant()> clock, std::uint32_t epoch);
   ReliableTransport(const ReliableTransport&) = delete;
@@ -29,7 +29,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   [[nodiscard]] int descriptor() const override { return wire().descriptor(); }
   [[nodiscard]] bool drained() const override;
 
-  Duration tend() override;
+  Duration async_poll() override;
 
  private:
   friend NetworkTransport;
@@ -42,7 +42,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   Duration arm_device();
   Duration sleep_limit();
 
-  [[nodiscard]] Wire& wire() const { return station_.packets.wire(); }
+  [[nodiscard]] Wire& wire() const { return resources_.packets.wire(); }
   [[nodiscard]] std::vector<std::uint32_t>::const_iterator place_of(const Identity& peer) const;
   [[nodiscard]] Connection* find(const Identity& peer) const;
   Connection& add_connection(const Identity& peer, std::uint32_t epoch, Bytes wire_address);
@@ -58,7 +58,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   void dispatch() override;
   [[nodiscard]] Duration time_to_deadline() const;
 
-  mutable reliable::Station station_;
+  mutable reliable::Resources resources_;
   std::vector<std::unique_ptr<Connection>> connections_;
   std::vector<std::uint32_t> by_peer_;  ///< Their numbers, sorted: a map takes 60 bytes more each.
   Duration sweep_interval_;
@@ -66,7 +66,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   Instant next_period_;
   Instant next_trim_{};
   bool attended_ = false;
-  bool tended_ = false;  ///< The attendant has changed something since the owner last looked.
+  bool polled_async_ = false;  ///< async_poll() has changed what the owner last saw.
 };
 
 }  // namespace tagwire

@@ -55,9 +55,9 @@ class SelfTransport final : public Transport, Link {
     return true;
   }
 
-  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override {
-    if (to != Exposure::To::reads) return std::nullopt;
-    return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data())}};
+  std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) override {
+    if (to != RegisteredBuffer::To::reads) return std::nullopt;
+    return RegisteredBuffer{{reinterpret_cast<std::uintptr_t>(buffer.data())}};
   }
 
   bool get(Transfer& transfer) override {

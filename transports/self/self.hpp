@@ -3,7 +3,7 @@
 
 #include <memory>
 
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire {
 

@@ -6,7 +6,7 @@
 #include <bit>
 #include <numeric>
 
-#include "transports/memcheck.hpp"
+#include "lib/transport/memcheck.hpp"
 #include "transports/shm/heap.hpp"
 
 namespace tagwire::shm {
@@ -53,8 +53,8 @@ bool copy_chunks(ShmLink& link, Direction direction, const Invitation& plan, std
 
 }  // namespace
 
-Copier::Copier(Home& home, bool crowded)
-    : home_(home),
+Copier::Copier(Resources& resources, bool crowded)
+    : resources_(resources),
       under_memcheck_(memcheck::running()),
       invites_(!crowded && !under_memcheck_),
       free_slots_(shared_copies) {
@@ -71,7 +71,8 @@ void Copier::start(ShmLink& link, Transfer& transfer) {
   ++work_;
   // In an exchange the peer has its own share to copy, and its help would only put our data in the
   // wrong cache.
-  const bool exchange = link.exposed_bytes() > length / 2 && link.exposed_bytes() < 2 * length;
+  const bool exchange =
+      link.registered_bytes() > length / 2 && link.registered_bytes() < 2 * length;
   if (!invites_ || exchange || free_slots_.empty()) return;
   const bool asleep = link.segment()->asleep.load(std::memory_order_relaxed);
   if (length >= (asleep ? least_worth_waking : least_shared)) invite(pull);
@@ -83,7 +84,7 @@ void Copier::invite(Pull& pull) {
   free_slots_.pop_back();
   plan.chunk = chunk_size(plan.length);
   pull.chunks = static_cast<std::uint32_t>(divided_up(plan.length, plan.chunk));
-  pull.shared = &home_.segment->copies.at(plan.slot);
+  pull.shared = &resources_.segment->copies.at(plan.slot);
   pull.shared->pushed.store(0, std::memory_order_relaxed);
   pull.shared->push_failed.store(false, std::memory_order_relaxed);
   const Claims all{plan.generation, 0, static_cast<std::uint16_t>(pull.chunks)};
@@ -159,7 +160,7 @@ void Copier::finish(Pull& pull) {
   const bool copied = !pull.failed && !link.peer_left();
   Transfer& transfer = *pull.transfer;
   discard(pull);
-  home_.context.sink.transferred(transfer, copied);
+  resources_.context.sink.transferred(transfer, copied);
 }
 
 void Copier::discard(Pull& pull) {
@@ -177,7 +178,7 @@ void Copier::push_chunks(const Push& push) {
     if (!index) return;
     const bool copied = copy_chunks(link, Direction::push, push.plan, *index);
     if (copied) {
-      home_.context.counters.add(Count::shm_chunks_pushed);
+      resources_.context.counters.add(Count::shm_chunks_pushed);
     } else {
       shared.push_failed = true;
     }

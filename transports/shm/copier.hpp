@@ -33,7 +33,7 @@ struct Invitation {
 class Copier {
  public:
   /// On `crowded` cores there is no idle one to help, so nobody is invited.
-  Copier(Home& home, bool crowded);
+  Copier(Resources& resources, bool crowded);
 
   void start(ShmLink& link, Transfer& transfer);
   void on_invitation(ShmLink& link, Bytes body);
@@ -71,7 +71,7 @@ class Copier {
   bool finish_landed();
   void push_chunks(const Push& push);
 
-  Home& home_;
+  Resources& resources_;
   /// It cannot see a peer's writes, and would object to our pushing a struct's padding.
   bool under_memcheck_;
   bool invites_;

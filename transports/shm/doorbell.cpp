@@ -9,7 +9,7 @@
 
 #include "lib/base/local_socket.hpp"
 #include "lib/base/standard_descriptors.hpp"
-#include "transports/memcheck.hpp"
+#include "lib/transport/memcheck.hpp"
 
 namespace tagwire::shm {
 namespace {

@@ -7,8 +7,8 @@
 #include <optional>
 
 #include "lib/base/system.hpp"
+#include "lib/transport/transport.hpp"
 #include "transports/shm/segment.hpp"
-#include "transports/transport.hpp"
 
 namespace tagwire::shm {
 

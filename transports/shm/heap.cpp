@@ -7,7 +7,7 @@
 #include <cstdlib>
 
 #include "lib/base/pool.hpp"
-#include "transports/memcheck.hpp"
+#include "lib/transport/memcheck.hpp"
 #include "transports/shm/heap_view.hpp"
 
 namespace tagwire::shm {

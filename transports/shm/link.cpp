@@ -35,7 +35,7 @@ void watch(const Fd& epoll, int descriptor, void* what) {
 
 }  // namespace
 
-Home::Home(const TransportContext& its_context, Copier* its_copier)
+Resources::Resources(const TransportContext& its_context, Copier* its_copier)
     : context(its_context),
       copier(its_copier),
       hello{context.identity, {random_word(), random_word(), 0, getpid(), -1, Heap::own().file()}},
@@ -48,9 +48,9 @@ Home::Home(const TransportContext& its_context, Copier* its_copier)
   watch(epoll, doorbell.descriptor(), nullptr);
 }
 
-ShmLink::ShmLink(Home& home, const ShmAddress& address)
+ShmLink::ShmLink(Resources& resources, const ShmAddress& address)
     : Link({.max_payload = max_payload, .eager_limit = eager_limit, .reads = true}),
-      home_(home),
+      resources_(resources),
       address_(address) {
   // In this order, the pidfd is known to be of the process that owns the segment.
   Fd pidfd = watch_process(address.pid);
@@ -70,7 +70,7 @@ void ShmLink::adopt(const Fd& memfd, Fd pidfd) {
     if (ticket_ >= max_tickets) {
       throw Error(Errc::system, fmt::format("it has had its limit of {} peers", max_tickets - 1));
     }
-    if (pidfd) watch(home_.epoll, pidfd.get(), this);
+    if (pidfd) watch(resources_.epoll, pidfd.get(), this);
     pidfd_ = std::move(pidfd);
     segment_ = std::move(segment);
   } catch (const Error& error) {
@@ -88,15 +88,15 @@ void ShmLink::on_visit(Visit visit) {
 bool ShmLink::resume_connecting() {
   if (!connected_) return false;
   if (call_owed_) {
-    const Call call{home_.hello, address_.secret, segment_ ? 0U : 1U};
-    call_owed_ = !home_.doorbell.call(address_.name, call);
+    const Call call{resources_.hello, address_.secret, segment_ ? 0U : 1U};
+    call_owed_ = !resources_.doorbell.call(address_.name, call);
   }
   const bool greeting_owed = segment_ && !greet();
   return call_owed_ || greeting_owed;
 }
 
 bool ShmLink::greet() {
-  return greeted_ || (greeted_ = append_to_inbox(EntryType::hello, bytes_of(home_.hello)));
+  return greeted_ || (greeted_ = append_to_inbox(EntryType::hello, bytes_of(resources_.hello)));
 }
 
 template <class Fill>
@@ -107,16 +107,16 @@ template <class Fill>
     return stall();
   fill(body);
   ring_writer_.publish(*ring_, type, size, 0);
-  if (Mark::footprint(size) > line_size && home_.moves_lines) {
+  if (Mark::footprint(size) > line_size && resources_.moves_lines) {
     mover_.on_entry(*ring_, ring_writer_, Mark::footprint(size));
-    if (!home_.moving.holds(*this)) home_.moving.push_back(*this);
+    if (!resources_.moving.holds(*this)) resources_.moving.push_back(*this);
   }
   wake();
   return true;
 }
 
 void ShmLink::move_lines() {
-  if (!mover_.step(*ring_, ring_writer_)) home_.moving.remove(*this);
+  if (!mover_.step(*ring_, ring_writer_)) resources_.moving.remove(*this);
 }
 
 template <class Fill>
@@ -192,13 +192,13 @@ void ShmLink::move_to_ring() {
     if (ring_owner != free || !ring_owner.compare_exchange_strong(free, ticket_)) continue;
     if (!append_to_inbox(EntryType::switch_to_ring, bytes_of(index))) return ring_owner.store(0);
     ring_ = &rings[index];
-    home_.context.counters.add(Count::shm_rings);
+    resources_.context.counters.add(Count::shm_rings);
     return prefault(*ring_);
   }
 }
 
 [[gnu::noinline]] bool ShmLink::stall() {
-  if (connected_ && !home_.stalled.holds(*this)) home_.stalled.push_back(*this);
+  if (connected_ && !resources_.stalled.holds(*this)) resources_.stalled.push_back(*this);
   return false;
 }
 
@@ -208,33 +208,34 @@ bool ShmLink::await_room() {
 }
 
 [[gnu::noinline]] void ShmLink::ring_doorbell() {
-  if (segment_->asleep.exchange(false)) home_.doorbell.ring(address_.name);
+  if (segment_->asleep.exchange(false)) resources_.doorbell.ring(address_.name);
 }
 
-std::optional<Exposure> ShmLink::expose(Bytes buffer, Exposure::To to) {
-  if (to != Exposure::To::reads) return std::nullopt;
-  exposed_bytes_ += buffer.size();
-  return Exposure{{reinterpret_cast<std::uintptr_t>(buffer.data()), Heap::own().key_of(buffer)},
-                  reinterpret_cast<void*>(buffer.size())};
+std::optional<RegisteredBuffer> ShmLink::register_memory(Bytes buffer, RegisteredBuffer::To to) {
+  if (to != RegisteredBuffer::To::reads) return std::nullopt;
+  registered_bytes_ += buffer.size();
+  return RegisteredBuffer{
+      {reinterpret_cast<std::uintptr_t>(buffer.data()), Heap::own().key_of(buffer)},
+      reinterpret_cast<void*>(buffer.size())};
 }
 
-void ShmLink::conceal(const Exposure& exposure) {
-  exposed_bytes_ -= reinterpret_cast<std::uintptr_t>(exposure.hold);
+void ShmLink::deregister_memory(const RegisteredBuffer& registered) {
+  registered_bytes_ -= reinterpret_cast<std::uintptr_t>(registered.hold);
 }
 
 bool ShmLink::get(Transfer& transfer) {
   if (!segment_ || !memory_.may_copy(Direction::pull, transfer.remote, transfer.local.size()))
     return false;
-  home_.copier->start(*this, transfer);
+  resources_.copier->start(*this, transfer);
   return true;
 }
 
 bool ShmLink::peer_left() const {
-  return home_.segment->has_left(inbound_ticket) || (segment_ && segment_->closed);
+  return resources_.segment->has_left(inbound_ticket) || (segment_ && segment_->closed);
 }
 
 bool ShmLink::peer_exited() const {
-  if (exited_ || !pidfd_) return exited_ || !home_.doorbell.exists(address_.name);
+  if (exited_ || !pidfd_) return exited_ || !resources_.doorbell.exists(address_.name);
   pollfd ended{pidfd_.get(), POLLIN, 0};
   return poll(&ended, 1, 0) > 0;
 }
@@ -249,12 +250,12 @@ std::string ShmLink::fault() const {
 
 void ShmLink::disconnect() {
   if (!std::exchange(connected_, false)) return;
-  home_.copier->abandon(*this);
-  home_.stalled.remove(*this);
-  home_.moving.remove(*this);
+  resources_.copier->abandon(*this);
+  resources_.stalled.remove(*this);
+  resources_.moving.remove(*this);
   if (segment_) segment_->leave(ticket_);
   // Closing would not end the watch while a forked child has a copy of the descriptor.
-  if (pidfd_) epoll_ctl(home_.epoll.get(), EPOLL_CTL_DEL, pidfd_.get(), nullptr);
+  if (pidfd_) epoll_ctl(resources_.epoll.get(), EPOLL_CTL_DEL, pidfd_.get(), nullptr);
   pidfd_.reset();
   ring_ = nullptr;
   segment_ = {};

@@ -4,11 +4,11 @@
 #include <cstdint>
 #include <string>
 
+#include "lib/transport/transport.hpp"
 #include "transports/shm/doorbell.hpp"
 #include "transports/shm/line_mover.hpp"
 #include "transports/shm/peer_memory.hpp"
 #include "transports/shm/segment.hpp"
-#include "transports/transport.hpp"
 
 namespace tagwire::shm {
 
@@ -18,8 +18,8 @@ struct Stalled;
 struct Moving;
 
 /// What the links of one transport share.
-struct Home {
-  Home(const TransportContext& its_context, Copier* its_copier);
+struct Resources {
+  Resources(const TransportContext& its_context, Copier* its_copier);
 
   TransportContext context;
   Copier* copier;
@@ -37,12 +37,12 @@ struct Home {
 class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
  public:
   /// Maps the peer's segment, or else starts asking for it.
-  ShmLink(Home& home, const ShmAddress& address);
+  ShmLink(Resources& resources, const ShmAddress& address);
 
   bool inject(const Header& header, Bytes payload) override;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
-  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) override;
-  void conceal(const Exposure& exposure) override;
+  std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) override;
+  void deregister_memory(const RegisteredBuffer& registered) override;
   bool get(Transfer& transfer) override;
   void disconnect() override;
 
@@ -75,7 +75,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   [[nodiscard]] std::string fault() const;
 
   /// Of our buffers that the peer has yet to read.
-  [[nodiscard]] std::size_t exposed_bytes() const { return exposed_bytes_; }
+  [[nodiscard]] std::size_t registered_bytes() const { return registered_bytes_; }
   PeerMemory& memory() { return memory_; }
 
   std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
@@ -100,11 +100,11 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   LaneWriter ring_writer_{};
   LineMover mover_;
   Mapping segment_;
-  Home& home_;
+  Resources& resources_;
   ShmAddress address_;
   Fd pidfd_;
-  PeerMemory memory_{address_, home_.context.counters};
-  std::size_t exposed_bytes_ = 0;
+  PeerMemory memory_{address_, resources_.context.counters};
+  std::size_t registered_bytes_ = 0;
   std::uint32_t ticket_ = 0;  ///< Ours, in the peer's segment.
   std::uint32_t inbox_entries_ = 0;
   std::string failure_;

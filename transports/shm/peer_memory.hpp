@@ -4,9 +4,9 @@
 
 #include <array>
 
+#include "lib/transport/transport.hpp"
 #include "transports/shm/heap_view.hpp"
 #include "transports/shm/segment.hpp"
-#include "transports/transport.hpp"
 
 namespace tagwire::shm {
 

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <new>
 
-#include "transports/memcheck.hpp"
+#include "lib/transport/memcheck.hpp"
 #include "transports/shm/heap.hpp"
 
 namespace tagwire::shm {

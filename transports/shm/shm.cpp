@@ -27,16 +27,18 @@ constexpr std::size_t max_burst_payload = 480;
 class ShmTransport final : public Transport {
  public:
   explicit ShmTransport(const TransportContext& context)
-      : home_(context, &copier_), copier_(home_, context.crowded), inbox_(home_.segment->inbox) {}
+      : resources_(context, &copier_),
+        copier_(resources_, context.crowded),
+        inbox_(resources_.segment->inbox) {}
   ShmTransport(const ShmTransport&) = delete;
   ShmTransport& operator=(const ShmTransport&) = delete;
-  ~ShmTransport() override { home_.segment->closed = true; }
+  ~ShmTransport() override { resources_.segment->closed = true; }
 
   [[nodiscard]] std::string_view name() const override { return "shm"; }
-  [[nodiscard]] int descriptor() const override { return home_.epoll.get(); }
+  [[nodiscard]] int descriptor() const override { return resources_.epoll.get(); }
 
   [[nodiscard]] std::vector<std::byte> address() const override {
-    const Bytes bytes = bytes_of(home_.hello.address);
+    const Bytes bytes = bytes_of(resources_.hello.address);
     return {bytes.begin(), bytes.end()};
   }
 
@@ -44,7 +46,7 @@ class ShmTransport final : public Transport {
     if (const auto found = links_.find(peer); found != links_.end()) return *found->second;
     const auto parsed = take<ShmAddress>(address);
     if (!parsed) throw Error(Errc::bad_argument, "its address is malformed");
-    if (!home_.doorbell.exists(parsed->name)) {
+    if (!resources_.doorbell.exists(parsed->name)) {
       throw Error(Errc::unreachable, "it is on another node or network namespace, or has ended");
     }
     return add_link({peer, *parsed});
@@ -59,15 +61,15 @@ class ShmTransport final : public Transport {
     }
     if (copier_.busy()) [[unlikely]]
       happened |= copier_.advance();
-    if (!happened && !home_.moving.empty()) [[unlikely]]
-      home_.moving.front()->move_lines();
+    if (!happened && !resources_.moving.empty()) [[unlikely]]
+      resources_.moving.front()->move_lines();
     return happened;
   }
 
   bool service() override {
     bool happened = inbox_.peek() && drain_inbox(Until::empty);
     std::array<epoll_event, 64> events{};
-    const int count = epoll_wait(home_.epoll.get(), events.data(), events.size(), 0);
+    const int count = epoll_wait(resources_.epoll.get(), events.data(), events.size(), 0);
     for (const epoll_event& event : std::span{events}.first(std::max(count, 0))) {
       auto* link = static_cast<ShmLink*>(event.data.ptr);
       if (link != nullptr) link->on_exit();
@@ -84,8 +86,8 @@ class ShmTransport final : public Transport {
   // `asleep` stays set after a sleep. That costs the next sender one needless ring, and spares
   // later naps the race.
   Duration arm() override {
-    bool will_be_woken = home_.segment->asleep.exchange(true) && connecting_.empty();
-    while (ShmLink* link = home_.stalled.pop_front()) will_be_woken &= link->await_room();
+    bool will_be_woken = resources_.segment->asleep.exchange(true) && connecting_.empty();
+    while (ShmLink* link = resources_.stalled.pop_front()) will_be_woken &= link->await_room();
     std::atomic_thread_fence(std::memory_order_seq_cst);
     return will_be_woken ? sweep_interval : short_nap;
   }
@@ -98,7 +100,7 @@ class ShmTransport final : public Transport {
   enum class Until : std::uint8_t { enough, empty };
 
   ShmLink& add_link(const Hello& hello) {
-    auto link = std::make_unique<ShmLink>(home_, hello.address);
+    auto link = std::make_unique<ShmLink>(resources_, hello.address);
     connecting_.push_back(link.get());
     return *(links_[hello.identity] = std::move(link));
   }
@@ -107,7 +109,7 @@ class ShmTransport final : public Transport {
     if (const auto found = links_.find(hello.identity); found != links_.end())
       return *found->second;
     ShmLink& link = add_link(hello);
-    home_.context.sink.accept(hello.identity, link);
+    resources_.context.sink.accept(hello.identity, link);
     return link;
   }
 
@@ -116,8 +118,8 @@ class ShmTransport final : public Transport {
     if (!link.connected()) [[unlikely]]
       return true;
     if (mark.type() == EntryType::message && body.size() >= sizeof(Header)) [[likely]] {
-      return home_.context.sink.deliver(link, *reinterpret_cast<const Header*>(body.data()),
-                                        body.subspan(sizeof(Header)));
+      return resources_.context.sink.deliver(link, *reinterpret_cast<const Header*>(body.data()),
+                                             body.subspan(sizeof(Header)));
     }
     if (mark.type() == EntryType::help_copy) copier_.on_invitation(link, body);
     return true;
@@ -134,7 +136,8 @@ class ShmTransport final : public Transport {
         return next != burst.data() + burst.size();
       });
       const std::span<const FlatMessage> ready{burst.data(), next};
-      const std::size_t taken = ready.empty() ? 0 : home_.context.sink.deliver_burst(writer, ready);
+      const std::size_t taken =
+          ready.empty() ? 0 : resources_.context.sink.deliver_burst(writer, ready);
       if (taken == 0) break;
       any = true;
       const FlatMessage& last = burst[taken - 1];
@@ -191,15 +194,15 @@ class ShmTransport final : public Transport {
 
   void on_switch(ShmLink& link, Bytes body) {
     const auto index = take<std::uint32_t>(body);
-    if (!index || *index >= home_.segment.rings().size()) return;
-    rings_.push_back({LaneReader{home_.segment.rings()[*index]}, &link});
+    if (!index || *index >= resources_.segment.rings().size()) return;
+    rings_.push_back({LaneReader{resources_.segment.rings()[*index]}, &link});
     prefault(rings_.back().reader.lane());
   }
 
   bool answer_doorbell() {
     bool happened = false;
-    while (std::optional<Visit> visit = home_.doorbell.answer()) {
-      if (visit->call.secret != home_.hello.address.secret) continue;
+    while (std::optional<Visit> visit = resources_.doorbell.answer()) {
+      if (visit->call.secret != resources_.hello.address.secret) continue;
       ShmLink& link = link_for(visit->call.hello);
       link.on_visit(std::move(*visit));
       connecting_.push_back(&link);
@@ -216,7 +219,7 @@ class ShmTransport final : public Transport {
       for (Ring& ring : rings_) {
         if (ring.link == &link) drain(ring, Until::empty);
       }
-      if (link.connected()) home_.context.sink.lost(link, fault);
+      if (link.connected()) resources_.context.sink.lost(link, fault);
     }
     if (!link.connected() && link.inbound_ticket != 0 && (link.peer_left() || link.peer_exited())) {
       take_back_ring(link);
@@ -228,15 +231,15 @@ class ShmTransport final : public Transport {
     drain_inbox(Until::empty);  // Its switch to the ring may still be there.
     const std::uint32_t ticket = std::exchange(link.inbound_ticket, 0);
     std::erase_if(rings_, [&](const Ring& ring) { return ring.link == &link; });
-    const std::span<Lane> lanes = home_.segment.rings();
+    const std::span<Lane> lanes = resources_.segment.rings();
     for (std::size_t index = 0; index < lanes.size(); ++index) {
-      if (home_.segment->ring_owners.at(index) != ticket) continue;
+      if (resources_.segment->ring_owners.at(index) != ticket) continue;
       std::memset(static_cast<void*>(&lanes[index]), 0, sizeof(Lane));
-      home_.segment->ring_owners.at(index) = 0;
+      resources_.segment->ring_owners.at(index) = 0;
     }
   }
 
-  Home home_;
+  Resources resources_;
   Copier copier_;
   LaneReader inbox_;
   std::vector<Ring> rings_;

@@ -5,7 +5,7 @@
 
 #include <memory>
 
-#include "transports/transport.hpp"
+#include "lib/transport/transport.hpp"
 
 namespace tagwire {
 

@@ -5,8 +5,8 @@
 
 #include <array>
 
+#include "lib/transport/wire.hpp"
 #include "transports/udp/socket.hpp"
-#include "transports/wire.hpp"
 
 namespace tagwire::udp {
 

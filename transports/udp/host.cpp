@@ -6,8 +6,8 @@
 #include <set>
 
 #include "lib/base/system.hpp"
+#include "lib/transport/wire.hpp"
 #include "tagwire/types.hpp"
-#include "transports/wire.hpp"
 
 namespace tagwire::udp {
 namespace {

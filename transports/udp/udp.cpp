@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "lib/base/standard_descriptors.hpp"
-#include "transports/memcheck.hpp"
+#include "lib/transport/memcheck.hpp"
 #include "transports/udp/batches.hpp"
 #include "transports/udp/host.hpp"
 

@@ -3,9 +3,9 @@
 
 #include <memory>
 
-#include "transports/device.hpp"
-#include "transports/transport.hpp"
-#include "transports/wire.hpp"
+#include "lib/transport/device.hpp"
+#include "lib/transport/transport.hpp"
+#include "lib/transport/wire.hpp"
 
 namespace tagwire {
 

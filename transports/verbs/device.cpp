@@ -38,18 +38,18 @@ class Device::Impl final : public registration::Registrar {
     checked(fcntl(context->async_fd, F_SETFL, O_NONBLOCK), "read the events of " + port.name);
   }
 
-  [[nodiscard]] ibv_mr* register_memory(Bytes memory, Access access) const {
+  [[nodiscard]] ibv_mr* create_mr(Bytes memory, Access access) const {
     return ibv_reg_mr(domain.get(), const_cast<std::byte*>(memory.data()), memory.size(),
                       flags_for(access));
   }
 
-  std::optional<registration::Keys> enrol(Bytes memory, Access access) override {
-    ibv_mr* region = register_memory(memory, access);
+  std::optional<registration::Keys> register_memory(Bytes memory, Access access) override {
+    ibv_mr* region = create_mr(memory, access);
     if (region == nullptr) return std::nullopt;
     return registration::Keys{region, region->lkey, region->rkey};
   }
 
-  void withdraw(const registration::Keys& keys) override {
+  void deregister_memory(const registration::Keys& keys) override {
     ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle));
   }
 
@@ -126,10 +126,10 @@ Owned<ibv_qp, ibv_destroy_qp> Device::create_qp(ibv_qp_init_attr& attributes) co
 }
 
 Owned<ibv_mr, ibv_dereg_mr> Device::pin(MutableBytes memory) {
-  ibv_mr* region = impl_->register_memory(memory, Access::local_write);
+  ibv_mr* region = impl_->create_mr(memory, Access::local_write);
   if (region == nullptr && impl_->cache) {
     impl_->cache->evict_idle();
-    region = impl_->register_memory(memory, Access::local_write);
+    region = impl_->create_mr(memory, Access::local_write);
   }
   if (region == nullptr) throw_pinning_error("register buffers");
   return Owned<ibv_mr, ibv_dereg_mr>{region};
@@ -146,16 +146,16 @@ registration::Cache& Device::registrations() {
   return impl_->cache ? *impl_->cache : impl_->cache.emplace(*impl_, impl_->counters);
 }
 
-std::vector<Mishap> Device::take_mishaps() {
+std::vector<AsyncError> Device::take_async_errors() {
   if (impl_->cache) impl_->cache->service();
-  std::vector<Mishap> mishaps;
+  std::vector<AsyncError> async_errors;
   ibv_async_event event{};
   while (ibv_get_async_event(context(), &event) == 0) {
     ibv_ack_async_event(&event);
-    auto mishap = mishap_of(event, surveyed(), [&] { return impl_->current_address(); });
-    if (mishap) mishaps.push_back(std::move(*mishap));
+    auto async_error = async_error_of(event, surveyed(), [&] { return impl_->current_address(); });
+    if (async_error) async_errors.push_back(std::move(*async_error));
   }
-  return mishaps;
+  return async_errors;
 }
 
 void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields) {

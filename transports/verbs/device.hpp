@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
-#include "transports/registration/cache.hpp"
-#include "transports/transport.hpp"
+#include "lib/transport/registration/cache.hpp"
+#include "lib/transport/transport.hpp"
 #include "transports/verbs/events.hpp"
 #include "transports/verbs/owned.hpp"
 #include "transports/verbs/port.hpp"
@@ -55,8 +55,8 @@ class Device {
   registration::Cache& registrations();
 
   /// Does not wait. Also services the cache.
-  std::vector<Mishap> take_mishaps();
-  /// Readable when take_mishaps() may have something.
+  std::vector<AsyncError> take_async_errors();
+  /// Readable when take_async_errors() may have something.
   [[nodiscard]] int event_descriptor() const;
 
  private:

@@ -10,13 +10,13 @@
 namespace tagwire::verbs {
 
 /// An asynchronous event that breaks connections.
-struct Mishap {
+struct AsyncError {
   const ibv_qp* qp;    ///< Null if it hits all of the port's.
   std::string reason;  ///< Names the port.
 };
 
 /// `current` reads the port's address anew, since a change to a table may have spared our entry.
-std::optional<Mishap> mishap_of(const ibv_async_event& event, const Port& port,
-                                const std::function<PortAddress()>& current);
+std::optional<AsyncError> async_error_of(const ibv_async_event& event, const Port& port,
+                                         const std::function<PortAddress()>& current);
 
 }  // namespace tagwire::verbs

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <tuple>
 
+#include "lib/transport/wire.hpp"
 #include "tagwire/types.hpp"
-#include "transports/wire.hpp"
 
 namespace tagwire::verbs {
 namespace {

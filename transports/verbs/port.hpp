@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "lib/base/settings.hpp"
-#include "transports/device.hpp"
+#include "lib/transport/device.hpp"
 #include "transports/verbs/adapters.hpp"
 #include "transports/verbs/address.hpp"
 

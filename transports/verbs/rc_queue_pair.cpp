@@ -18,16 +18,16 @@ constexpr std::uint8_t for_ever = 7;
 
 }  // namespace
 
-QueuePair::QueuePair(Station& station)
+QueuePair::QueuePair(Resources& resources)
     : Link(
           {.max_payload = buffer_size - sizeof(Header), .eager_limit = eager_limit, .reads = true}),
-      station_(station),
-      depth_(std::min({most_depth, station.most_requests / 4,
-                       static_cast<std::uint32_t>(station.device.attributes().max_qp_wr)})) {
-  const Device& device = station.device;
+      resources_(resources),
+      depth_(std::min({most_depth, resources.most_requests / 4,
+                       static_cast<std::uint32_t>(resources.device.attributes().max_qp_wr)})) {
+  const Device& device = resources.device;
   ibv_qp_init_attr wanted{};
-  wanted.send_cq = wanted.recv_cq = station.cq.get();
-  wanted.srq = station.srq.get();
+  wanted.send_cq = wanted.recv_cq = resources.cq.get();
+  wanted.srq = resources.srq.get();
   wanted.cap.max_send_wr = depth_;
   wanted.cap.max_send_sge = 1;
   wanted.cap.max_inline_data = Chain::most_inline;
@@ -46,8 +46,8 @@ QueuePair::QueuePair(Station& station)
 }
 
 void QueuePair::join(const PortAddress& port, const Terms& peer) {
-  const Device& device = station_.device;
-  const Settings& settings = station_.context.settings;
+  const Device& device = resources_.device;
+  const Settings& settings = resources_.context.settings;
   most_reads_ = std::min(
       peer.reads_served,
       static_cast<std::uint32_t>(std::min(most_reads, device.attributes().max_qp_init_rd_atom)));
@@ -82,22 +82,22 @@ void QueuePair::halt() {
   attributes.qp_state = IBV_QPS_ERR;
   if (qp_ && ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) != 0) qp_.reset();
 
-  if (station_.chain.of == this) station_.chain.length = 0;
+  if (resources_.chain.of == this) resources_.chain.length = 0;
   while (completed_ < posted_) give_back(held_[completed_++ % most_depth]);
   for (Copy* copy : {&read_, &write_}) {
-    if (const Region* region = std::exchange(copy->region, nullptr)) station_.release(*region);
+    if (const Region* region = std::exchange(copy->region, nullptr)) resources_.release(*region);
   }
   while (reads_.pop_front() != nullptr) continue;
-  station_.copying.remove(*this);
+  resources_.copying.remove(*this);
 }
 
 // Shares shrink as the pools empty, so peers that compute leave something for the others.
 bool QueuePair::has_room() const {
-  return running_ && posted_ - completed_ < std::min(depth_, station_.free_requests);
+  return running_ && posted_ - completed_ < std::min(depth_, resources_.free_requests);
 }
 
 ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
-  Chain& chain = station_.chain;
+  Chain& chain = resources_.chain;
   if (chain.length > 0 && (chain.of != this || chain.length == Chain::most)) chain.of->flush();
   chain.of = this;
   const std::size_t place = chain.length++;
@@ -110,7 +110,7 @@ ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
   request.opcode = opcode;
   request.send_flags = 0;
   held_by(request) = {};
-  --station_.free_requests;
+  --resources_.free_requests;
   return request;
 }
 
@@ -118,36 +118,37 @@ bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
                      std::size_t length) {
   const std::size_t size = sizeof header + length;
   const bool inlined = size <= inline_room_;
-  if (!has_room() || (!inlined && 3 * buffers_held_ >= station_.free_buffers.size())) return false;
+  if (!has_room() || (!inlined && 3 * buffers_held_ >= resources_.free_buffers.size()))
+    return false;
   ibv_send_wr& request = chain(IBV_WR_SEND);
-  std::byte* start = station_.chain.inlined[station_.chain.length - 1].data();
+  std::byte* start = resources_.chain.inlined[resources_.chain.length - 1].data();
   if (inlined) {
     request.send_flags = IBV_SEND_INLINE;
   } else {
-    held_by(request).buffer = start = station_.free_buffers.back();
-    station_.free_buffers.pop_back();
+    held_by(request).buffer = start = resources_.free_buffers.back();
+    resources_.free_buffers.pop_back();
     ++buffers_held_;
     signal_owed_ = true;
   }
   std::memcpy(start, &header, sizeof header);
   payload.read(offset, {start + sizeof header, length});
-  *request.sg_list = station_.buffers.piece(start, size);
+  *request.sg_list = resources_.buffers.piece(start, size);
   messages_end_ = posted_;
   return true;
 }
 
 void QueuePair::flush() {
-  Chain& chain = station_.chain;
+  Chain& chain = resources_.chain;
   if (chain.of != this || chain.length == 0) return;
   ibv_send_wr& last = chain.requests[std::exchange(chain.length, 0) - 1];
   // Unsignalled requests keep their places while a peer is idle, so they get half the budget.
   if (std::exchange(signal_owed_, false) || posted_ - signalled_ >= depth_ / 4 ||
-      station_.free_requests < station_.most_requests / 2) {
+      resources_.free_requests < resources_.most_requests / 2) {
     last.send_flags |= IBV_SEND_SIGNALED;
     signalled_ = posted_;
   }
-  station_.backoff.reset();
-  station_.context.counters.add(Count::verbs_posts);
+  resources_.backoff.reset();
+  resources_.context.counters.add(Count::verbs_posts);
   ibv_send_wr* refused = nullptr;
   const int error = running_ ? ibv_post_send(qp_.get(), chain.requests.data(), &refused) : 0;
   if (error == 0) return;
@@ -166,12 +167,12 @@ void QueuePair::probe() {
 }
 
 void QueuePair::give_back(const Held& held) {
-  ++station_.free_requests;
+  ++resources_.free_requests;
   if (held.buffer != nullptr) {
-    station_.free_buffers.push_back(held.buffer);
+    resources_.free_buffers.push_back(held.buffer);
     --buffers_held_;
   }
-  if (held.region != nullptr) station_.release(*held.region);
+  if (held.region != nullptr) resources_.release(*held.region);
   if (held.is_read) --reads_posted_;
 }
 
@@ -179,23 +180,25 @@ void QueuePair::on_completion(std::uint64_t id) {
   while (completed_ <= id) {
     const Held held = held_[completed_++ % most_depth];
     give_back(held);
-    if (held.transfer != nullptr) station_.context.sink.transferred(*held.transfer, true);
+    if (held.transfer != nullptr) resources_.context.sink.transferred(*held.transfer, true);
   }
 }
 
 // Not before it runs, since until then the peer may decline and the key would mean nothing.
-std::optional<Exposure> QueuePair::expose(Bytes buffer, Exposure::To to) {
-  const Region* region = running_ ? station_.acquire(buffer, remote_access(to)) : nullptr;
+std::optional<RegisteredBuffer> QueuePair::register_memory(Bytes buffer, RegisteredBuffer::To to) {
+  const Region* region = running_ ? resources_.acquire(buffer, remote_access(to)) : nullptr;
   if (region == nullptr) return std::nullopt;
-  return exposure_of(*region,
-                     {reinterpret_cast<std::uintptr_t>(buffer.data()), region->keys.remote});
+  return registered_buffer(*region,
+                           {reinterpret_cast<std::uintptr_t>(buffer.data()), region->keys.remote});
 }
 
-void QueuePair::conceal(const Exposure& exposure) { station_.release(region_of(exposure)); }
+void QueuePair::deregister_memory(const RegisteredBuffer& registered) {
+  resources_.release(region_of(registered));
+}
 
 bool QueuePair::begin(Copy& copy, Bytes local, const RemoteBuffer& remote, Access access) {
-  copy = {station_.acquire(local, access),
-          {local, remote, station_.device.port_attributes().max_msg_sz}};
+  copy = {resources_.acquire(local, access),
+          {local, remote, resources_.device.port_attributes().max_msg_sz}};
   return copy.region != nullptr;
 }
 
@@ -249,9 +252,9 @@ bool QueuePair::post_copies() {
   }
   flush();
   if (write_.region == nullptr && reads_.empty()) {
-    station_.copying.remove(*this);
-  } else if (!station_.copying.holds(*this)) {
-    station_.copying.push_back(*this);
+    resources_.copying.remove(*this);
+  } else if (!resources_.copying.holds(*this)) {
+    resources_.copying.push_back(*this);
   }
   return posted_ != before;
 }
@@ -259,7 +262,8 @@ bool QueuePair::post_copies() {
 bool QueuePair::resume_copies() {
   bool happened = post_copies();
   while (read_.region == nullptr && !reads_.empty()) {
-    if (!begin_read(*reads_.front())) station_.context.sink.transferred(*reads_.pop_front(), false);
+    if (!begin_read(*reads_.front()))
+      resources_.context.sink.transferred(*reads_.pop_front(), false);
     post_copies();
     happened = true;
   }

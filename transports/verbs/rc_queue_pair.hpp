@@ -1,8 +1,8 @@
 // The sending half of a reliable connection: messages, reads and writes in one send queue.
 #pragma once
 
-#include "transports/rma.hpp"
-#include "transports/verbs/rc_station.hpp"
+#include "lib/transport/rma.hpp"
+#include "transports/verbs/rc_resources.hpp"
 
 namespace tagwire::verbs::rc {
 
@@ -17,7 +17,7 @@ struct Terms {
 class QueuePair : public Link, public Hook<Copying> {
  public:
   /// Throws Error.
-  explicit QueuePair(Station& station);
+  explicit QueuePair(Resources& resources);
 
   [[nodiscard]] const Terms& terms() const { return terms_; }
   [[nodiscard]] bool is(const ibv_qp* qp) const { return qp == qp_.get(); }
@@ -32,8 +32,8 @@ class QueuePair : public Link, public Hook<Copying> {
 
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) final;
   void flush() final;
-  std::optional<Exposure> expose(Bytes buffer, Exposure::To to) final;
-  void conceal(const Exposure& exposure) final;
+  std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) final;
+  void deregister_memory(const RegisteredBuffer& registered) final;
   bool get(Transfer& transfer) final;
   Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) final;
 
@@ -77,7 +77,7 @@ class QueuePair : public Link, public Hook<Copying> {
   ibv_send_wr& chain_piece(Copy& copy, ibv_wr_opcode opcode);
   bool post_copies();
 
-  Station& station_;
+  Resources& resources_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
   Terms terms_{};
   std::uint32_t depth_;

@@ -5,20 +5,20 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "transports/verbs/rc_switchboard.hpp"
+#include "transports/verbs/rc_connection_manager.hpp"
 
 namespace tagwire::verbs::rc {
 namespace {
 
 using namespace std::chrono_literals;
 using Stage = Connection::Stage;
-using Turn = Attendant::Turn;
+using Lock = AsyncProgress::Lock;
 
 class RcTransport final : public NetworkTransport<RcTransport> {
  public:
   explicit RcTransport(const TransportContext& context)
-      : station_(context),
-        switchboard_(station_),
+      : resources_(context),
+        connection_manager_(resources_),
         probe_interval_(std::min<Duration>(context.settings.peer_timeout / 16, 1s)) {
     start_async_progress();
   }
@@ -29,10 +29,10 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   [[nodiscard]] std::string_view name() const override { return "rc"; }
   [[nodiscard]] std::vector<std::byte> address() const override {
     std::vector<std::byte> bytes;
-    switchboard_.door().pack(bytes);
+    connection_manager_.cm_address().pack(bytes);
     return bytes;
   }
-  [[nodiscard]] int descriptor() const override { return station_.channel->fd; }
+  [[nodiscard]] int descriptor() const override { return resources_.channel->fd; }
 
   Link& connect(const Identity& peer, Bytes address) override;
   [[nodiscard]] bool drained() const override;
@@ -45,7 +45,7 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   bool service_device();
   Duration arm_device();
   [[nodiscard]] Duration sleep_limit() const;
-  Duration tend() override { return switchboard_.tend(); }
+  Duration async_poll() override { return connection_manager_.async_poll(); }
 
   bool take_completions();
   bool on_completion(const ibv_wc& completion);
@@ -55,9 +55,9 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   void report(Connection& connection);
   void probe_the_silent();
 
-  Station station_;
-  Switchboard switchboard_;
-  Sink& sink_ = station_.context.sink;
+  Resources resources_;
+  ConnectionManager connection_manager_;
+  Sink& sink_ = resources_.context.sink;
   /// Those that have been open, by the number of their queue pair.
   std::unordered_map<std::uint32_t, Connection*> adopted_;
   Connection* latest_ = nullptr;
@@ -70,38 +70,40 @@ class RcTransport final : public NetworkTransport<RcTransport> {
 // A peer that missed the close would spend all its retries on its own goodbye.
 RcTransport::~RcTransport() {
   stop_async_progress();
-  switchboard_.leave();
-  linger_until([this] { return !switchboard_.repeating(); });
+  connection_manager_.leave();
+  linger_until([this] { return !connection_manager_.repeating(); });
 }
 
 Link& RcTransport::connect(const Identity& peer, Bytes address) {
-  const Turn turn{station_.attendant};
-  Connection& connection = switchboard_.connect(peer, Door::unpack(address));
+  const Lock lock{resources_.async_progress};
+  Connection& connection = connection_manager_.connect(peer, CmAddress::unpack(address));
   connection.announced = true;
-  station_.backoff.reset();
+  resources_.backoff.reset();
   return connection;
 }
 
 bool RcTransport::poll_device() {
   bool happened = take_completions();
   // The Sink may take any of them off the list.
-  for (QueuePair* it = station_.copying.front(); it != nullptr;) {
-    QueuePair* const next = station_.copying.after(*it);
+  for (QueuePair* it = resources_.copying.front(); it != nullptr;) {
+    QueuePair* const next = resources_.copying.after(*it);
     happened |= it->resume_copies();
-    it = next != nullptr && station_.copying.holds(*next) ? next : nullptr;
+    it = next != nullptr && resources_.copying.holds(*next) ? next : nullptr;
   }
-  if (!switchboard_.has_news()) return happened;
-  const Turn turn{station_.attendant};
-  while (Connection* connection = switchboard_.take_news()) report(*connection);
+  if (!connection_manager_.has_news()) return happened;
+  const Lock lock{resources_.async_progress};
+  while (Connection* connection = connection_manager_.take_news()) report(*connection);
   return true;
 }
 
 bool RcTransport::service_device() {
   {
-    const Turn turn{station_.attendant};
-    switchboard_.serve();
-    for (const Mishap& mishap : station_.device.take_mishaps()) switchboard_.on_mishap(mishap);
-    if (!station_.trouble.empty()) switchboard_.on_mishap({nullptr, station_.trouble});
+    const Lock lock{resources_.async_progress};
+    connection_manager_.serve();
+    for (const AsyncError& async_error : resources_.device.take_async_errors())
+      connection_manager_.on_async_error(async_error);
+    if (!resources_.trouble.empty())
+      connection_manager_.on_async_error({nullptr, resources_.trouble});
   }
   const bool happened = poll_device();
   probe_the_silent();
@@ -118,12 +120,12 @@ void RcTransport::probe_the_silent() {
 }
 
 Duration RcTransport::arm_device() {
-  switchboard_.arm();
-  return ibv_req_notify_cq(station_.cq.get(), 0) == 0 ? Duration::max() : 1ms;
+  connection_manager_.arm();
+  return ibv_req_notify_cq(resources_.cq.get(), 0) == 0 ? Duration::max() : 1ms;
 }
 
 Duration RcTransport::sleep_limit() const {
-  return std::min(switchboard_.sleep_limit(),
+  return std::min(connection_manager_.sleep_limit(),
                   adopted_.empty() ? Duration::max() : next_probes_ - precise_now());
 }
 
@@ -140,9 +142,9 @@ bool RcTransport::drained() const {
 
 bool RcTransport::take_completions() {
   if (unhandled_.empty()) {
-    const int count =
-        ibv_poll_cq(station_.cq.get(), static_cast<int>(completions_.size()), completions_.data());
-    if (count < 0) station_.trouble = "cannot poll the completion queue";
+    const int count = ibv_poll_cq(resources_.cq.get(), static_cast<int>(completions_.size()),
+                                  completions_.data());
+    if (count < 0) resources_.trouble = "cannot poll the completion queue";
     if (count <= 0) return false;
     unhandled_ = std::span{completions_}.first(static_cast<std::size_t>(count));
   }
@@ -159,15 +161,15 @@ Connection* RcTransport::connection_of(const ibv_wc& completion) {
   if (const auto found = adopted_.find(completion.qp_num); found != adopted_.end()) {
     return latest_ = found->second;
   }
-  const Turn turn{station_.attendant};
-  Connection* connection =
-      switchboard_.on_first_completion(completion.qp_num, completion.status == IBV_WC_SUCCESS);
+  const Lock lock{resources_.async_progress};
+  Connection* connection = connection_manager_.on_first_completion(
+      completion.qp_num, completion.status == IBV_WC_SUCCESS);
   if (connection != nullptr) adopt(*connection);
   return connection;
 }
 
 bool RcTransport::on_completion(const ibv_wc& completion) {
-  const bool is_receive = (completion.wr_id & Station::receive_mark) != 0;
+  const bool is_receive = (completion.wr_id & Resources::receive_mark) != 0;
   Connection* connection = connection_of(completion);
   bool more = true;
   if (connection != nullptr && connection->wanted) {
@@ -181,7 +183,7 @@ bool RcTransport::on_completion(const ibv_wc& completion) {
       connection->on_completion(completion.wr_id);
     }
   }
-  if (is_receive) station_.repost(completion.wr_id);
+  if (is_receive) resources_.repost(completion.wr_id);
   return more;
 }
 
@@ -191,7 +193,7 @@ bool RcTransport::on_arrival(Connection& connection, const ibv_wc& completion) {
     sink_.landed(connection, be32toh(completion.imm_data));
     return true;
   }
-  Bytes payload = station_.received(completion);
+  Bytes payload = resources_.received(completion);
   if (const auto header = take<Header>(payload)) return sink_.deliver(connection, *header, payload);
   connection.fail("sent a message without a header");
   return true;
@@ -210,7 +212,7 @@ void RcTransport::report(Connection& connection) {
   if (connection.stage <= Stage::open) return;
   connection.halt();
   // What it has received is in the completion queue by now, behind at most a queueful.
-  for (int left = station_.cq->cqe; left >= 0 && take_completions();) --left;
+  for (int left = resources_.cq->cqe; left >= 0 && take_completions();) --left;
   if (!connection.announced || !std::exchange(connection.wanted, false)) return;
   if (connection.stage == Stage::declined) return sink_.declined(connection, connection.reason);
   sink_.lost(connection, connection.reason);

@@ -80,7 +80,9 @@ class UdWire final : public Wire {
     return route;
   }
 
-  std::uint32_t enlist(MutableBytes memory) override { return sends_.enlist(memory); }
+  std::uint32_t register_memory(MutableBytes memory) override {
+    return sends_.register_memory(memory);
+  }
   void delist(std::uint32_t key) override { sends_.delist(key); }
 
   std::size_t send(Route& route, std::span<const Datagram> burst) override {
@@ -114,7 +116,8 @@ class UdWire final : public Wire {
 
   std::string service() override {
     // An event explains more than the failed completions that it causes.
-    for (Mishap& mishap : device_.take_mishaps()) give_up(std::move(mishap.reason));
+    for (AsyncError& async_error : device_.take_async_errors())
+      give_up(std::move(async_error.reason));
     attempt([&] { sends_.collect(); });
     return trouble_;
   }

@@ -3,8 +3,8 @@
 
 #include <memory>
 
-#include "transports/transport.hpp"
-#include "transports/wire.hpp"
+#include "lib/transport/transport.hpp"
+#include "lib/transport/wire.hpp"
 
 namespace tagwire {
 

@@ -92,7 +92,7 @@ void SendQueue::stop() {
 }
 
 // Refusing would leave no packet for an acknowledgement, so such a slab is bounced instead.
-std::uint32_t SendQueue::enlist(MutableBytes memory) {
+std::uint32_t SendQueue::register_memory(MutableBytes memory) {
   if (delisted_keys_.empty()) {
     slabs_.emplace_back();
     delisted_keys_.push_back(static_cast<std::uint32_t>(slabs_.size() - 1));

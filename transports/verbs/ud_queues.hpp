@@ -3,8 +3,8 @@
 
 #include <array>
 
+#include "lib/transport/wire.hpp"
 #include "transports/verbs/device.hpp"
-#include "transports/wire.hpp"
 
 namespace tagwire::verbs::ud {
 
@@ -50,7 +50,7 @@ class SendQueue {
   void stop();
 
   /// These are the calls of a Wire.
-  std::uint32_t enlist(MutableBytes memory);
+  std::uint32_t register_memory(MutableBytes memory);
   void delist(std::uint32_t key);
   std::size_t send(const Destination& to, std::span<const Datagram> burst);
   std::size_t reap();

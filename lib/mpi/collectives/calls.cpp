@@ -1,8 +1,8 @@
 // The collectives as MPI has them: check the arguments, and plan for whichever form was called.
-#include "lib/mpi/collectives/across.hpp"
 #include "lib/mpi/collectives/arguments.hpp"
 #include "lib/mpi/collectives/forms.hpp"
-#include "lib/mpi/topology.hpp"
+#include "lib/mpi/collectives/intercomm.hpp"
+#include "lib/mpi/communicators/topology.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -27,17 +27,17 @@ int run_bcast(const Entry& entry, const BufferArgument& buffer, int root) {
       ((role.root || role.member) && !buffer.check(call, data))) {
     return call.error();
   }
-  const auto plan = call.communicator().inter() ? across::plan_bcast : plan_bcast;
+  const auto plan = call.communicator().inter() ? intercomm::plan_bcast : plan_bcast;
   return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, data, root); });
 }
 
-template <auto plan_within, auto plan_across, class Argument>
+template <auto plan_intra, auto plan_inter, class Argument>
 int run_rooted(const Entry& entry, const BufferArgument& one, const Argument& every, int root) {
   Call call{entry.function};
   OneAndAll it;
   Role role;
   if (!role.enter(call, entry.comm, root) || !it.check(call, one, every, role)) return call.error();
-  const auto plan = call.communicator().inter() ? plan_across : plan_within;
+  const auto plan = call.communicator().inter() ? plan_inter : plan_intra;
   return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, it.mine, it.all, root); });
 }
 
@@ -48,11 +48,11 @@ int run_allgather(const Entry& entry, const BufferArgument& one, const Argument&
   if (!call.enter(entry.comm) || !it.check(call, one, every, {})) return call.error();
   return entry.form.run(call, [&](Schedule& schedule) {
     if (!call.communicator().inter()) return plan(schedule, it.mine, it.all);
-    across::plan_alltoall(schedule, Parts::same(it.mine), it.all);
+    intercomm::plan_alltoall(schedule, Parts::same(it.mine), it.all);
   });
 }
 
-template <auto plan_within, class Argument>
+template <auto plan_intra, class Argument>
 int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv) {
   Call call{entry.function};
   Parts outgoing;
@@ -61,7 +61,7 @@ int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv)
       (!is_in_place(call, send) && !send.check(call, call.communicator().size(), outgoing))) {
     return call.error();
   }
-  const auto plan = call.communicator().inter() ? across::plan_alltoall : plan_within;
+  const auto plan = call.communicator().inter() ? intercomm::plan_alltoall : plan_intra;
   return entry.form.run(
       call, [&](Schedule& it) { plan(it, send.in_place() ? incoming : outgoing, incoming); });
 }
@@ -99,7 +99,7 @@ int run_reduce(const Entry& entry, const BufferArgument& input, void* output, MP
   Role role;
   if (!role.enter(call, entry.comm, root) || !it.check(call, input, output, op, role))
     return call.error();
-  const auto plan = call.communicator().inter() ? across::plan_reduce : plan_reduce;
+  const auto plan = call.communicator().inter() ? intercomm::plan_reduce : plan_reduce;
   return entry.form.run(
       call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result, root); });
 }
@@ -108,7 +108,7 @@ int run_allreduce(const Entry& entry, const BufferArgument& input, void* output,
   Call call{entry.function};
   Reduction it;
   if (!call.enter(entry.comm) || !it.check(call, input, output, op, {})) return call.error();
-  const auto plan = call.communicator().inter() ? across::plan_allreduce : plan_allreduce;
+  const auto plan = call.communicator().inter() ? intercomm::plan_allreduce : plan_allreduce;
   return entry.form.run(
       call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result); });
 }
@@ -149,7 +149,7 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
     return call.error();
   }
   return entry.form.run(call, [&](Schedule& it) {
-    if (inter) return across::plan_reduce_scatter(it, operation, Parts::listed(parts), result);
+    if (inter) return intercomm::plan_reduce_scatter(it, operation, Parts::listed(parts), result);
     plan_reduce_scatter(it, operation, Parts::listed(parts), result, in_place);
   });
 }
@@ -183,7 +183,7 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
 #define AS_ONE(it) BufferArgument{it, it##_count, it##_type}
 #define AS_V(it) ListedArgument{it, it##_counts, it##_places, &it##_type}
 #define AS_W(it) ListedArgument{it, it##_counts, it##_places, it##_types, true}
-#define ROOTED(within, between) (run_rooted<plan_##within, across::plan_##between>)
+#define ROOTED(within, between) (run_rooted<plan_##within, intercomm::plan_##between>)
 #define REDUCTION(counts) const void* in, void* out, counts, MPI_Datatype type, MPI_Op op,
 
 #define COLLECTIVES(c, Count)                                                                    \

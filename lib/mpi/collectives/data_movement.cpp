@@ -1,7 +1,7 @@
 // The collectives that move data without combining it.
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/tree.hpp"
-#include "lib/mpi/topology.hpp"
+#include "lib/mpi/communicators/topology.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -63,8 +63,8 @@ void ring_allgather(Schedule& schedule, const Elements& mine, const Parts& all, 
 }
 
 /// Bruck's algorithm: each round doubles the run of parts, from its own upwards, that a rank holds.
-void doubling_allgather(Schedule& schedule, const Elements& mine, const Parts& all,
-                        std::size_t total_bytes) {
+void bruck_allgather(Schedule& schedule, const Elements& mine, const Parts& all,
+                     std::size_t total_bytes) {
   const int size = schedule.size();
   const Elements packed = schedule.scratch_bytes(total_bytes);
   const auto bytes_of_first = [&](int parts) {
@@ -102,7 +102,7 @@ void scatter_then_allgather(Schedule& schedule, const Elements& data, int root) 
 }
 
 /// Bruck's algorithm: a part that must go `d` ranks further makes one hop for each bit of `d`.
-void hopping_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
+void bruck_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
   const int size = schedule.size();
   const std::size_t bytes = incoming[0].bytes();
   const Staging by_distance{schedule, 0, size, bytes};
@@ -110,7 +110,7 @@ void hopping_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& in
   const Staging arriving{schedule, 0, size / 2, bytes};
   for (int d = 0; d < size; ++d) schedule.copy(outgoing[schedule.neighbour(d)], by_distance[d]);
   for (int hop = 1; hop < size; hop *= 2) {
-    const auto for_each_hopping_run = [&](const auto& visit) {
+    const auto for_each_bruck_run = [&](const auto& visit) {
       int packed = 0;
       for (int d = hop; d < size; d += 2 * hop) {
         const int parts = std::min(hop, size - d);
@@ -119,13 +119,13 @@ void hopping_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& in
       }
       return packed;
     };
-    const int moved = for_each_hopping_run([&](const Elements& run, int at, int parts) {
+    const int moved = for_each_bruck_run([&](const Elements& run, int at, int parts) {
       schedule.copy(run, leaving.run(at, parts));
     });
     schedule.send(schedule.neighbour(hop), leaving.run(0, moved));
     schedule.recv(schedule.neighbour(-hop), arriving.run(0, moved));
     schedule.fence();
-    for_each_hopping_run([&](const Elements& run, int at, int parts) {
+    for_each_bruck_run([&](const Elements& run, int at, int parts) {
       schedule.copy(arriving.run(at, parts), run);
     });
   }
@@ -133,7 +133,7 @@ void hopping_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& in
 }
 
 /// In round r, ranks whose sum is r modulo the size swap parts, through room for just one.
-void swapping_alltoall(Schedule& schedule, const Parts& parts) {
+void pairwise_alltoall_in_place(Schedule& schedule, const Parts& parts) {
   const int size = schedule.size();
   std::size_t longest = 0;
   for (int peer = 0; peer < size; ++peer) longest = std::max(longest, parts[peer].bytes());
@@ -277,20 +277,20 @@ void plan_allgatherv(Schedule& schedule, const Elements& mine, const Parts& all)
   std::size_t total = 0;
   for (int rank = 0; rank < schedule.size(); ++rank) total += all[rank].bytes();
   if (worth_forwarding(schedule, total, max_forwarded_part * schedule.size())) {
-    return doubling_allgather(schedule, mine, all, total);
+    return bruck_allgather(schedule, mine, all, total);
   }
   ring_allgather(schedule, mine, all, nobody);
 }
 
 void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
   if (worth_forwarding(schedule, incoming[0].bytes(), max_forwarded_alltoall_part)) {
-    return hopping_alltoall(schedule, outgoing, incoming);
+    return bruck_alltoall(schedule, outgoing, incoming);
   }
   plan_alltoallv(schedule, outgoing, incoming);
 }
 
 void plan_alltoallv(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
-  if (&outgoing == &incoming) return swapping_alltoall(schedule, incoming);
+  if (&outgoing == &incoming) return pairwise_alltoall_in_place(schedule, incoming);
   for (int distance = 1; distance < schedule.size(); ++distance) {
     const int to = schedule.neighbour(distance);
     const int from = schedule.neighbour(-distance);

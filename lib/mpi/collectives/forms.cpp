@@ -3,7 +3,7 @@
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/envelope.hpp"
-#include "lib/mpi/pending.hpp"
+#include "lib/mpi/p2p/request_state.hpp"
 
 namespace tagwire::mpi {
 namespace {

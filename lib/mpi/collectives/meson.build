@@ -1,4 +1,4 @@
 collective_sources = files(
-  'across.cpp', 'calls.cpp', 'data_movement.cpp', 'forms.cpp', 'operations.cpp', 'reductions.cpp',
-  'schedule.cpp',
+  'calls.cpp', 'data_movement.cpp', 'forms.cpp', 'intercomm.cpp', 'operations.cpp',
+  'reductions.cpp', 'schedule.cpp',
 )

@@ -104,8 +104,8 @@ struct Players {
 };
 
 /// Partners compute the same expression, so get the same bits.
-void doubling_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
-                        const Elements& result) {
+void recursive_doubling_allreduce(Schedule& schedule, const Operation& operation,
+                                  const Elements& mine, const Elements& result) {
   const int rank = schedule.rank();
   const Players players{schedule.size()};
   const bool paired = rank < 2 * players.pairs;
@@ -126,8 +126,17 @@ void doubling_allreduce(Schedule& schedule, const Operation& operation, const El
   if (paired) schedule.send(rank - 1, result);
 }
 
-/// The first rank computes the expression of doubling_allreduce(), so the bits of a result do not
-/// depend on whether the node was crowded.
+/// A reduce-scatter and then an allgather, so a rank sends less than twice its data in all.
+void rabenseifner_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
+                            const Elements& result) {
+  const int size = schedule.size();
+  const Parts output = Parts::dividing(result, size);
+  reduce_scatter(schedule, operation, Parts::dividing(mine, size), output[schedule.rank()]);
+  plan_allgatherv(schedule, output[schedule.rank()], output);
+}
+
+/// The first rank computes the expression of recursive_doubling_allreduce(), so the bits of a
+/// result do not depend on whether the node was crowded.
 void allreduce_through_first(Schedule& schedule, const Operation& operation, const Elements& mine,
                              const Elements& result) {
   if (schedule.rank() != 0) {
@@ -157,8 +166,8 @@ void allreduce_through_first(Schedule& schedule, const Operation& operation, con
 }
 
 /// Recursive doubling: in each round a rank hears of the run of ranks just below the one it knows.
-void doubling_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
-                   const Elements& result, bool inclusive) {
+void recursive_doubling_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
+                             const Elements& result, bool inclusive) {
   const int rank = schedule.rank();
   const Elements room = schedule.scratch_like(mine);
   Accumulator total{schedule, operation, mine, inclusive ? result : schedule.scratch_like(mine)};
@@ -212,10 +221,9 @@ void plan_allreduce(Schedule& schedule, const Operation& operation, const Elemen
   if (best_through_first(schedule, mine.bytes())) {
     return allreduce_through_first(schedule, operation, mine, result);
   }
-  if (!worth_sharing(schedule, mine)) return doubling_allreduce(schedule, operation, mine, result);
-  const Parts output = Parts::dividing(result, size);
-  reduce_scatter(schedule, operation, Parts::dividing(mine, size), output[schedule.rank()]);
-  plan_allgatherv(schedule, output[schedule.rank()], output);
+  if (!worth_sharing(schedule, mine))
+    return recursive_doubling_allreduce(schedule, operation, mine, result);
+  rabenseifner_allreduce(schedule, operation, mine, result);
 }
 
 void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
@@ -236,12 +244,12 @@ void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const P
 
 void plan_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
                const Elements& result) {
-  doubling_scan(schedule, operation, mine, result, true);
+  recursive_doubling_scan(schedule, operation, mine, result, true);
 }
 
 void plan_exscan(Schedule& schedule, const Operation& operation, const Elements& mine,
                  const Elements& result) {
-  doubling_scan(schedule, operation, mine, result, false);
+  recursive_doubling_scan(schedule, operation, mine, result, false);
 }
 
 }  // namespace tagwire::mpi

@@ -5,7 +5,7 @@
 namespace tagwire::mpi {
 namespace {
 
-/// What the spare schedules of a channel may hold together.
+/// What the spare schedules of a VCI may hold together.
 constexpr std::size_t max_spare_bytes = std::size_t{33} << 20;
 
 // A failure in a tag is its Errc above the rank that caused it.
@@ -27,12 +27,12 @@ Status failure_from(Tag tag) {
 
 Schedule::Owner Schedule::open(Communicator& comm, Tag tag) {
   Owner schedule;
-  Schedule*& spares = comm.channel().spare_schedules;
-  if (const Channel::Turn turn{comm.channel()}; spares != nullptr) {
+  Schedule*& spares = comm.vci().spare_schedules;
+  if (const Vci::Lock lock{comm.vci()}; spares != nullptr) {
     schedule.reset(std::exchange(spares, spares->next_spare_));
   } else {
     schedule.reset(new Schedule);
-    schedule->channel_ = &comm.channel();
+    schedule->vci_ = &comm.vci();
   }
   schedule->comm_ = &comm;
   schedule->set_team(nullptr, comm.rank(), comm.size());
@@ -49,8 +49,8 @@ void Schedule::Recycle::operator()(Schedule* schedule) const {
   schedule->on_success_ = nullptr;
   schedule->scratch_used_ = 0;
   {
-    const Channel::Turn turn{*schedule->channel_};
-    Schedule*& spares = schedule->channel_->spare_schedules;
+    const Vci::Lock lock{*schedule->vci_};
+    Schedule*& spares = schedule->vci_->spare_schedules;
     schedule->spare_bytes_ = schedule->footprint() + (spares != nullptr ? spares->spare_bytes_ : 0);
     if (schedule->spare_bytes_ <= max_spare_bytes) {
       schedule->next_spare_ = std::exchange(spares, schedule);
@@ -137,7 +137,7 @@ bool Schedule::advance() {
 }
 
 bool Schedule::run_steps() {
-  Queue& queue = *channel_->queue;
+  Queue& queue = *vci_->queue;
   const Context context = context_;
   for (; next_step_ < steps_.size(); ++next_step_) {
     Step& step = steps_[next_step_];

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "lib/mpi/collectives/operations.hpp"
-#include "lib/mpi/communicator.hpp"
-#include "lib/mpi/datatype.hpp"
+#include "lib/mpi/communicators/communicator.hpp"
+#include "lib/mpi/datatypes/datatype.hpp"
 
 namespace tagwire::mpi {
 
@@ -34,7 +34,7 @@ class Schedule {
   static Owner open(Communicator& comm, Tag tag);
 
   [[nodiscard]] Communicator& communicator() const { return *comm_; }
-  [[nodiscard]] Queue& queue() const { return *channel_->queue; }
+  [[nodiscard]] Queue& queue() const { return *vci_->queue; }
   /// Those of the communicator, or of the team inside among().
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -155,7 +155,7 @@ class Schedule {
   }
 
   Communicator* comm_ = nullptr;  ///< Only for planning: a request may outlive its communicator.
-  Channel* channel_ = nullptr;
+  Vci* vci_ = nullptr;
   Context context_{};
   Rank own_rank_ = 0;
   const int* team_ = nullptr;

@@ -1,0 +1,167 @@
+#include "lib/mpi/communicators/attributes.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/mpi/call.hpp"
+
+namespace tagwire::mpi {
+
+/// It lasts until it has been freed and no attribute has it.
+struct Attributes::Key {
+  // The callbacks of communicators and of types differ only in the type of the handle.
+  using Copy = int(void* object, int keyval, void* extra, void* in, void* out, int* flag);
+  using Delete = int(void* object, int keyval, void* value, void* extra);
+
+  Owner owner;
+  int number;
+  Copy* on_copy;
+  Delete* on_delete;
+  void* extra;
+};
+
+namespace {
+
+using Key = Attributes::Key;
+using Owner = Attributes::Owner;
+
+constexpr int first_key = 4096;
+
+/// Under the Guard. Never destroyed.
+struct Keys {
+  std::map<int, std::shared_ptr<const Key>> unfreed;
+  int next = first_key;
+};
+Keys& keys() {
+  static auto& all = *new Keys;
+  return all;
+}
+
+std::shared_ptr<const Key> find_key(Call& call, Owner owner, int keyval) {
+  if (const Guard guard;
+      keys().unfreed.contains(keyval) && keys().unfreed[keyval]->owner == owner) {
+    return keys().unfreed[keyval];
+  }
+  call.fail(MPI_ERR_KEYVAL, "{} is no key that this call can use", keyval);
+  return nullptr;
+}
+
+bool check_callback(Call& call, int result, const Key& key) {
+  return result == MPI_SUCCESS ||
+         call.reject(result, "a callback of key {} has failed", key.number);
+}
+
+template <class Copy, class Delete>
+int create_key(Call call, Owner owner, Copy* on_copy, Delete* on_delete, int* keyval, void* extra) {
+  if (!call.check_pointer(keyval, "keyval")) return call.error();
+  const Guard guard;
+  *keyval = keys().next++;
+  keys().unfreed[*keyval] =
+      std::make_shared<Key>(Key{owner, *keyval, reinterpret_cast<Key::Copy*>(on_copy),
+                                reinterpret_cast<Key::Delete*>(on_delete), extra});
+  return MPI_SUCCESS;
+}
+
+int free_key(Call call, Owner owner, int* keyval) {
+  if (!call.check_pointer(keyval, "keyval") || !find_key(call, owner, *keyval)) return call.error();
+  const Guard guard;
+  keys().unfreed.erase(std::exchange(*keyval, MPI_KEYVAL_INVALID));
+  return MPI_SUCCESS;
+}
+
+}  // namespace
+
+std::optional<Attributes::Entry> Attributes::find(int keyval) const {
+  const Guard guard;
+  const auto found = entries_.find(keyval);
+  if (found == entries_.end()) return std::nullopt;
+  return found->second;
+}
+
+std::vector<Attributes::Entry> Attributes::snapshot() const {
+  std::vector<Entry> entries;
+  const Guard guard;
+  entries.reserve(entries_.size());
+  for (const auto& numbered : entries_) entries.push_back(numbered.second);
+  std::ranges::sort(entries, {}, &Entry::age);
+  return entries;
+}
+
+void Attributes::add(const std::shared_ptr<const Key>& key, void* value) {
+  const Guard guard;
+  entries_[key->number] = {key, value, added_++};
+}
+
+bool Attributes::remove(Call& call, void* object, int keyval) {
+  const std::optional<Entry> found = find(keyval);
+  if (!found) return true;
+  const Key& key = *found->key;
+  if (key.on_delete != nullptr &&
+      !check_callback(call, key.on_delete(object, keyval, found->value, key.extra), key)) {
+    return false;
+  }
+  const Guard guard;
+  entries_.erase(keyval);
+  return true;
+}
+
+bool Attributes::set(Call& call, void* object, int keyval, void* value) {
+  const auto key = find_key(call, owner_, keyval);
+  if (!key || !remove(call, object, keyval)) return false;
+  add(key, value);
+  return true;
+}
+
+bool Attributes::get(Call& call, int keyval, void* value, int* flag) const {
+  if (!call.check_pointer(value, "attribute_val") || !call.check_pointer(flag, "flag"))
+    return false;
+  const std::optional<Entry> found = find(keyval);
+  *flag = found ? 1 : 0;
+  if (found) *static_cast<void**>(value) = found->value;
+  return found || find_key(call, owner_, keyval);
+}
+
+bool Attributes::erase(Call& call, void* object, int keyval) {
+  return find(keyval) ? remove(call, object, keyval) : find_key(call, owner_, keyval) != nullptr;
+}
+
+bool Attributes::copy_to(Call& call, void* object, Attributes& copy) const {
+  for (const auto& [key, value, age] : snapshot()) {
+    void* copied = value;
+    int wanted = bits_of(key->on_copy) == bits_of(MPI_COMM_DUP_FN) ? 1 : 0;
+    if (wanted == 0 && key->on_copy != nullptr &&
+        !check_callback(
+            call, key->on_copy(object, key->number, key->extra, value, &copied, &wanted), *key)) {
+      return false;
+    }
+    if (wanted != 0) copy.add(key, copied);
+  }
+  return true;
+}
+
+bool Attributes::clear(Call& call, void* object) {
+  // A callback may set further ones.
+  for (auto left = snapshot(); !left.empty(); left = snapshot()) {
+    for (; !left.empty(); left.pop_back()) {
+      if (!remove(call, object, left.back().key->number)) return false;
+    }
+  }
+  return true;
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
+#define DEFINE_KEYS(create, free, Copy, Delete, owner)                                \
+  TAGWIRE_MPI(create)(Copy * on_copy, Delete * on_delete, int* keyval, void* extra) { \
+    return create_key(Call{__func__}, owner, on_copy, on_delete, keyval, extra);      \
+  }                                                                                   \
+  TAGWIRE_MPI(free)(int* keyval) { return free_key(Call{__func__}, owner, keyval); }
+// NOLINTEND(bugprone-macro-parentheses)
+
+DEFINE_KEYS(MPI_Comm_create_keyval, MPI_Comm_free_keyval, MPI_Comm_copy_attr_function,
+            MPI_Comm_delete_attr_function, Owner::communicator)
+DEFINE_KEYS(MPI_Keyval_create, MPI_Keyval_free, MPI_Copy_function, MPI_Delete_function,
+            Owner::communicator)
+DEFINE_KEYS(MPI_Type_create_keyval, MPI_Type_free_keyval, MPI_Type_copy_attr_function,
+            MPI_Type_delete_attr_function, Owner::type)
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,214 @@
+// A communicator: an ordered set of the queue's ranks, and contexts of its own to talk in.
+#pragma once
+
+#include <mpi.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "lib/mpi/communicators/attributes.hpp"
+#include "lib/mpi/environment/info.hpp"
+#include "lib/mpi/handle_table.hpp"
+#include "lib/mpi/runtime.hpp"
+#include "lib/mpi/vci.hpp"
+
+namespace tagwire::mpi {
+
+class AttachedBuffer;
+struct Topology;
+
+/// What the members of a new communicator settle: each offers its own, and the least of each word
+/// holds.
+struct ContextId {
+  /// This process's world rank above a count of its own, so no id is reused. That leaves room for
+  /// 2^23 ranks, with 2^40 communicators each.
+  static ContextId offer();
+
+  std::uint64_t id;
+  std::uint64_t vcis;  ///< How many every member has.
+};
+
+/// A function of the user's, or else one of the predefined handlers.
+struct ErrorHandler {
+  MPI_Errhandler handle = MPI_ERRORS_ARE_FATAL;
+  MPI_Comm_errhandler_function* function = nullptr;
+};
+
+/// How a communicator's ranks are spread over nodes, which it numbers in the order of their first
+/// ranks.
+struct Nodes {
+  std::vector<int> of_rank;
+  std::vector<int> firsts;
+  std::vector<int> local;   ///< The ranks on this one.
+  bool consecutive = true;  ///< Each node has one run of ranks.
+};
+
+/// The two groups of an inter-communicator, as ranks of the communicator that joins them.
+struct Sides {
+  std::vector<int> near;
+  std::vector<int> far;
+};
+
+// The tags of a collective context. Those below the first number the collectives themselves.
+inline constexpr std::uint64_t by_group_tag = std::uint64_t{1} << 32;
+inline constexpr std::uint64_t by_leaders_tag = std::uint64_t{1} << 33;
+/// A message with any of these bits has no data, and passes on a failure: see Schedule.
+inline constexpr int failure_shift = 34;
+inline constexpr std::uint64_t failure_bits = ((std::uint64_t{1} << 28) - 1) << failure_shift;
+inline constexpr std::uint64_t by_partitioned_tag = std::uint64_t{1} << 62;
+inline constexpr std::uint64_t by_string_tag = std::uint64_t{1} << 63;
+
+/// Aligned, so that threads on separate communicators share no cache line.
+class alignas(64) Communicator {
+ public:
+  /// A group holds the queue's rank for each of its own. A `remote` one makes this an
+  /// inter-communicator.
+  Communicator(const ContextId& context_id, std::vector<Rank> group, int rank,
+               std::vector<Rank> remote = {});
+  Communicator(const Communicator&) = delete;
+  Communicator& operator=(const Communicator&) = delete;
+
+  [[nodiscard]] int rank() const { return rank_; }
+  [[nodiscard]] const std::vector<Rank>& own_group() const {
+    return inter() ? own_group_ : members_;
+  }
+  /// Empty unless inter().
+  [[nodiscard]] std::vector<Rank> remote_group() const {
+    return inter() ? members_ : std::vector<Rank>{};
+  }
+  [[nodiscard]] bool inter() const { return joint_ != this; }
+  /// Where the collectives run: this, or one with the same contexts that has both groups.
+  [[nodiscard]] Communicator& joint() const { return *joint_; }
+  /// Of such a joint one.
+  [[nodiscard]] const Sides& sides() const { return sides_; }
+
+  // These are about the ranks that a call can name, which for an inter-communicator are remote.
+  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] bool has_rank(int rank) const {
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_);
+  }
+  [[nodiscard]] Rank queue_rank(int rank) const { return members_[rank]; }
+
+  [[nodiscard]] Queue& queue() const { return *queue_; }
+  [[nodiscard]] Vci& vci() const { return *vci_; }
+
+  /// Null unless there are several nodes, and several ranks on one of them.
+  [[nodiscard]] const Nodes* nodes() const { return nodes_ ? &*nodes_ : nullptr; }
+
+  /// For a reduction to settle, before the communicator is first used. Then call take_vci().
+  [[nodiscard]] ContextId& context_id() { return context_id_; }
+  /// Communicators that are made one after another get different VCIs.
+  void take_vci();
+  [[nodiscard]] Context point_to_point_context() const { return Context{context_id_.id * 2}; }
+  /// All 64 bits of the tag are the collectives' own here.
+  [[nodiscard]] Context collective_context() const { return Context{context_id_.id * 2 + 1}; }
+  /// Numbers the collectives, which all members start in the same order.
+  std::uint32_t next_collective() { return collectives_++; }
+
+  /// Before a receive from any source, so that only the deaths of members fail it.
+  void prepare_wildcard() {
+    if (!senders_set_.load(std::memory_order_acquire)) [[unlikely]]
+      set_senders();
+  }
+
+  /// The handle holds one reference, and each request another. The last release deletes.
+  void retain(const Vci::Lock& /*held*/) { retain_locked(); }
+  void retain_locked() { ++references_; }
+  /// `also` runs under the same hold of the VCI's lock.
+  template <class Also = void (*)()>
+  [[gnu::always_inline]] void release(
+      const Also& also = +[] {}, bool threaded = runtime.threaded) {
+    {
+      const Vci::Lock lock{*vci_, threaded};
+      also();
+      if (--references_ > 0) [[likely]]
+        return;
+    }
+    destroy();
+  }
+
+  MPI_Comm handle = MPI_COMM_NULL;
+  ErrorHandler error_handler;              ///< Under the Guard.
+  std::shared_ptr<AttachedBuffer> buffer;  ///< Under the Guard.
+  MPI_Session session = MPI_SESSION_NULL;  ///< That it stems from.
+  std::shared_ptr<const Topology> topology;
+  Attributes attributes{Attributes::Owner::communicator};
+  std::string name;
+  Info hints;
+  /// How many partitioned requests there have been, by direction, peer and tag. Under the Guard.
+  std::map<std::tuple<bool, Rank, int>, std::uint32_t> partitioned;
+
+ private:
+  ~Communicator() = default;
+  void join_groups();
+  void set_senders();
+  void destroy();
+
+  Vci* vci_ = nullptr;
+  Queue* queue_ = nullptr;
+  ContextId context_id_;
+  std::vector<Rank> members_;
+  int rank_;
+  int size_ = 0;
+  std::uint32_t collectives_ = 0;
+  std::uint32_t references_ = 1;
+  Communicator* joint_ = this;
+  std::optional<Nodes> nodes_;
+  std::vector<Rank> own_group_;
+  Sides sides_;
+  std::atomic<bool> senders_set_ = false;
+};
+
+/// Keeps a communicator from going while a call uses it.
+class CommunicatorHold {
+ public:
+  CommunicatorHold() = default;
+  explicit CommunicatorHold(Communicator* communicator) : held_(communicator) {
+    communicator->retain(Vci::Lock{communicator->vci()});
+  }
+  explicit operator bool() const { return held_ != nullptr; }
+
+ private:
+  struct Release {
+    void operator()(Communicator* communicator) const { communicator->release(); }
+  };
+
+  std::unique_ptr<Communicator, Release> held_;
+};
+
+/// By another thread, while a call uses it.
+inline bool may_be_freed_meanwhile(MPI_Comm handle) {
+  return handle != MPI_COMM_WORLD && runtime.threaded && handle != MPI_COMM_SELF;
+}
+
+/// Null while MPI is not running.
+inline constinit Communicator* world = nullptr;
+inline constinit Communicator* self = nullptr;
+
+inline constinit HandleTable<MPI_Comm, Communicator*> communicators;
+
+/// Null if the handle is invalid or MPI is not running.
+inline Communicator* find_communicator(MPI_Comm handle) {
+  if (handle == MPI_COMM_WORLD) [[likely]]
+    return world;
+  if (handle == MPI_COMM_SELF) return self;
+  Communicator* const* found = communicators.find(handle);
+  return found != nullptr && world != nullptr ? *found : nullptr;
+}
+
+/// The tag and the communicator that a pattern of the queue stands for.
+std::string words_for(const Pattern& pattern);
+
+/// Keeps those of `hints` that are assertions, which we are free to ignore but must be able to
+/// tell.
+void adopt_hints(Communicator& comm, const Info& hints);
+
+void create_predefined_communicators(Rank rank, Rank size);
+void free_predefined_communicators();
+
+}  // namespace tagwire::mpi

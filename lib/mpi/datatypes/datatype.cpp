@@ -1,0 +1,113 @@
+// Running a type's copy plan, from any byte of the message on.
+#include "lib/mpi/datatypes/datatype.hpp"
+
+#include <algorithm>
+
+#include "lib/base/bytes.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// Moves between scattered memory and a stretch of the message. `Byte` is const for unpacking.
+template <class Byte>
+class Walk {
+ public:
+  explicit Walk(std::span<Byte> message) : next_(message.data()), left_(message.size()) {}
+
+  /// Goes on from byte `skip` of the run until it ends, or the stretch does.
+  void run(const Run& run, std::uintptr_t origin, std::size_t skip) {
+    std::size_t block = 0;
+    if (skip >= run.length) {
+      block = skip / run.length;
+      skip %= run.length;
+    }
+    std::uintptr_t at = origin + run.offset + block * run.stride;
+    while (block < run.count && left_ > 0) {
+      std::size_t blocks = 1;
+      if (run.inner != nullptr) {
+        element(*run.inner, at, skip);
+      } else if (skip > 0 || run.count == 1 || left_ < run.length) {
+        const std::size_t part = std::min(run.length - skip, left_);
+        move(at + skip, next_, part);
+        advance(part);
+      } else {
+        blocks = run.count - block;
+        if (blocks * run.length > left_) blocks = left_ / run.length;
+        whole_blocks(run, at, blocks);
+      }
+      skip = 0;
+      block += blocks;
+      at += blocks * run.stride;
+    }
+  }
+
+ private:
+  void element(const Datatype& type, std::uintptr_t origin, std::size_t skip) {
+    auto it = type.plan.begin();
+    if (skip > 0) it = std::ranges::upper_bound(type.plan, skip, {}, &Run::before) - 1;
+    for (skip -= it->before; it != type.plan.end() && left_ > 0; ++it)
+      run(*it, origin, std::exchange(skip, 0));
+  }
+
+  void whole_blocks(const Run& run, std::uintptr_t at, std::size_t blocks) {
+    const auto loop = [&, next = next_, stride = run.stride](auto length) {
+#pragma GCC unroll 4
+      for (std::size_t i = 0; i < blocks; ++i) move(at + i * stride, next + i * length, length);
+    };
+    switch (run.length) {
+      case 4: loop(std::integral_constant<std::size_t, 4>{}); break;
+      case 8: loop(std::integral_constant<std::size_t, 8>{}); break;
+      case 16: loop(std::integral_constant<std::size_t, 16>{}); break;
+      default: loop(run.length);
+    }
+    advance(blocks * run.length);
+  }
+
+  [[gnu::always_inline]] static void move(std::uintptr_t memory, Byte* message,
+                                          std::size_t length) {
+    if constexpr (std::is_const_v<Byte>) {
+      copy_bytes(handle_from<std::byte*>(memory), message, length);
+    } else {
+      copy_bytes(message, handle_from<std::byte*>(memory), length);
+    }
+  }
+
+  void advance(std::size_t length) {
+    next_ += length;
+    left_ -= length;
+  }
+
+  Byte* next_;
+  std::size_t left_;
+};
+
+}  // namespace
+
+Run Elements::as_run() const {
+  if (contiguous()) return {type_->true_lb, bytes()};
+  if (type_->plan.empty()) return {type_->true_lb, type_->size, count_, type_->extent};
+  return {0, type_->size, count_, type_->extent, 0, type_};
+}
+
+void Elements::pack(std::size_t offset, MutableBytes out) {
+  if (!out.empty()) Walk{out}.run(as_run(), bits_of(base_), offset);
+}
+
+void Elements::unpack(std::size_t offset, Bytes in) {
+  if (!in.empty()) Walk{in}.run(as_run(), bits_of(base_), offset);
+}
+
+void copy(Elements from, Elements to) {
+  const std::size_t bytes = std::min(from.bytes(), to.bytes());
+  if (from.contiguous() && to.contiguous()) return copy_bytes(to.data(), from.data(), bytes);
+  if (to.contiguous()) return from.pack(0, {to.data(), bytes});
+  if (from.contiguous()) return to.unpack(0, {from.data(), bytes});
+  std::array<std::byte, 4096> stage;
+  for (std::size_t offset = 0; offset < bytes; offset += stage.size()) {
+    const MutableBytes piece{stage.data(), std::min(stage.size(), bytes - offset)};
+    from.pack(offset, piece);
+    to.unpack(offset, piece);
+  }
+}
+
+}  // namespace tagwire::mpi

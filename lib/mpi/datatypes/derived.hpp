@@ -1,0 +1,67 @@
+// Derived datatypes: what they remember, and how their bounds and copy plans are worked out.
+#pragma once
+
+#include <atomic>
+#include <vector>
+
+#include "lib/mpi/datatypes/datatype.hpp"
+
+namespace tagwire::mpi {
+
+/// The arguments of a constructor, for MPI_Type_get_contents.
+struct Recipe {
+  int combiner = MPI_COMBINER_NAMED;
+  std::vector<int> integers{};
+  std::vector<MPI_Aint> addresses{};
+  std::vector<MPI_Count> large_counts{};
+  std::vector<TypeHold> types{};
+};
+
+struct Derived : Datatype {
+  /// So many elements of one type follow each other in the message.
+  struct Part {
+    TypeHold type;
+    std::size_t count;
+  };
+
+  std::vector<Run> runs;
+  std::vector<Part> parts;
+  Recipe recipe;
+  mutable std::atomic<std::size_t> holds = 0;
+  /// One for each time that the user has been given the handle. Under the Guard.
+  std::vector<TypeHold> users;
+};
+
+inline constinit HandleTable<MPI_Datatype, Derived> derived_types;
+
+/// Thrown if a size or an offset is more than memory can hold.
+struct TooLarge {};
+std::ptrdiff_t product(std::ptrdiff_t one, std::ptrdiff_t other);
+
+/// Makes a type of the elements that are added to it. Throws TooLarge.
+class TypeBuilder {
+ public:
+  TypeBuilder();
+
+  /// `count` elements, `stride` bytes apart, from `offset` on.
+  TypeBuilder& add(std::ptrdiff_t offset, std::ptrdiff_t count, std::ptrdiff_t stride,
+                   const Datatype& type);
+  /// As a compiler pads a struct.
+  TypeBuilder& pad();
+  TypeBuilder& resize(std::ptrdiff_t lb, std::ptrdiff_t extent);
+  TypeHold finish();
+
+ private:
+  void add_bounds(std::ptrdiff_t least, std::ptrdiff_t most, const Datatype& type);
+  void add_runs(std::ptrdiff_t offset, std::size_t count, std::ptrdiff_t stride,
+                const Datatype& type);
+  void push(Run run);
+
+  Derived& type_;
+  TypeHold hold_{&type_};
+};
+
+/// Hands the user a reference that MPI_Type_free gives back.
+MPI_Datatype hand_out(const Datatype& type);
+
+}  // namespace tagwire::mpi

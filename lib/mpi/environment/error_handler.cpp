@@ -1,0 +1,115 @@
+#include "lib/mpi/environment/error_handler.hpp"
+
+#include "lib/mpi/environment/error_class.hpp"
+#include "lib/mpi/environment/session.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// MPI-4 moved errors that concern no communicator from MPI_COMM_WORLD to MPI_COMM_SELF. Older
+/// programs set only the former's handler, so it serves until the latter is given one.
+constinit bool self_has_handler = false;
+
+void retain(const Guard& /*held*/, MPI_Errhandler handle) {
+  if (UserHandler* handler = user_handlers.find(handle)) ++handler->references;
+}
+
+void release(const Guard& held, MPI_Errhandler handle) {
+  UserHandler* handler = user_handlers.find(handle);
+  if (handler != nullptr && --handler->references == 0) user_handlers.remove(held, handle);
+}
+
+bool check_handler(Call& call, MPI_Errhandler handle) {
+  return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT ||
+         handle == MPI_ERRORS_RETURN || user_handlers.find(handle) != nullptr ||
+         call.reject_handle(MPI_ERR_ERRHANDLER, "error handler", bits_of(handle));
+}
+
+int create_handler(Call call, MPI_Comm_errhandler_function* function, MPI_Errhandler* errhandler) {
+  if (call.check_pointer(reinterpret_cast<void*>(function), "the function") &&
+      call.check_pointer(errhandler, "errhandler")) {
+    *errhandler = user_handlers.add(Guard{}, function).handle;
+  }
+  return call.error();
+}
+
+int give_handler(Call& call, MPI_Errhandler* errhandler) {
+  if (!call.check_pointer(errhandler, "errhandler")) return call.error();
+  const Guard guard;
+  *errhandler = call.communicator().error_handler.handle;
+  retain(guard, *errhandler);
+  return MPI_SUCCESS;
+}
+
+}  // namespace
+
+void assign(const Guard& held, ErrorHandler& place, ErrorHandler handler) {
+  retain(held, handler.handle);
+  release(held, std::exchange(place, handler).handle);
+}
+
+void raise_error(const Communicator* communicator, int error_class, const std::string& message) {
+  ErrorHandler handler;
+  MPI_Comm comm = MPI_COMM_NULL;
+  {
+    const Guard guard;
+    if (communicator == nullptr) communicator = self_has_handler ? self : world;
+    if (communicator != nullptr) {
+      handler = communicator->error_handler;
+      comm = communicator->handle;
+    }
+  }
+  remember_error(error_class, message);
+  if (handler.function != nullptr) {
+    handler.function(&comm, &error_class);
+  } else if (handler.handle != MPI_ERRORS_RETURN) {
+    const std::string_view name = error_class_name(error_class);
+    abort_job(error_class, name.empty() ? message : fmt::format("{} ({})", message, name));
+  }
+}
+
+bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle) {
+  if (!check_handler(call, handle)) return false;
+  const Guard guard;
+  const UserHandler* user = user_handlers.find(handle);
+  assign(guard, owner.error_handler, {handle, user != nullptr ? user->function : nullptr});
+  self_has_handler |= &owner == self;
+  return true;
+}
+
+TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
+  Call call{__func__};
+  if (call.check_pointer(errhandler, "errhandler") && check_handler(call, *errhandler)) {
+    release(Guard{}, std::exchange(*errhandler, MPI_ERRHANDLER_NULL));
+  }
+  return call.error();
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and expressions.
+#define DEFINE_HANDLERS(Kind, entered)                                                            \
+  TAGWIRE_MPI(MPI_##Kind##_create_errhandler)                                                     \
+  (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * errhandler) {                    \
+    return create_handler(Call{__func__},                                                         \
+                          reinterpret_cast<MPI_Comm_errhandler_function*>(function), errhandler); \
+  }                                                                                               \
+  TAGWIRE_MPI(MPI_##Kind##_set_errhandler)(MPI_##Kind handle, MPI_Errhandler errhandler) {        \
+    Call call{__func__};                                                                          \
+    if (entered) set_handler(call, call.communicator(), errhandler);                              \
+    return call.error();                                                                          \
+  }                                                                                               \
+  TAGWIRE_MPI(MPI_##Kind##_get_errhandler)(MPI_##Kind handle, MPI_Errhandler * errhandler) {      \
+    Call call{__func__};                                                                          \
+    return entered ? give_handler(call, errhandler) : call.error();                               \
+  }                                                                                               \
+  TAGWIRE_MPI(MPI_##Kind##_call_errhandler)(MPI_##Kind handle, int errorcode) {                   \
+    Call call{__func__};                                                                          \
+    if (!entered) return call.error();                                                            \
+    call.fail(errorcode, "the program raised error code {}", errorcode);                          \
+    return MPI_SUCCESS;                                                                           \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+DEFINE_HANDLERS(Comm, call.enter(handle))
+DEFINE_HANDLERS(Session, enter_session(call, handle))
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,31 @@
+// Keeps a waiting queue in touch with its launcher: reports long waits, answers questions about
+// them, and passes on the deaths of other ranks.
+#pragma once
+
+#include "lib/runtime/launcher_line.hpp"
+#include "lib/runtime/queue_dump.hpp"
+
+namespace tagwire {
+
+/// All of it needs the queue's lock.
+class HangReporter final : public WaitObserver {
+ public:
+  HangReporter(LauncherLine& its_line, Engine& engine, Waiter& waiter)
+      : line(its_line), engine_(engine), waiter_(waiter) {}
+
+  [[nodiscard]] int descriptor() const override { return line.descriptor(); }
+  Verdict observe(const Stay& stay) override;
+  bool pass_on_news() override;
+
+  LauncherLine& line;
+
+ private:
+  [[nodiscard]] bool is_stuck(const Stay& stay) const;
+
+  Engine& engine_;
+  Waiter& waiter_;
+  std::size_t deaths_passed_on_ = 0;
+  std::uint64_t reported_activity_ = 0;
+};
+
+}  // namespace tagwire

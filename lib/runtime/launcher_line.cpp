@@ -1,0 +1,78 @@
+#include "lib/runtime/launcher_line.hpp"
+
+#include <fmt/core.h>
+#include <poll.h>
+
+#include <algorithm>
+
+namespace tagwire {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration time_for_news = 500ms;
+
+}  // namespace
+
+std::string LauncherLine::address_name(int queue) {
+  return queue == 0 ? "address" : fmt::format("address-{}", queue);
+}
+
+Address LauncherLine::address_of(Rank rank, int queue) {
+  const std::lock_guard lock{mutex_};
+  return launcher_.lookup(rank, address_name(queue));
+}
+
+void LauncherLine::listen() {
+  const std::lock_guard lock{mutex_};
+  try {
+    const News more = gone_ ? News{} : launcher_.hear();
+    news_.barrier_passed |= more.barrier_passed;
+    if (more.question) news_.question = more.question;
+    news_.died.insert(news_.died.end(), more.died.begin(), more.died.end());
+  } catch (const Error&) {
+    gone_ = true;
+    news_.barrier_passed = true;  // Whoever waits for the barrier gets the error.
+  }
+}
+
+std::vector<Rank> LauncherLine::deaths(std::size_t known) {
+  const std::lock_guard lock{mutex_};
+  return {news_.died.begin() + static_cast<std::ptrdiff_t>(known), news_.died.end()};
+}
+
+bool LauncherLine::take_end_of_barrier() {
+  const std::lock_guard lock{mutex_};
+  return std::exchange(news_.barrier_passed, false);
+}
+
+std::optional<std::uint32_t> LauncherLine::question() {
+  const std::lock_guard lock{mutex_};
+  return news_.question;
+}
+
+bool LauncherLine::has_died(Rank rank) {
+  const Instant end = precise_now() + time_for_news;
+  while (true) {
+    listen();
+    if (const std::lock_guard lock{mutex_}; std::ranges::count(news_.died, rank) > 0) return true;
+    if (!info().keep_going || precise_now() >= end) return false;
+    pollfd launcher{descriptor(), POLLIN, 0};
+    poll(&launcher, 1, 10);
+  }
+}
+
+void LauncherLine::tell(const control::Report& report) {
+  const std::lock_guard lock{mutex_};
+  if (report.round != 0) {
+    if (news_.question != report.round) return;
+    news_.question.reset();
+  }
+  try {
+    launcher_.tell(report);
+  } catch (const Error&) {
+    gone_ = true;
+  }
+}
+
+}  // namespace tagwire

@@ -1,0 +1,44 @@
+#include "lib/runtime/queue_impl.hpp"
+
+#include <unistd.h>
+
+#include <fmt/core.h>
+
+#include "lib/runtime/transports.hpp"
+
+namespace tagwire {
+
+Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int index)
+    : engine({{job.key, job.rank},
+              job.size,
+              Settings::from_environment(),
+              [line, index](Rank rank) { return line->address_of(rank, index); },
+              this,
+              job.crowded,
+              [line](Rank rank) { return line != nullptr && line->has_died(rank); }}),
+      waiter(engine, thread_safe, job.crowded),
+      creator_(getpid()),
+      index_(index) {
+  open_first_transports(engine, job);
+  if (line != nullptr) hang_reporter.emplace(*line, engine, waiter);
+}
+
+void Queue::Impl::shut_down() {
+  engine.shut_down();
+  if (!engine.transport_context().settings.stats || std::exchange(stats_printed_, true)) return;
+  std::string line = index_ == 0 ? fmt::format("rank {}:", engine.rank())
+                                 : fmt::format("rank {}, queue {}:", engine.rank(), index_);
+  for (const auto& [name, value] : engine.counters().list()) {
+    line += fmt::format(" {}={}", name, value);
+  }
+  warn(line);
+}
+
+bool Queue::Impl::owned_by_this_process() const { return getpid() == creator_; }
+
+bool Queue::Impl::wind_down(Timeout timeout) {
+  engine.begin_closing();
+  return waiter.wait([&] { return engine.wound_down(); }, timeout);
+}
+
+}  // namespace tagwire

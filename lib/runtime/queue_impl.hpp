@@ -1,0 +1,42 @@
+// What stands behind a Queue.
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+
+#include "lib/queue/engine.hpp"
+#include "lib/queue/waiter.hpp"
+#include "lib/runtime/hang_reporter.hpp"
+#include "tagwire/queue.hpp"
+
+namespace tagwire {
+
+class Queue::Impl {
+ public:
+  /// How long a destructor waits for unfinished sends.
+  static constexpr Timeout linger = std::chrono::seconds{10};
+
+  /// Reads the settings and opens the first transports. Outside a job there is no `line`. In one,
+  /// the queue talks to the other ranks' queues of the same `index`.
+  Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int index);
+
+  /// False in a forked child, which shares the transports' state and must leave it alone.
+  [[nodiscard]] bool owned_by_this_process() const;
+
+  /// Says goodbye and waits until all of ours is delivered; false on timeout. Needs the lock.
+  bool wind_down(Timeout timeout);
+  /// Fails what is left, destroys the transports, and prints the counters if that was asked for.
+  void shut_down();
+
+  Engine engine;
+  Waiter waiter;
+  std::optional<HangReporter> hang_reporter;
+
+ private:
+  pid_t creator_;
+  int index_;
+  bool stats_printed_ = false;
+};
+
+}  // namespace tagwire

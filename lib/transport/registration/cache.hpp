@@ -1,0 +1,62 @@
+// Keeps memory registered with a device between transfers, for as long as it is the same memory.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+
+#include "lib/base/bytes.hpp"
+#include "lib/base/counters.hpp"
+
+namespace tagwire::registration {
+
+/// What the device may do with the memory, beyond reading it.
+enum class Access : std::uint8_t { local_read, local_write, remote_read, remote_write };
+
+/// What a device's library has returned.
+struct Keys {
+  void* handle;
+  std::uint64_t local;
+  std::uint64_t remote;
+};
+
+class Registrar {
+ public:
+  /// Nothing, with errno set, if it is refused.
+  virtual std::optional<Keys> register_memory(Bytes memory, Access access) = 0;
+  virtual void deregister_memory(const Keys& keys) = 0;
+
+ protected:
+  ~Registrar() = default;
+};
+
+struct Region {
+  Bytes memory;  ///< What the keys cover, which may be more than was asked for.
+  Keys keys;
+};
+
+/// One thread at a time calls a cache.
+class Cache {
+ public:
+  Cache(Registrar& registrar, Counters& counters);
+  Cache(const Cache&) = delete;
+  Cache& operator=(const Cache&) = delete;
+  ~Cache();
+
+  /// Valid until release(). Null if the memory cannot be registered even after evicting, in which
+  /// case it has to go through bounce buffers. Even a hit costs one cheap system call, so acquire a
+  /// buffer once and not for each packet.
+  const Region* acquire(Bytes memory, Access access);
+  void release(const Region& region);
+
+  /// Deregisters the idle regions whose memory has gone. Call every few milliseconds.
+  void service();
+  /// Deregisters all idle regions, to make room for a registration from elsewhere.
+  void evict_idle();
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tagwire::registration

@@ -1,0 +1,199 @@
+// What the protocols need from below: messages that arrive exactly once and in order per peer.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "lib/base/bytes.hpp"
+#include "lib/base/clock.hpp"
+#include "lib/base/counters.hpp"
+#include "lib/base/cursor.hpp"
+#include "lib/base/list.hpp"
+#include "lib/base/settings.hpp"
+#include "tagwire/types.hpp"
+
+namespace tagwire {
+
+/// Names a queue among all queues anywhere.
+struct Identity {
+  std::uint64_t key;  ///< Random, and shared by the queues of one job.
+  std::int64_t rank;
+
+  auto operator<=>(const Identity&) const = default;
+};
+
+/// Leads every message. Transports do not look inside; lib/protocol/messages.hpp does.
+struct Header {
+  std::uint64_t control;
+  std::uint64_t first;
+  std::uint64_t second;
+};
+
+/// A message whose payload follows its header in memory.
+struct FlatMessage {
+  [[nodiscard]] Bytes payload() const {
+    return {reinterpret_cast<const std::byte*>(header + 1), length};
+  }
+
+  const Header* header;
+  std::size_t length;
+};
+
+/// How a peer reaches some of our memory.
+struct RemoteBuffer {
+  std::uint64_t address = 0;
+  std::uint64_t key = 0;
+};
+
+/// A buffer that a link has opened to its peer.
+struct RegisteredBuffer {
+  enum class To : std::uint8_t { reads, writes };
+
+  RemoteBuffer remote;
+  void* hold = nullptr;  ///< The link's own.
+};
+
+/// A copy out of a peer's memory. It belongs to the link from get() until Sink::transferred().
+struct Transfer : Hook<Transfer> {
+  MutableBytes local;
+  RemoteBuffer remote;
+};
+
+/// One transport's connection to one peer. It lives as long as the transport.
+///
+/// A post that returns false has changed nothing, and is tried again after a later poll. That is
+/// also the answer while connecting and after a failure, which the transport reports to its Sink.
+class Link {
+ public:
+  struct Limits {
+    std::size_t max_payload;  ///< Of one message. At least 256.
+    std::size_t eager_limit;  ///< Above this a rendezvous is faster.
+    bool reads = false;  ///< It has get(). Only reports go by this, since a read may be refused.
+  };
+
+  explicit Link(const Limits& its_limits) : limits(its_limits) {}
+  Link(const Link&) = delete;
+  Link& operator=(const Link&) = delete;
+  virtual ~Link() = default;
+
+  /// Copies a message into the transport, which delivers it with no further call.
+  [[nodiscard]] virtual bool inject(const Header& header, Bytes payload) {
+    Cursor cursor{SendBuffer{payload}};
+    if (!send(header, cursor, 0, payload.size())) return false;
+    flush();
+    return true;
+  }
+  /// The same for `length` bytes of `payload` from `offset` on, but it may wait for flush().
+  [[nodiscard]] virtual bool send(const Header& header, Cursor& payload, std::size_t offset,
+                                  std::size_t length) = 0;
+  /// As send(), but the message may overtake others, and `payload` may be read until recall().
+  [[nodiscard]] virtual bool lend(const Header& header, Cursor& payload, std::size_t offset,
+                                  std::size_t length) {
+    return send(header, payload, offset, length);
+  }
+  /// The peer has all that it wants of `payload`.
+  virtual void recall(const Cursor& /*payload*/) {}
+  /// Ends a run of send() and lend().
+  virtual void flush() {}
+
+  /// Opens `buffer` to the peer's get() or put() until deregistered. Nothing if this link cannot.
+  [[nodiscard]] virtual std::optional<RegisteredBuffer> register_memory(
+      Bytes /*buffer*/, RegisteredBuffer::To /*to*/) {
+    return std::nullopt;
+  }
+  /// Also follows disconnect().
+  virtual void deregister_memory(const RegisteredBuffer& /*registration*/) {}
+
+  /// Starts a read of the peer's memory, or queues it. False if this link cannot read.
+  [[nodiscard]] virtual bool get(Transfer& /*transfer*/) { return false; }
+
+  enum class Put : std::uint8_t { posted, again, refused };
+  /// Writes `part` to the peer, whose Sink then gets `notice`. The peer's
+  /// answer is the only completion. After `refused` the bytes have to go as messages.
+  [[nodiscard]] virtual Put put(Bytes /*part*/, const RemoteBuffer& /*remote*/,
+                                std::uint32_t /*notice*/) {
+    return Put::refused;
+  }
+
+  /// Ends the connection for good. On return no buffer of ours is touched any more, transfers are
+  /// forgotten, and the Sink hears nothing further of this link. May be called from the Sink.
+  virtual void disconnect() = 0;
+
+  Limits limits;
+  void* owner = nullptr;  ///< For the Sink's use.
+};
+
+/// Where a transport reports, only ever from poll() and service(). The Sink may post.
+class Sink {
+ public:
+  /// A peer has connected to us. Comes before anything else about a link that connect() did not
+  /// return.
+  virtual void accept(const Identity& peer, Link& link) = 0;
+  /// `payload` is valid during the call only. False hints that the caller has what it waits for,
+  /// so further messages are better left where they are until the next poll.
+  virtual bool deliver(Link& link, const Header& header, Bytes payload) = 0;
+  /// Takes as many messages from the front as it can with one check of the peer and of its credit,
+  /// and returns their number. The next one needs deliver().
+  virtual std::size_t deliver_burst(Link& /*link*/, std::span<const FlatMessage> /*burst*/) {
+    return 0;
+  }
+  /// `copied` is false if the read was refused; the link still carries messages.
+  virtual void transferred(Transfer& transfer, bool copied) = 0;
+  /// All of a peer's put() is in place.
+  virtual void landed(Link& link, std::uint32_t notice) = 0;
+  /// The link whose put() is to bring `notice`, for a transport that cannot tell. May be null.
+  virtual Link* writer_of(std::uint32_t /*notice*/) { return nullptr; }
+  /// The peer will not take this connection, which has accepted no post. Another transport may do.
+  virtual void declined(Link& link, std::string_view reason) = 0;
+  /// The peer is gone, and all that arrived from it has been delivered.
+  virtual void lost(Link& link, std::string_view reason) = 0;
+
+ protected:
+  ~Sink() = default;
+};
+
+/// What a transport is made with. All of it outlives the transport.
+struct TransportContext {
+  Identity identity;
+  const Settings& settings;
+  Counters& counters;
+  Sink& sink;
+  bool crowded = false;  ///< The processes of the node share cores.
+  std::string device{};  ///< A name from the transport's survey. Empty leaves the choice to it.
+};
+
+class Transport {
+ public:
+  virtual ~Transport() = default;
+
+  [[nodiscard]] virtual std::string_view name() const = 0;
+  [[nodiscard]] virtual std::vector<std::byte> address() const = 0;
+
+  /// Returns without waiting for the peer. Throws Error with the reason if it is out of reach.
+  virtual Link& connect(const Identity& peer, Bytes address) = 0;
+
+  /// Delivers what has arrived and advances what is under way. Returns whether anything happened.
+  virtual bool poll() = 0;
+
+  /// The rare and slow part of polling: called every few milliseconds and after each sleep.
+  virtual bool service() { return false; }
+
+  /// Prepares to sleep until descriptor() is readable, and returns for how long at most. The
+  /// caller then polls once more, and may not sleep after all.
+  virtual Duration arm() { return Duration::max(); }
+  /// The caller does sleep now, for no longer than this returns, and then calls service().
+  virtual Duration begin_sleep() { return Duration::max(); }
+  [[nodiscard]] virtual int descriptor() const { return -1; }
+
+  /// Whether every accepted message would arrive even if the transport were destroyed now.
+  [[nodiscard]] virtual bool drained() const { return true; }
+};
+
+/// What a module exports for each of its transports. The caller owns the result. Throws Error.
+using OpenTransport = Transport*(const TransportContext& context);
+
+}  // namespace tagwire

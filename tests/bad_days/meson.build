@@ -1,5 +1,0 @@
-executable('hangs', 'hangs.cpp', dependencies: [mpi_dep, threads], override_options: quick_to_build)
-executable('bad-days', 'scenarios.cpp', include_directories: all_headers,
-  dependencies: queue_harness, override_options: quick_to_build)
-executable('survivors', 'survivors.cpp', dependencies: [mpi_dep, gtest_main],
-  override_options: unoptimized)

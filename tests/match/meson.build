@@ -1,0 +1,2 @@
+executable('match-tests', 'match_test.cpp',
+  dependencies: [core, gtest_main], override_options: quick_to_build)

@@ -1,0 +1,2 @@
+executable('protocol-tests', 'protocol_test.cpp', 'rails_test.cpp', 'rma_test.cpp',
+  dependencies: [core, gtest_main], override_options: quick_to_build)

@@ -1,6 +1,0 @@
-import pytest
-
-
-@pytest.mark.gtest("tests/simulator/simulator-tests")
-def test_simulator(gtest_case):
-    gtest_case.run(timeout=300)

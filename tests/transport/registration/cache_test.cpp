@@ -1,0 +1,150 @@
+// Which region serves a request, and which one makes room.
+#include <sys/resource.h>
+
+#include "tests/transport/registration/fixture.hpp"
+
+namespace tagwire::registration {
+namespace {
+
+struct Caching : Watched {
+  [[nodiscard]] Bytes nth(std::size_t number) const { return pages.subspan(number * page, page); }
+
+  MutableBytes pages = map_pages(8);
+};
+
+void limit_to_pages(std::size_t count) {
+  const rlimit limit{count * page, count * page};
+  ASSERT_EQ(setrlimit(RLIMIT_MEMLOCK, &limit), 0);
+  leave_root();
+}
+
+TEST_F(Caching, LocalAccessIsServedByARegionThatCoversAndAllowsIt) {
+  const auto readable = keep(pages.first(100));
+  EXPECT_EQ(books.last_access, Access::local_read);
+  EXPECT_EQ(use(pages.subspan(10, 90)), readable);
+  EXPECT_NE(use(pages.subspan(10, 91)), readable);
+  EXPECT_NE(use(pages.first(100), Access::local_write), readable);
+  const auto writable = use(nth(1), Access::local_write);
+  EXPECT_EQ(use(nth(1).last(5)), writable);
+  EXPECT_EQ(counters[Count::registrations], 4U);
+  EXPECT_EQ(counters[Count::registration_hits], 3U);
+}
+
+TEST_F(Caching, AWiderLocalRegionReplacesThoseWithinIt) {
+  keep(nth(1));
+  keep(nth(3));
+  const auto whole = keep(pages);
+  EXPECT_EQ(use(nth(5)), whole);
+  EXPECT_EQ(books.live.size(), 1U);
+}
+
+TEST_F(Caching, RemoteAccessIsExact) {
+  keep(pages, Access::local_write);
+  for (const Access access : {Access::remote_write, Access::remote_read}) {
+    for (const Bytes asked : {pages.subspan(3, 100), pages.subspan(3, 99), pages.subspan(4, 99)}) {
+      const auto key = keep(asked, access);
+      EXPECT_EQ(key, books.last_key);
+      EXPECT_EQ(books.last_access, access);
+      EXPECT_TRUE(books.live[key].data() == asked.data() && books.live[key].size() == asked.size());
+    }
+  }
+}
+
+TEST_F(Caching, AnEmptyBufferNeedsNoRegistration) {
+  const Region* region = cache.acquire({}, Access::remote_read);
+  ASSERT_NE(region, nullptr);
+  cache.release(*region);
+  EXPECT_EQ(books.last_key, 0U);
+}
+
+TEST_F(Caching, DestructionDeregistersEverything) {
+  {
+    Cache brief{books, counters};
+    brief.release(*brief.acquire(nth(0), Access::local_read));
+    brief.acquire(nth(1), Access::local_read);
+    EXPECT_EQ(books.live.size(), 2U);
+  }
+  EXPECT_TRUE(books.live.empty());
+}
+
+TEST_F(Caching, TheNumberOfRegionsIsBounded) {
+  for (std::size_t size = 1; size <= 1100; ++size) use(pages.first(size), Access::remote_read);
+  EXPECT_LE(books.live.size(), 1024U);
+  EXPECT_EQ(counters[Count::registration_evictions], 1100 - books.live.size());
+}
+
+TEST_F(Caching, IdleRegionsPinAtMostAnEighthOfTheMemory) {
+  const std::size_t most = static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) / 8;
+  const MutableBytes vast =
+      map_pages(2 * most, nullptr, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE);
+  const std::size_t third = most / 3 * page;
+  for (std::size_t i = 0; i < 6; ++i) keep(vast.subspan(i * third, third));
+  EXPECT_EQ(books.live.size(), 3U);
+  // One that is too large to keep leaves the others alone.
+  EXPECT_NE(use(vast, Access::remote_read), 0U);
+  EXPECT_EQ(books.live.size(), 3U);
+  munmap(vast.data(), vast.size());
+}
+
+TEST_F(Caching, TheLeastRecentlyUsedMakesRoomUnderTheLimit) {
+  in_child([&] {
+    limit_to_pages(3);
+    Bench own;
+    const auto busy = own.cache.acquire(nth(0), Access::local_read)->keys.local;
+    const auto recent = own.keep(nth(1));
+    const auto old = own.keep(nth(1).first(1), Access::remote_read);  // Counts as a page again.
+    own.use(nth(1));
+    own.keep(nth(2));
+    EXPECT_TRUE(own.books.live.contains(busy) && own.books.live.contains(recent));
+    EXPECT_FALSE(own.books.live.contains(old));
+    EXPECT_EQ(own.counters[Count::registration_evictions], 1U);
+  });
+}
+
+TEST_F(Caching, ARefusalEvictsAndRetries) {
+  books.room = 2;
+  const auto old = keep(nth(0));
+  const auto recent = keep(nth(1));
+  EXPECT_NE(keep(nth(2)), 0U);
+  EXPECT_TRUE(!books.live.contains(old) && books.live.contains(recent));
+  EXPECT_EQ(counters[Count::registration_refusals], 0U);
+}
+
+TEST_F(Caching, ABadBufferEvictsNothing) {
+  books.room = 1;
+  books.refusal = EFAULT;
+  const auto key = keep(nth(0));
+  EXPECT_EQ(use(nth(1)), 0U);
+  EXPECT_EQ(use(nth(0)), key);
+}
+
+TEST_F(Caching, ARefusalAsksOtherCachesForRoom) {
+  keep(nth(0));
+  Bench other;
+  other.books.room = 0;
+  other.books.refusal = ENOSPC;
+  EXPECT_EQ(other.use(nth(1)), 0U);
+  cache.service();
+  EXPECT_TRUE(books.live.empty());
+}
+
+TEST_F(Caching, OneWarningNamesTheLimitIfThatIsTheCause) {
+  in_child([&] {
+    limit_to_pages(4);
+    const auto printed_after = [&](int refusal) {
+      Bench own;
+      own.books.room = 0;
+      own.books.refusal = refusal;
+      testing::internal::CaptureStderr();
+      EXPECT_EQ(own.use(pages), 0U);
+      EXPECT_EQ(own.counters[Count::registration_refusals], 1U);
+      return testing::internal::GetCapturedStderr();
+    };
+    EXPECT_EQ(printed_after(EFAULT), "");
+    EXPECT_NE(printed_after(ENOMEM).find("ulimit -l"), std::string::npos);
+    EXPECT_EQ(printed_after(ENOMEM), "");
+  });
+}
+
+}  // namespace
+}  // namespace tagwire::registration

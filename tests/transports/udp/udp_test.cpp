@@ -1,0 +1,89 @@
+// The UDP wire on loopback.
+#include "transports/udp/udp.hpp"
+
+#include "tests/transport/wire/conformance.hpp"
+#include "transports/udp/batches.hpp"
+
+namespace tagwire::test {
+namespace {
+
+constexpr std::string_view v4 = "TAGWIRE_DEVICES=lo";
+constexpr std::string_view v6 = "TAGWIRE_DEVICES=::1";
+constexpr std::string_view plain = "TAGWIRE_UDP_OFFLOAD=off";
+
+INSTANTIATE_TEST_SUITE_P(
+    Udp, WireConformance,
+    testing::Values(WireKind{"v4", make_udp_wire, {v4}},
+                    WireKind{"v4_plain", make_udp_wire, {v4, plain}},
+                    WireKind{"v4_small_buffer", make_udp_wire, {v4, "TAGWIRE_UDP_BUFFER=212992"}},
+                    WireKind{"v6", make_udp_wire, {v6}},
+                    WireKind{"v6_plain", make_udp_wire, {v6, plain}}),
+    testing::PrintToStringParamName());
+
+WireKind udp(std::vector<std::string_view> settings) {
+  return {"udp", make_udp_wire, std::move(settings)};
+}
+
+template <class Action>
+void expect_error(const Action& action, std::string_view words) {
+  try {
+    action();
+    ADD_FAILURE() << "no error about " << words;
+  } catch (const Error& error) {
+    EXPECT_NE(std::string_view{error.what()}.find(words), std::string_view::npos) << error.what();
+  }
+}
+
+std::size_t leading_run(const std::vector<std::size_t>& sizes) {
+  std::vector<std::byte> memory(16 << 10);
+  std::vector<Datagram> burst(sizes.size());
+  for (std::size_t i = 0; i < sizes.size(); ++i) burst[i].head = {memory.data(), sizes[i]};
+  return udp::Run::leading(burst).count;
+}
+
+TEST(UdpWire, RunsAreLongButNeedLittlePadding) {
+  EXPECT_EQ(leading_run(std::vector<std::size_t>(100, 1472)), 44U);
+  EXPECT_EQ(leading_run(std::vector<std::size_t>(100, 100)), 64U);
+  EXPECT_EQ(leading_run({1000, 750, 1000, 749, 1000}), 4U);
+  EXPECT_EQ(leading_run({750, 1000, 1001}), 2U);
+  EXPECT_EQ(leading_run({100, 1000}), 1U);
+}
+
+TEST(UdpWire, EndsNeedNotAgreeOnOffload) {
+  WireEnd with{udp({v4})};
+  WireEnd without{udp({v4, plain})};
+  const std::vector<std::size_t> sizes{1000, 1000, 900, 1000, 10};
+  with.send(*with->resolve(without->address()), sizes);
+  without.expect(sizes);
+  without.send(*without->resolve(with->address()), sizes);
+  with.expect(sizes);
+}
+
+TEST(UdpWire, LeavesOtherDevicesToOtherWires) {
+  EXPECT_NO_THROW(WireEnd{udp({"TAGWIRE_DEVICES=mlx5_0:1, lo"})});
+  expect_error([] { WireEnd{udp({"TAGWIRE_DEVICES=mlx5_0:1"})}; }, "mlx5_0:1 names no network");
+}
+
+TEST(UdpWire, SaysWhenFamiliesDiffer) {
+  WireEnd left{udp({v4})};
+  WireEnd right{udp({v6})};
+  expect_error([&] { left->resolve(right->address()); }, "::1 needs an IPv6 interface");
+}
+
+TEST(UdpWire, SaysWhenNoPortIsFree) {
+  WireEnd first{udp({v4})};
+  const std::string where = first->resolve(first->address())->describe();
+  const std::string setting = "TAGWIRE_UDP_PORTS=" + where.substr(where.rfind(':') + 1);
+  expect_error([&] { WireEnd{udp({v4, setting})}; }, setting);
+}
+
+TEST(UdpWire, RefusesBadSettings) {
+  for (const std::string_view setting :
+       {"TAGWIRE_UDP_PORTS=0", "TAGWIRE_UDP_PORTS=9-8", "TAGWIRE_UDP_PORTS=7000-70000",
+        "TAGWIRE_UDP_PORTS=7000-", "TAGWIRE_UDP_OFFLOAD=maybe", "TAGWIRE_UDP_BUFFER=1"}) {
+    expect_error([&] { Surroundings{{setting}}; }, setting);
+  }
+}
+
+}  // namespace
+}  // namespace tagwire::test

@@ -74,7 +74,7 @@ struct LaneWriter {
       if (end > head_seen + lane_capacity) return nullptr;
     }
     __builtin_prefetch(lane.at(end + 3 * line_size), 1);
-    if (Mark::footprint(size) > line_size) __builtin_prefetch(lane.at(end + 2 * line_size), 1);
+    if (Mark::footprint(size) == 2 * line_size) __builtin_prefetch(lane.at(end + 2 * line_size), 1);
     return lane.at(tail) + sizeof(Mark);
   }
 

@@ -21,8 +21,11 @@ constexpr Duration short_nap = 2ms;
 constexpr Duration sweep_interval = 250ms;
 
 constexpr std::size_t longest_burst = 16;
-/// For longer messages, the copy outweighs what a burst saves.
-constexpr std::size_t max_burst_payload = 480;
+/// Two cache lines. For longer messages, the copy outweighs what a burst saves.
+constexpr std::size_t max_burst_payload = 96;
+/// After a burst of which the Sink took nothing, so many reads go without. Looking ahead takes
+/// lines from the writer, which is a loss if the receives are posted in another order.
+constexpr int reads_without_bursts = 255;
 
 class ShmTransport final : public Transport {
  public:
@@ -129,6 +132,7 @@ class ShmTransport final : public Transport {
   [[gnu::noinline]] bool read_bursts(LaneReader& reader, ShmLink& writer, std::uint64_t end) {
     std::array<FlatMessage, longest_burst> burst;
     bool any = false;
+    if (burst_pause_ > 0) return --burst_pause_, any;
     while (writer.connected() && reader.position() < end) {
       FlatMessage* next = burst.data();
       reader.peek_messages(sizeof(Header), sizeof(Header) + max_burst_payload, [&](Bytes body) {
@@ -138,6 +142,7 @@ class ShmTransport final : public Transport {
       const std::span<const FlatMessage> ready{burst.data(), next};
       const std::size_t taken =
           ready.empty() ? 0 : resources_.context.sink.deliver_burst(writer, ready);
+      if (taken == 0 && !ready.empty() && !any) burst_pause_ = reads_without_bursts;
       if (taken == 0) break;
       any = true;
       const FlatMessage& last = burst[taken - 1];
@@ -247,6 +252,7 @@ class ShmTransport final : public Transport {
   std::vector<ShmLink*> by_ticket_;
   std::vector<ShmLink*> connecting_;
   Instant next_sweep_{};
+  int burst_pause_ = 0;
 };
 
 }  // namespace

@@ -127,6 +127,18 @@ void Schedule::rewind() {
   failure_ = 0;
 }
 
+[[gnu::always_inline]] inline void Schedule::track(Request request, bool receives) {
+  if (request.done()) return note(request.status(), receives);
+  transfers_.push_back({std::move(request), receives});
+}
+
+[[gnu::always_inline]] inline bool Schedule::transfers_finished() {
+  for (; !transfers_.empty() && transfers_.back().request.done(); transfers_.pop_back()) {
+    note(transfers_.back().request.status(), transfers_.back().receives);
+  }
+  return transfers_.empty();
+}
+
 // Transfers point into the steps, so a schedule that has begun cannot be given up.
 bool Schedule::advance() {
   try {
@@ -143,9 +155,12 @@ bool Schedule::run_steps() {
     Step& step = steps_[next_step_];
     switch (step.kind) {
       case Kind::send:
-        track(queue.isend(step.peer, {Tag{static_cast<std::uint64_t>(tag_) | failure_}, context},
-                          failure_ == 0 ? step.data.send_buffer() : SendBuffer{}),
-              false);
+        if (failure_ == 0) [[likely]] {
+          track(queue.isend(step.peer, {tag_, context}, step.data.send_buffer()), false);
+        } else {
+          const Tag failed{static_cast<std::uint64_t>(tag_) | failure_};
+          track(queue.isend(step.peer, {failed, context}, {}), false);
+        }
         break;
       case Kind::recv:
         track(queue.irecv(step.peer, {tag_, context, failure_bits}, step.data.recv_buffer()), true);
@@ -172,11 +187,6 @@ Status Schedule::finish() {
   return outcome_;
 }
 
-void Schedule::track(Request request, bool receives) {
-  if (request.done()) return note(request.status(), receives);
-  transfers_.push_back({std::move(request), receives});
-}
-
 // A failed send takes nothing from the other ranks' results.
 void Schedule::note_failure(const Status& status, bool received) {
   if (received) return spoil(status.ok() ? failure_from(status.tag) : status);
@@ -193,13 +203,6 @@ void Schedule::run_copy(const Step& step) {
   const std::size_t room = step.data.bytes();
   if (bytes > room) spoil({Errc::truncated, own_rank_, tag_, room, bytes});
   mpi::copy(step.source, step.data);
-}
-
-bool Schedule::transfers_finished() {
-  for (; !transfers_.empty() && transfers_.back().request.done(); transfers_.pop_back()) {
-    note(transfers_.back().request.status(), transfers_.back().receives);
-  }
-  return transfers_.empty();
 }
 
 }  // namespace tagwire::mpi

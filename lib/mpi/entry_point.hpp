@@ -34,7 +34,7 @@
     }                                                                                   \
   };                                                                                    \
   template struct name##_entry<decltype(::name)>;                                       \
-  static_assert(sizeof(emitted<P##name>) > 0);                                          \
+  static_assert(emitted<P##name>);                                                      \
   extern "C" TAGWIRE_API decltype(::name) name __attribute__((weak, alias("P" #name))); \
   int body::P##name
 // NOLINTEND(bugprone-macro-parentheses)
@@ -46,9 +46,7 @@ namespace tagwire::mpi {
 
 /// Naming a friend function here makes the compiler instantiate it.
 template <auto function>
-struct Emitted {};
-template <auto function>
-inline constexpr Emitted<function> emitted;
+inline constexpr bool emitted = true;
 
 inline MPI_Comm first_communicator() { return MPI_COMM_NULL; }
 template <class First, class... Rest>

@@ -29,9 +29,17 @@ inline bool Dispatcher::on_eager(Peer& peer, const Header& header, Bytes payload
     // With no receive left, a further message would only be copied twice.
     return !matching_.posted.empty() || peer.assembly.active();
   }
-  if (admit_unexpected(peer))
-    matching_.unexpected.push(protocols_.receiver.hold_eager(peer, envelope, length, payload));
+  if (admit_unexpected(peer)) hold_eager(peer, envelope, length, payload);
   return true;
+}
+
+void Dispatcher::hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length,
+                            Bytes payload) {
+  try {
+    matching_.unexpected.push(protocols_.receiver.hold_eager(peer, envelope, length, payload));
+  } catch (const std::bad_alloc&) {
+    cut_off(peer, "it was cut off because there was no memory for its message");
+  }
 }
 
 bool Dispatcher::admit_aside(Peer& peer, Link& link, const Header& header) {
@@ -55,8 +63,6 @@ bool Dispatcher::deliver(Link& link, const Header& header, Bytes payload) {
     on_other(peer, link, header, payload);
   } catch (const Violation& violation) {
     on_violation(peer, violation);
-  } catch (const std::bad_alloc&) {
-    cut_off(peer, "it was cut off because there was no memory for its message");
   }
   return !matching_.posted.empty() || protocol::kind_of(header) != Kind::fragment ||
          peer.assembly.active();

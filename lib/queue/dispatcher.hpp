@@ -31,6 +31,7 @@ class Dispatcher final : public Sink {
   /// For a link that is not the first, or a peer that has failed. False if the message is void.
   static bool admit_aside(Peer& peer, Link& link, const Header& header);
   bool on_eager(Peer& peer, const Header& header, Bytes payload);
+  void hold_eager(Peer& peer, const match::Envelope& envelope, std::size_t length, Bytes payload);
   void on_other(Peer& peer, Link& link, const Header& header, Bytes payload);
   void on_rts(Peer& peer, const Header& header, Bytes payload);
   void on_withdraw(Peer& peer, Bytes payload);

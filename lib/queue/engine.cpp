@@ -1,6 +1,8 @@
 #include "lib/queue/engine.hpp"
 
 #include <algorithm>
+#include <cstdio>
+#include <cstdlib>
 
 #include "lib/queue/route_log.hpp"
 
@@ -10,6 +12,11 @@ using protocol::Operation;
 using protocol::Receive;
 using protocol::Send;
 using protocol::UnexpectedMessage;
+
+void abort_for_lack_of_memory() {
+  (void)std::fputs("tagwire: memory ran out while messages were under way\n", stderr);
+  std::abort();
+}
 
 Engine::Engine(Config config)
     : config_(std::move(config)),
@@ -119,15 +126,19 @@ bool Engine::flush_backlog() {
   return posted;
 }
 
-bool Engine::service() {
+bool Engine::service() try {
   constexpr std::uint64_t services_per_trim = 64;
   const bool happened = router_.service();
   peers_.log_new_routes();
-  if (++services_ % services_per_trim == 0) {
+  if (++services_ % services_per_trim != 0) return happened;
+  try {
     protocols_.trim();
     matching_.trim();
+  } catch (const std::bad_alloc&) {  // NOLINT(bugprone-empty-catch): it has changed nothing.
   }
   return happened;
+} catch (const std::bad_alloc&) {
+  abort_for_lack_of_memory();
 }
 
 void Engine::on_death(Rank rank) {

@@ -3,12 +3,17 @@
 // the functions of its Config.
 #pragma once
 
+#include <new>
 #include <optional>
 #include <string>
 
 #include "lib/queue/dispatcher.hpp"
 
 namespace tagwire {
+
+/// For an allocation that fails in the middle of progress. Going on would lose a message, or leave
+/// a receive posted into a buffer that has gone back to the program.
+[[noreturn]] void abort_for_lack_of_memory();
 
 class Engine {
  public:
@@ -75,12 +80,14 @@ class Engine {
   void hurry(protocol::Operation& operation);
 
   /// Each returns whether anything happened.
-  bool progress() {
+  bool progress() try {
     bool happened = false;
     for (Transport* transport : router_.active()) happened |= transport->poll();
     if (!protocols_.outbox.backlogged().empty()) [[unlikely]]
       happened |= flush_backlog();
     return happened;
+  } catch (const std::bad_alloc&) {
+    abort_for_lack_of_memory();
   }
   bool service();
   /// Takes in all that has arrived, even on a transport that was being polled only now and then.

@@ -6,7 +6,7 @@
 
 namespace tagwire {
 
-bool Waiter::run_callbacks() {
+bool Waiter::run_callbacks() try {
   // A callback that keeps making itself due again must not keep its caller here.
   auto& operations = engine_.operations();
   for (int budget = 1024; budget > 0 && operations.callbacks_due(); --budget) {
@@ -14,6 +14,8 @@ bool Waiter::run_callbacks() {
     lock.unlocked([&] { std::exchange(next.callback, nullptr)(next.status); });
   }
   return true;
+} catch (const std::bad_alloc&) {
+  abort_for_lack_of_memory();
 }
 
 bool Waiter::service_is_due() {

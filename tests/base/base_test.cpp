@@ -18,6 +18,7 @@ TEST(Pool, TrimmingKeepsWhatIsInUse) {
   using Block = std::array<std::size_t, 64>;
   Pool<Block> pool;
   std::vector<Block*> blocks;
+  blocks.reserve(10000);
   for (std::size_t i = 0; i < 10000; ++i) blocks.push_back(&pool.make(Block{i}));
   for (std::size_t i = 0; i < blocks.size(); ++i) {
     if (i % 1000 != 0) pool.recycle(*blocks[i]);

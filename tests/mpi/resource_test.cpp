@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <ctime>
 #include <fstream>
 #include <random>
@@ -41,7 +42,8 @@ TEST_F(Resources, ManyCancelledSends) {
   std::vector<MPI_Request> requests(rank == 0 ? 200000 : 0);
   for (MPI_Request& it : requests) MPI_Issend(&number, 1, MPI_INT, 1, 0, world, &it);
   MPI_Barrier(world);
-  for (auto it = requests.rbegin(); it != requests.rend(); ++it) MPI_Cancel(&*it);
+  std::ranges::reverse(requests);
+  for (MPI_Request& it : requests) MPI_Cancel(&it);
   for (MPI_Request& it : requests) {
     MPI_Wait(&it, &status);
     MPI_Test_cancelled(&status, &number);

@@ -142,9 +142,9 @@ int report_empty(MPI_Status* out) {
     state.queue().wait_until([&] { return state.cancelling.load(); }, time_to_cancel);
   }
   if (status.error == Errc::peer_closed && state.cancelling) status.error = Errc::cancelled;
-  if (call.error() != MPI_SUCCESS) {
+  if (status.error == Errc::cancelled || call.error() != MPI_SUCCESS) {
     describe_in(out, status);
-    return error_class_of(status.error);
+    return status.error == Errc::cancelled ? MPI_SUCCESS : error_class_of(status.error);
   }
   call.set_communicator(state.communicator);
   return report(call, status, out);

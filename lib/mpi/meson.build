@@ -14,8 +14,10 @@ mpi_args = fast_path_args + ['-fno-optimize-sibling-calls',
 # Link-time optimisation joins the path of a small message, from the MPI call down to the transport.
 # For the other files it would only slow the build.
 link_time = []
+one_partition = []
 if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
-  link_time = ['-flto'] + (cpp.get_id() == 'gcc' ? ['-flto-partition=none'] : [])
+  link_time = ['-flto']
+  one_partition = cpp.get_id() == 'gcc' ? ['-flto-partition=none'] : []
 endif
 small_message_path = static_library('small-message-path',
   'p2p/completion.cpp', 'p2p/point_to_point.cpp', queue_api_source,
@@ -28,7 +30,7 @@ small_message_path = static_library('small-message-path',
 
 # libtagwire comes before the archives, so that the joining of a job, the heap and the loading of
 # modules are its own, and a process that uses both APIs has one of each.
-mpi_core = declare_dependency(dependencies: [tagwire_dep, core, bootstrap], link_args: link_time)
+mpi_core = declare_dependency(dependencies: [tagwire_dep, core, bootstrap], link_args: link_time + one_partition)
 
 mpi_library = shared_library('mpi_abi',
   'call.cpp',

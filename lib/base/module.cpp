@@ -27,7 +27,7 @@ void* load_leaving_signals_alone(const std::string& path) {
 
 }  // namespace
 
-void* module_symbol(std::string_view name, const char* symbol) {
+void* detail::module_symbol(std::string_view name, const char* symbol) {
   reserve_standard_descriptors();
   static const char here = 0;
   Dl_info place{};

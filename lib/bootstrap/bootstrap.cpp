@@ -105,7 +105,7 @@ std::unique_ptr<Bootstrap> without_runner() {
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> open_bootstrap() {
+std::unique_ptr<Bootstrap> detail::open_bootstrap() {
   using control::launcher_variable, control::rank_variable, control::size_variable;
   constexpr Rank most = std::numeric_limits<Rank>::max();
   const auto size = read_number(size_variable, 1, most);

@@ -88,7 +88,11 @@ inline int exit_status_of_abort(int code) {
 /// What the PMIx module exports. The caller owns the result. Throws Error.
 using OpenBootstrap = Bootstrap*();
 
+namespace detail {
 /// Joins the launcher that the environment names, or makes a job of one if there is none.
+/// Exported, so that a process that uses both libraries joins once.
 TAGWIRE_API std::unique_ptr<Bootstrap> open_bootstrap();
+}  // namespace detail
+using detail::open_bootstrap;
 
 }  // namespace tagwire

@@ -64,7 +64,7 @@ Copier::Copier(Resources& resources, bool crowded)
 void Copier::start(ShmLink& link, Transfer& transfer) {
   const std::size_t length = transfer.local.size();
   const RemoteBuffer destination{reinterpret_cast<std::uintptr_t>(transfer.local.data()),
-                                 Heap::own().key_of(transfer.local)};
+                                 detail::heap_key_of(transfer.local)};
   Pull& pull = pool_.make(link, transfer);
   pull.plan = {0, ++generation_, transfer.remote, destination, length, length};
   fresh_.push_back(pull);

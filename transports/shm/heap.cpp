@@ -264,3 +264,6 @@ void Heap::purge(Extent& extent) {
 }
 
 }  // namespace tagwire::shm
+
+std::uint64_t tagwire::detail::heap_key_of(Bytes buffer) { return shm::Heap::own().key_of(buffer); }
+tagwire::shm::FileAddress tagwire::detail::heap_file() { return shm::Heap::own().file(); }

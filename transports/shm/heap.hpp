@@ -27,8 +27,7 @@ class Heap {
   /// Every block is aligned at least this well.
   static constexpr std::size_t least_alignment = 4 << 10;
 
-  /// This and two more are exported, so that the MPI library uses libtagwire's.
-  TAGWIRE_API static Heap& own();
+  static Heap& own();
 
   /// Whole pages, for at least `least_block` bytes. Null if a limit forbids it, or if `alignment`
   /// is above a page's.
@@ -36,9 +35,9 @@ class Heap {
   /// False if `memory` is not in the heap.
   [[nodiscard]] bool release(void* memory) noexcept;
 
-  [[nodiscard]] TAGWIRE_API std::uint64_t key_of(Bytes buffer);
+  [[nodiscard]] std::uint64_t key_of(Bytes buffer);
   /// Throws Error.
-  [[nodiscard]] TAGWIRE_API FileAddress file();
+  [[nodiscard]] FileAddress file();
 
  private:
   Heap();
@@ -81,3 +80,11 @@ class Heap {
 };
 
 }  // namespace tagwire::shm
+
+/// Of Heap::own(). Exported, so that the MPI library uses libtagwire's heap.
+namespace tagwire::detail {
+
+[[nodiscard]] TAGWIRE_API std::uint64_t heap_key_of(Bytes buffer);
+[[nodiscard]] TAGWIRE_API shm::FileAddress heap_file();
+
+}  // namespace tagwire::detail

@@ -38,7 +38,7 @@ void watch(const Fd& epoll, int descriptor, void* what) {
 Resources::Resources(const TransportContext& its_context, Copier* its_copier)
     : context(its_context),
       copier(its_copier),
-      hello{context.identity, {random_word(), random_word(), 0, getpid(), -1, Heap::own().file()}},
+      hello{context.identity, {random_word(), random_word(), 0, getpid(), -1, detail::heap_file()}},
       memfd(create_segment(hello.address.name, context.settings.shm_rings)),
       segment(memfd),
       doorbell(hello.address.name),
@@ -215,7 +215,7 @@ std::optional<RegisteredBuffer> ShmLink::register_memory(Bytes buffer, Registere
   if (to != RegisteredBuffer::To::reads) return std::nullopt;
   registered_bytes_ += buffer.size();
   return RegisteredBuffer{
-      {reinterpret_cast<std::uintptr_t>(buffer.data()), Heap::own().key_of(buffer)},
+      {reinterpret_cast<std::uintptr_t>(buffer.data()), detail::heap_key_of(buffer)},
       reinterpret_cast<void*>(buffer.size())};
 }
 

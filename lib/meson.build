@@ -1,9 +1,13 @@
+# An archive of its own, or a build that joins sources would put a copy into the MPI library, which
+# would look for modules in the wrong directory.
+module_loader = static_library('module-loader', 'base/module.cpp',
+  include_directories: all_headers, dependencies: fmt, gnu_symbol_visibility: 'inlineshidden')
+
 base = declare_dependency(
-  link_with: static_library('base',
-    'base/biased_lock.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/module.cpp',
-    'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
+  link_with: [module_loader, static_library('base',
+    'base/biased_lock.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
-    gnu_symbol_visibility: 'inlineshidden'),
+    gnu_symbol_visibility: 'inlineshidden')],
   include_directories: all_headers,
   dependencies: [fmt, threads],
 )

@@ -5,7 +5,8 @@ module_loader = static_library('module-loader', 'base/module.cpp',
 
 base = declare_dependency(
   link_with: [module_loader, static_library('base',
-    'base/biased_lock.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/system.cpp',
+    'base/biased_lock.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp',
+    'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
     gnu_symbol_visibility: 'inlineshidden')],
   include_directories: all_headers,

@@ -182,7 +182,8 @@ def test_each_rank_knows_its_place_on_its_host(launch, text, expected):
 
 
 def test_the_local_variables_are_not_taken_for_misspelt_settings(run_job):
-    assert run_job(1, BUILD_DIR / "tools/tagwire-info").stderr == ""
+    libfabric_leaks = {"ASAN_OPTIONS": "detect_leaks=0"}
+    assert run_job(1, BUILD_DIR / "tools/tagwire-info", env=libfabric_leaks).stderr == ""
 
 
 def test_open_mpi_s_variables_do_not_look_like_its_launcher(run_job):

@@ -6,9 +6,9 @@ import time
 
 
 def wait_until(ready, what):
-    deadline = time.monotonic() + 30
+    deadline = time.monotonic() + 60
     while not ready():
-        assert time.monotonic() < deadline, f"{what} did not come up"
+        assert time.monotonic() < deadline, f"{what} did not come in time"
         time.sleep(0.05)
 
 

@@ -1,10 +1,11 @@
 """srun, Open MPI's mpirun and tagwire-run on a real Slurm: a login host and three nodes."""
 
+import functools
 import os
 import shlex
 
 import pytest
-from daemons import start_slurm
+from daemons import start_slurm, wait_until
 from places import BUILD_DIR, RUNNER
 
 COMPARISON = [BUILD_DIR / "tests/mpi/comparison/comparison", "--quick"]
@@ -21,11 +22,14 @@ pytestmark = pytest.mark.system
 
 
 @pytest.fixture
-def login(run, start, network, tmp_path):
-    """Runs a command on the login host. Each node has two processors."""
-    there = start_slurm(run, start, network(3), tmp_path, cpus=2)
-    settings = {"ASAN_OPTIONS": "detect_leaks=0"}
-    return lambda *command, env={}, **options: run(*there, *command, env=settings | env, **options)
+def there(run, start, network, tmp_path):
+    """The words that run a command on the login host. Each node has two processors."""
+    return [*start_slurm(run, start, network(3), tmp_path, cpus=2), "ASAN_OPTIONS=detect_leaks=0"]
+
+
+@pytest.fixture
+def login(run, there):
+    return functools.partial(run, *there)
 
 
 @pytest.fixture
@@ -86,9 +90,25 @@ def test_pmix_tells_each_rank_its_node_and_program(login):
 
     assert lines(*SRUN, "-N3", "-n6", "-mcyclic") == described([0, 1, 2, 0, 1, 2])
     assert lines(*SRUN, "-N3", "-n3") == described([0, 1, 2])
-    assert lines(*SRUN, "-N1", "-n2", LAUNCHED, ":", "-N2", "-n2") == described([0, 0, 2, 3])
     two_programs = [*SALLOC, "-N3", "-n6", *MPIRUN, "-n", 3, LAUNCHED, ":", "-n", 2]
     assert lines(*two_programs) == described([0, 0, 2, 2, 4], programs=[0, 0, 0, 1, 1])
+
+
+def test_pmix_tells_each_rank_of_a_heterogeneous_step_its_node(start, there, tmp_path):
+    """The ranks say how they end, since srun itself may never end after such a step.
+
+    Before Slurm 24.11, each component has a thread in srun that stops the PMIx plugin's one abort
+    thread. If two join that thread at once, one of them waits for ever, whatever the program was.
+    """
+    rank = ["sh", "-c", '"$0"; echo ended with $?', LAUNCHED]
+    with open(tmp_path / "out", "w") as out:
+        start(*there, *SRUN, "-N1", "-n2", *rank, ":", "-N2", "-n2", *rank, stdout=out, stderr=None)
+
+    def lines():
+        return sorted((tmp_path / "out").read_text().splitlines())
+
+    wait_until(lambda: sum(text.startswith("ended") for text in lines()) == 4, "The ranks' end")
+    assert lines() == described([0, 0, 2, 3]) + ["ended with 0"] * 4
 
 
 def test_an_abort_and_a_child_under_srun(login):

@@ -77,6 +77,7 @@ class PmixClient final : public Bootstrap {
     publish("vote", bytes_of(vote));
     ++barriers_;
     check(PMIx_Commit(), "publish");
+    hear();  // An unheard end of the last barrier would keep the descriptor readable in this one.
     outcome_ = PMIX_OPERATION_IN_PROGRESS;
     const auto on_passed = [](pmix_status_t status, void* it) {
       auto& client = *static_cast<PmixClient*>(it);

@@ -205,7 +205,7 @@ void Sender::on_withdrawn(Peer& peer, Token token) {
   if (peer.leaving) return;  // Its goodbye has already settled the RTS.
   Send& send = send_named(peer, token);
   if (send.stage != Stage::withdrawing || send.open_windows > 0) {
-    throw Violation{"the withdrawal of an offer that stands"};
+    throw Violation{"the withdrawal of an RTS that stands"};
   }
   settle(send, Errc::cancelled);
 }
@@ -234,7 +234,7 @@ void Sender::void_all_rts(Peer& peer, Errc error) {
 
 Send& Sender::send_named(const Peer& peer, Token token) const {
   Send* send = open_rts_.find(token);
-  if (send == nullptr || send->peer != &peer) throw Violation{"an answer to no offer"};
+  if (send == nullptr || send->peer != &peer) throw Violation{"an answer to no RTS"};
   return *send;
 }
 

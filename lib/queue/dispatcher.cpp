@@ -115,7 +115,7 @@ void Dispatcher::on_rts(Peer& peer, const Header& header, Bytes payload) {
   const std::size_t length = value_of(header);
   const auto rts = take<protocol::Rts>(payload);
   if (!rts || payload.size() > protocol::max_rts_data || peer.assembly.active()) {
-    throw Violation{"a malformed offer"};
+    throw Violation{"a malformed RTS"};
   }
   if (length >= protocol::least_spread) rails_.open(peer);
   const match::Envelope envelope = envelope_of(peer, header);

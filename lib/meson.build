@@ -1,14 +1,9 @@
-# An archive of its own, or a build that joins sources would put a copy into the MPI library, which
-# would look for modules in the wrong directory.
-module_loader = static_library('module-loader', 'base/module.cpp',
-  include_directories: all_headers, dependencies: fmt, gnu_symbol_visibility: 'inlineshidden')
-
 base = declare_dependency(
-  link_with: [module_loader, static_library('base',
+  link_with: static_library('base',
     'base/biased_lock.cpp', 'base/cursor.cpp', 'base/errors.cpp', 'base/parse.cpp',
     'base/settings.cpp', 'base/system.cpp',
     include_directories: all_headers, dependencies: fmt,
-    gnu_symbol_visibility: 'inlineshidden')],
+    gnu_symbol_visibility: 'inlineshidden'),
   include_directories: all_headers,
   dependencies: [fmt, threads],
 )
@@ -19,8 +14,8 @@ subdir('topology')
 # The vectoriser would join loads of fields that were stored one by one just before, which stalls.
 fast_path_args = ['-fno-tree-slp-vectorize'] + cpp.get_supported_arguments('-mprfchw')
 
-# Everything below the API, which tests of the inside link directly.
-core = declare_dependency(
+# What is below the API, and may be in a process twice: in libtagwire and in the MPI library.
+replicated_core = declare_dependency(
   link_with: static_library('core',
     'match/index.cpp', 'match/queues.cpp',
     'protocol/credits.cpp', 'protocol/outbox.cpp', 'protocol/rails.cpp', 'protocol/receiver.cpp',
@@ -36,7 +31,15 @@ core = declare_dependency(
   dependencies: base,
 )
 
-# The MPI library has these too, but for the few things of which a process has only one.
+# What a process has once: the module loader, the shared heap and the joining of a job. The MPI
+# library does not link this, and calls libtagwire's.
+process_wide = static_library('process-wide', 'base/module.cpp', heap_sources, joining_sources,
+  cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden')
+
+# Everything below the API, which tests of the inside link directly.
+core = declare_dependency(link_with: process_wide, dependencies: [replicated_core, bootstrap])
+
+# The MPI library has these too.
 api_args = fast_path_args + '-fno-semantic-interposition'
 api_objects = static_library('api',
   'runtime/hang_reporter.cpp', 'runtime/job.cpp', 'runtime/launcher_line.cpp',
@@ -54,7 +57,7 @@ tagwire_library = shared_library('tagwire',
   link_args: ['-Wl,-Bsymbolic-functions',
     '-Wl,--version-script=' + meson.current_source_dir() / 'api/exports.map'],
   link_depends: 'api/exports.map',
-  dependencies: [core, bootstrap],
+  dependencies: core,
   gnu_symbol_visibility: 'inlineshidden',
   version: meson.project_version(),
   install: true,

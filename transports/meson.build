@@ -2,11 +2,12 @@ transport_sources = files(
   'reliable/connection.cpp', 'reliable/inbound.cpp', 'reliable/outbound.cpp',
   'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
-  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap.cpp', 'shm/heap_file.cpp', 'shm/heap_view.cpp',
-  'shm/link.cpp', 'shm/peer_memory.cpp', 'shm/private_blocks.cpp', 'shm/segment.cpp', 'shm/shm.cpp',
+  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap_view.cpp', 'shm/link.cpp', 'shm/peer_memory.cpp',
+  'shm/segment.cpp', 'shm/shm.cpp',
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
   'udp/udp.cpp',
 )
+heap_sources = files('shm/heap.cpp', 'shm/heap_file.cpp', 'shm/private_blocks.cpp')
 
 if not cpp.has_header('valgrind/memcheck.h')
   warning('Without valgrind\'s headers, memcheck will report errors in correct programs')

@@ -1,7 +1,9 @@
+joining_sources = files('bootstrap.cpp', 'pmix_claim.cpp', 'runner_client.cpp')
+
+# What ranks and the runner have in common.
 bootstrap = declare_dependency(
   link_with: static_library('bootstrap',
-    'agent_socket.cpp', 'ancestry.cpp', 'bootstrap.cpp', 'control.cpp', 'pmix_claim.cpp',
-    'report.cpp', 'runner_client.cpp',
+    'agent_socket.cpp', 'ancestry.cpp', 'control.cpp', 'report.cpp',
     dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
 )

@@ -28,9 +28,8 @@ small_message_path = static_library('small-message-path',
   build_by_default: false,
 ).extract_all_objects(recursive: false)
 
-# libtagwire comes before the archives, so that the joining of a job, the heap and the loading of
-# modules are its own, and a process that uses both APIs has one of each.
-mpi_core = declare_dependency(dependencies: [tagwire_dep, core, bootstrap], link_args: link_time + one_partition)
+mpi_core = declare_dependency(dependencies: [replicated_core, tagwire_dep],
+  link_args: link_time + one_partition)
 
 mpi_library = shared_library('mpi_abi',
   'call.cpp',

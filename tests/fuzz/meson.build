@@ -1,7 +1,7 @@
 fuzz_targets = declare_dependency(
   link_whole: static_library('fuzz-targets', 'job.cpp', 'peers.cpp', 'targets.cpp',
-    dependencies: [core, bootstrap], override_options: quick_to_build),
-  dependencies: [core, bootstrap],
+    dependencies: core, override_options: quick_to_build),
+  dependencies: core,
 )
 executable('fuzz-replay', 'replay.cpp', dependencies: fuzz_targets,
   override_options: quick_to_build)

@@ -176,6 +176,19 @@ def test_the_exports_are_the_declared_functions_and_their_twins(run, build_dir, 
     assert all(address_of[name] == address_of[f"P{name}"] for name in declared)
 
 
+def test_what_a_process_has_once_is_only_in_libtagwire(run, build_dir):
+    def names(library, *options):
+        return run("nm", "-Cj", *options, build_dir / "lib" / library).stdout
+
+    native = names("libtagwire.so", "--defined-only")
+    own = names("mpi/libmpi_abi.so.1", "--defined-only")
+    imported = names("mpi/libmpi_abi.so.1", "-D", "--undefined-only")
+    for entry in "heap_key_of", "heap_file", "module_symbol", "open_bootstrap":
+        assert f"tagwire::detail::{entry}(" in imported
+    for part in "Heap::own(", "HeapFile::map(", "allocate_private_block(", "claim_pmix_rank(":
+        assert part in native and part not in own
+
+
 def test_the_cxx_wrapper_links_the_cxx_library(run, run_job, build_dir, tmp_path):
     source = """#include <mpi.h>
         #include <iostream>

@@ -1,1 +1,1 @@
-executable('scripted-rank', 'scripted_rank.cpp', dependencies: bootstrap)
+executable('scripted-rank', 'scripted_rank.cpp', dependencies: core)

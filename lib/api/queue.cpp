@@ -146,10 +146,7 @@ detail::Outcome* Queue::start_plain_recv(Rank from, Label label, void* room, std
 
 detail::Outcome* Queue::start_recv(Rank from, Pattern pattern, RecvBuffer room) {
   const QueueLock::Scope lock{impl_->waiter.lock};
-  Engine& engine = impl_->engine;
-  protocol::Receive& receive = engine.operations().make_receive({from, pattern}, room);
-  engine.can_post({from, pattern}) ? engine.post(receive) : engine.start(receive);
-  return &receive;
+  return &impl_->engine.receive({from, pattern}, room);
 }
 
 void detail::ReceiveSlot::post(Queue& queue, Rank from, const Pattern& pattern,

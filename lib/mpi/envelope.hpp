@@ -30,9 +30,10 @@ struct Envelope {
                                                                 int tag, Envelope& envelope) {
   const Communicator& communicator = call.communicator();
   if (!call.check_tag(tag)) return false;
-  if (destination == MPI_PROC_NULL) [[unlikely]]
-    return call.accept_proc_null();
-  if (!call.check_rank(destination, "destination")) return false;
+  if (!communicator.has_rank(destination)) [[unlikely]] {
+    return destination == MPI_PROC_NULL ? call.accept_proc_null()
+                                        : call.check_rank(destination, "destination");
+  }
   envelope = {communicator.queue_rank(destination),
               {make_tag(communicator.rank(), tag), communicator.point_to_point_context()}};
   return true;
@@ -41,6 +42,11 @@ struct Envelope {
 [[nodiscard, gnu::always_inline]] inline bool check_source(auto& call, int source, int tag,
                                                            Envelope& envelope) {
   const Communicator& communicator = call.communicator();
+  if (tag >= 0 && communicator.has_rank(source)) [[likely]] {
+    envelope = {communicator.queue_rank(source),
+                {make_tag(source, tag), communicator.point_to_point_context()}};
+    return true;
+  }
   const bool open_source = source == MPI_ANY_SOURCE;
   const bool open_tag = tag == MPI_ANY_TAG;
   if (tag < 0 && !open_tag) {
@@ -49,7 +55,7 @@ struct Envelope {
   if (source == MPI_PROC_NULL) [[unlikely]]
     return call.accept_proc_null();
   if (!open_source && !call.check_rank(source, "source")) return false;
-  if ((open_source || open_tag) && !call.accept_wildcard(open_source)) return false;
+  if (!call.accept_wildcard(open_source)) return false;
   const auto ignore = static_cast<std::uint64_t>(make_tag(open_source ? -1 : 0, open_tag ? -1 : 0));
   envelope = {open_source ? any_source : communicator.queue_rank(source),
               {make_tag(source, tag), communicator.point_to_point_context(), ignore}};

@@ -49,16 +49,20 @@ class HandleTable {
 
   template <class... Arguments>
   Entry add(Stock<Object>& stock, Arguments&&... arguments) {
-    if (stock.first == nullptr) [[unlikely]]
-      grow(stock);
-    Object& object = *next_in(stock);
-    if constexpr (!reused) new (&object) Object(std::forward<Arguments>(arguments)...);
+    Object& object = next_or_new(stock);
+    static_assert(!reused);
+    new (&object) Object(std::forward<Arguments>(arguments)...);
     return {take(stock, object), object};
   }
 
   /// The two halves of add() for a reused object, which may be tried in between. Null if the stock
   /// is empty.
   static Object* next_in(const Stock<Object>& stock) { return static_cast<Object*>(stock.first); }
+  Object& next_or_new(Stock<Object>& stock) {
+    if (stock.first == nullptr) [[unlikely]]
+      grow(stock);
+    return *next_in(stock);
+  }
   static Handle take(Stock<Object>& stock, Object& next) {
     Slot& slot = slot_of(next);
     stock.first = slot.next_free;

@@ -61,9 +61,8 @@ std::optional<Status> Engine::obstacle(const match::Selector& selector) {
   return std::nullopt;
 }
 
-void Engine::start(Receive& receive) {
+void Engine::match_or_post(Receive& receive) {
   const match::Selector& selector = receive.selector;
-  if (can_post(selector)) return post(receive);
   UnexpectedMessage* message = nullptr;
   if (const std::optional<Status> found = probe(selector, &message); !found) {
     matching_.posted.push(receive);

@@ -50,7 +50,9 @@ class Engine {
     return receive;
   }
   /// For a receive that has been prepared.
-  void start(protocol::Receive& receive);
+  void start(protocol::Receive& receive) {
+    can_post(receive.selector) ? post(receive) : match_or_post(receive);
+  }
 
   /// Whether post() may stand in for start(): nothing that is here can match or fail such a
   /// receive.
@@ -129,6 +131,7 @@ class Engine {
 
   /// Why no further message can come for `selector`, if so.
   std::optional<Status> obstacle(const match::Selector& selector);
+  void match_or_post(protocol::Receive& receive);
   void cancel_send(protocol::Send& send);
   bool flush_backlog();
 

@@ -7,7 +7,7 @@ import re
 import pytest
 
 # For each 8-byte message over shared memory: a tenth above what GCC 12 makes of it.
-BUDGETS = {"single": {"send": 207, "receive": 326}, "multiple": {"send": 225, "receive": 361}}
+BUDGETS = {"single": {"send": 206, "receive": 318}, "multiple": {"send": 222, "receive": 354}}
 
 
 @pytest.mark.system

@@ -117,8 +117,8 @@ class alignas(64) Communicator {
   }
 
   /// The handle holds one reference, and each request another. The last release deletes.
-  void retain(const Vci::Lock& /*held*/) { retain_locked(); }
-  void retain_locked() { ++references_; }
+  /// This needs the VCI's lock.
+  void retain() { ++references_; }
   /// `also` runs under the same hold of the VCI's lock.
   template <class Also = void (*)()>
   [[gnu::always_inline]] void release(
@@ -169,7 +169,8 @@ class CommunicatorHold {
  public:
   CommunicatorHold() = default;
   explicit CommunicatorHold(Communicator* communicator) : held_(communicator) {
-    communicator->retain(Vci::Lock{communicator->vci()});
+    const Vci::Lock lock{communicator->vci()};
+    communicator->retain();
   }
   explicit operator bool() const { return held_ != nullptr; }
 

@@ -12,7 +12,7 @@ int hand_out(Call& call, Message message, MPI_Message* handle, MPI_Status* statu
   if (report(call, message.status(), status) != MPI_SUCCESS) return call.error();
   Communicator& comm = call.communicator();
   const Vci::Lock lock{comm.vci()};
-  comm.retain(lock);
+  comm.retain();
   *handle = probed_messages.add(comm.vci().messages, std::move(message), &comm).handle;
   return MPI_SUCCESS;
 }

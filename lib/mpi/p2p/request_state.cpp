@@ -54,12 +54,9 @@ bool start(Call& call, MPI_Request handle) {
 RequestState& add_request(Communicator& communicator, MPI_Request& handle) {
   Vci& vci = communicator.vci();
   const Vci::Lock lock{vci};
-  const auto [its_handle, state] = request_table.add(vci.requests);
-  communicator.retain(lock);
-  state.communicator = &communicator;
-  state.cancelling.store(false, std::memory_order_relaxed);
+  RequestState& state = request_table.next_or_new(vci.requests);
   state.receive.leave_unused();
-  handle = its_handle;
+  handle = take_request(communicator, vci, state);
   return state;
 }
 

@@ -64,6 +64,15 @@ inline MPI_Request finished_send() { return handle_from<MPI_Request>(4096); }
 inline MPI_Request finished_receive() { return handle_from<MPI_Request>(4097); }
 inline bool was_born_finished(MPI_Request handle) { return bits_of(handle) / 2 == 2048; }
 
+/// Makes a request of the VCI's next free slot. The caller holds the VCI's lock.
+[[gnu::always_inline]] inline MPI_Request take_request(Communicator& communicator, Vci& vci,
+                                                       RequestState& next) {
+  next.communicator = &communicator;
+  next.cancelling.store(false, std::memory_order_relaxed);
+  communicator.retain();
+  return RequestTable::take(vci.requests, next);
+}
+
 /// The caller then posts its receive, or gives it a send or a task.
 RequestState& add_request(Communicator& communicator, MPI_Request& handle);
 
@@ -77,10 +86,7 @@ RequestState& add_request(Communicator& communicator, MPI_Request& handle);
     if (state == nullptr || !state->receive.try_post(*vci.queue, from, label, room, size)) {
       return false;
     }
-    state->communicator = &communicator;
-    state->cancelling.store(false, std::memory_order_relaxed);
-    communicator.retain_locked();
-    handle = RequestTable::take(vci.requests, *state);
+    handle = take_request(communicator, vci, *state);
     return true;
   };
   if (!runtime.threaded) [[likely]]

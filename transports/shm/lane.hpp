@@ -124,15 +124,23 @@ class LaneReader {
       const std::uint64_t word = Lane::mark_of(entry).load(std::memory_order_acquire);
       const std::size_t size = word >> 16;
       if (static_cast<std::uint16_t>(word) != ready || size - least > most - least) return;
-      __builtin_prefetch(entry + 4 * line_size);
-      __builtin_prefetch(entry + 5 * line_size);
+      const std::size_t footprint = Mark::footprint(size);
+      __builtin_prefetch(entry + 4 * footprint);
+      __builtin_prefetch(entry + 4 * footprint + line_size);
       if (!visit(Bytes{entry + sizeof(Mark), size})) return;
-      entry += Mark::footprint(size);
+      entry += footprint;
     }
   }
 
   [[nodiscard]] Bytes body(Mark mark) const {
     return {lane_->at(position_) + sizeof(Mark), mark.size()};
+  }
+
+  /// The lines after the mark's then travel while the message is being matched.
+  [[gnu::always_inline]] void fetch_body(Mark mark) const {
+    const std::size_t end = std::min(sizeof(Mark) + mark.size(), 8 * line_size);
+    for (std::size_t offset = line_size; offset < end; offset += line_size)
+      __builtin_prefetch(lane_->at(position_) + offset);
   }
 
   /// Small entries would otherwise be fetched from the writer's cache one miss after another.

@@ -60,7 +60,10 @@ class ShmTransport final : public Transport {
     if (inbox_.peek()) [[unlikely]]
       happened = drain_inbox(Until::enough);
     for (Ring& ring : rings_) {
-      if (ring.reader.peek()) happened = drain(ring, Until::enough);
+      if (const std::optional<Mark> mark = ring.reader.peek()) {
+        ring.reader.fetch_body(*mark);
+        happened = drain(ring, Until::enough);
+      }
     }
     if (copier_.busy()) [[unlikely]]
       happened |= copier_.advance();

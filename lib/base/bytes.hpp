@@ -9,6 +9,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "lib/base/copy.hpp"
+
 namespace tagwire {
 
 using Bytes = std::span<const std::byte>;
@@ -35,31 +37,6 @@ std::optional<T> take(Bytes& bytes) {
   std::memcpy(&record, bytes.data(), sizeof record);
   bytes = bytes.subspan(sizeof record);
   return record;
-}
-
-inline constexpr std::size_t copied_inline = 16;
-
-/// memcpy that spares small payloads the call, and allows null pointers with a size of zero.
-[[gnu::always_inline]] inline void copy_bytes(std::byte* to, const std::byte* from,
-                                              std::size_t size) {
-  const auto both_ends = [&](auto word) {
-    decltype(word) last;
-    std::memcpy(&word, from, sizeof word);
-    std::memcpy(&last, from + size - sizeof last, sizeof last);
-    std::memcpy(to, &word, sizeof word);
-    std::memcpy(to + size - sizeof last, &last, sizeof last);
-  };
-  if (size > copied_inline) {
-    std::memcpy(to, from, size);
-  } else if (size >= 8) {
-    both_ends(0ULL);
-  } else if (size >= 4) {
-    both_ends(0U);
-  } else if (size > 0) {
-    to[0] = from[0];
-    to[size / 2] = from[size / 2];
-    to[size - 1] = from[size - 1];
-  }
 }
 
 }  // namespace tagwire

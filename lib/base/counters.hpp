@@ -30,6 +30,11 @@
   X(shm_rings)                  \
   X(shm_chunks_pushed)          \
   X(shm_mapped_copies)          \
+  X(shm_shared_reads)           \
+  X(shm_staged_reads)           \
+  X(shm_takeovers)              \
+  X(shm_method_changes)         \
+  X(shm_huge_pages)             \
   X(registrations)              \
   X(registration_hits)          \
   X(registration_invalidations) \

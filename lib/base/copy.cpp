@@ -1,5 +1,7 @@
 #include "lib/base/copy.hpp"
 
+#include <atomic>
+
 namespace tagwire {
 
 bool is_skewed([[maybe_unused]] std::uintptr_t to, [[maybe_unused]] std::uintptr_t from) {
@@ -13,17 +15,18 @@ bool is_skewed([[maybe_unused]] std::uintptr_t to, [[maybe_unused]] std::uintptr
 }
 
 void copy_downwards(std::byte* to, const std::byte* from, std::size_t size) {
-  using Vector [[gnu::vector_size(16), gnu::aligned(1), gnu::may_alias]] = char;
-  constexpr std::size_t line = 4 * sizeof(Vector);
+  constexpr std::size_t line = 64;
+  constexpr std::size_t vector = 16;
   if (const std::size_t tail = reinterpret_cast<std::uintptr_t>(to + size) % line; tail < size) {
     size -= tail;
     std::memcpy(to + size, from + size, tail);
   }
   for (; size >= line; size -= line) {
-    // Volatile, or the compiler may make a call to memcpy of this.
-    const auto* source = reinterpret_cast<const volatile Vector*>(from + size - line);
-    auto* target = reinterpret_cast<volatile Vector*>(to + size - line);
-    for (int index = 3; index >= 0; --index) target[index] = source[index];
+    for (std::size_t back = vector; back <= line; back += vector) {
+      std::memcpy(to + size - back, from + size - back, vector);
+      // Or the compiler may reorder the stores, or make one call to memcpy of them.
+      std::atomic_signal_fence(std::memory_order_seq_cst);
+    }
   }
   std::memcpy(to, from, size);
 }

@@ -6,18 +6,30 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 namespace bench {
 
+/// How many bytes into a page the buffers start.
+struct Offsets {
+  int send = 0;
+  int receive = 0;
+};
+
 /// One row of a table, as one rank sees it.
 struct Setup {
+  /// Whether every message is written before it is sent, and read after it has arrived.
+  [[nodiscard]] bool touches() const { return touched || validate; }
+
   int rank;
   int ranks;
-  int size;  ///< The row: bytes in a message, entries in a queue, a cube's side, or threads.
+  int size;  ///< The row: bytes, entries in a queue, a cube's side, threads or a vector's rows.
   int window;
   bool validate;
+  bool touched = false;
+  Offsets offsets{};
   bool alloc_mem = false;  ///< Buffers come from MPI_Alloc_mem.
 };
 
@@ -49,18 +61,20 @@ inline constexpr Repeats some{10, 1000};
 inline constexpr Repeats few{10, 100};
 inline constexpr Repeats fewest{2, 20};
 
-enum class Axis { bytes, depth, side, none, threads };
+enum class Axis { bytes, depth, side, none, threads, rows };
 enum class Ranks { two, even, several, any };
 
 struct Benchmark {
-  std::string_view name;
-  std::string_view title;
+  std::string name;
+  std::string title;
   Axis axis;
   Ranks ranks;
   Repeats small;  ///< Up to a size of 8192.
   Repeats large;
   std::vector<Metric> metrics;
   std::unique_ptr<Kernel> (*prepare)(const Setup& setup);
+  int alignment = 1;  ///< That its buffers need.
+  bool touched = false;
 };
 
 template <class Pattern>

@@ -1,6 +1,8 @@
 // The collectives, one call after another. A size is the bytes from one rank to one other.
 #include <mpi.h>
 
+#include <bit>
+
 #include "benchmark.hpp"
 #include "mailbox.hpp"
 
@@ -11,18 +13,18 @@ class Collective : public Kernel {
  public:
   explicit Collective(const Setup& setup)
       : setup_(setup),
-        outgoing_(setup.size, setup.ranks, true),
-        incoming_(setup.size, setup.ranks, true) {}
+        outgoing_(setup.size, setup.ranks, true, setup.offsets.send),
+        incoming_(setup.size, setup.ranks, true, setup.offsets.receive) {}
 
   [[nodiscard]] std::int64_t damaged() const final { return damaged_; }
 
  protected:
-  /// Writes, for validation, this step's message from a slot.
+  /// Writes this step's message into a slot.
   void produce(int slot) {
-    if (setup_.validate) outgoing_.write(slot, seed_of(steps_, setup_.rank, slot));
+    if (setup_.touches()) outgoing_.write(slot, seed_of(steps_, setup_.rank, slot));
   }
   void consume(const Mailbox& box, int slot, int sender, int its_slot) {
-    if (setup_.validate && !box.holds(slot, seed_of(steps_, sender, its_slot))) ++damaged_;
+    if (setup_.touches() && !box.holds(slot, seed_of(steps_, sender, its_slot))) ++damaged_;
   }
 
   Setup setup_;
@@ -43,9 +45,9 @@ struct Bcast final : Collective {
   void step() override {
     const int root = static_cast<int>(++steps_ % setup_.ranks);
     const Mailbox& box = root == setup_.rank ? outgoing_ : incoming_;
-    produce(0);
+    if (root == setup_.rank) produce(0);
     MPI_Bcast(box.slot(0), setup_.size, MPI_BYTE, root, MPI_COMM_WORLD);
-    consume(box, 0, root, 0);
+    if (root != setup_.rank || setup_.validate) consume(box, 0, root, 0);
   }
 };
 
@@ -78,29 +80,35 @@ struct Allreduce final : Collective {
     auto* mine = reinterpret_cast<double*>(outgoing_.slot(0));
     auto* sums = reinterpret_cast<double*>(incoming_.slot(0));
     const int count = setup_.size / 8;
-    const auto term = [&](int i) { return static_cast<double>(steps_ + i); };
-    ++steps_;
-    for (int i = 0; setup_.validate && i < count; ++i) mine[i] = term(i) * (setup_.rank + 1);
+    const int touched = setup_.touches() ? count : 0;
+    const auto first = static_cast<double>(++steps_ * (setup_.rank + 1));
+    for (int i = 0; i < touched; ++i) mine[i] = first + i;
     MPI_Allreduce(mine, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
-    for (int i = 0; setup_.validate && i < count; ++i) {
-      if (2 * sums[i] != term(i) * setup_.ranks * (setup_.ranks + 1)) ++damaged_;
+    const double ranks = setup_.ranks;
+    const double first_sum = static_cast<double>(steps_) * ranks * (ranks + 1) / 2;
+    std::uint64_t difference = 0;
+    for (int i = 0; i < touched; ++i) {
+      difference |= std::bit_cast<std::uint64_t>(sums[i]) ^
+                    std::bit_cast<std::uint64_t>(first_sum + ranks * i);
     }
+    if (difference != 0) ++damaged_;
   }
 };
 
 }  // namespace
 
 std::vector<Benchmark> collective_benchmarks() {
-  const auto row = [](auto name, auto title, Axis axis, auto* kernel) {
+  const auto row = [](auto name, auto title, Axis axis, auto* kernel, int alignment = 1) {
     return Benchmark{
-        name, title, axis, Ranks::several, some, few, {{"us", "Call (us)", step_time}}, kernel};
+        name,   title,    axis, Ranks::several, some, few, {{"us", "Call (us)", step_time}},
+        kernel, alignment};
   };
   return {
       row("barrier", "Barrier", Axis::none, prepare<Barrier>),
       row("bcast", "Broadcast", Axis::bytes, prepare<Bcast>),
       row("allgather", "Allgather", Axis::bytes, prepare<Allgather>),
       row("alltoall", "All-to-All", Axis::bytes, prepare<Alltoall>),
-      row("allreduce", "Allreduce", Axis::bytes, prepare<Allreduce>),
+      row("allreduce", "Allreduce", Axis::bytes, prepare<Allreduce>, alignof(double)),
   };
 }
 

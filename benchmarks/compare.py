@@ -9,17 +9,19 @@ import statistics
 import subprocess
 import sys
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
 
 from bare_provider import BareProvider
-from jobs import CuedJob, Entrant
-from libraries import FINDERS, Places, Unavailable
+from jobs import UNSHARE, CuedJob, Entrant
+from libraries import CACHE, FINDERS, Places, Unavailable
+from losses import print_alignment_costs, print_losses
 from machine_limit import MachineLimit
 from placement import Row, Sample, Samples, file_by_placement
 from record import deciles, summarize, write_report
-from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, ON_ONE_HOST, SUITES, Case, Contender, Suite
+from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, OF_RECORD, ON_ONE_HOST, SHARED_HEAP, SUITES
+from suites import Case, Contender, Suite
 
 # A job keeps its luck with addresses and ports, so no one job gives most of the samples.
 ROUNDS_PER_JOB = 7
@@ -126,36 +128,35 @@ def collect_between_hosts(plan: Plan) -> Results:
     return results
 
 
-def speedup(case: Case, ours: float, peers: list[float]) -> float:
-    return ours / max(peers) if case.unit.higher_is_better else min(peers) / ours
-
-
 def spread(case: Case, runs: list[list[float]]) -> str:
     """The ratio among each library's fast runs and among its slow ones: at the 10th percentiles."""
     lows, highs = ([deciles(run)[end] for run in runs] for end in (0, 1))
     ends = (highs, lows) if case.unit.higher_is_better else (lows, highs)
-    return "".join(f"{speedup(case, end[0], end[1:]):7.2f}x" for end in ends)
+    return "".join(f"{case.speedup(end[0], end[1:]):7.2f}x" for end in ends)
 
 
 def verdict(case: Case, ours: float, peers: list[float]) -> str:
-    ratio = speedup(case, ours, peers)
+    ratio = case.speedup(ours, peers)
     if case.target is None:
         return f"{ratio:8.2f}x"
     target = round(float(case.target), 2)
     return f"{ratio:8.2f}x{target:7}x  {'met' if ratio >= case.target else 'MISSED'}"
 
 
-def print_table(rows: list[Row], names: list[str]) -> None:
+def print_table(rows: list[Row], names: list[str], shared_heap: bool = False) -> None:
     """The first name is ours."""
-    heading = f"{'case':<20}{'unit':<5}" + "".join(f"{name:>13}" for name in names)
-    if names[1:]:
-        heading += f"{'fast':>8}{'slow':>8}{'ratio':>9}{'target':>8}{'':8}"
+    titles = max([20, *(len(row.case.title) + 1 for row in rows)])
+    heading = f"{'case':<{titles}}{'unit':<5}" + "".join(f"{name:>13}" for name in names)
+    judged = f"{'ratio':>9}{'target':>8}{'':8}" if names[1:] else ""
+    heading += f"{'fast':>8}{'slow':>8}{judged}" if names[1:] else ""
+    heap_column = len(heading)
+    heading += f"{SHARED_HEAP.name:>13}{judged}" if shared_heap else ""
     width = len(heading)
     if any(row.placement for row in rows):
         heading += f"{'placement':>11}{'floor/us':>10}{'samples':>9}"
     print(heading.rstrip())
     for row in rows:
-        line = f"{row.case.title:<20}{row.case.unit.label:<5}"
+        line = f"{row.case.title:<{titles}}{row.case.unit.label:<5}"
         if not row.runs:
             print(f"{line}  no placement that all libraries saw; raise --rounds")
             continue
@@ -164,33 +165,45 @@ def print_table(rows: list[Row], names: list[str]) -> None:
         line += "".join(f"{median:13.3f}" for median in medians)
         if names[1:]:
             line += spread(row.case, runs) + verdict(row.case, medians[0], medians[1:])
+        if shared_heap:
+            median = statistics.median(row.runs[SHARED_HEAP.name])
+            case = replace(row.case, target=row.case.heap_target or row.case.target)
+            line = f"{line:<{heap_column}}{median:13.3f}"
+            line += verdict(case, median, medians[1:]) if names[1:] else ""
         if row.placement:
             line = f"{line:<{width}}{row.placement:>11}{row.floor:10.3f}{min(map(len, runs)):9}"
         print(line)
 
 
 def make_parser() -> argparse.ArgumentParser:
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
     add = parser.add_argument
     add("filters", nargs="*", metavar="CASE", help="run the cases whose title starts like this")
     either = parser.add_mutually_exclusive_group().add_argument
-    either("--suite", choices=SUITES, help="(default: shm)")
+    either("--suite", choices=SUITES, help="(default: the three of record)")
     either("--transport", choices=ON_ONE_HOST, help="compare this with the peers' counterpart")
     add("--hosts", metavar="A,B", help="run a rank on each; needs --transport")
-    add("--rounds", type=int, default=35, help="runs of each case (default: %(default)s)")
-    add("--seconds", type=float, default=0.01, help="least time of a run (default: %(default)s)")
+    add("--rounds", type=int, help="runs of each case (default: the suite's)")
+    add("--seconds", type=float, help="least time of a run (default: the suite's)")
+    add("--shared-heap", action="store_true", help="add a column for tagwire-run --shared-heap")
     add("--peers", metavar="LIST", help="a comma list of peers, or none (default: all)")
     add("--report", type=Path, metavar="STEM", help="of .json and .svg (default: in DIR/reports)")
     add("--build-dir", type=Path, default=os.environ.get("TW_BUILD_DIR", "build"), metavar="DIR")
     add(
         "--openmpi5",
         type=Path,
-        default=os.environ.get("TW_OPENMPI5", cache / "tagwire" / "openmpi5"),
+        default=os.environ.get("TW_OPENMPI5", CACHE / "openmpi5"),
         metavar="DIR",
         help="where Open MPI 5 is, or gets installed (default: TW_OPENMPI5, else %(default)s)",
     )
     return parser
+
+
+def suite_with(filters: list[str]) -> str:
+    """The name of the suite that is meant by cases alone."""
+    titles = [case.title for case in SUITES["shm"].cases]
+    in_shm = all(any(title.startswith(start) for title in titles) for start in filters)
+    return "shm" if in_shm else "record"
 
 
 def choose_suite(name: str | None, transport: str | None, hosts: str | None) -> Suite:
@@ -224,18 +237,43 @@ def choose_peers(suite: Suite, names: str | None) -> list[Contender]:
 def restart_in_namespace(set_up: str) -> None:
     os.environ["TW_BENCH_NAMESPACE"] = "1"
     os.environ["PATH"] += ":/usr/sbin:/sbin"
-    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
     script = f'{set_up} && exec "$@"'
-    os.execvp("unshare", [*unshare, "sh", "-c", script, "sh", sys.executable, *sys.argv])
+    os.execvp("unshare", [*UNSHARE, "sh", "-c", script, "sh", sys.executable, *sys.argv])
+
+
+def run_suites_of_record(report: Path | None) -> None:
+    """Each in a process of its own, since a suite may move into a network namespace."""
+    for suite in OF_RECORD:
+        if suite.network and subprocess.run([*UNSHARE, "true"]).returncode != 0:
+            print(f"leaving out {suite.name}: it needs a network namespace", file=sys.stderr)
+            continue
+        stem = [f"--report={report}{suite.name.removeprefix('record')}"] if report else []
+        command = [sys.executable, *sys.argv, f"--suite={suite.name}", *stem]
+        if status := subprocess.run(command).returncode:
+            sys.exit(status)
+        print(flush=True)
+
+
+def print_comparison(rows: list[Row], names: list[str]) -> None:
+    ours, *peers = (name for name in names if name != SHARED_HEAP.name)
+    shared_heap = SHARED_HEAP.name in names
+    print_table(rows, [ours, *peers], shared_heap)
+    for name in [ours, SHARED_HEAP.name] if shared_heap else [ours]:
+        if peers:
+            print_losses(rows, name, peers)
+        print_alignment_costs(rows, name)
 
 
 def main() -> None:
     parser = make_parser()
     options = parser.parse_intermixed_args()
-    if options.rounds < 1:
+    if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if not (options.suite or options.transport or options.filters) and options.hosts is None:
+        return run_suites_of_record(options.report)
     try:
-        suite = choose_suite(options.suite, options.transport, options.hosts)
+        name = options.suite or suite_with(options.filters)
+        suite = choose_suite(name, options.transport, options.hosts)
         cases = choose_cases(suite, options.filters)
         peers = choose_peers(suite, options.peers)
     except ValueError as mistake:
@@ -245,18 +283,22 @@ def main() -> None:
     entrants = enter([suite.ours, *peers], places, options.hosts or "", suite.network)
     if suite.network and "TW_BENCH_NAMESPACE" not in os.environ:
         restart_in_namespace(suite.network)
-    plan = Plan(suite.ranks, cases, entrants, options.rounds, options.seconds)
+    if options.shared_heap and suite.ours == SUITES["shm"].ours:
+        entrants += enter([SHARED_HEAP], places, "", network="true")
+    rounds = options.rounds or suite.rounds
+    seconds = suite.seconds if options.seconds is None else options.seconds
+    plan = Plan(suite.ranks, cases, entrants, rounds, seconds)
     has_limit = suite.name == "shm" and len(os.sched_getaffinity(0)) > 1
-    limits = [MachineLimit(places.build, cases, options.seconds)] if has_limit else []
+    limits = [MachineLimit(places.build, cases, seconds)] if has_limit else []
     results = collect_between_hosts(plan) if options.hosts else collect(plan, limits)
     show_progress("")
-    print(f"# {suite.name}, {suite.ranks} ranks: medians of {options.rounds} rounds;", end=" ")
+    print(f"# {suite.name}, {suite.ranks} ranks: medians of {rounds} rounds;", end=" ")
     print("the ratio is the best peer's time over ours")
     rows = file_by_placement(cases, plan.names(), results.samples)
-    print_table(rows, plan.names())
+    print_comparison(rows, plan.names())
     stem = options.report or places.build / "reports" / suite.name
     points = [summarize(name, row) for row in rows for name in row.runs]
-    write_report(stem, points, results.versions, options.rounds)
+    write_report(stem, points, results.versions, rounds)
     print(f"the report is in {stem}.*", file=sys.stderr)
 
 

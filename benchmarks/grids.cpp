@@ -1,8 +1,9 @@
-// Work on a cube of doubles. A size is the number of points along its side.
+// Work on grids of doubles. A size is the number of points along the side of a cube, or of rows.
 #include <mpi.h>
 
 #include "../examples/poisson.h"
 #include "benchmark.hpp"
+#include "mailbox.hpp"
 
 namespace bench {
 namespace {
@@ -73,6 +74,51 @@ class HandPackedFace final : public Face {
   std::vector<double> in_;
 };
 
+/// Two ranks write, swap and read the left half of each row of a matrix, as a vector type.
+class ShortRows final : public Kernel {
+ public:
+  explicit ShortRows(const Setup& setup)
+      : rank_(setup.rank),
+        rows_(setup.size),
+        outgoing_(sizeof(Row), rows_, true, setup.offsets.send),
+        incoming_(sizeof(Row), rows_, true, setup.offsets.receive) {
+    MPI_Type_vector(rows_, sent, 2 * sent, MPI_DOUBLE, &type_);
+    MPI_Type_commit(&type_);
+  }
+  ~ShortRows() override { MPI_Type_free(&type_); }
+
+  void step() override {
+    const int peer = 1 - rank_;
+    auto* out = reinterpret_cast<Row*>(outgoing_.slot(0));
+    auto* in = reinterpret_cast<Row*>(incoming_.slot(0));
+    const int rows = rows_;
+    std::uint64_t word = seed_of(++steps_, rank_, 0);
+    for (int row = 0; row < rows; ++row, word += sent) {
+      for (int i = 0; i < sent; ++i) out[row][i] = word + i;
+    }
+    MPI_Sendrecv(out, 1, type_, peer, 0, in, 1, type_, peer, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    std::uint64_t difference = 0;
+    word = seed_of(steps_, peer, 0);
+    for (int row = 0; row < rows; ++row, word += sent) {
+      for (int i = 0; i < sent; ++i) difference |= in[row][i] ^ (word + i);
+    }
+    if (difference != 0) ++damaged_;
+  }
+  [[nodiscard]] std::int64_t damaged() const override { return damaged_; }
+
+ private:
+  static constexpr int sent = 4;  ///< Doubles of each row.
+  using Row = std::uint64_t[2 * sent];
+
+  int rank_;
+  int rows_;
+  Mailbox outgoing_;
+  Mailbox incoming_;
+  MPI_Datatype type_ = MPI_DATATYPE_NULL;
+  std::uint64_t steps_ = 0;
+  std::int64_t damaged_ = 0;
+};
+
 /// A step is a whole solve. The grid is widened if it has fewer planes than there are ranks.
 class Solver final : public Kernel {
  public:
@@ -97,6 +143,8 @@ std::vector<Benchmark> grid_benchmarks() {
       {"face", "Strided Face", Axis::side, Ranks::two, few, few, {exchange}, prepare<TypedFace>},
       {"face-by-hand", "Strided Face, Packed by Hand", Axis::side, Ranks::two, few, few,
        {exchange}, prepare<HandPackedFace>},
+      {"touched-vector", "Vector of Short Rows", Axis::rows, Ranks::two, some, few, {exchange},
+       prepare<ShortRows>, alignof(double), true},
       {"solver", "Conjugate Gradients", Axis::side, Ranks::several, fewest, fewest,
        {{"us", "Solve (us)", step_time}}, prepare<Solver>},
   };

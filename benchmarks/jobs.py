@@ -18,6 +18,7 @@ from placement import Sample
 from suites import Case, Contender
 
 JOB_TIMEOUT_SECONDS = 600
+UNSHARE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,7 @@ class Entrant:
             command += ["--host", self.hosts, "env", *(f"{k}={v}" for k, v in settings.items())]
         if self.network:
             # In one namespace, a second tagwire job would find all cores claimed by the first.
-            isolate = ["unshare", "--net", "sh", "-c", f'{self.network} && exec "$@"', "sh"]
-            command = isolate + command
+            command = [*UNSHARE, "sh", "-c", f'{self.network} && exec "$@"', "sh", *command]
         command += [str(self.library.bench), "--json", *self.contender.arguments, *arguments]
         return subprocess.Popen(
             ["timeout", "--foreground", str(JOB_TIMEOUT_SECONDS), *command],
@@ -68,10 +68,15 @@ class Entrant:
 
 
 def tables(cases: list[Case]) -> list[str]:
-    return [f"{case.benchmark}={case.size}" for case in cases]
+    return [
+        f"{case.benchmark}={case.size}" + ("@%d+%d" % case.offsets if case.offsets else "")
+        for case in cases
+    ]
 
 
 def figure(row: Any, case: Case) -> float:
+    if not row.get("valid", True):
+        sys.exit(f"\n{case.title}: messages arrived damaged")
     return float(row[case.unit.key] * case.unit.scale)
 
 

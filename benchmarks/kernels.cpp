@@ -34,8 +34,8 @@ class Exchange : public Kernel {
         length_(length),
         slots_(slots),
         touch_data_(touch_data),
-        outgoing_(length, slots, distinct, setup.alloc_mem),
-        incoming_(length, slots, distinct, setup.alloc_mem),
+        outgoing_(length, slots, distinct, setup.offsets.send, setup.alloc_mem),
+        incoming_(length, slots, distinct, setup.offsets.receive, setup.alloc_mem),
         requests_(2 * static_cast<std::size_t>(slots)) {}
 
   virtual void communicate() = 0;
@@ -99,7 +99,7 @@ class Exchange : public Kernel {
 class PingPong final : public Exchange {
  public:
   explicit PingPong(const Setup& setup)
-      : Exchange(setup, setup.size, 1, setup.validate, true), rank_(setup.rank) {}
+      : Exchange(setup, setup.size, 1, setup.touches(), true), rank_(setup.rank) {}
 
   [[nodiscard]] bool takes_part() const override { return rank_ < 2; }
 
@@ -107,8 +107,8 @@ class PingPong final : public Exchange {
   void communicate() override {
     if (rank_ == 0) send(1, 0);
     receive(1 - rank_, 0);
-    if (rank_ == 1) send(0, 0);
     consume(0, 1 - rank_, 0);
+    if (rank_ == 1) send(0, 0);
   }
 
   int rank_;
@@ -117,7 +117,7 @@ class PingPong final : public Exchange {
 class Ring final : public Exchange {
  public:
   explicit Ring(const Setup& setup)
-      : Exchange(setup, setup.size, 1, setup.validate, true),
+      : Exchange(setup, setup.size, 1, setup.touches(), true),
         next_((setup.rank + 1) % setup.ranks),
         previous_((setup.rank + setup.ranks - 1) % setup.ranks) {}
 
@@ -137,7 +137,7 @@ class Ring final : public Exchange {
 class Windowed : public Exchange {
  public:
   explicit Windowed(const Setup& setup)
-      : Exchange(setup, setup.size, setup.window, setup.validate, setup.validate) {}
+      : Exchange(setup, setup.size, setup.window, setup.touches(), setup.touches()) {}
 
  protected:
   void start_sends() {
@@ -184,7 +184,7 @@ class TwoWayStream final : public Windowed {
 /// Queues 8-byte messages with a tag each. Filling the queue is timed along with emptying it.
 class DeepQueue : public Exchange {
  public:
-  explicit DeepQueue(const Setup& setup) : Exchange(setup, 8, setup.size, setup.validate, true) {}
+  explicit DeepQueue(const Setup& setup) : Exchange(setup, 8, setup.size, setup.touches(), true) {}
 };
 
 class PostedQueue final : public DeepQueue {

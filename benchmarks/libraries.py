@@ -1,14 +1,18 @@
 """The MPI libraries that are compared: where each is, and tagwire-bench built against it."""
 
+import hashlib
 import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tagwire"
+UNTIMED = ["options.cpp", "report.cpp"]  # Optimising these would take most of a build's time.
 
 
 @dataclass(frozen=True)
@@ -28,20 +32,33 @@ class Unavailable(Exception):
     """A peer that this machine does not have; the comparison goes on without it."""
 
 
-def build_with_open_mpi(compiler: str, launcher: str, bench: Path) -> Library:
-    inputs = [*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), Path(compiler)]
-    newest = max(path.stat().st_mtime for path in inputs)
-    if not bench.exists() or bench.stat().st_mtime < newest:
-        print(f"building tagwire-bench with {compiler}", file=sys.stderr)
-        bench.parent.mkdir(parents=True, exist_ok=True)
+def compile_bench(wrapper: str, compiler: str, bench: Path) -> None:
+    def run(*words: str | Path) -> None:
         # The compiler and flags of our own release build, whatever the wrapper would choose.
-        subprocess.run(
-            [compiler, "-std=c++20", "-O3", "-fno-plt", "-DNDEBUG", "-DOMPI_SKIP_MPICXX"]
-            + [str(path) for path in sorted(SOURCES.glob("*.cpp"))]
-            + ["-lfmt", "-o", str(bench)],
-            env=os.environ | {"OMPI_CXX": os.environ.get("CXX", "c++")},
-            check=True,
-        )
+        flags = ["-std=c++20", "-fno-plt", "-DNDEBUG", "-DOMPI_SKIP_MPICXX"]
+        environment = os.environ | {"OMPI_CXX": compiler}
+        subprocess.run([wrapper, *flags, *map(str, words)], env=environment, cwd=work, check=True)
+
+    print(f"building tagwire-bench with {wrapper}", file=sys.stderr)
+    bench.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=bench.parent) as work:
+        run("-O0", "-c", *(SOURCES / name for name in UNTIMED))
+        timed = [path for path in sorted(SOURCES.glob("*.cpp")) if path.name not in UNTIMED]
+        # Of the copies of an inline function, the linker keeps the first.
+        run("-O3", *timed, *Path(work).glob("*.o"), "-lfmt", "-o", "bench")
+        Path(work, "bench").replace(bench)
+
+
+def build_with_open_mpi(wrapper: str, launcher: str) -> Library:
+    """The program is named after all that goes into it, so checkouts share it."""
+    compiler = os.environ.get("CXX", "c++")
+    digest = hashlib.sha256(f"{wrapper} {os.stat(wrapper).st_mtime} {compiler}".encode())
+    solver = SOURCES.parent / "examples" / "poisson.h"
+    for path in sorted([*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), solver]):
+        digest.update(path.read_bytes())
+    bench = CACHE / "peers" / f"bench-{digest.hexdigest()[:16]}"
+    if not bench.exists():
+        compile_bench(wrapper, compiler, bench)
     return Library([launcher, "--allow-run-as-root"], bench)
 
 
@@ -54,7 +71,7 @@ def openmpi_debian(places: Places) -> Library:
     compiler = shutil.which("mpicxx.openmpi")
     if not compiler:
         raise Unavailable("Debian's libopenmpi-dev is not installed")
-    return build_with_open_mpi(compiler, "mpirun.openmpi", places.build / "peers" / "debian")
+    return build_with_open_mpi(compiler, "mpirun.openmpi")
 
 
 def openmpi5(places: Places) -> Library:
@@ -68,9 +85,7 @@ def openmpi5(places: Places) -> Library:
             stdout=sys.stderr,
             check=True,
         )
-    return build_with_open_mpi(
-        str(programs / "mpicxx"), str(programs / "mpirun"), places.build / "peers" / "openmpi5"
-    )
+    return build_with_open_mpi(str(programs / "mpicxx"), str(programs / "mpirun"))
 
 
 def fi_pingpong(places: Places) -> Library:

@@ -17,14 +17,16 @@ inline std::uint64_t seed_of(std::uint64_t step, int sender, int slot) {
   return (step * 1000003 + sender) * 1000033 + slot;
 }
 
-/// Page-aligned heap memory, already touched, cut into slots of one message each.
+/// Heap memory from `offset` bytes into a page, already touched, cut into slots of one message
+/// each.
 class Mailbox {
  public:
   /// Without `distinct`, all slots are the same bytes, as in the OSU benchmarks.
-  Mailbox(std::size_t length, std::size_t slots, bool distinct, bool from_mpi = false)
+  Mailbox(std::size_t length, std::size_t slots, bool distinct, std::size_t offset,
+          bool from_mpi = false)
       : length_(length), stride_(distinct ? length : 0) {
     constexpr std::size_t page = 4096;
-    const std::size_t total = ((distinct ? slots : 1) * length / page + 1) * page;
+    const std::size_t total = ((offset + (distinct ? slots : 1) * length) / page + 1) * page;
     std::size_t room = total + page;
     void* start = from_mpi ? nullptr : std::malloc(room);
     if (from_mpi)
@@ -33,6 +35,7 @@ class Mailbox {
     memory_ = {start, Free{from_mpi}};
     first_ = static_cast<unsigned char*>(std::align(page, total, start, room));
     std::memset(first_, 'a', total);
+    first_ += offset;
   }
 
   [[nodiscard]] unsigned char* slot(std::size_t index) const { return first_ + index * stride_; }

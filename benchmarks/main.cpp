@@ -65,10 +65,11 @@ int run(const Options& options, std::span<const Table> tables, PlacementProbe* p
                           : table_report(options.validate, options.placement);
   }
   std::int64_t damaged = 0;
-  for (const auto& [benchmark, sizes] : tables) {
+  for (const auto& [benchmark, sizes, offsets] : tables) {
     if (report) report->begin(*benchmark);
     for (const int size : sizes) {
-      const Setup setup{rank, ranks, size, options.window, options.validate};
+      const Setup setup{rank,   ranks, size, options.window, options.validate, benchmark->touched,
+                        offsets};
       const Measurement row = measure(*benchmark, setup, options, probe);
       if (report) report->add(*benchmark, row);
       damaged += row.damaged;

@@ -14,12 +14,26 @@ namespace {
 
 constexpr int most = std::numeric_limits<int>::max();
 
+/// Where glibc's malloc starts a large block. Other blocks lie wherever the heap's past has left
+/// room, which would differ between the libraries that are compared.
+constexpr Offsets malloc_offsets{16, 16};
+
+Benchmark with_touched_data(Benchmark benchmark) {
+  benchmark.name.insert(0, "touched-");
+  benchmark.title.insert(0, "Touched ");
+  benchmark.touched = true;
+  return benchmark;
+}
+
 const std::vector<Benchmark>& all_benchmarks() {
   static const std::vector<Benchmark> all = [] {
     std::vector<Benchmark> joined;
     for (const auto& family :
          {message_benchmarks(), collective_benchmarks(), grid_benchmarks(), thread_benchmarks()}) {
       joined.insert(joined.end(), family.begin(), family.end());
+      for (const Benchmark& benchmark : family) {
+        if (benchmark.axis == Axis::bytes) joined.push_back(with_touched_data(benchmark));
+      }
     }
     return joined;
   }();
@@ -82,19 +96,46 @@ bool threads_allowed() {
 
 std::string known_names() {
   std::string names;
-  for (const Benchmark& benchmark : all_benchmarks()) names += std::string(benchmark.name) + ", ";
-  return names + "all, empty";
+  for (const Benchmark& benchmark : all_benchmarks()) names += benchmark.name + ", ";
+  return names + "all, touched, empty";
+}
+
+bool goes_by(const Benchmark& benchmark, const std::string& name) {
+  if (name == "touched") return benchmark.touched;
+  if (name == "all") return !benchmark.touched && benchmark.axis != Axis::threads;
+  return name == benchmark.name;
+}
+
+/// From the @SEND+RECEIVE at the end of `word`, if it has one.
+Offsets parse_offsets(const Benchmark& benchmark, std::string_view word) {
+  const std::size_t at = word.find('@');
+  if (at == std::string_view::npos) return benchmark.touched ? malloc_offsets : Offsets{};
+  if (benchmark.axis != Axis::bytes && benchmark.axis != Axis::rows) {
+    throw CLI::ValidationError(benchmark.name + " takes no offsets");
+  }
+  const std::size_t plus = word.find('+', at);
+  if (plus == std::string_view::npos) {
+    throw CLI::ValidationError(benchmark.name, "offsets are written @SEND+RECEIVE");
+  }
+  const Bounds bounds{benchmark.name, 0, 4095};
+  const Offsets offsets{parse_number(word.substr(at + 1, plus - at - 1), bounds),
+                        parse_number(word.substr(plus + 1), bounds)};
+  if (offsets.send % benchmark.alignment != 0 || offsets.receive % benchmark.alignment != 0) {
+    throw CLI::ValidationError(
+        benchmark.name, "offsets must be multiples of " + std::to_string(benchmark.alignment));
+  }
+  return offsets;
 }
 
 std::vector<int> parse_rows(Axis axis, const std::string& list, const std::string& option) {
-  if (axis == Axis::depth) return expand(list, {option, 1, 1 << 20});
+  if (axis == Axis::depth || axis == Axis::rows) return expand(list, {option, 1, 1 << 20});
   if (axis == Axis::threads) return expand(list, {option, 1, 256});
   if (axis == Axis::side) return expand(list, {option, 1, 512});
   return expand(list, {option, 0, axis == Axis::bytes ? most : 0});
 }
 
 struct Choice {
-  std::vector<std::string> words{"all"};  ///< Each is NAME or NAME=LIST.
+  std::vector<std::string> words{"all"};  ///< Each is NAME[=LIST][@SEND+RECEIVE].
   std::string sizes = "1:4M";
   std::string depths = "1,16,256,1000,10000";
   std::string sides = "8:64";
@@ -105,24 +146,27 @@ std::vector<Table> choose(const Choice& choice, int ranks) {
                                       parse_rows(Axis::depth, choice.depths, "--depths"),
                                       parse_rows(Axis::side, choice.sides, "--sides"),
                                       {0},
-                                      {1, 2, 4}};
+                                      {1, 2, 4},
+                                      {200, 20000}};
   std::vector<Table> tables;
-  for (const std::string& word : choice.words) {
+  for (const std::string& whole : choice.words) {
+    const std::string word = whole.substr(0, whole.find('@'));
     const std::string name = word.substr(0, word.find('='));
     const std::size_t before = tables.size();
     for (const Benchmark& benchmark : all_benchmarks()) {
-      if (name != benchmark.name && (name != "all" || benchmark.axis == Axis::threads)) continue;
+      if (!goes_by(benchmark, name)) continue;
       if (benchmark.axis == Axis::threads && !threads_allowed()) {
         throw CLI::ValidationError("threads needs --thread-multiple, and an MPI that provides it");
       }
       if (const char* need = unmet_need(benchmark.ranks, ranks)) {
-        throw CLI::ValidationError(std::string(benchmark.name) + " needs " + need +
-                                   ", but the job has " + std::to_string(ranks));
+        throw CLI::ValidationError(benchmark.name + " needs " + need + ", but the job has " +
+                                   std::to_string(ranks));
       }
       const std::vector<int>& usual = by_axis[static_cast<int>(benchmark.axis)];
       tables.push_back(
           {&benchmark,
-           word == name ? usual : parse_rows(benchmark.axis, word.substr(name.size() + 1), name)});
+           word == name ? usual : parse_rows(benchmark.axis, word.substr(name.size() + 1), name),
+           parse_offsets(benchmark, whole)});
     }
     if (tables.size() == before && name != "empty") {
       throw CLI::ValidationError("'" + name + "' is not one of " + known_names());
@@ -139,7 +183,9 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
   CLI::App app("Measures an MPI library. Example: tagwire-run -n 2 tagwire-bench latency -m 8:64K",
                "tagwire-bench");
   app.add_option("benchmarks", choice.words,
-                 known_names() + " (only starts and ends). NAME=LIST gives one its own sizes")
+                 known_names() +
+                     " (only starts and ends). NAME=LIST gives one its own sizes, "
+                     "and @SEND+RECEIVE after that starts its buffers so many bytes into a page")
       ->capture_default_str();
   app.add_option("-m,--sizes", choice.sizes, "Bytes: a comma list of N or MIN:MAX, with K, M or G")
       ->capture_default_str();

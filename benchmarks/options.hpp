@@ -14,6 +14,7 @@ namespace bench {
 struct Table {
   const Benchmark* benchmark;
   std::vector<int> sizes;
+  Offsets offsets;
 };
 
 struct Options {

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from placement import Row
 
-COLOURS = ["#c0392b", "#7f8c8d", "#2471a3", "#1e8449", "#000000"]
+COLOURS = ["#c0392b", "#7f8c8d", "#2471a3", "#1e8449", "#000000", "#d68910"]
 PLOTTED = {"latency": "latency, us", "bandwidth": "bandwidth, GB/s"}
 WIDTH, HEIGHT, MARGIN = 340, 240, 55  # Of one plot.
 PITCH = HEIGHT + 65  # From one placement's plots to the next one's.
@@ -30,6 +30,7 @@ class Point:
     samples: int | None = None
     placement: str | None = None
     floor_us: float | None = None  # A cache line's trip in that placement.
+    offsets: tuple[int, int] | None = None
 
 
 def deciles(run: list[float]) -> tuple[float, float]:
@@ -45,7 +46,7 @@ def rounded(figure: float) -> float:
 def summarize(library: str, row: Row) -> Point:
     case, run = row.case, row.runs[library]
     median, low, high = map(rounded, (statistics.median(run), *deciles(run)))
-    filing = (len(run), row.placement, row.floor and rounded(row.floor))
+    filing = (len(run), row.placement, row.floor and rounded(row.floor), case.offsets)
     return Point(library, case.benchmark, case.size, case.unit.label, median, low, high, *filing)
 
 

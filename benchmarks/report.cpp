@@ -16,7 +16,8 @@ class TableReport final : public Report {
   void begin(const Benchmark& benchmark) override {
     if (std::exchange(started_, true)) fmt::print("\n");
     fmt::print("# tagwire-bench MPI {} Test\n", benchmark.title);
-    constexpr const char* by_axis[] = {"# Size", "# Depth", "# Side", "# Size", "# Threads"};
+    constexpr const char* by_axis[] = {"# Size", "# Depth",   "# Side",
+                                       "# Size", "# Threads", "# Rows"};
     fmt::print("{:<10}", by_axis[static_cast<int>(benchmark.axis)]);
     for (const Metric& metric : benchmark.metrics) fmt::print("{:>20}", metric.heading);
     if (placement_) fmt::print("{:>20}{:>20}", "Line before (us)", "Line after (us)");
@@ -63,7 +64,7 @@ class JsonReport final : public Report {
       result["line_before_us"] = row.trips->before;
       result["line_after_us"] = row.trips->after;
     }
-    if (row.setup.validate) result["valid"] = row.damaged == 0;
+    if (row.setup.touches()) result["valid"] = row.damaged == 0;
     document_["results"].push_back(std::move(result));
   }
 

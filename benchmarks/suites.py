@@ -27,6 +27,11 @@ class Case:
     size: int
     unit: Unit
     target: float | None  # The best peer's time over ours.
+    heap_target: float | None = None  # The same with --shared-heap, if it is higher.
+    offsets: tuple[int, int] | None = None  # Of the send and the receive buffer, in a page.
+
+    def speedup(self, ours: float, peers: list[float]) -> float:
+        return ours / max(peers) if self.unit.higher_is_better else min(peers) / ours
 
 
 @dataclass(frozen=True)
@@ -47,13 +52,16 @@ class Suite:
     peers: list[Contender]
     cases: list[Case]
     network: str = ""  # Shell commands that set up a network namespace for the whole suite.
+    rounds: int = 35
+    seconds: float = 0.01  # The least time of a sample.
 
 
 def by_bytes(benchmark: str, unit: Unit, targets: dict[int, float | None]) -> list[Case]:
     def spell(size: int) -> str:
-        if size >= MIB:
-            return f"{size // MIB} MiB"
-        return f"{size // KIB} KiB" if size >= KIB else f"{size} B"
+        for scale, label in (MIB, "MiB"), (KIB, "KiB"), (1000, "KB"):
+            if size % scale == 0:
+                return f"{size // scale} {label}"
+        return f"{size} B"
 
     return [Case(f"{benchmark} {spell(n)}", benchmark, n, unit, t) for n, t in targets.items()]
 
@@ -245,9 +253,100 @@ def idle(network: str) -> Suite:
     )
 
 
+def touched(
+    pattern: str, sizes: list[int], target: float | None = None, heap_target: float | None = None
+) -> list[Case]:
+    """Senders write their data, and receivers read it."""
+    renamed = {"exchange": "ring", "ping-pong": "latency", "stream": "bandwidth"}
+    benchmark = f"touched-{renamed.get(pattern, pattern)}"
+    unit = GB_PER_SECOND if pattern == "stream" else MICROSECONDS
+    cases = by_bytes(pattern, unit, dict.fromkeys(sizes, target))
+    return [replace(case, benchmark=benchmark, heap_target=heap_target) for case in cases]
+
+
+RECORD = replace(
+    ONE_NODE,
+    name="record",
+    rounds=28,
+    cases=[
+        *touched("exchange", [3 * KIB, 8 * KIB, 16 * KIB], 1.15),
+        *touched("exchange", [64 * KIB, 256 * KIB], 1.25, 1.5),
+        *touched("exchange", [MIB, 4 * MIB], 1.1, 1.6),
+        *touched("ping-pong", [100_000], 1.15),
+        Case("vector 200", "touched-vector", 200, MICROSECONDS, 1.2),
+        Case("vector 20000", "touched-vector", 20_000, MICROSECONDS, 1.2, 1.4),
+        Case("barrier", "barrier", 0, MICROSECONDS, 1.25),
+        *touched("bcast", [8], 1.1),
+        *touched("allreduce", [8], 1.35),
+        *touched("allreduce", [64 * KIB, MIB], 1.5, 1.7),
+        *touched("allgather", [256 * KIB], 1.25, 1.5),
+        *touched("alltoall", [256 * KIB], 1.25, 1.5),
+        # The OSU patterns.
+        *by_bytes("latency", MICROSECONDS, {n * KIB: 1.15 for n in (4, 8, 16, 32, 64)}),
+        *by_bytes("latency", MICROSECONDS, {MIB: 1.7}),
+        *by_bytes("bandwidth", GB_PER_SECOND, {4 * KIB: 1.1}),
+        Case("bandwidth 1 MiB", "bandwidth", MIB, GB_PER_SECOND, 1.7, 3),
+    ],
+)
+
+RECORD_CROWDED = replace(
+    crowded(8, [*touched("ring", [64 * KIB], 1.1), *touched("allreduce", [8], 1.5)]),
+    name="record-8",
+    rounds=21,
+    seconds=0.05,
+)
+
+# The peers keep the names that they have in shared memory, so that one --peers serves all three.
+RECORD_UDP = replace(
+    UDP,
+    name="record-udp",
+    peers=[replace(tcp, name=peer.name) for tcp, peer in zip(TCP_PEERS, ONE_NODE.peers)],
+    cases=[*touched("stream", [MIB], 1.0), *by_bytes("bandwidth", GB_PER_SECOND, {MIB: 1.0})],
+    rounds=14,
+)
+
+OF_RECORD = [RECORD, RECORD_CROWDED, RECORD_UDP]
+SHARED_HEAP = Contender("shared-heap", "tagwire", ("--shared-heap",))
+
+
+def at_offsets(cases: list[Case], offsets: list[tuple[int, int]]) -> list[Case]:
+    return [
+        replace(case, title=f"{case.title} @{send}+{receive}", offsets=(send, receive))
+        for case in cases
+        for send, receive in offsets
+    ]
+
+
+# Many lie just past a power of two, where libraries change their protocol.
+ODD_SIZES = [1, 33, 257, 1001, 2049, 4097, 8193, 12_345, 16_385, 32_769, 50_001, 65_537]
+ODD_SIZES += [131_073, 300_007, 524_289, 1_000_003, 2_500_009]
+# Some processors copy slowly when the target lies a few bytes past the source, within a page.
+WORD_OFFSETS = [(0, 0), (0, 8), (0, 16), (0, 24), (16, 0)]
+BYTE_OFFSETS = [(1, 0), (5, 1000)]
+
+SWEEP = replace(
+    ONE_NODE,
+    name="sweep",
+    rounds=12,
+    seconds=0.003,
+    cases=[
+        *touched("exchange", ODD_SIZES),
+        *touched("ping-pong", ODD_SIZES),
+        *by_bytes("latency", MICROSECONDS, dict.fromkeys(ODD_SIZES[1::2])),
+        *touched("allreduce", [8 * size for size in (3, 129, 1001, 4097, 30_001, 200_003)]),
+        *touched("bcast", ODD_SIZES[3::4]),
+        *touched("allgather", ODD_SIZES[3::4]),
+        *touched("alltoall", ODD_SIZES[3::4]),
+        *at_offsets(touched("exchange", [8 * KIB, 128 * KIB, MIB]), WORD_OFFSETS + BYTE_OFFSETS),
+        *at_offsets(touched("allreduce", [MIB]), WORD_OFFSETS),
+    ],
+)
+
 SUITES = {
     suite.name: suite
     for suite in [
+        *OF_RECORD,
+        SWEEP,
         ONE_NODE,
         APPLICATIONS,
         THREAD_SAFE,

@@ -72,13 +72,6 @@ Communicator* create(Call& call, Communicator& parent, const Group& group, std::
   return nullptr;
 }
 
-/// What each rank tells the others in MPI_Comm_split.
-struct Choice {
-  int color;
-  int key;
-  ContextId context_id;
-};
-
 }  // namespace
 
 ContextId settled(const ContextId& one, const ContextId& other) {
@@ -103,17 +96,23 @@ Communicator& derive(const Communicator& parent, const ContextId& context_id,
 Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how,
                     const Status& earlier) {
   if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
-  const Communicator& parent = call.communicator();
-  Communicator& all = parent.joint();
-  const Choice mine{color, key, ContextId::offer()};
-  std::vector<Choice> choices(all.size());
+  Communicator& all = call.communicator().joint();
+  const SplitChoice mine{color, key, ContextId::offer()};
+  std::vector<SplitChoice> choices(all.size());
   *newcomm = MPI_COMM_NULL;
   if (!call.check(
-          allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}), earlier)) ||
-      color == MPI_UNDEFINED) {
+          allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}), earlier))) {
     return nullptr;
   }
-  ContextId context_id = mine.context_id;
+  return derive_part(call.communicator(), choices, newcomm, how);
+}
+
+Communicator* derive_part(const Communicator& parent, std::span<const SplitChoice> choices,
+                          MPI_Comm* newcomm, Groups how) {
+  Communicator& all = parent.joint();
+  const int color = choices[all.rank()].color;
+  if (color == MPI_UNDEFINED) return nullptr;
+  ContextId context_id = choices[all.rank()].context_id;
   const auto group_among = [&](std::vector<int> ranks) {
     std::erase_if(ranks, [&](int rank) { return choices[rank].color != color; });
     std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });

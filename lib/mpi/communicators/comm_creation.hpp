@@ -23,6 +23,18 @@ enum class Groups : bool { kept, merged };
 Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how = Groups::kept,
                     const Status& earlier = {});
 
+/// What each rank tells the others in a split.
+struct SplitChoice {
+  int color;
+  int key;
+  ContextId context_id;
+};
+
+/// The local end of a split, given the choice of each rank of `parent.joint()`. If this rank has no
+/// part, returns null and leaves `newcomm` alone.
+Communicator* derive_part(const Communicator& parent, std::span<const SplitChoice> choices,
+                          MPI_Comm* newcomm, Groups how = Groups::kept);
+
 /// Ends a call that makes a communicator of one or two groups, and has no parent.
 int create_from_groups(Call& call, const Group& own, std::vector<Rank> remote,
                        const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,

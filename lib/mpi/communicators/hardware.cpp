@@ -54,54 +54,85 @@ ResourceInstances own_resources(Call& call) {
   return instances;
 }
 
-/// A rank's color among those of its node, and the type of resource that the color stands for.
-struct Share {
-  int color = MPI_UNDEFINED;
-  std::size_t type = machine;
+/// What each rank tells the others in MPI_Comm_split_type, whatever the split_type, which a rank
+/// that gives MPI_UNDEFINED does not know. The call has no second collective: after a death, some
+/// ranks might enter it while others had returned an error.
+struct Member {
+  SplitChoice choice;
+  ResourceInstances resources;
+  std::int32_t padding = 0;
 };
 
-/// The instance that holds this rank and the most others of `node`, but not all.
-Share largest_strict_share(Call& call, Communicator& node) {
-  const ResourceInstances mine = own_resources(call);
-  std::vector<ResourceInstances> all(node.size());
-  if (!call.check(allgather(node, bytes_of(mine), std::as_writable_bytes(std::span{all}))))
+/// Empty after an error.
+std::vector<Member> gather_members(Call& call, int color, int key,
+                                   const ResourceInstances& resources = {}) {
+  Communicator& all = call.communicator().joint();
+  const Member mine{{color, key, ContextId::offer()}, resources};
+  std::vector<Member> members(all.size());
+  if (!call.check(allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{members}))))
     return {};
-  Share best;
+  return members;
+}
+
+/// Makes a communicator of the members that have this rank's color and satisfy `belongs`.
+template <class Belongs>
+Communicator* derive_among(Call& call, std::span<const Member> members, MPI_Comm* newcomm,
+                           const Belongs& belongs) {
+  if (members.empty()) return nullptr;
+  std::vector<SplitChoice> choices;
+  choices.reserve(members.size());
+  for (const Member& member : members) {
+    choices.push_back(member.choice);
+    if (!belongs(member)) choices.back().color = MPI_UNDEFINED;
+  }
+  return derive_part(call.communicator(), choices, newcomm);
+}
+
+Communicator* split_by_color(Call& call, int color, int key, MPI_Comm* newcomm) {
+  return derive_among(call, gather_members(call, color, key), newcomm,
+                      [](const Member&) { return true; });
+}
+
+Communicator* split_by_resource(Call& call, std::size_t type, int key, MPI_Comm* newcomm) {
+  const int node = node_of(world->rank());
+  if (type == machine) return split_by_color(call, node, key, newcomm);
+  const ResourceInstances mine = own_resources(call);
+  return derive_among(call, gather_members(call, node, key, mine), newcomm, [&](const Member& it) {
+    return mine[type] >= 0 && it.resources[type] == mine[type];
+  });
+}
+
+/// The type of the instance that holds `one` and the most others of `node`, but not all.
+std::optional<std::size_t> largest_strict_share(const ResourceInstances& one,
+                                                std::span<const Member> node) {
+  std::optional<std::size_t> best;
   std::ptrdiff_t most = 0;
   // The machine is left out, since it would set apart only ranks that have failed to find theirs.
-  for (std::size_t type = machine + 1; type < mine.size(); ++type) {
+  for (std::size_t type = machine + 1; type < one.size(); ++type) {
     const std::ptrdiff_t sharers = std::ranges::count_if(
-        all, [&](const ResourceInstances& it) { return it[type] == mine[type]; });
-    if (mine[type] < 0 || sharers <= most || sharers == node.size()) continue;
+        node, [&](const Member& it) { return it.resources[type] == one[type]; });
+    if (one[type] < 0 || sharers <= most || sharers == std::ssize(node)) continue;
     most = sharers;
-    best = {static_cast<int>(mine[type] * mine.size() + type), type};
+    best = type;
   }
   return best;
 }
 
-/// By `type`, or without one by the largest parts that divide the communicator; `type` then tells
-/// which. Nodes come first, since ranks that gave MPI_UNDEFINED join only one split.
-Communicator* split_by_hardware(Call& call, std::optional<std::size_t>& type, int key,
-                                MPI_Comm* newcomm) {
-  Communicator& parent = call.communicator();
-  Communicator* node = split(call, node_of(world->rank()), key, newcomm);
-  if (node == nullptr) return nullptr;
-  if (!type && node->joint().size() < parent.joint().size()) type = machine;
-  if (type == machine) return node;
+/// By the largest parts that divide the communicator, whose type it stores in `type`.
+Communicator* split_by_largest_parts(Call& call, std::size_t& type, int key, MPI_Comm* newcomm) {
+  const int node = node_of(world->rank());
+  const ResourceInstances mine = own_resources(call);
+  const std::vector<Member> members = gather_members(call, node, key, mine);
+  const auto on_node = [&](const Member& it) { return it.choice.color == node; };
+  type = machine;
+  if (!std::ranges::all_of(members, on_node)) return derive_among(call, members, newcomm, on_node);
 
-  Share share;
-  if (!type) {
-    share = largest_strict_share(call, node->joint());
-  } else if (const int instance = own_resources(call)[*type]; instance >= 0) {
-    share = {instance, *type};
-  }
-  type = share.type;
-  MPI_Comm node_handle = *newcomm;
-  call.set_communicator(node);
-  Communicator* child = split(call, share.color, key, newcomm);
-  call.set_communicator(&parent);
-  PMPI_Comm_free(&node_handle);
-  return child;
+  const std::optional<std::size_t> share = largest_strict_share(mine, members);
+  if (!share) return nullptr;
+  type = *share;
+  return derive_among(call, members, newcomm, [&](const Member& it) {
+    return it.resources[type] == mine[type] && largest_strict_share(it.resources, members) == type;
+  });
 }
 
 int color_of_process_set(std::string_view name) {
@@ -117,18 +148,18 @@ Communicator* split_guided(Call& call, const std::string* resource, const std::s
   } else if (process_set != nullptr) {
     color = color_of_process_set(*process_set);
   } else if (auto type = resource != nullptr ? resource_type_named(*resource) : std::nullopt) {
-    Communicator* child = split_by_hardware(call, type, key, newcomm);
+    Communicator* child = split_by_resource(call, *type, key, newcomm);
     if (child != nullptr) child->hints.set(resource_type_key, *resource);
     return child;
   }
-  return split(call, color, key, newcomm);
+  return split_by_color(call, color, key, newcomm);
 }
 
 Communicator* split_unguided(Call& call, MPI_Info info, int key, MPI_Comm* newcomm) {
-  std::optional<std::size_t> type;
-  Communicator* child = split_by_hardware(call, type, key, newcomm);
+  std::size_t type = machine;
+  Communicator* child = split_by_largest_parts(call, type, key, newcomm);
   if (child == nullptr) return nullptr;
-  const std::string uri = uri_of(*type);
+  const std::string uri = uri_of(type);
   child->hints.set(resource_type_key, uri);
   if (info != MPI_INFO_NULL && info != MPI_INFO_ENV)
     PMPI_Info_set(info, resource_type_key, uri.c_str());
@@ -153,12 +184,15 @@ TAGWIRE_MPI(MPI_Comm_split_type)
 (MPI_Comm comm, int split_type, int key, MPI_Info info, MPI_Comm* newcomm) {
   Call call{__func__};
   Info hints;
-  if (!call.enter(comm) || !check_hints(call, info, hints)) return call.error();
+  if (!call.enter(comm) || !check_hints(call, info, hints) ||
+      !call.check_pointer(newcomm, "newcomm"))
+    return call.error();
+  *newcomm = MPI_COMM_NULL;
   const std::string* resource = hints.find(resource_type_key);
   Communicator* child = nullptr;
   switch (split_type) {
-    case MPI_UNDEFINED: split(call, MPI_UNDEFINED, key, newcomm); break;
-    case MPI_COMM_TYPE_SHARED: child = split(call, node_of(world->rank()), key, newcomm); break;
+    case MPI_UNDEFINED: split_by_color(call, MPI_UNDEFINED, key, newcomm); break;
+    case MPI_COMM_TYPE_SHARED: child = split_by_resource(call, machine, key, newcomm); break;
     case MPI_COMM_TYPE_HW_UNGUIDED: child = split_unguided(call, info, key, newcomm); break;
     case MPI_COMM_TYPE_HW_GUIDED:
       child = split_guided(call, resource, nullptr, key, newcomm);

@@ -1,6 +1,7 @@
 // What MPI does after a rank has died. TW_VICTIM names that rank.
 #include <gtest/gtest.h>
 #include <mpi.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
@@ -98,6 +99,27 @@ TEST_F(Survivors, NoCommunicatorIsMadeWithTheDead) {
   expect_aborted(MPI_Dist_graph_create(world, 1, &rank, &degree, &next, MPI_UNWEIGHTED,
                                        MPI_INFO_NULL, 0, &made));
   EXPECT_EQ(made, MPI_COMM_NULL);
+}
+
+// The victim has sent its part, so only the rank that comes after its death need notice that.
+TEST_F(Survivors, SplittingByHardwareEndsThoughOneDiesInIt) {
+  MPI_Comm made = MPI_COMM_NULL;
+  // This loads hwloc, which takes time.
+  MPI_Comm_split_type(world, MPI_COMM_TYPE_HW_UNGUIDED, 0, MPI_INFO_NULL, &made);
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "mpi_hw_resource_type", "hwloc://Package");
+  MPI_Gather(nullptr, 0, MPI_INT, nullptr, 0, MPI_INT, victim, world);
+  if (rank == victim) ualarm(50'000, 0);
+  if (rank == (victim + size - 1) % size)
+    expect_aborted(MPI_Recv(nullptr, 0, MPI_INT, victim, 0, world, MPI_STATUS_IGNORE));
+  for (const int type : {MPI_COMM_TYPE_HW_UNGUIDED, MPI_COMM_TYPE_HW_GUIDED}) {
+    const int code = MPI_Comm_split_type(world, type, 0, info, &made);
+    if (code == MPI_SUCCESS && type == MPI_COMM_TYPE_HW_UNGUIDED) continue;
+    expect_aborted(code);
+    EXPECT_EQ(made, MPI_COMM_NULL);
+  }
+  MPI_Info_free(&info);
 }
 
 TEST_F(Survivors, WildcardsFailOnlyWhereTheDeadWasAMember) {

@@ -119,7 +119,7 @@ int Domain::register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& r
   }
   if (result != 0) return result;
   region.reset(made);
-  if (!has(FI_MR_ENDPOINT)) return 0;
+  if (!binds_regions()) return 0;
   result = region_owner_ != nullptr ? fi_mr_bind(made, &region_owner_->fid, 0) : -FI_EOPBADSTATE;
   return result != 0 ? result : fi_mr_enable(made);
 }

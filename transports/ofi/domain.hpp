@@ -28,7 +28,9 @@ class Domain final : registration::Registrar {
   /// Only if connected().
   [[nodiscard]] fid_eq* events() const { return events_.get(); }
 
-  /// Where FI_MR_ENDPOINT asks for that, regions are bound to this from now on.
+  /// Whether regions belong to an endpoint, and so must be closed before it.
+  [[nodiscard]] bool binds_regions() const { return has(FI_MR_ENDPOINT); }
+  /// If binds_regions(), regions are bound to this from now on.
   void bind_regions_to(fid_ep* endpoint) { region_owner_ = endpoint; }
   /// Whether even local buffers need a region.
   [[nodiscard]] bool wants_descriptors() const { return has(FI_MR_LOCAL); }

@@ -58,6 +58,7 @@ void Resources::stock(fid_ep* shared_receiver) {
 void Resources::clear() {
   shared_receiver_ = nullptr;
   while (unposted_.pop_front() != nullptr) continue;
+  if (!domain.binds_regions()) return;
   domain.bind_regions_to(nullptr);
   for (Slab* slab : {sends_.get(), receives_.get()}) {
     if (slab != nullptr) slab->region.reset();

@@ -74,7 +74,9 @@ class Resources : public ProgressState {
 
   /// Makes the buffers, and posts the receives that all share, if there is a place for them.
   void stock(fid_ep* shared_receiver);
-  /// Ends receiving and deregisters the buffers' regions, ahead of closing the last endpoint.
+  /// Ends receiving, ahead of closing the last endpoint, and deregisters the buffers if they are
+  /// bound to that. Otherwise they must outlast it: ofi_rxm completes receives even as it closes,
+  /// and reads their descriptors to do so.
   void clear();
 
   Connection& connection_to(const Identity& peer);

@@ -1,6 +1,6 @@
 // A preloaded library that makes libfabric's software providers as demanding as hardware ones: they
 // ask for every mode that tagwire offers, take short messages only, and share no receives. It
-// aborts when a demand is not met.
+// aborts when a demand is not met. TW_UNBOUND_REGIONS leaves out FI_MR_ENDPOINT, as verbs does.
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <rdma/fi_domain.h>
@@ -12,6 +12,7 @@
 #include <cstring>
 #include <map>
 #include <mutex>
+#include <set>
 
 namespace {
 
@@ -23,6 +24,7 @@ struct Region {
   std::uint64_t access;
   bool bound = false;
   bool enabled = false;
+  std::set<fid*> receivers{};  ///< Open endpoints that have been given receives in it.
 };
 
 // One provider serves a test, so one copy of each table of calls will do.
@@ -40,6 +42,7 @@ Wrapped<fi_ops_fabric> fabric_calls;
 Wrapped<fi_ops_domain> domain_calls;
 Wrapped<fi_ops_mr> memory_calls;
 Wrapped<fi_ops> region_calls;
+Wrapped<fi_ops> endpoint_calls;
 Wrapped<fi_ops_msg> message_calls;
 Wrapped<fi_ops_rma> rma_calls;
 
@@ -78,7 +81,22 @@ void check(const void* buffer, std::size_t length, void* descriptor, std::uint64
   ++operations;
 }
 
+void note_receiver(void* descriptor, fid_ep& endpoint) {
+  const std::lock_guard lock{mutex};
+  regions.at(descriptor).receivers.insert(&endpoint.fid);
+}
+
 void wrap(fid_ep& endpoint) {
+  endpoint_calls.take(endpoint.fid.ops).close = [](fid* self) {
+    {
+      const std::lock_guard lock{mutex};
+      for (auto& [descriptor, region] : regions) {
+        require(region.receivers.erase(self) == 0 || !region.bound,
+                "an endpoint is closed before a region that is bound to it");
+      }
+    }
+    return endpoint_calls.real->close(self);
+  };
   fi_ops_msg& messages = message_calls.take(endpoint.msg);
   messages.send = [](fid_ep* ep, const void* at, size_t size, void* desc, fi_addr_t to, void* ctx) {
     check(at, size, desc, FI_SEND, ctx);
@@ -86,6 +104,7 @@ void wrap(fid_ep& endpoint) {
   };
   messages.recv = [](fid_ep* ep, void* at, size_t size, void* desc, fi_addr_t from, void* ctx) {
     check(at, size, desc, FI_RECV, ctx);
+    note_receiver(desc, *ep);
     return message_calls.real->recv(ep, at, size, nullptr, from, ctx);
   };
   fi_ops_rma& rma = rma_calls.take(endpoint.rma);
@@ -125,6 +144,8 @@ void wrap(fid_mr& region) {
   };
   calls.close = [](fid* self) {
     const std::lock_guard lock{mutex};
+    require(endpoint_bound || regions.at(self).receivers.empty(),
+            "a region is closed under the receives of an open endpoint");
     regions.erase(self);
     return region_calls.real->close(self);
   };
@@ -168,7 +189,9 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
   const Nested nested;
   const int result = real(fi_getinfo, "fi_getinfo")(version, node, service, flags, hints, info);
   if (result != 0 || depth > 1) return result;
-  const int bound = hints->ep_attr->type == FI_EP_RDM ? FI_MR_ENDPOINT : 0;
+  const bool binds =
+      hints->ep_attr->type == FI_EP_RDM && std::getenv("TW_UNBOUND_REGIONS") == nullptr;
+  const int bound = binds ? FI_MR_ENDPOINT : 0;
   require((hints->mode & FI_CONTEXT2) != 0 &&
               (~hints->domain_attr->mr_mode & (FI_MR_LOCAL | bound)) == 0,
           "a mode is not offered");

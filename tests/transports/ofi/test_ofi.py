@@ -10,6 +10,7 @@ from places import BUILD_DIR
 CONFORMANCE = BUILD_DIR / "tests/queue/conformance"
 COMPARISON = BUILD_DIR / "tests/mpi/comparison/comparison"
 SCENARIOS = BUILD_DIR / "tests/transports/verbs/scenarios"
+STRICTLY = ["env", f"LD_PRELOAD={BUILD_DIR}/tests/transports/ofi/libstrict.so"]
 
 PROVIDERS = ["tcp", "tcp;ofi_rxm", "sockets", "shm"]
 ENDPOINTS = PROVIDERS[:2]  # One of each kind.
@@ -44,11 +45,17 @@ def test_conformance(run_job, provider, rendezvous):
 @pytest.mark.parametrize("rendezvous", ["read", "tid"])
 @pytest.mark.parametrize("provider", ENDPOINTS)
 def test_every_mode_is_obeyed(run_job, provider, rendezvous):
-    strict = str(BUILD_DIR / "tests/transports/ofi/libstrict.so")
-    command = ["env", f"LD_PRELOAD={strict}", CONFORMANCE, "--scale-down=32", "--thread-safe"]
+    command = [*STRICTLY, CONFORMANCE, "--scale-down=32", "--thread-safe"]
     result = run_job(3, *command, env=on(provider, TAGWIRE_RENDEZVOUS=rendezvous), timeout=180)
     assert_passed(result, 3)
     assert result.stderr.count("operations seen") == 3
+
+
+def test_receive_buffers_stay_registered_until_their_endpoint_is_closed(run_job):
+    command = [*STRICTLY, CONFORMANCE, "--gtest_filter=Transfer.EverySmallSize"]
+    result = run_job(2, *command, env=on("tcp;ofi_rxm", TW_UNBOUND_REGIONS="1"))
+    assert_passed(result, 2)
+    assert result.stderr.count("operations seen") == 2
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -51,10 +51,11 @@ queue_api_source = files('api/queue.cpp')
 
 tagwire_library = shared_library('tagwire',
   'api/c_messages.cpp', 'api/c_setup.cpp', queue_api_source,
-  'runtime/memory.cpp', 'runtime/resources.cpp',
+  'runtime/malloc/attach.cpp', 'runtime/memory.cpp', 'runtime/resources.cpp',
   objects: api_objects,
   cpp_args: api_args,
-  link_args: ['-Wl,-Bsymbolic-functions',
+  # It is never unloaded, since malloc's blocks may be in its heap.
+  link_args: ['-Wl,-Bsymbolic-functions', '-Wl,-z,nodelete',
     '-Wl,--version-script=' + meson.current_source_dir() / 'api/exports.map'],
   link_depends: 'api/exports.map',
   dependencies: core,
@@ -64,6 +65,15 @@ tagwire_library = shared_library('tagwire',
 )
 tagwire_dep = declare_dependency(link_with: tagwire_library, include_directories: public_headers)
 install_subdir('../include/tagwire', install_dir: get_option('includedir'))
+
+# Preloaded into any program, so it must not bring in a sanitizer or the C++ library.
+shared_module('tagwire-malloc', 'runtime/malloc/interposer.cpp',
+  include_directories: all_headers,
+  dependencies: [threads, cpp.find_library('dl')],
+  cpp_args: ['-fno-builtin', '-fno-exceptions', '-fno-sanitize=all'],
+  link_args: ['-fno-sanitize=all', '-Wl,-z,defs', '-Wl,-z,initfirst', '-Wl,-z,now'],
+  install: true,
+)
 
 if ibverbs.found()
   rdma_device_objects = static_library('rdma-device', rdma_device_sources,

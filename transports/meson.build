@@ -7,7 +7,8 @@ transport_sources = files(
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
   'udp/udp.cpp',
 )
-heap_sources = files('shm/heap.cpp', 'shm/heap_file.cpp', 'shm/private_blocks.cpp')
+heap_sources = files('shm/heap.cpp', 'shm/heap_file.cpp', 'shm/heap_fork.cpp',
+  'shm/private_blocks.cpp')
 
 if not cpp.has_header('valgrind/memcheck.h')
   warning('Without valgrind\'s headers, memcheck will report errors in correct programs')

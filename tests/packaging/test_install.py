@@ -235,6 +235,14 @@ def test_the_installed_modules_are_found(user):
     assert "hello" in user("TAGWIRE_TRANSPORTS=udp TAGWIRE_DEVICES=lo tagwire-run -n 2 ./ring")
 
 
+def test_the_shared_heap_is_installed(user, prefix):
+    (library,) = prefix.glob("**/libtagwire-malloc.so")
+    assert user("mpirun -n 1 --shared-heap printenv LD_PRELOAD") == f"{library}\n"
+    user("mpicc solver.c -o solver")
+    output = user("mpirun -n 2 --shared-heap ./solver 40 2>&1")
+    assert " 0 wrong points" in output and "note" not in output
+
+
 def test_only_the_api_is_exported(run, prefix):
     (library,) = prefix.glob("**/libtagwire.so.0")
     names = run("nm", "-DCj", "--defined-only", library).stdout.splitlines()

@@ -38,6 +38,7 @@ std::vector<std::byte> NodePlan::serialize() const {
   }
   append_texts(bytes, {cpu_lists.job});
   append_texts(bytes, cpu_lists.ranks);
+  append_texts(bytes, preloads);
   append(bytes, std::as_bytes(std::span{members}));
   return bytes;
 }
@@ -49,6 +50,7 @@ NodePlan NodePlan::parse(Frame frame) {
     plan.programs.push_back({take_texts(frame), take_texts(frame), take_texts(frame).at(0)});
   }
   plan.cpu_lists = {take_texts(frame).at(0), take_texts(frame)};
+  plan.preloads = take_texts(frame);
   while (!frame.payload.empty()) plan.members.push_back(frame.take<Member>());
   return plan;
 }

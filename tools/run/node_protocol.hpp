@@ -63,6 +63,7 @@ struct NodePlan {
   std::vector<Program> programs;
   std::vector<Member> members;  ///< By local rank, which is in the order of ranks.
   Placement::Lists cpu_lists;
+  std::vector<std::string> preloads;  ///< See preload.hpp.
 };
 
 struct OutputCredit {

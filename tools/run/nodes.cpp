@@ -102,7 +102,8 @@ void Nodes::launch(Node& node) {
                  .keep_going = options_.keep_going},
                 options_.programs,
                 node.share->members,
-                {options_.cpu_set, node.share->cpu_lists}};
+                {options_.cpu_set, node.share->cpu_lists},
+                options_.preloads};
   if (remote) std::ranges::transform(plan.programs, plan.programs.begin(), carried_over);
   node.channel->send(Kind::launch, control::all_ranks, plan.serialize());
 }

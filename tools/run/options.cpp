@@ -67,6 +67,7 @@ struct Choices {
   std::vector<std::string> variables;  ///< Of -genv.
   std::vector<std::string> mca_names;
   std::vector<std::string> unset_variables;
+  bool shared_heap = false;
   bool quiet = false;
 };
 
@@ -233,6 +234,8 @@ void add_job_options(CLI::App& app, Options& options, Choices& choices) {
   app.add_flag("--tag-output", options.tag_output, "Start each line with its rank and stream");
   app.add_flag("--explain,--report-bindings,--display-map", options.explain,
                "Print each rank's binding, its transports and its way to each peer");
+  app.add_flag("--shared-heap", choices.shared_heap,
+               "Put malloc's large blocks where the node's ranks can map them");
   app.add_flag("--keep-going", options.keep_going, "Let the other ranks go on when one dies");
   app.add_option_function<std::string>(
          "--on-deadlock", [&](const std::string& what) { options.end_on_deadlock = what == "end"; },
@@ -403,6 +406,7 @@ std::variant<Options, int> parse_options(std::span<char*> arguments) {
       refuse("--stdin: a job of {} has no rank {}", options.ranks, options.input_rank);
     }
     collect_programs(parts, choices, options);
+    if (choices.shared_heap) options.preloads.emplace_back("libtagwire-malloc.so");
     note_what_is_ignored(choices);
   } catch (const Served& served) {
     return served.status;

@@ -24,6 +24,7 @@ struct Share {
 struct Options {
   Rank ranks = 0;
   std::vector<Program> programs;
+  std::vector<std::string> preloads;  ///< See preload.hpp.
   std::vector<Share> shares;
   Allocation allocation;
   std::string ssh = "ssh";

@@ -12,6 +12,7 @@
 
 #include "tools/run/channel.hpp"
 #include "tools/run/foreign_mpi.hpp"
+#include "tools/run/preload.hpp"
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
@@ -75,6 +76,7 @@ std::span<int> map_shared_integers(std::size_t count) {
 
 Spawner::Spawner(const NodePlan& plan, const control::AgentAddress& agent_address)
     : plan_(plan),
+      preloads_(find_preloads(plan.preloads)),
       original_limit_(raise_descriptor_limit(plan)),
       placement_(plan.members.size(), launch_.placement, plan.cpu_lists),
       exec_errors_(map_shared_integers(plan.members.size())),
@@ -132,6 +134,7 @@ bool Spawner::adopt_surroundings(Rank local_rank) const {
     const std::size_t equals = variable.find('=');
     setenv(variable.substr(0, equals).c_str(), variable.c_str() + equals + 1, 1);
   }
+  add_preloads(preloads_);
   const auto set = [](std::size_t number, std::initializer_list<const char*> names) {
     for (const char* name : names) setenv(name, std::to_string(number).c_str(), 1);
   };

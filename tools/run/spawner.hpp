@@ -29,8 +29,8 @@ struct StartFailure {
 
 class Spawner {
  public:
-  /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it. `plan` must
-  /// outlive this.
+  /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it, or a
+  /// library to preload is missing. `plan` must outlive this.
   Spawner(const NodePlan& plan, const control::AgentAddress& agent_address);
   Spawner(const Spawner&) = delete;
   Spawner& operator=(const Spawner&) = delete;
@@ -59,6 +59,7 @@ class Spawner {
 
   const NodePlan& plan_;
   const Launch& launch_ = plan_.launch;
+  std::string preloads_;
   rlimit original_limit_;
   Placement placement_;
   pid_t agent_ = getpid();

@@ -24,9 +24,10 @@ struct Extent : Hook<>, Hook<Cached> {
   Arena* arena;
   std::byte* start;
   std::size_t length;
+  std::size_t usable = 0;   ///< Of a block. The rest of its length is room to grow.
   Extent* below = nullptr;  ///< Its neighbours in the arena.
   Extent* above = nullptr;
-  // Outside of this range a free extent takes no memory, and reads as zeros.
+  // Outside of this range a free extent or a new block takes no memory, and reads as zeros.
   std::byte* dirty_start = nullptr;
   std::byte* dirty_end = nullptr;
 };

@@ -4,10 +4,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
+#include <cstring>
 
-#include "lib/base/pool.hpp"
 #include "lib/transport/memcheck.hpp"
+#include "transports/shm/arena.hpp"
 #include "transports/shm/heap_view.hpp"
 
 namespace tagwire::shm {
@@ -23,24 +25,52 @@ constexpr std::size_t largest_last_freed = 8 << 20;
 constexpr std::size_t most_cached_bytes = (64 << 20) - largest_last_freed;
 constexpr std::size_t largest_cached_block = 32 << 20;
 
-}  // namespace
+// The size and alignment of glibc's heaps for threads, so that none shares a region with an arena.
+constexpr std::size_t region_size = 64 << 20;
+/// For each region of the address space, modulo 1 TiB, whether an arena has ever been there.
+std::array<std::atomic<bool>, 1 << 14> heap_regions;
 
-struct Arena {
-  Arena(std::size_t length, FreeExtents& its_free)
-      : free(&its_free), blocks(length / Heap::least_block + 1) {}
+std::uintptr_t address_of(const void* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
 
-  /// No two blocks start so close together that they share a slot.
-  Extent*& slot_of(const std::byte* start) {
-    return blocks[static_cast<std::size_t>(start - stretch.memory.data()) / Heap::least_block];
+/// Takes no lock, and is false for nearly all other memory.
+bool may_be_in_heap(const void* memory) {
+  const std::size_t region = address_of(memory) / region_size;
+  return heap_regions[region % heap_regions.size()].load(std::memory_order_relaxed);
+}
+
+std::size_t round_up(std::size_t bytes, std::size_t power_of_two) {
+  return (bytes + power_of_two - 1) & ~(power_of_two - 1);
+}
+
+bool is_block_size(std::size_t bytes) {
+  return bytes >= Heap::least_block && bytes <= most_heap_bytes;
+}
+
+void clear_dirty_part(const Extent& block) {
+  if (block.dirty_bytes() > 0) std::memset(block.dirty_start, 0, block.dirty_bytes());
+}
+
+/// Cuts an unlisted extent down to `length`, and returns the rest. Null, with nothing changed, if
+/// there is no rest or no memory to describe it.
+Extent* split_extent(Extent& extent, std::size_t length) noexcept try {
+  if (extent.length == length) return nullptr;
+  Extent& rest =
+      extent.arena->extents.make(*extent.arena, extent.start + length, extent.length - length);
+  if (extent.dirty_end > rest.start) {
+    rest.dirty_start = std::max(extent.dirty_start, rest.start);
+    rest.dirty_end = std::exchange(extent.dirty_end, rest.dirty_start);
+    if (extent.dirty_bytes() == 0) extent.dirty_start = extent.dirty_end = nullptr;
   }
+  rest.below = &extent;
+  rest.above = std::exchange(extent.above, &rest);
+  if (rest.above != nullptr) rest.above->below = &rest;
+  extent.length = length;
+  return &rest;
+} catch (const std::bad_alloc&) {
+  return nullptr;
+}
 
-  HeapFile::Stretch stretch{};
-  FreeExtents* free;  ///< Null if the arena came through a fork.
-  std::vector<Extent*> blocks;
-  std::size_t block_count = 0;
-  Pool<Extent> extents;
-  Extent* whole = nullptr;  ///< Its only extent, while it is the spare.
-};
+}  // namespace
 
 Heap& Heap::own() {
   static Heap& heap = *new Heap;  // Exit handlers may still free memory.
@@ -48,77 +78,168 @@ Heap& Heap::own() {
 }
 
 Heap::Heap() : page_size_(getpagesize()), under_memcheck_(memcheck::running()) {
-  pthread_atfork([] { own().mutex_.lock(); }, [] { own().mutex_.unlock(); },
-                 [] { own().leave_file_to_parent(); });
+  pthread_atfork([] { own().serves_malloc_ ? void() : own().before_fork(); },
+                 [] { own().serves_malloc_ ? void() : own().after_fork_in_parent(); },
+                 [] { own().serves_malloc_ ? void() : own().after_fork_in_child(); });
 }
 
 Heap::~Heap() = default;
 
-// A child may use and free the blocks that it finds, but the space around them is the parent's.
-void Heap::leave_file_to_parent() {
-  std::construct_at(&mutex_);
-  std::construct_at(&arenas_mutex_);
+void Heap::retire_arenas() {
+  {
+    const std::lock_guard lock{arenas_mutex_};
+    for (const auto& [start, arena] : arenas_) arena->free = nullptr;
+  }
+  for (const auto& free : free_) std::construct_at(free.get());
   std::construct_at(&cached_);
-  for (const auto& [start, arena] : arenas_) arena->free = nullptr;
   if (spare_ != nullptr) remove_arena(*spare_);
-  if (last_freed_ != nullptr) free_block(*std::exchange(last_freed_, nullptr));
-  free_.clear();
-  file_ = {};
+  free_last_freed();
+  file_.abandon();
   cached_bytes_ = mapped_bytes_ = 0;
+}
+
+void Heap::retire_arenas_if_file_was_closed() {
+  if (file_.was_closed()) retire_arenas();
 }
 
 FileAddress Heap::file() {
   const std::lock_guard lock{mutex_};
+  retire_arenas_if_file_was_closed();
   return file_.address();
 }
 
-void* Heap::allocate(std::size_t bytes, std::size_t alignment) noexcept {
-  if (bytes < least_block || bytes > most_heap_bytes || alignment > page_size_) return nullptr;
-  const std::size_t length = (bytes + page_size_ - 1) & ~(page_size_ - 1);
-  const std::lock_guard lock{mutex_};
-  try {
-    FreeExtents& free = free_extents_of_this_node();
-    const bool as_last = last_freed_ != nullptr && last_freed_->length == length &&
-                         last_freed_->arena->free == &free;
-    Extent* block = as_last ? std::exchange(last_freed_, nullptr) : cut_block(length, free);
-    if (block == nullptr) return nullptr;
-    block->arena->slot_of(block->start) = block;
-    if (under_memcheck_) memcheck::on_allocated({block->start, bytes});
-    return block->start;
-  } catch (const std::exception&) {
+void* Heap::allocate(std::size_t bytes, std::size_t alignment, bool zeroed) noexcept {
+  if (!is_block_size(bytes) || alignment > most_heap_bytes || mutex_.is_held_by_caller()) {
     return nullptr;
+  }
+  std::unique_lock lock{mutex_};
+  const Extent* block = take_block(round_up(bytes, page_size_), std::max(alignment, page_size_));
+  lock.unlock();
+  if (block == nullptr) return nullptr;
+  if (under_memcheck_) memcheck::on_allocated({block->start, bytes});
+  if (zeroed) clear_dirty_part(*block);
+  return block->start;
+}
+
+void* Heap::reallocate(void* memory, std::size_t bytes) noexcept {
+  if (!is_block_size(bytes)) return nullptr;
+  const std::size_t length = round_up(bytes, page_size_);
+  std::unique_lock lock{mutex_};
+  Extent& old = *block_at(memory);
+  if (length <= old.length) return resize_in_place(old, length), memory;
+
+  // With room for half as much again, growing in small steps takes linear time.
+  const std::size_t roomy = std::max(length, round_up(old.usable + old.usable / 2, page_size_));
+  Extent* block = take_block(roomy, page_size_);
+  if (block == nullptr && (block = take_block(length, page_size_)) == nullptr) return nullptr;
+  block->usable = length;
+  if (old.usable > largest_cached_block && !old.arena->is_retired() && !file_.was_closed()) {
+    clear_dirty_part(*block);
+    file_.copy_out(old.arena->stretch, {old.start, old.usable}, block->start,
+                   HeapFile::Source::discarded);
+    lock.unlock();
+  } else {
+    lock.unlock();
+    std::memcpy(block->start, old.start, old.usable);
+  }
+  static_cast<void>(release(memory));
+  return block->start;
+}
+
+void Heap::resize_in_place(Extent& block, std::size_t length) {
+  if (length >= std::exchange(block.usable, length)) return;
+  if (Extent* rest = split_extent(block, length)) {
+    ++block.arena->block_count;
+    free_block(*rest);
   }
 }
 
-bool Heap::release(void* memory) noexcept {
+std::size_t Heap::usable_size(void* memory) noexcept {
+  if (!may_be_in_heap(memory) || mutex_.is_held_by_caller()) return 0;
   const std::lock_guard lock{mutex_};
-  Arena* arena = arena_of(memory);
-  if (arena == nullptr) return false;
-  if (under_memcheck_) memcheck::on_freed(memory);
-  Extent* block = std::exchange(arena->slot_of(static_cast<std::byte*>(memory)), nullptr);
-  if (block == nullptr || block->start != memory) {
-    warn("a block was freed twice, or by an address that is not its start");
-    std::abort();
-  }
-  if (arena->free != nullptr && block->length <= largest_last_freed) std::swap(block, last_freed_);
+  const Extent* block = block_at(memory);
+  return block != nullptr ? block->usable : 0;
+}
+
+bool Heap::release(void* memory) noexcept {
+  if (!may_be_in_heap(memory) || mutex_.is_held_by_caller()) return false;
+  const std::lock_guard lock{mutex_};
+  if (under_memcheck_ && arena_of(memory) != nullptr) memcheck::on_freed(memory);
+  Extent* block = block_at(memory);
+  if (block == nullptr) return false;
+  Arena& arena = *block->arena;
+  arena.slot_of(memory) = nullptr;
+  if (!arena.is_retired() && block->length <= largest_last_freed) std::swap(block, last_freed_);
   if (block != nullptr) free_block(*block);
   return true;
 }
 
-[[gnu::noinline]] Extent* Heap::cut_block(std::size_t length, FreeExtents& free) {
-  if (last_freed_ != nullptr) free_block(*std::exchange(last_freed_, nullptr));
-  Extent* block = free.find(length);
-  if (block == nullptr && (block = add_arena(length, free)) == nullptr) return nullptr;
-  split(*block, length);
+bool Heap::trim() noexcept {
+  const std::lock_guard lock{mutex_};
+  const bool any = last_freed_ != nullptr || !cached_.empty();
+  free_last_freed();
+  while (Extent* extent = cached_.front()) purge(*extent);
+  if (spare_ != nullptr) purge(*spare_->whole);
+  return any;
+}
+
+Extent* Heap::block_at(void* memory) {
+  Arena* arena = arena_of(memory);
+  if (arena == nullptr) return nullptr;
+  Extent* block = arena->slot_of(memory);
+  if (block != nullptr && block->start == memory) return block;
+  mutex_.unlock();  // A handler of SIGABRT may fork or free.
+  warn("a block was freed twice, or by an address that is not its start");
+  std::abort();
+}
+
+Extent* Heap::take_block(std::size_t length, std::size_t alignment) noexcept try {
+  FreeExtents& free = free_extents_of_this_node();
+  Extent* block = last_freed_;
+  if (block != nullptr && block->length == length && block->arena->free == &free &&
+      (address_of(block->start) & (alignment - 1)) == 0) {
+    last_freed_ = nullptr;
+    block->dirty_start = block->start;
+    block->dirty_end = block->start + length;
+  } else if ((block = cut_block(length, alignment, free)) == nullptr) {
+    return nullptr;
+  }
+  block->usable = length;
+  return block->arena->slot_of(block->start) = block;
+} catch (const std::exception&) {
+  return nullptr;
+}
+
+[[gnu::noinline]] Extent* Heap::cut_block(std::size_t length, std::size_t alignment,
+                                          FreeExtents& free) {
+  free_last_freed();
+  const std::size_t least = length + alignment - page_size_;
+  Extent* block = free.find(least);
+  if (block == nullptr && (block = add_arena(least, free)) == nullptr) return nullptr;
+  unlist(*block);
+  if (const std::size_t lead = -address_of(block->start) & (alignment - 1); lead > 0) {
+    Extent* aligned = split_extent(*block, lead);
+    list(*std::exchange(block, aligned));
+    if (block == nullptr) return nullptr;
+  }
+  if (Extent* rest = split_extent(*block, length)) list(*rest);
   ++block->arena->block_count;
   if (spare_ == block->arena) spare_ = nullptr;
   return block;
 }
 
+void Heap::free_last_freed() {
+  if (last_freed_ != nullptr) free_block(*std::exchange(last_freed_, nullptr));
+}
+
 [[gnu::noinline]] void Heap::free_block(Extent& block) {
   Arena& arena = *block.arena;
   const bool emptied = --arena.block_count == 0;
-  if (arena.free == nullptr) return emptied ? remove_arena(arena) : void();
+  if (arena.is_retired()) {
+    if (emptied) return remove_arena(arena);
+    if (arena.is_private) madvise(block.start, block.length, MADV_DONTNEED);
+    return;
+  }
   const bool cached = block.length <= largest_cached_block;
   coalesce(block);
   if (emptied) {
@@ -131,10 +252,10 @@ bool Heap::release(void* memory) noexcept {
 }
 
 std::uint64_t Heap::key_of(Bytes buffer) {
-  if (!used_.load(std::memory_order_relaxed)) return 0;
+  if (!may_be_in_heap(buffer.data())) return 0;
   const std::shared_lock lock{arenas_mutex_};
   const Arena* arena = arena_of(buffer.data());
-  if (arena == nullptr || arena->free == nullptr) return 0;
+  if (arena == nullptr || arena->is_retired()) return 0;
   const auto [memory, offset] = arena->stretch;
   const std::size_t inside = buffer.data() - memory.data();
   return inside + buffer.size() <= memory.size() ? offset + inside + 1 : 0;
@@ -156,6 +277,7 @@ FreeExtents& Heap::free_extents_of_this_node() {
 }
 
 Extent* Heap::add_arena(std::size_t least, FreeExtents& free) {
+  retire_arenas_if_file_was_closed();
   // It is too short or on another node, and its address space may be needed.
   if (spare_ != nullptr) purge(*spare_->whole);
   const std::size_t usual = std::clamp(mapped_bytes_ / 4, least_arena, largest_usual_arena);
@@ -176,43 +298,32 @@ Extent* Heap::add_arena(std::size_t least, FreeExtents& free) {
     throw;
   }
   if (under_memcheck_) memcheck::forbid(stretch->memory);
+  // A peer may be the first to write.
+  if (!serves_malloc_) prefer_this_numa_node(stretch->memory.data(), length);
   mapped_bytes_ += length;
-  used_.store(true, std::memory_order_relaxed);
+  const std::uintptr_t start = address_of(stretch->memory.data());
+  for (std::size_t region = start / region_size; region * region_size < start + length; ++region) {
+    heap_regions[region % heap_regions.size()].store(true, std::memory_order_relaxed);
+  }
   list(*spare_->whole);
   return spare_->whole;
 }
 
 void Heap::remove_arena(Arena& arena) {
   const HeapFile::Stretch stretch = arena.stretch;
-  const bool inherited = arena.free == nullptr;
+  const bool retired = arena.is_retired();
   if (spare_ == &arena) spare_ = nullptr;
   {
     // Before the addresses are free for other memory, which must not get a key.
     const std::lock_guard lock{arenas_mutex_};
     arenas_.erase(stretch.memory.data());
   }
-  if (inherited) {
+  if (retired) {
     munmap(stretch.memory.data(), stretch.memory.size());
   } else {
     file_.unmap(stretch);
     mapped_bytes_ -= stretch.memory.size();
   }
-}
-
-void Heap::split(Extent& extent, std::size_t length) {
-  if (extent.length == length) return unlist(extent);
-  Arena& arena = *extent.arena;
-  Extent& rest = arena.extents.make(arena, extent.start + length, extent.length - length);
-  unlist(extent);
-  if (extent.dirty_end > rest.start) {
-    rest.dirty_start = std::max(extent.dirty_start, rest.start);
-    rest.dirty_end = extent.dirty_end;
-  }
-  rest.below = &extent;
-  rest.above = std::exchange(extent.above, &rest);
-  if (rest.above != nullptr) rest.above->below = &rest;
-  extent.length = length;
-  list(rest);
 }
 
 void Heap::coalesce(Extent& block) {
@@ -256,9 +367,7 @@ void Heap::absorb(Extent& extent, Extent& neighbour) {
 void Heap::purge(Extent& extent) {
   Arena& arena = *extent.arena;
   unlist(extent);
-  if (extent.dirty_bytes() > 0) {
-    file_.discard(arena.stretch, {extent.dirty_start, extent.dirty_end});
-  }
+  if (extent.dirty_bytes() > 0) HeapFile::discard({extent.dirty_start, extent.dirty_end});
   extent.dirty_start = extent.dirty_end = nullptr;
   arena.block_count == 0 ? remove_arena(arena) : list(extent);
 }

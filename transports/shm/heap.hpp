@@ -11,6 +11,7 @@
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <thread>
 #include <vector>
 
 #include "tagwire/types.hpp"
@@ -29,30 +30,70 @@ class Heap {
 
   static Heap& own();
 
-  /// Whole pages, for at least `least_block` bytes. Null if a limit forbids it, or if `alignment`
-  /// is above a page's.
-  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment) noexcept;
+  /// Whole pages, for at least `least_block` bytes. Null if a limit forbids it.
+  [[nodiscard]] void* allocate(std::size_t bytes, std::size_t alignment,
+                               bool zeroed = false) noexcept;
+  /// Takes a block of the heap. Null, with the block unchanged, where allocate() would be.
+  [[nodiscard]] void* reallocate(void* memory, std::size_t bytes) noexcept;
+  /// 0 if `memory` is not in the heap.
+  [[nodiscard]] std::size_t usable_size(void* memory) noexcept;
   /// False if `memory` is not in the heap.
   [[nodiscard]] bool release(void* memory) noexcept;
+  /// Gives back all freed pages, and says whether there were any.
+  bool trim() noexcept;
 
   [[nodiscard]] std::uint64_t key_of(Bytes buffer);
   /// Throws Error.
   [[nodiscard]] FileAddress file();
 
+  /// Makes blocks behave like malloc's: a page goes to the NUMA node that first touches it, and a
+  /// forked child gets a copy. The caller then has to run the next three as fork handlers.
+  void serve_malloc() { serves_malloc_ = true; }
+  void before_fork() noexcept;
+  void after_fork_in_parent() noexcept;
+  void after_fork_in_child() noexcept;
+
  private:
+  /// The bookkeeping calls malloc() and free(), which may lead back here, and is then turned away.
+  class Mutex {
+   public:
+    void lock() {
+      mutex_.lock();
+      holder_.store(std::this_thread::get_id(), std::memory_order_relaxed);
+    }
+    void unlock() {
+      holder_.store({}, std::memory_order_relaxed);
+      mutex_.unlock();
+    }
+    [[nodiscard]] bool is_held_by_caller() const {
+      return holder_.load(std::memory_order_relaxed) == std::this_thread::get_id();
+    }
+
+   private:
+    std::mutex mutex_;
+    std::atomic<std::thread::id> holder_;
+  };
+
   Heap();
   ~Heap();
-  void leave_file_to_parent();
+
+  void copy_for_child(Arena& arena);
+  /// Starts afresh, with a new file.
+  void retire_arenas();
+  void retire_arenas_if_file_was_closed();
 
   [[nodiscard]] Arena* arena_of(const void* address) const;
+  /// Null outside the heap. Ends the process if no block starts there.
+  Extent* block_at(void* memory);
   FreeExtents& free_extents_of_this_node();
   Extent* add_arena(std::size_t least, FreeExtents& free);
   void remove_arena(Arena& arena);
 
-  Extent* cut_block(std::size_t length, FreeExtents& free);
+  Extent* take_block(std::size_t length, std::size_t alignment) noexcept;
+  Extent* cut_block(std::size_t length, std::size_t alignment, FreeExtents& free);
+  void resize_in_place(Extent& block, std::size_t length);
+  void free_last_freed();
   void free_block(Extent& block);
-  /// Makes a block of the first `length` bytes.
-  void split(Extent& extent, std::size_t length);
   /// Lists a block as free, joined with its free neighbours.
   void coalesce(Extent& block);
   void absorb(Extent& extent, Extent& neighbour);
@@ -62,8 +103,9 @@ class Heap {
 
   const std::size_t page_size_;
   const bool under_memcheck_;
+  bool serves_malloc_ = false;
 
-  std::mutex mutex_;
+  Mutex mutex_;
   HeapFile file_;
   std::vector<std::unique_ptr<FreeExtents>> free_;  ///< By NUMA node.
   List<Extent, Cached> cached_;                     ///< Free and dirty, the oldest first.
@@ -76,7 +118,6 @@ class Heap {
   /// Changing `arenas_` takes both mutexes, so that key_of() seldom waits for an allocation.
   std::shared_mutex arenas_mutex_;
   std::map<const void*, std::unique_ptr<Arena>, std::greater<>> arenas_;  ///< By address.
-  std::atomic<bool> used_ = false;
 };
 
 }  // namespace tagwire::shm

@@ -1,12 +1,46 @@
 #include "transports/shm/heap_file.hpp"
 
-#include <fcntl.h>
+#include <pthread.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
 
 #include "transports/shm/heap_view.hpp"
 
 namespace tagwire::shm {
 namespace {
+
+/// A copy that discards its source needs only this much more memory.
+constexpr off_t copied_at_once = 4 << 20;
+
+class CancellationDisabled {
+ public:
+  CancellationDisabled() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &before_); }
+  CancellationDisabled(const CancellationDisabled&) = delete;
+  CancellationDisabled& operator=(const CancellationDisabled&) = delete;
+  ~CancellationDisabled() { pthread_setcancelstate(before_, nullptr); }
+
+ private:
+  int before_ = 0;
+};
+
+std::pair<dev_t, ino_t> identity_of(const Fd& file) {
+  struct stat status {};
+  fstat(file.get(), &status);
+  return {status.st_dev, status.st_ino};
+}
+
+/// The first run of pages in the range that is not a hole, or all of it if the kernel cannot tell.
+std::pair<off_t, off_t> first_data(const Fd& file, off_t from, off_t end) {
+  const off_t data = lseek(file.get(), from, SEEK_DATA);
+  if (data < 0) return {errno == ENXIO ? end : from, end};
+  if (data >= end) return {end, end};
+  const off_t hole = lseek(file.get(), data, SEEK_HOLE);
+  return {data, hole > data ? std::min(hole, end) : end};
+}
 
 /// A memfd is not counted against the kernel's limit on promised memory, so ask about other memory.
 bool kernel_would_grant(std::size_t length) {
@@ -18,10 +52,20 @@ bool kernel_would_grant(std::size_t length) {
 
 FileAddress HeapFile::address() {
   if (!memfd_) {
+    const CancellationDisabled disabled;
     name_ = random_word();
     memfd_ = create_memfd(name_);
+    identity_ = identity_of(memfd_);
   }
   return {name_, memfd_.get()};
+}
+
+bool HeapFile::was_closed() const { return memfd_ && identity_of(memfd_) != identity_; }
+
+void HeapFile::abandon() {
+  const CancellationDisabled disabled;
+  if (was_closed()) std::construct_at(&memfd_);  // The number is not ours to close.
+  *this = {};
 }
 
 std::size_t HeapFile::first_gap(std::size_t length) const {
@@ -48,14 +92,35 @@ std::optional<HeapFile::Stretch> HeapFile::map(std::size_t length) {
     mapped_.erase(offset);
     return std::nullopt;
   }
-  // A peer may be the first to write.
-  prefer_this_numa_node(start, length);
   return Stretch{{static_cast<std::byte*>(start), length}, offset};
 }
 
-void HeapFile::discard(const Stretch& stretch, Bytes part) {
-  fallocate(memfd_.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-            stretch.offset + (part.data() - stretch.memory.data()), part.size());
+void HeapFile::discard(MutableBytes pages) {
+  const auto remove = [&] { return madvise(pages.data(), pages.size(), MADV_REMOVE) == 0; };
+  if (remove()) return;
+  munlock(pages.data(), pages.size());  // The kernel refuses to remove locked pages.
+  if (!remove()) std::memset(pages.data(), 0, pages.size());
+}
+
+// It reads the file, since the program may have protected pages of the mapping.
+void HeapFile::copy_out(const Stretch& stretch, MutableBytes part, std::byte* to,
+                        Source source) const {
+  const CancellationDisabled disabled;
+  const off_t start = stretch.offset + (part.data() - stretch.memory.data());
+  const off_t end = start + part.size();
+  for (off_t done = start; done < end;) {
+    const auto [data, hole] = first_data(memfd_, done, end);
+    for (off_t at = data; at < hole; at += copied_at_once) {
+      const MutableBytes piece = part.subspan(at - start, std::min(copied_at_once, hole - at));
+      std::byte* target = to + (at - start);
+      madvise(target, piece.size(), MADV_POPULATE_WRITE);
+      if (pread(memfd_.get(), target, piece.size(), at) != std::ssize(piece)) {
+        std::memcpy(target, piece.data(), piece.size());
+      }
+      if (source == Source::discarded) discard(piece);
+    }
+    done = hole;
+  }
 }
 
 void HeapFile::unmap(const Stretch& stretch) {

@@ -1,6 +1,8 @@
 // The heap's memfd, and which stretches of it are mapped.
 #pragma once
 
+#include <sys/types.h>
+
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -10,7 +12,8 @@
 
 namespace tagwire::shm {
 
-/// The file never shrinks, since peers map it; only its pages are given back.
+/// The file never shrinks, since peers map it; only its pages are given back. As malloc() may call
+/// it, no call is a point where a thread can be cancelled.
 class HeapFile {
  public:
   struct Stretch {
@@ -18,14 +21,23 @@ class HeapFile {
     std::size_t offset;
   };
 
+  enum class Source : std::uint8_t { kept, discarded };
+
   /// Makes the file if there is none yet. Throws Error.
   FileAddress address();
+  /// Whether the program has closed the descriptor, whose number may now be another file's. Then
+  /// only discard(), unmap() and abandon() may be called.
+  [[nodiscard]] bool was_closed() const;
+  /// Forgets the file. Its mappings stay.
+  void abandon();
 
-  /// Maps `length` bytes of zeros, on the caller's NUMA node. Nothing if a limit forbids that.
-  /// Throws Error and std::bad_alloc.
+  /// Maps `length` bytes of zeros. Nothing if a limit forbids that. Throws Error and
+  /// std::bad_alloc.
   std::optional<Stretch> map(std::size_t length);
-  /// Gives back the pages of `part`, which lies in `stretch`.
-  void discard(const Stretch& stretch, Bytes part);
+  /// Gives back mapped pages, which then read as zeros.
+  static void discard(MutableBytes pages);
+  /// Copies those pages of `part` that have been touched. `to` must hold zeros.
+  void copy_out(const Stretch& stretch, MutableBytes part, std::byte* to, Source source) const;
   /// Its offsets are used again, so all that was written must have been discarded.
   void unmap(const Stretch& stretch);
 
@@ -33,6 +45,7 @@ class HeapFile {
   [[nodiscard]] std::size_t first_gap(std::size_t length) const;
 
   Fd memfd_;
+  std::pair<dev_t, ino_t> identity_;
   std::uint64_t name_ = 0;
   std::size_t size_ = 0;
   std::map<std::size_t, std::size_t> mapped_;  ///< Lengths by offset.

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shlex
 
 import pytest
@@ -59,6 +60,16 @@ def described(firsts, programs=None):
     """What `launched` prints, given the first rank on each rank's node."""
     pairs = enumerate(zip(programs or [0] * len(firsts), firsts))
     return [f"{i}/{len(firsts)} program {number} beside {first}" for i, (number, first) in pairs]
+
+
+def test_the_shared_heap_under_srun(login, sanitized):
+    if sanitized:
+        pytest.skip("the sanitizer keeps malloc to itself")
+    preload = ["env", f"LD_PRELOAD={BUILD_DIR}/lib/libtagwire-malloc.so"]
+    exchange = [BUILD_DIR / "tests/runtime/memory/malloc-tests", "--gtest_filter=Ranks.*"]
+    settings = {"TAGWIRE_STATS": "1", "TAGWIRE_RENDEZVOUS": "read"}
+    result = login(*SRUN, "-N1", "-n2", *preload, *exchange, env=settings)
+    assert len(re.findall(r"shm_mapped_copies\W+[1-9]", result.stderr)) == 2
 
 
 def test_srun_on_one_node(login, run_job):

@@ -126,7 +126,7 @@ void* Heap::reallocate(void* memory, std::size_t bytes) noexcept {
   const std::size_t length = round_up(bytes, page_size_);
   std::unique_lock lock{mutex_};
   Extent& old = *block_at(memory);
-  if (length <= old.length) return resize_in_place(old, length), memory;
+  if (resize_in_place(old, length)) return memory;
 
   // With room for half as much again, growing in small steps takes linear time.
   const std::size_t roomy = std::max(length, round_up(old.usable + old.usable / 2, page_size_));
@@ -146,12 +146,23 @@ void* Heap::reallocate(void* memory, std::size_t bytes) noexcept {
   return block->start;
 }
 
-void Heap::resize_in_place(Extent& block, std::size_t length) {
-  if (length >= std::exchange(block.usable, length)) return;
-  if (Extent* rest = split_extent(block, length)) {
+bool Heap::resize_in_place(Extent& block, std::size_t length) {
+  if (length > block.length) {
+    Extent* above = block.arena->is_retired() ? nullptr : block.above;
+    if (above == nullptr || !above->is_free() || block.length + above->length < length)
+      return false;
+    unlist(*above);
+    if (Extent* rest = split_extent(*above, length - block.length)) list(*rest);
+    block.length += above->length;
+    block.above = above->above;
+    if (block.above != nullptr) block.above->below = &block;
+    block.arena->extents.recycle(*above);
+  } else if (Extent* rest = length < block.usable ? split_extent(block, length) : nullptr) {
     ++block.arena->block_count;
     free_block(*rest);
   }
+  block.usable = length;
+  return true;
 }
 
 std::size_t Heap::usable_size(void* memory) noexcept {

@@ -91,7 +91,7 @@ class Heap {
 
   Extent* take_block(std::size_t length, std::size_t alignment) noexcept;
   Extent* cut_block(std::size_t length, std::size_t alignment, FreeExtents& free);
-  void resize_in_place(Extent& block, std::size_t length);
+  [[nodiscard]] bool resize_in_place(Extent& block, std::size_t length);
   void free_last_freed();
   void free_block(Extent& block);
   /// Lists a block as free, joined with its free neighbours.

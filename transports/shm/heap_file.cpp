@@ -8,6 +8,7 @@
 #include <cstring>
 #include <memory>
 
+#include "lib/transport/registration/watcher.hpp"
 #include "transports/shm/heap_view.hpp"
 
 namespace tagwire::shm {
@@ -54,7 +55,7 @@ FileAddress HeapFile::address() {
   if (!memfd_) {
     const CancellationDisabled disabled;
     name_ = random_word();
-    memfd_ = create_memfd(name_);
+    memfd_ = create_memfd(name_, registration::watchable_memfd_suffix());
     identity_ = identity_of(memfd_);
   }
   return {name_, memfd_.get()};
@@ -95,6 +96,7 @@ std::optional<HeapFile::Stretch> HeapFile::map(std::size_t length) {
   return Stretch{{static_cast<std::byte*>(start), length}, offset};
 }
 
+// Unlike a hole that is punched in the file, this is reported to the registration cache.
 void HeapFile::discard(MutableBytes pages) {
   const auto remove = [&] { return madvise(pages.data(), pages.size(), MADV_REMOVE) == 0; };
   if (remove()) return;

@@ -45,9 +45,9 @@ Fd open_events() {
   return events;
 }
 
-/// The whole mappings that hold `range`, if all are private and anonymous. The kernel would also
-/// watch shared memory, but says nothing when its file is truncated or has a hole punched.
-std::optional<Range> anonymous_mappings(Range range) {
+/// The whole mappings that hold `range`, if all can be watched. The kernel would watch any shared
+/// memory, but says nothing when its file is truncated or has a hole punched.
+std::optional<Range> watchable_mappings(Range range) {
   reserve_standard_descriptors();
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> maps{
       std::fopen("/proc/thread-self/maps", "re"), std::fclose};
@@ -58,10 +58,16 @@ std::optional<Range> anonymous_mappings(Range range) {
   std::array<char, 5> mode{};
   unsigned major = 0;
   unsigned minor = 0;
-  while (std::fscanf(maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s %*x %x:%x %" SCNu64 "%*[^\n]",
-                     &mapping.start, &mapping.end, mode.data(), &major, &minor, &inode) == 6) {
+  std::array<char, 128> name{};
+  while (std::fscanf(
+             maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s %*x %x:%x %" SCNu64 "%127[^\n]%*[^\n]",
+             &mapping.start, &mapping.end, mode.data(), &major, &minor, &inode, name.data()) >= 6) {
     if (mapping.end <= whole.end) continue;
-    if (mapping.start > whole.end || mode[3] != 'p' || (major | minor | inode) != 0) break;
+    const bool watchable =
+        mode[3] == 'p'
+            ? (major | minor | inode) == 0
+            : std::string_view{name.data()}.ends_with(watchable_memfd_suffix() + " (deleted)");
+    if (mapping.start > whole.end || !watchable) break;
     whole = {std::min(whole.start, mapping.start), mapping.end};
     if (whole.end >= range.end) return whole;
   }
@@ -105,7 +111,7 @@ Watcher* Watcher::start() {
 
 bool Watcher::watch(Range range) {
   // Watching part of a mapping would split it, and the application's mremap() of it would fail.
-  const std::optional<Range> whole = anonymous_mappings(range);
+  const std::optional<Range> whole = watchable_mappings(range);
   if (!whole) return false;
   // No page is ever protected, so no fault comes here, not even the kernel's own in a read().
   uffdio_register request{};

@@ -6,6 +6,7 @@
 #include <compare>
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "lib/base/system.hpp"
 
@@ -18,6 +19,10 @@ struct Range {
   auto operator<=>(const Range&) const = default;
 };
 
+/// A memfd whose name ends in this can be watched. Its maker promises that pages leave it only by
+/// madvise() in this process, which the kernel reports.
+inline std::string watchable_memfd_suffix() { return "-heap-of-" + std::to_string(getpid()); }
+
 /// A mapping can belong to only one userfaultfd, so all caches share one watcher, and each follows
 /// its numbered losses at its own pace. Any thread may call it.
 class Watcher {
@@ -27,8 +32,8 @@ class Watcher {
   /// Starts it on first use, for the life of the process. Null if the kernel refuses.
   static Watcher* shared();
 
-  /// False if the pages could go unnoticed: they are not private and anonymous, or another
-  /// userfaultfd has them.
+  /// False if the pages could go unnoticed: they are neither private and anonymous nor in a
+  /// watchable memfd, or another userfaultfd has them.
   bool watch(Range range);
 
   /// True if every unmapping that has taken effect is among the losses. One cheap system call.

@@ -196,7 +196,7 @@ TEST(Malloc, GrowingInSmallStepsSeldomMoves) {
     const std::uintptr_t before = address_of(block);
     moves += address_of(block = resized(block, size)) != before ? 1 : 0;
   }
-  EXPECT_LT(moves, 25);
+  EXPECT_LT(moves, 5);
   std::free(block);
 }
 
@@ -223,7 +223,7 @@ TEST(Malloc, FreedMemoryIsGivenBack) {
   EXPECT_LT(bytes_in_heap(), mib);
 }
 
-// The heap's own tables for such a block are large blocks too.
+// The heap's own table for such a block is a large block too.
 TEST(Malloc, TheHeapsBookkeepingDoesNotEnterIt) {
   void* block = std::malloc(1024 * mib);
   EXPECT_TRUE(is_shared(block));

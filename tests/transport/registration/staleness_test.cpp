@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "tests/transport/registration/fixture.hpp"
+#include "transports/shm/heap.hpp"
 
 namespace tagwire::registration {
 namespace {
@@ -93,6 +94,27 @@ TEST_F(Staleness, FreeOfALargeBlock) {
   delete[] block;
   use(pages);
   EXPECT_FALSE(books.live.contains(key));
+}
+
+TEST_F(Staleness, PagesThatTheSharedHeapGivesBack) {
+  constexpr std::uint64_t write_protects_shared_memory = 1U << 12U;
+  uffdio_api api{UFFD_API, 0, 0};
+  ASSERT_EQ(ioctl(open_userfaultfd().get(), UFFDIO_API, &api), 0);
+  if ((api.features & write_protects_shared_memory) == 0) GTEST_SKIP() << "it needs Linux 5.19";
+  constexpr std::size_t size = 1 << 20;
+  shm::Heap& heap = shm::Heap::own();
+  void* neighbour = heap.allocate(size, 1);
+  auto* block = static_cast<std::byte*>(heap.allocate(size, 1));
+  const auto key = keep({block, size});
+  in_child([&] {
+    Bench child;
+    EXPECT_NE(child.use({block, size}), 0U);
+    EXPECT_TRUE(child.books.live.empty());
+  });
+  ASSERT_TRUE(heap.release(block) && heap.trim());
+  ASSERT_EQ(heap.allocate(size, 1), block);
+  expect_lost({block, size}, key);
+  EXPECT_TRUE(heap.release(block) && heap.release(neighbour));
 }
 
 TEST_F(Staleness, OnlyRegionsThatOverlapAreLost) {

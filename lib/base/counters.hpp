@@ -28,6 +28,7 @@
   X(sleeps)                     \
   X(reports)                    \
   X(shm_rings)                  \
+  X(shm_rings_returned)         \
   X(shm_chunks_pushed)          \
   X(shm_mapped_copies)          \
   X(shm_shared_reads)           \

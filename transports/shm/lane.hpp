@@ -23,7 +23,14 @@ inline constexpr std::size_t apart = 128;
 inline constexpr std::size_t lane_capacity = 256 << 10;
 inline constexpr std::size_t max_body = (16 << 10) + 24;
 
-enum class EntryType : std::uint8_t { message, hello, switch_to_ring, help_copy };
+enum class EntryType : std::uint8_t {
+  message,
+  hello,
+  switch_to_ring,
+  switch_to_inbox,
+  recall_ring,
+  help_copy
+};
 
 /// The first word of an entry: lap (8 bits), type (8), body size (24), the writer's ticket (24).
 struct Mark {
@@ -89,6 +96,12 @@ struct LaneWriter {
     tail = next;
   }
 
+  /// Takes over a lane that is new, or that its reader has released.
+  static LaneWriter continuing(const Lane& lane) {
+    const std::uint64_t head = lane.head.load();
+    return {head, head, head == 0 ? 0 : head + lane_capacity + sizeof lane.data};
+  }
+
   /// Takes over from a writer that died at any point.
   void recover(Lane& lane) {
     const Mark mark{lane.mark_at(tail).load(std::memory_order_acquire)};
@@ -103,7 +116,7 @@ struct LaneWriter {
 
 class LaneReader {
  public:
-  explicit LaneReader(Lane& lane) : lane_(&lane) {}
+  explicit LaneReader(Lane& lane) : lane_(&lane), position_(lane.head.load()) {}
 
   [[nodiscard]] Lane& lane() const { return *lane_; }
   [[nodiscard]] std::uint64_t position() const { return position_; }
@@ -159,6 +172,9 @@ class LaneReader {
                       Mark::footprint(body.size()));
   }
 
+  /// For a lane that is empty and has no writer. The next pair goes on from here.
+  void release() const { lane_->head.store(position_); }
+
  private:
   bool advance_by(std::size_t bytes) {
     position_ += bytes;
@@ -171,8 +187,8 @@ class LaneReader {
   }
 
   Lane* lane_;
-  std::uint64_t position_ = 0;
-  std::uint64_t published_ = 0;
+  std::uint64_t position_;
+  std::uint64_t published_ = position_;
 };
 
 }  // namespace tagwire::shm

@@ -6,6 +6,7 @@
 
 #include "transports/shm/copier.hpp"
 #include "transports/shm/heap.hpp"
+#include "transports/shm/ring_review.hpp"
 
 namespace tagwire::shm {
 namespace {
@@ -15,9 +16,6 @@ static_assert(sizeof(Header) + max_payload <= max_body);
 
 /// Up to here, two copies through a lane cost no more than a read's system calls.
 constexpr std::size_t eager_limit = 32 << 10;
-
-/// A sender is busy, and tries for a ring, each time it has put this many entries in the inbox.
-constexpr std::uint32_t busy_after = 32;
 
 /// Word by word, because a wider load of what the caller has only just stored would stall.
 std::byte* put_header(std::byte* body, const Header& header) {
@@ -142,7 +140,7 @@ bool ShmLink::write(EntryType type, std::size_t size, const Fill& fill) {
 
 bool ShmLink::append_to_inbox(EntryType type, Bytes body) {
   return write_to_inbox(type, body.size(),
-                        [&](std::byte* to) { std::memcpy(to, body.data(), body.size()); });
+                        [&](std::byte* to) { copy_bytes(to, body.data(), body.size()); });
 }
 
 bool ShmLink::inject(const Header& header, Bytes payload) {
@@ -179,8 +177,7 @@ bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, st
 }
 
 bool ShmLink::post(EntryType type, Bytes body) {
-  return write(type, body.size(),
-               [&](std::byte* to) { std::memcpy(to, body.data(), body.size()); });
+  return write(type, body.size(), [&](std::byte* to) { copy_bytes(to, body.data(), body.size()); });
 }
 
 // The marker in the inbox comes after all that we put there, which keeps our messages in order.
@@ -192,9 +189,19 @@ void ShmLink::move_to_ring() {
     if (ring_owner != free || !ring_owner.compare_exchange_strong(free, ticket_)) continue;
     if (!append_to_inbox(EntryType::switch_to_ring, bytes_of(index))) return ring_owner.store(0);
     ring_ = &rings[index];
+    ring_writer_ = LaneWriter::continuing(*ring_);
     resources_.context.counters.add(Count::shm_rings);
     return prefault(*ring_);
   }
+}
+
+// The reader empties the ring when it comes to the marker. If the inbox is full, it will ask again.
+void ShmLink::move_to_inbox() {
+  if (ring_ == nullptr || !append_to_inbox(EntryType::switch_to_inbox, {})) return;
+  ring_ = nullptr;
+  inbox_entries_ = 0;
+  resources_.moving.remove(*this);
+  resources_.context.counters.add(Count::shm_rings_returned);
 }
 
 [[gnu::noinline]] bool ShmLink::stall() {

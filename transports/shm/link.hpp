@@ -57,6 +57,9 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   /// Asks to be woken when there is room again. False if the peer cannot do that.
   bool await_room();
 
+  /// Gives our ring back to the peer.
+  void move_to_inbox();
+
   /// For idle moments.
   void move_lines();
 
@@ -79,6 +82,11 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   PeerMemory& memory() { return memory_; }
 
   std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
+  /// What the peer has put in our inbox since the last review of the rings.
+  struct {
+    std::uint32_t entries = 0;
+    std::uint64_t bytes = 0;
+  } inbound;
 
  private:
   template <class Fill>

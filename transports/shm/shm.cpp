@@ -8,6 +8,7 @@
 
 #include "transports/shm/copier.hpp"
 #include "transports/shm/link.hpp"
+#include "transports/shm/ring_review.hpp"
 
 namespace tagwire::shm {
 namespace {
@@ -102,6 +103,7 @@ class ShmTransport final : public Transport {
   struct Ring {
     LaneReader reader;
     ShmLink* link;
+    std::uint64_t reviewed_at;
   };
   enum class Until : std::uint8_t { enough, empty };
 
@@ -128,6 +130,7 @@ class ShmTransport final : public Transport {
                                              body.subspan(sizeof(Header)));
     }
     if (mark.type() == EntryType::help_copy) copier_.on_invitation(link, body);
+    if (mark.type() == EntryType::recall_ring) link.move_to_inbox();
     return true;
   }
 
@@ -186,8 +189,13 @@ class ShmTransport final : public Transport {
       ShmLink* link = mark.ticket() < by_ticket_.size() ? by_ticket_[mark.ticket()] : nullptr;
       if (link == nullptr) return true;
       if (mark.type() == EntryType::switch_to_ring) on_switch(*link, body);
+      if (mark.type() == EntryType::switch_to_inbox) release_ring(*link);
+      if (link->inbound.entries++ == 0) inbox_senders_.push_back(link);
+      link->inbound.bytes += Mark::footprint(mark.size());
+      ++inbox_entries_;
       return dispatch(*link, mark, body);
     });
+    if (inbox_entries_ >= entries_per_review) review_rings();
     return true;
   }
 
@@ -203,8 +211,41 @@ class ShmTransport final : public Transport {
   void on_switch(ShmLink& link, Bytes body) {
     const auto index = take<std::uint32_t>(body);
     if (!index || *index >= resources_.segment.rings().size()) return;
-    rings_.push_back({LaneReader{resources_.segment.rings()[*index]}, &link});
-    prefault(rings_.back().reader.lane());
+    const LaneReader reader{resources_.segment.rings()[*index]};
+    // What earned it the ring counts as the ring's, or the next review would take that back.
+    rings_.push_back({reader, &link, reader.position() - link.inbound.bytes});
+    prefault(reader.lane());
+  }
+
+  void release_ring(const ShmLink& link) {
+    const auto ring = std::ranges::find(rings_, &link, &Ring::link);
+    if (ring == rings_.end()) return;
+    drain(*ring, Until::empty);
+    ring->reader.release();
+    resources_.segment->ring_owners.at(&ring->reader.lane() - resources_.segment.rings().data()) =
+        0;
+    rings_.erase(ring);
+  }
+
+  /// A ring that comes back goes to the next sender that finds itself busy.
+  void review_rings() {
+    inbox_entries_ = 0;
+    std::vector<std::uint64_t> senders;
+    for (ShmLink* link : inbox_senders_) {
+      const auto [entries, bytes] = std::exchange(link->inbound, {});
+      const bool has_ring = std::ranges::find(rings_, link, &Ring::link) != rings_.end();
+      if (entries >= busy_after && !has_ring) senders.push_back(bytes);
+    }
+    inbox_senders_.clear();
+    std::vector<std::uint64_t> traffic;
+    for (Ring& ring : rings_) {
+      const std::uint64_t position = ring.reader.position();
+      traffic.push_back(position - std::exchange(ring.reviewed_at, position));
+    }
+    if (rings_.size() < resources_.segment.rings().size()) return;
+    for (const std::size_t index : rings_to_recall(traffic, senders)) {
+      if (rings_[index].link->connected()) rings_[index].link->post(EntryType::recall_ring, {});
+    }
   }
 
   bool answer_doorbell() {
@@ -254,6 +295,8 @@ class ShmTransport final : public Transport {
   std::map<Identity, std::unique_ptr<ShmLink>> links_;
   std::vector<ShmLink*> by_ticket_;
   std::vector<ShmLink*> connecting_;
+  std::vector<ShmLink*> inbox_senders_;  ///< Since the last review, as is the count.
+  std::uint32_t inbox_entries_ = 0;
   Instant next_sweep_{};
   int burst_pause_ = 0;
 };

@@ -8,6 +8,7 @@
 #include <memory>
 #include <random>
 
+#include "transports/shm/ring_review.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace tagwire::shm {
@@ -49,6 +50,33 @@ TEST(Lane, AWaitingWriterIsWokenOnce) {
   while (const auto mark = reader.peek()) wakes += reader.advance(*mark) ? 1 : 0;
   EXPECT_EQ(wakes, 1);
   EXPECT_NE(writer.claim(*lane, max_body), nullptr);
+}
+
+TEST(Lane, TheNextWriterAndReaderGoOnFromTheLast) {
+  const auto lane = std::make_unique<Lane>();
+  std::mt19937 random{2};
+  for (std::uint32_t ticket = 1; ticket < 400; ++ticket) {
+    LaneWriter writer = LaneWriter::continuing(*lane);
+    LaneReader reader{*lane};
+    for (std::uint32_t left = random() % 200; left > 0; --left) {
+      ASSERT_FALSE(reader.peek());
+      const std::size_t size = ticket % 2 == 0 ? 8 : random() % max_body;
+      std::memset(writer.claim(*lane, size), Mark::lap_of(writer.tail + lane_capacity), size);
+      writer.publish(*lane, EntryType::message, size, ticket);
+      const auto mark = reader.peek();
+      ASSERT_TRUE(mark && mark->size() == size && mark->ticket() == ticket);
+      ASSERT_FALSE(reader.advance(*mark));
+    }
+    reader.release();
+  }
+}
+
+TEST(RingReview, RecallsTheQuietestRingsForMuchBusierSenders) {
+  using Rings = std::vector<std::size_t>;
+  EXPECT_EQ(rings_to_recall({900, 0, 5000, 10}, {4000, 100}), (Rings{1, 3}));
+  EXPECT_EQ(rings_to_recall({900, 0, 5000, 10}, {4000, 30}), Rings{1});
+  EXPECT_EQ(rings_to_recall({1000, 1000}, {4000, 3000, 2000}), Rings{});
+  EXPECT_EQ(rings_to_recall({}, {4000}), Rings{});
 }
 
 TEST(Segment, PrefersItsOwnersNumaNodeWhoeverMapsIt) {

@@ -1,4 +1,4 @@
-"""The lane and the inbox, within one process."""
+"""The lane and the inbox within one process, and rings that change hands."""
 
 import pytest
 
@@ -6,3 +6,8 @@ import pytest
 @pytest.mark.gtest("tests/transports/shm/shm-tests")
 def test_shm(gtest_case):
     gtest_case.run()
+
+
+@pytest.mark.gtest("tests/transports/shm/rings")
+def test_rings(gtest_case):
+    gtest_case.run(ranks=4, env={"TAGWIRE_SHM_RINGS": "1"})

@@ -17,9 +17,11 @@ fast_path_args = ['-fno-tree-slp-vectorize'] + cpp.get_supported_arguments('-mpr
 # What is below the API, and may be in a process twice: in libtagwire and in the MPI library.
 replicated_core = declare_dependency(
   link_with: static_library('core',
+    'base/strided.cpp',  # Here for the flags, which allow its prefetch for writing.
     'match/index.cpp', 'match/queues.cpp',
     'protocol/credits.cpp', 'protocol/outbox.cpp', 'protocol/rails.cpp', 'protocol/receiver.cpp',
     'protocol/rendezvous_receiver.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
+    'protocol/mapped_rows.cpp',
     'queue/address.cpp', 'queue/dispatcher.cpp', 'queue/engine.cpp', 'queue/pairing.cpp',
     'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',

@@ -15,7 +15,7 @@ MutableBytes Cursor::seek(std::size_t offset, std::size_t most) {
 
 void Cursor::read_scattered(std::size_t offset, MutableBytes out) {
   if (out.empty()) return;
-  if (layout_ == Layout::packed) return static_cast<Packer*>(base_)->pack(offset, out);
+  if (layout_ != Layout::pieces) return static_cast<Packer*>(base_)->pack(offset, out);
   for (std::size_t done = 0; done < out.size();) {
     const MutableBytes piece = seek(offset + done, out.size() - done);
     copy_bytes(out.data() + done, piece.data(), piece.size());
@@ -25,7 +25,7 @@ void Cursor::read_scattered(std::size_t offset, MutableBytes out) {
 
 void Cursor::write_scattered(std::size_t offset, Bytes in) {
   if (in.empty()) return;
-  if (layout_ == Layout::packed) return static_cast<Packer*>(base_)->unpack(offset, in);
+  if (layout_ != Layout::pieces) return static_cast<Packer*>(base_)->unpack(offset, in);
   for (std::size_t done = 0; done < in.size();) {
     const MutableBytes piece = seek(offset + done, in.size() - done);
     copy_bytes(piece.data(), in.data() + done, piece.size());

@@ -20,6 +20,10 @@ class Cursor {
   [[nodiscard]] bool contiguous() const { return layout_ == Layout::contiguous; }
   /// Only if contiguous().
   [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(base_); }
+  /// Null unless the payload has this layout, which is one with a Packer.
+  [[nodiscard]] const Packer* packer_of(Layout layout) const {
+    return layout_ == layout ? static_cast<const Packer*>(base_) : nullptr;
+  }
 
   void read(std::size_t offset, MutableBytes out) {
     if (contiguous()) return copy_bytes(out.data(), data() + offset, out.size());

@@ -18,7 +18,7 @@ enum class Kind : std::uint8_t {
   //                 value   first    second   payload
   eager = 1,     //  length  context  tag      the data, or its start if fragments follow
   fragment,      //                            more of the last eager message
-  rts,           //  length  context  tag      Rts, then the data if it is small
+  rts,           //  length  context  tag      Rts, then the data if it is small, or Strides
   cts,           //          token    session  TidWindow
   data,          //          session  offset   part of a window, from that offset in it
   fin,           //          token

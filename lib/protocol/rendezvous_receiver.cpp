@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/protocol/mapped_rows.hpp"
 #include "lib/protocol/rails.hpp"
 
 namespace tagwire::protocol {
@@ -23,17 +24,22 @@ RendezvousReceiver::RendezvousReceiver(const Settings& settings, Operations& ope
 
 void RendezvousReceiver::start(Peer& peer, Receive& receive, const Rts& rts, Bytes enclosed) {
   const std::size_t length = receive.status.length;
-  if (length <= enclosed.size()) {
-    Cursor{receive.room}.write(0, enclosed.first(length));
+  const Bytes data = has_strides(enclosed) ? Bytes{} : enclosed;
+  if (length <= data.size()) {
+    Cursor{receive.room}.write(0, data.first(length));
     return outbox_.notify(peer, header_of(Kind::fin, 0, rts.token), {}, &receive);
   }
   if (peer.failed()) return operations_.fail(receive, peer.failure, peer.rank);
+  if (read_rows(peer, receive, rts, enclosed, settings_)) {
+    counters_.add(Count::reads);
+    return outbox_.notify(peer, header_of(Kind::fin, 0, rts.token), {}, &receive);
+  }
 
   Fetch& fetch = fetches_.make(peer, receive, rts.token);
   ++fetch_count_;
   receive.fetch = &fetch;
-  if (exists(rts.readable) && peer.other_link == nullptr && fetch.room.contiguous() &&
-      prefers_reading(settings_, spreads(peer, length))) {
+  if (exists(rts.readable) && !has_strides(enclosed) && peer.other_link == nullptr &&
+      fetch.room.contiguous() && prefers_reading(settings_, spreads(peer, length))) {
     fetch.local = {fetch.room.data(), length};
     fetch.remote = rts.readable;
     if (peer.link->get(fetch)) {

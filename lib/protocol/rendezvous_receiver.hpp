@@ -43,7 +43,7 @@ class RendezvousReceiver {
                      Counters& counters);
 
   /// `receive` has matched the RTS, and its status says how much to fetch. `enclosed` is the data
-  /// that came with the RTS.
+  /// or the Strides that came with the RTS.
   void start(Peer& peer, Receive& receive, const Rts& rts, Bytes enclosed);
   /// Someone waits for this fetch, so it gets the next free slots.
   void hurry(Fetch& fetch);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/protocol/mapped_rows.hpp"
+
 namespace tagwire::protocol {
 namespace {
 
@@ -108,16 +110,22 @@ bool Sender::post_eager(Peer& peer, Send& send) {
 
 bool Sender::post_rts(Peer& peer, Send& send) {
   const std::size_t length = send.payload.size();
-  const std::size_t enclosed = length <= std::min(max_rts_data, peer.eager_limit) ? length : 0;
+  std::size_t enclosed = length <= std::min(max_rts_data, peer.eager_limit) ? length : 0;
   if (!send.registered && enclosed < length && send.payload.contiguous() &&
       settings_.rendezvous != Rendezvous::tid) {
     send.registered =
         peer.link->register_memory({send.payload.data(), length}, RegisteredBuffer::To::reads);
   }
-  const Rts rts{open_rts_.insert(send), send.registered ? send.registered->remote : nowhere};
-  std::array<std::byte, sizeof rts + max_rts_data> body{};
-  std::memcpy(body.data(), &rts, sizeof rts);
+  Rts rts{open_rts_.insert(send), send.registered ? send.registered->remote : nowhere};
+  std::array<std::byte, sizeof rts + sizeof(Strides)> body{};
   send.payload.read(0, {body.data() + sizeof rts, enclosed});
+  if (enclosed < length && !send.payload.contiguous()) {
+    if (const auto rows = offer_rows(*peer.link, send.payload, settings_)) {
+      rts.readable = rows->start;
+      std::memcpy(body.data() + sizeof rts, &rows->strides, enclosed = sizeof(Strides));
+    }
+  }
+  std::memcpy(body.data(), &rts, sizeof rts);
 
   if (!peer.link->inject(header_of(Kind::rts, length, send.label),
                          {body.data(), sizeof rts + enclosed})) {

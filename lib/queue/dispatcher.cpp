@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "lib/base/system.hpp"
+#include "lib/protocol/mapped_rows.hpp"
 
 namespace tagwire {
 
@@ -114,9 +115,8 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
 void Dispatcher::on_rts(Peer& peer, const Header& header, Bytes payload) {
   const std::size_t length = value_of(header);
   const auto rts = take<protocol::Rts>(payload);
-  if (!rts || payload.size() > protocol::max_rts_data || peer.assembly.active()) {
-    throw Violation{"a malformed RTS"};
-  }
+  if (!rts || peer.assembly.active()) throw Violation{"a malformed RTS"};
+  protocol::check_after_rts(payload, length);
   if (length >= protocol::least_spread) rails_.open(peer);
   const match::Envelope envelope = envelope_of(peer, header);
   if (auto* receive = static_cast<Receive*>(matching_.posted.take(envelope))) {

@@ -14,6 +14,7 @@
 #include "lib/base/cursor.hpp"
 #include "lib/base/list.hpp"
 #include "lib/base/settings.hpp"
+#include "lib/base/strided.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -110,6 +111,17 @@ class Link {
 
   /// Starts a read of the peer's memory, or queues it. False if this link cannot read.
   [[nodiscard]] virtual bool get(Transfer& /*transfer*/) { return false; }
+
+  /// How the peer's read_mapped() finds `memory`, if it can. There is nothing to deregister.
+  [[nodiscard]] virtual std::optional<RemoteBuffer> mappable(Bytes /*memory*/) {
+    return std::nullopt;
+  }
+  /// Copies the first `length` bytes of the peer's rows into `room`, at once. After false, which is
+  /// the answer if they are not mapped, those bytes of `room` may hold anything.
+  [[nodiscard]] virtual bool read_mapped(const RemoteBuffer& /*start*/, const Strides& /*strides*/,
+                                         Cursor& /*room*/, std::size_t /*length*/) {
+    return false;
+  }
 
   enum class Put : std::uint8_t { posted, again, refused };
   /// Writes `part` to the peer, whose Sink then gets `notice`. The peer's

@@ -166,6 +166,42 @@ TEST(Credits, AFullBudgetNeverBlocksASmallSendToOneself) {
   }
 }
 
+void offer_strides(ScriptedJob& job, std::size_t length, const Strides& strides) {
+  std::vector<std::byte> body;
+  append(body, bytes_of(Rts{42, {4096, 1}}));
+  append(body, bytes_of(strides));
+  job.arrive(1, header_of(Kind::rts, length, Tag{1}), body);
+}
+
+TEST(MappedRows, ThatCannotBeMappedGoByASessionAndAreNeverReadAsOnePiece) {
+  ScriptedJob job;
+  std::vector<std::byte> room(1024);
+  const Receive& receive = job.engine.receive({1, Tag{1}}, std::span{room});
+  offer_strides(job, 1024, {8, 128, 64});
+  ASSERT_TRUE(fill(job, 1));
+  EXPECT_TRUE(receive.done && receive.status.ok());
+  EXPECT_EQ(room, kilobyte);
+  EXPECT_EQ(job.links[1].copies_asked, 0);
+}
+
+TEST(MappedRows, ThatDoNotFitTheirMessageCutOffTheSender) {
+  constexpr std::uint64_t half = std::uint64_t{1} << 63;
+  const std::vector<std::pair<std::size_t, Strides>> offers{
+      {1024, {8, 127, 64}},       {1024, {8, 128, -64}},
+      {1024, {8, 64, 8, 2, -1}},  {1024, {8, 128, INT64_MAX / 50}},
+      {1024, {2, half + 512, 0}}, {1024, {2, 2, INT64_MAX, 256, INT64_MAX / 200}},
+      {0, {0, 128, 64}},          {0, {8, 0, 0}},
+  };
+  for (const auto& [length, strides] : offers) {
+    ScriptedJob job;
+    std::vector<std::byte> room(1024);
+    const Receive& receive = job.engine.receive({1, Tag{1}}, std::span{room});
+    offer_strides(job, length, strides);
+    EXPECT_EQ(job.engine.explain(receive.status),
+              "rank 1: it broke the protocol with strides that do not fit their message");
+  }
+}
+
 TEST(Violations, CutOffThatPeerAlone) {
   const Rts some_rts{1, {0, 0}};
   const TidWindow outside{8000, 1000};
@@ -175,6 +211,7 @@ TEST(Violations, CutOffThatPeerAlone) {
       {header_of(Kind::eager, max_eager + 1, Tag{5}), kilobyte},
       {header_of(Kind::fragment), kilobyte},
       {header_of(Kind::rts, 100, Tag{5}), bytes_of(some_rts).first(8)},
+      {header_of(Kind::rts, 100, Tag{5}), Bytes{kilobyte}.first(sizeof(Rts) + max_rts_data + 1)},
       {header_of(Kind::cts, 0, 0, 0), bytes_of(outside)},
       {header_of(Kind::fin, 0, 77), {}},
       {header_of(Kind::withdrawn, 0, 0), {}},

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include <bit>
+#include <cerrno>
 
 namespace tagwire::shm {
 
@@ -16,16 +17,28 @@ void HeapView::open(const Fd& memfd) {
 void HeapView::close() {
   if (*this) munmap(bytes_.data(), bytes_.size());
   bytes_ = {};
+  known_size_ = 0;
 }
 
 std::byte* HeapView::reach(std::uint64_t key, std::size_t length) {
   if (!*this || key > most_heap_bytes || length > most_heap_bytes) return nullptr;
-  if (const std::size_t end = key - 1 + length; end > bytes_.size()) {
+  const std::size_t end = key - 1 + length;
+  if (end > bytes_.size()) {
     void* start = mremap(bytes_.data(), bytes_.size(), std::bit_ceil(end), MREMAP_MAYMOVE);
     if (start == MAP_FAILED) return nullptr;
     bytes_ = {static_cast<std::byte*>(start), std::bit_ceil(end)};
   }
-  return bytes_.data() + (key - 1);
+  return file_reaches(end) ? bytes_.data() + (key - 1) : nullptr;
+}
+
+bool HeapView::file_reaches(std::size_t end) {
+  if (end <= known_size_) return true;
+  const auto page = static_cast<std::size_t>(getpagesize());
+  const std::size_t last = (end - 1) / page * page;
+  // Before Linux 5.14 this fails with EINVAL, and the peer has to be trusted.
+  if (madvise(&bytes_[last], page, MADV_POPULATE_READ) != 0 && errno == EFAULT) return false;
+  known_size_ = last + page;
+  return true;
 }
 
 }  // namespace tagwire::shm

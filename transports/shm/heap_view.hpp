@@ -22,11 +22,15 @@ class HeapView {
   explicit operator bool() const { return !bytes_.empty(); }
   void open(const Fd& memfd);
   void close();
-  /// Null if the bytes cannot be mapped. Valid until the next call.
+  /// Null if the bytes cannot be mapped, or pass the end of the file. Valid until the next call.
   [[nodiscard]] std::byte* reach(std::uint64_t key, std::size_t length);
 
  private:
+  /// Whether the file, which never shrinks, reaches this far. A load beyond it would raise SIGBUS.
+  bool file_reaches(std::size_t end);
+
   MutableBytes bytes_;
+  std::size_t known_size_ = 0;
 };
 
 }  // namespace tagwire::shm

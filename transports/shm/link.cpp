@@ -237,6 +237,22 @@ bool ShmLink::get(Transfer& transfer) {
   return true;
 }
 
+std::optional<RemoteBuffer> ShmLink::mappable(Bytes memory) {
+  const std::uint64_t key = detail::heap_key_of(memory);
+  if (key == 0) return std::nullopt;
+  return RemoteBuffer{reinterpret_cast<std::uintptr_t>(memory.data()), key};
+}
+
+bool ShmLink::read_mapped(const RemoteBuffer& start, const Strides& strides, Cursor& room,
+                          std::size_t length) {
+  const std::optional<std::size_t> span = strides.span();
+  const std::byte* first = segment_ && span ? memory_.mapped(start, *span) : nullptr;
+  if (first == nullptr) return false;
+  copy_strided({reinterpret_cast<std::uintptr_t>(first), strides}, room, length);
+  resources_.context.counters.add(Count::shm_mapped_copies);
+  return !peer_left();
+}
+
 bool ShmLink::peer_left() const {
   return resources_.segment->has_left(inbound_ticket) || (segment_ && segment_->closed);
 }

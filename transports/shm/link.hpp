@@ -44,6 +44,9 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) override;
   void deregister_memory(const RegisteredBuffer& registered) override;
   bool get(Transfer& transfer) override;
+  std::optional<RemoteBuffer> mappable(Bytes memory) override;
+  bool read_mapped(const RemoteBuffer& start, const Strides& strides, Cursor& room,
+                   std::size_t length) override;
   void disconnect() override;
 
   /// Posts an entry of the transport's own.

@@ -21,13 +21,14 @@ class PeerMemory {
   void adopt_heap(const Fd& memfd) { heap_.open(memfd); }
   void close() { heap_.close(); }
 
+  /// Null unless the bytes are in its heap. Valid until the next call of any method.
+  [[nodiscard]] std::byte* mapped(const RemoteBuffer& remote, std::size_t length);
   [[nodiscard]] bool may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length);
   /// False if it was refused or cut short.
   bool copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,
             std::size_t length);
 
  private:
-  std::byte* mapped(const RemoteBuffer& remote, std::size_t length);
   bool may_call_kernel(Direction direction);
   bool copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
                       std::size_t length);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <cmath>
 #include <complex>
 #include <cstdint>
 #include <functional>
@@ -52,6 +53,18 @@ struct Locate {
   }
 };
 
+/// Of two NaNs a processor keeps the first operand, and a compiler may swap those in one part of a
+/// loop only. Here the left one is kept, wherever an element lies.
+template <class Function, class T>
+[[gnu::always_inline]] inline T combine(T left, T right) {
+  constexpr bool real = std::is_same_v<T, float> || std::is_same_v<T, double>;
+  if constexpr (real &&
+                (std::is_same_v<Function, std::plus<>> || std::is_same_v<Function, Product>)) {
+    right = std::isnan(left) ? 0 : right;
+  }
+  return static_cast<T>(Function{}(left, right));
+}
+
 template <class T, class Function>
 [[gnu::always_inline]] inline void loop(const void* left, const void* right, void* result,
                                         std::size_t count) {
@@ -60,8 +73,8 @@ template <class T, class Function>
 #pragma GCC ivdep
 #endif
   for (std::size_t i = 0; i < count; ++i) {
-    const auto combined =
-        static_cast<T>(Function{}(static_cast<const T*>(left)[i], static_cast<const T*>(right)[i]));
+    const T combined =
+        combine<Function>(static_cast<const T*>(left)[i], static_cast<const T*>(right)[i]);
     T& out = static_cast<T*>(result)[i];
     if constexpr (requires { out.index; }) {
       // A pair's padding is not part of the datatype.
@@ -74,7 +87,8 @@ template <class T, class Function>
 }
 
 template <class T, class Function>
-void plain_loop(const void* left, const void* right, void* result, std::size_t count) {
+[[gnu::noinline]] void plain_loop(const void* left, const void* right, void* result,
+                                  std::size_t count) {
   loop<T, Function>(left, right, result, count);
 }
 
@@ -92,17 +106,42 @@ template <class T, class Function>
 }
 #endif
 
+/// Starts the bulk of the result on a cache line, since vector stores that straddle lines take up
+/// to twice as long. An element of `Whole` is one or two of `T`.
+template <class Whole, class T, Operation::Kernel* kernel>
+void aligned_loop(const void* left, const void* right, void* result, std::size_t count) {
+  constexpr std::size_t line = 64;
+  if constexpr (!std::is_same_v<Whole, T>) count *= 2;
+  if (count * sizeof(T) < 16 * line) return kernel(left, right, result, count);
+  const std::size_t head = -bits_of(result) % line / sizeof(T);
+  kernel(left, right, result, head);
+  kernel(static_cast<const T*>(left) + head, static_cast<const T*>(right) + head,
+         static_cast<T*>(result) + head, count - head);
+}
+
 /// Each result is one rounded operation, so nodes with different processors get the same.
-template <class T, class Function>
+template <class T, class Function, class Whole = T>
 Operation::Kernel* kernel_for() {
-#ifdef __x86_64__
   if constexpr (std::is_arithmetic_v<T> && sizeof(T) <= 8) {
+#ifdef __x86_64__
     if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq"))
-      return avx512_loop<T, Function>;
-    if (__builtin_cpu_supports("avx2")) return avx2_loop<T, Function>;
-  }
+      return aligned_loop<Whole, T, avx512_loop<T, Function>>;
+    if (__builtin_cpu_supports("avx2")) return aligned_loop<Whole, T, avx2_loop<T, Function>>;
 #endif
-  return plain_loop<T, Function>;
+    return aligned_loop<Whole, T, plain_loop<T, Function>>;
+  } else {
+    return plain_loop<T, Function>;
+  }
+}
+
+/// A complex sum is two real ones.
+template <class Real, class Function>
+Operation::Kernel* complex_kernel_for() {
+  if constexpr (std::is_same_v<Function, std::plus<>>) {
+    return kernel_for<Real, Function, std::complex<Real>>();
+  } else {
+    return kernel_for<std::complex<Real>, Function>();
+  }
 }
 
 /// Signed integers are served as unsigned ones: the bits are the same, and overflow wraps.
@@ -148,8 +187,8 @@ Operation::Kernel* on_ordered(Basic basic) {
 template <class Function>
 Operation::Kernel* on_numbers(Basic basic) {
   switch (basic) {
-    case Basic::complex_float32: return kernel_for<std::complex<float>, Function>();
-    case Basic::complex_float64: return kernel_for<std::complex<double>, Function>();
+    case Basic::complex_float32: return complex_kernel_for<float, Function>();
+    case Basic::complex_float64: return complex_kernel_for<double, Function>();
     case Basic::complex_long_double: return kernel_for<std::complex<long double>, Function>();
     case Basic::complex_float128: return kernel_for<std::complex<Float128>, Function>();
     default: return on_reals<Function>(basic);

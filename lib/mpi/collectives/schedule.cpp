@@ -81,6 +81,17 @@ Elements Schedule::scratch(std::size_t count, const Datatype& type) {
   return {Elements::of_bytes(allocate(high - low), 0).at(-low), count, type};
 }
 
+Elements Schedule::scratch_like(const Elements& model) {
+  constexpr std::size_t page = 4096;
+  const Datatype& type = model.type();
+  if (type.name == nullptr || model.bytes() < page) return scratch(model.count(), type);
+  // Half a page from the model, so that no load from one is held up by a store to the other, and at
+  // the same place in a cache line, so that one vector loop is aligned for both.
+  std::byte* room = allocate(model.count() * type.extent + page);
+  const std::uintptr_t place = (bits_of(model.base()) + page / 2) & -type.alignment;
+  return {room + (place - bits_of(room)) % page, model.count(), type};
+}
+
 void Schedule::reduce(const Operation& operation, const Elements& left, const Elements& right,
                       const Elements& result) {
   operation_ = operation;

@@ -76,9 +76,8 @@ class Schedule {
 
   /// Uninitialised room that lives as long as the schedule.
   [[nodiscard]] Elements scratch(std::size_t count, const Datatype& type);
-  [[nodiscard]] Elements scratch_like(const Elements& model) {
-    return scratch(model.count(), model.type());
-  }
+  /// The same, placed so that copies and reductions between it and `model` are fast.
+  [[nodiscard]] Elements scratch_like(const Elements& model);
   [[nodiscard]] Elements scratch_bytes(std::size_t bytes) {
     return Elements::of_bytes(allocate(bytes), bytes);
   }

@@ -3,7 +3,8 @@
 
 #include <algorithm>
 
-#include "lib/base/bytes.hpp"
+#include "lib/base/cursor.hpp"
+#include "lib/mpi/datatypes/derived.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -50,15 +51,15 @@ class Walk {
   }
 
   void whole_blocks(const Run& run, std::uintptr_t at, std::size_t blocks) {
-    const auto loop = [&, next = next_, stride = run.stride](auto length) {
-#pragma GCC unroll 4
-      for (std::size_t i = 0; i < blocks; ++i) move(at + i * stride, next + i * length, length);
-    };
-    switch (run.length) {
-      case 4: loop(std::integral_constant<std::size_t, 4>{}); break;
-      case 8: loop(std::integral_constant<std::size_t, 8>{}); break;
-      case 16: loop(std::integral_constant<std::size_t, 16>{}); break;
-      default: loop(run.length);
+    // A few blocks, as in a struct, would not repay the choice of a loop.
+    if (blocks < 16) {
+      for (std::size_t i = 0; i < blocks; ++i)
+        move(at + i * run.stride, next_ + i * run.length, run.length);
+    } else if constexpr (const Strided rows{at, {run.length, blocks, run.stride}};
+                         std::is_const_v<Byte>) {
+      rows.unpack(0, {next_, blocks * run.length});
+    } else {
+      rows.pack(0, {next_, blocks * run.length});
     }
     advance(blocks * run.length);
   }
@@ -83,17 +84,24 @@ class Walk {
 
 }  // namespace
 
-Run Elements::as_run() const {
-  if (contiguous()) return {type_->true_lb, bytes()};
-  if (type_->plan.empty()) return {type_->true_lb, type_->size, count_, type_->extent};
-  return {0, type_->size, count_, type_->extent, 0, type_};
+Run Elements::as_run() const { return {0, type_->size, count_, type_->extent, 0, type_}; }
+
+std::optional<Strided> Elements::strided() const {
+  const std::optional<Strided> one = count_ > 0 ? strided_element(*type_) : std::nullopt;
+  const auto all = one ? one->strides.repeated(count_, type_->extent) : std::nullopt;
+  if (!all) return std::nullopt;
+  return Strided{bits_of(base_) + one->start, *all};
 }
 
 void Elements::pack(std::size_t offset, MutableBytes out) {
+  if (contiguous()) return copy_bytes(out.data(), at(type_->true_lb + offset), out.size());
+  if (const auto rows = strided()) return rows->pack(offset, out);
   if (!out.empty()) Walk{out}.run(as_run(), bits_of(base_), offset);
 }
 
 void Elements::unpack(std::size_t offset, Bytes in) {
+  if (contiguous()) return copy_bytes(at(type_->true_lb + offset), in.data(), in.size());
+  if (const auto rows = strided()) return rows->unpack(offset, in);
   if (!in.empty()) Walk{in}.run(as_run(), bits_of(base_), offset);
 }
 
@@ -102,6 +110,10 @@ void copy(Elements from, Elements to) {
   if (from.contiguous() && to.contiguous()) return copy_bytes(to.data(), from.data(), bytes);
   if (to.contiguous()) return from.pack(0, {to.data(), bytes});
   if (from.contiguous()) return to.unpack(0, {from.data(), bytes});
+  if (const auto rows = from.strided()) {
+    Cursor room{to.recv_buffer()};
+    return copy_strided(*rows, room, bytes);
+  }
   std::array<std::byte, 4096> stage;
   for (std::size_t offset = 0; offset < bytes; offset += stage.size()) {
     const MutableBytes piece{stage.data(), std::min(stage.size(), bytes - offset)};

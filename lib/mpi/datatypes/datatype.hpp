@@ -9,6 +9,7 @@
 #include <span>
 #include <utility>
 
+#include "lib/base/strided.hpp"
 #include "lib/mpi/handle_table.hpp"
 #include "tagwire/buffer.hpp"
 
@@ -162,7 +163,7 @@ class TypeHold {
 
 /// `count` elements of a type at an address. Where they have gaps, the buffers that it makes point
 /// at this object, which must then stay in place until their requests complete.
-class Elements final : public Packer {
+class Elements final : public StridedPacker {
  public:
   Elements() = default;
   Elements(const void* base, std::size_t count, const Datatype& type)
@@ -199,16 +200,19 @@ class Elements final : public Packer {
 
   void pack(std::size_t offset, std::span<std::byte> out) override;
   void unpack(std::size_t offset, std::span<const std::byte> in) override;
+  [[nodiscard]] std::optional<Strided> strided() const override;
 
  private:
   template <class Buffer>
   Buffer buffer() {
     if (contiguous()) [[likely]]
       return {data(), bytes()};
-    return Buffer::of_packer(*this, bytes());
+    Buffer packed = Buffer::of_packer(*this, bytes());
+    packed.layout = StridedPacker::layout;
+    return packed;
   }
 
-  /// All of the elements as one run.
+  /// All of the elements as one run. Only for a type with a plan.
   [[nodiscard]] Run as_run() const;
 
   std::byte* base_ = nullptr;

@@ -33,7 +33,31 @@ void widen(std::ptrdiff_t& start, std::ptrdiff_t& extent, bool first, std::ptrdi
   extent = bounded(high - low);
 }
 
+/// Equal runs at equal distances are one more dimension.
+std::optional<Strided> strided_form(std::span<const Run> runs) {
+  if (runs.empty()) return std::nullopt;
+  const Run& first = runs.front();
+  const std::ptrdiff_t distance = runs.size() > 1 ? runs[1].offset - first.offset : 0;
+  const auto differ = [&](const Run& run, const Run& next) {
+    return next.offset - run.offset != distance || next.length != run.length ||
+           next.count != run.count || next.stride != run.stride || next.inner != run.inner;
+  };
+  if (std::ranges::adjacent_find(runs, differ) != runs.end()) return std::nullopt;
+  const auto block =
+      first.inner != nullptr ? strided_element(*first.inner) : Strided{0, {first.length}};
+  auto strides = block ? block->strides.repeated(first.count, first.stride) : std::nullopt;
+  if (strides) strides = strides->repeated(runs.size(), distance);
+  if (!strides) return std::nullopt;
+  return Strided{block->start + first.offset, *strides};
+}
+
 }  // namespace
+
+std::optional<Strided> strided_element(const Datatype& type) {
+  if (type.name == nullptr) return static_cast<const Derived&>(type).strided;
+  if (!type.plan.empty() || type.size == 0) return std::nullopt;
+  return Strided{0, {type.size}};
+}
 
 const Datatype* find_derived(MPI_Datatype handle) { return derived_types.find(handle); }
 
@@ -143,6 +167,7 @@ TypeHold TypeBuilder::finish() {
   const std::vector<Run>& runs = type_.runs;
   const bool one_piece = runs.size() == 1 && runs[0].count == 1 && runs[0].inner == nullptr;
   if (!one_piece) type_.plan = runs;
+  type_.strided = strided_form(runs);
   return hold_;
 }
 

@@ -25,6 +25,7 @@ struct Derived : Datatype {
   };
 
   std::vector<Run> runs;
+  std::optional<Strided> strided;  ///< The runs in that form, from address 0, if they have it.
   std::vector<Part> parts;
   Recipe recipe;
   mutable std::atomic<std::size_t> holds = 0;
@@ -33,6 +34,9 @@ struct Derived : Datatype {
 };
 
 inline constinit HandleTable<MPI_Datatype, Derived> derived_types;
+
+/// One element at address 0. Nothing if it is empty or irregular, or has too many dimensions.
+std::optional<Strided> strided_element(const Datatype& type);
 
 /// Thrown if a size or an offset is more than memory can hold.
 struct TooLarge {};

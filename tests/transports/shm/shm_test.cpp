@@ -1,6 +1,7 @@
 // The shared-memory lane, and the inbox's recovery from a writer's death.
 #include <gtest/gtest.h>
 #include <linux/mempolicy.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -8,6 +9,7 @@
 #include <memory>
 #include <random>
 
+#include "transports/shm/heap_view.hpp"
 #include "transports/shm/ring_review.hpp"
 #include "transports/shm/segment.hpp"
 
@@ -86,6 +88,20 @@ TEST(Segment, PrefersItsOwnersNumaNodeWhoeverMapsIt) {
     GTEST_SKIP() << "the kernel refuses NUMA calls";
   }
   EXPECT_EQ(policy, MPOL_PREFERRED);
+}
+
+TEST(HeapView, EndsWhereThePeersFileDoes) {
+  if (madvise(nullptr, 0, MADV_POPULATE_READ) != 0) GTEST_SKIP() << "the kernel is too old to tell";
+  constexpr std::size_t size = 3 << 16;
+  const Fd file = create_memfd(1);
+  ASSERT_TRUE(grow_file(file, size));
+  HeapView view;
+  view.open(file);
+  EXPECT_NE(view.reach(1, size), nullptr);
+  EXPECT_EQ(view.reach(2, size), nullptr);
+  EXPECT_EQ(view.reach(1, std::size_t{1} << 30), nullptr);
+  ASSERT_TRUE(grow_file(file, 2 * size));
+  EXPECT_NE(view.reach(2, size), nullptr);
 }
 
 class DeadWriter : public testing::TestWithParam<bool> {};

@@ -7,12 +7,18 @@
 #include <sys/syscall.h>
 
 #include <algorithm>
+#include <utility>
+
+#include "lib/base/copy.hpp"
 
 namespace tagwire::udp {
 namespace {
 
 /// Padding is at most a quarter of a segment, and a run has at least two.
 constexpr std::array<std::byte, largest_run / 8 + 1> zeros{};
+
+/// For each part of a message the kernel spends as long as we need to copy about this many bytes.
+constexpr std::size_t largest_joined_segment = 2048;
 
 iovec* add_part(iovec* part, Bytes bytes) {
   if (bytes.empty()) return part;
@@ -53,6 +59,28 @@ Run Run::leading(std::span<const Datagram> burst) {
   return run;
 }
 
+iovec* SendBatch::add_in_place(iovec* part, std::span<const Datagram> run, std::size_t segment) {
+  for (const Datagram& datagram : run) {
+    part = add_part(add_part(part, datagram.head), datagram.body);
+    if (&datagram != &run.back())
+      part = add_part(part, Bytes{zeros}.first(segment - datagram.size()));
+  }
+  return part;
+}
+
+iovec* SendBatch::add_joined(iovec* part, std::span<const Datagram> run, std::size_t segment) {
+  std::byte* const start = &joined_[joined_size_];
+  std::byte* next = start;
+  for (const Datagram& datagram : run) {
+    copy_bytes(next, datagram.head.data(), datagram.head.size());
+    copy_bytes(next + datagram.head.size(), datagram.body.data(), datagram.body.size());
+    next += datagram.size();
+    if (&datagram != &run.back()) next = std::fill_n(next, segment - datagram.size(), std::byte{});
+  }
+  joined_size_ += static_cast<std::size_t>(next - start);
+  return add_part(part, {start, next});
+}
+
 SendBatch::Result SendBatch::send(int socket, const SocketAddress* to,
                                   std::span<const Datagram> burst, bool in_runs) {
   const sockaddr* name = to != nullptr ? to->get() : nullptr;
@@ -64,6 +92,7 @@ SendBatch::Result SendBatch::send(int socket, const SocketAddress* to,
   }
   burst = burst.first(std::min(burst.size(), longest_run));
   iovec* part = parts_.data();
+  joined_size_ = 0;
   std::size_t count = 0;
   for (std::size_t next = 0; next < burst.size(); ends_[count++] = next) {
     const Run run = in_runs ? Run::leading(burst.subspan(next)) : Run{1, 0};
@@ -72,11 +101,11 @@ SendBatch::Result SendBatch::send(int socket, const SocketAddress* to,
     message.msg_name = const_cast<sockaddr*>(name);
     message.msg_namelen = name_size;
     message.msg_iov = part;
-    for (std::size_t left = run.count; left > 0; --left) {
-      const Datagram& datagram = burst[next++];
-      part = add_part(add_part(part, datagram.head), datagram.body);
-      if (left > 1) part = add_part(part, Bytes{zeros}.first(run.segment - datagram.size()));
-    }
+    const auto datagrams = burst.subspan(std::exchange(next, next + run.count), run.count);
+    const bool joins = run.count > 1 && run.segment <= largest_joined_segment &&
+                       joined_size_ + run.count * run.segment <= largest_run;
+    part = joins ? add_joined(part, datagrams, run.segment)
+                 : add_in_place(part, datagrams, run.segment);
     message.msg_iovlen = static_cast<std::size_t>(part - message.msg_iov);
     if (run.count > 1) {
       ask_for_segments(message, controls_[count].bytes, static_cast<std::uint16_t>(run.segment));

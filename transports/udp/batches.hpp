@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include <array>
+#include <memory>
 
 #include "lib/transport/wire.hpp"
 #include "transports/udp/socket.hpp"
@@ -39,6 +40,12 @@ class SendBatch {
     std::array<std::byte, CMSG_SPACE(sizeof(std::uint16_t))> bytes;
   };
 
+  /// Add the parts of a run, and return the end of the parts.
+  static iovec* add_in_place(iovec* part, std::span<const Datagram> run, std::size_t segment);
+  iovec* add_joined(iovec* part, std::span<const Datagram> run, std::size_t segment);
+
+  std::unique_ptr<std::byte[]> joined_ = std::make_unique_for_overwrite<std::byte[]>(largest_run);
+  std::size_t joined_size_ = 0;
   std::array<mmsghdr, longest_run> messages_{};
   std::array<Control, longest_run> controls_{};
   std::array<std::size_t, longest_run> ends_{};  ///< Of each message, in the burst.

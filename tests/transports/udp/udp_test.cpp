@@ -59,6 +59,18 @@ TEST(UdpWire, EndsNeedNotAgreeOnOffload) {
   with.expect(sizes);
 }
 
+// The first runs fill the buffer in which they are joined, so the next go from where they lie.
+TEST(UdpWire, SmallSegmentsArriveWholeWhetherJoinedOrNot) {
+  WireEnd left{udp({v4})};
+  WireEnd right{udp({v4})};
+  std::vector<std::size_t> sizes(10, 300);
+  for (std::size_t i = 0; i < 54; ++i) sizes.push_back(1400 + i % 3 * 50);
+  for (const bool gathered : {false, true}) {
+    left.send(*left->resolve(right->address()), sizes, gathered);
+    right.expect(sizes);
+  }
+}
+
 TEST(UdpWire, LeavesOtherDevicesToOtherWires) {
   EXPECT_NO_THROW(WireEnd{udp({"TAGWIRE_DEVICES=mlx5_0:1, lo"})});
   expect_error([] { WireEnd{udp({"TAGWIRE_DEVICES=mlx5_0:1"})}; }, "mlx5_0:1 names no network");

@@ -53,6 +53,9 @@ class Wire {
     std::size_t mtu;    ///< No route's is larger. Under 65,536.
     std::size_t burst;  ///< Sending more datagrams than this at once saves nothing.
     bool gathers;       ///< Whether a datagram may have a body.
+    /// Whether send() has finished with a datagram on return, and needs neither registered memory
+    /// nor headroom.
+    bool copies = false;
   };
 
   virtual ~Wire() = default;

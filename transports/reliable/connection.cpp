@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
+#include <new>
 
 namespace tagwire::reliable {
 namespace {
@@ -54,8 +54,8 @@ Packet* Connection::add_frame(Type type, const Header& header, std::size_t size)
     packet = outbound_.queue(type, resources_.now);
     if (packet == nullptr) return nullptr;
   }
-  packet->append(bytes_of(
-      FrameHeader{static_cast<std::uint16_t>(size), header.control, header.first, header.second}));
+  new (packet->extend(sizeof(FrameHeader)).data())
+      FrameHeader{static_cast<std::uint16_t>(size), header.control, header.first, header.second};
   return packet;
 }
 
@@ -78,6 +78,11 @@ bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
 bool Connection::lend(const Header& header, Cursor& payload, std::size_t offset,
                       std::size_t length) {
   const Lock lock{resources_.async_progress};
+  if (Packet* run = outbound_.last_waiting();
+      run != nullptr && run->loan == &payload && resources_.packets.limits().copies &&
+      run->leads_to(header, {payload.data() + offset, length})) {
+    return outbound_.extend_run();
+  }
   Packet* packet = add_frame(Type::lent, header, length);
   if (packet == nullptr) return false;
   if (payload.contiguous() && resources_.packets.limits().gathers) {
@@ -119,14 +124,13 @@ bool Connection::transmit() {
   bool room = true;
   std::vector<Packet*>& burst = resources_.burst;
   while (room && state_ == State::open) {
-    outbound_.choose(burst, resources_.packets.limits().burst);
-    if (burst.empty()) break;
-    const bool question = outbound_.wants_answer(burst);
-    for (Packet* packet : burst) write_header(*packet, question && packet == burst.back());
-    const std::size_t taken = resources_.packets.send(*route_, burst);
+    const std::int32_t chosen = outbound_.choose(burst, resources_.packets.limits().burst);
+    if (chosen == 0) break;
+    write_headers(burst, outbound_.wants_answer(*burst.front(), chosen));
+    const auto taken = static_cast<std::int32_t>(resources_.packets.send(*route_, burst));
     resources_.context.counters.add(Count::packets_sent, taken);
-    outbound_.on_sent(std::span{burst}.first(taken), resources_.now);
-    room = taken == burst.size();
+    outbound_.on_sent(burst, taken, resources_.now);
+    room = taken == chosen;
     // Unless there are gaps, any header is as good as an `ack` packet that nobody asked for.
     if (taken > 0 && inbound_.ranges().empty()) ack_deadline_ = Instant::max();
   }
@@ -152,21 +156,25 @@ std::uint16_t Connection::window_to_offer() const {
       std::clamp<std::size_t>(route_->backlog / sharers, 2, max_span));
 }
 
-void Connection::write_header(Packet& packet, bool answer_now) {
-  packet.serial = outbound_.next_serial();
-  const PacketHeader header{.key = peer_.key,
-                            .epoch = peer_epoch_,
-                            .connection = peer_number_,
-                            .sequence = packet.sequence,
-                            .serial = packet.serial,
-                            .ack = inbound_.expected(),
-                            .length = static_cast<std::uint16_t>(packet.datagram.size()),
-                            .window = window_to_offer(),
-                            .marks = marks_,
-                            .type = packet.type,
-                            .answer_now = answer_now};
-  stopped_peer_ = header.window == 0;
-  std::memcpy(packet.datagram.head.data(), &header, sizeof header);
+void Connection::write_headers(std::span<Packet* const> burst, bool answer_now) {
+  const std::uint16_t window = window_to_offer();
+  stopped_peer_ = window == 0;
+  for (Packet* packet : burst) {
+    packet->serial = outbound_.next_serials(packet->count);
+    // In place, since a copy would read the fields back before their stores have finished.
+    new (packet->datagram.head.data())
+        PacketHeader{.key = peer_.key,
+                     .epoch = peer_epoch_,
+                     .connection = peer_number_,
+                     .sequence = packet->sequence,
+                     .serial = packet->serial,
+                     .ack = inbound_.expected(),
+                     .length = static_cast<std::uint16_t>(packet->datagram.size()),
+                     .window = window,
+                     .marks = marks_,
+                     .type = packet->type,
+                     .answer_now = answer_now && packet == burst.back()};
+  }
 }
 
 bool Connection::send_control(Type type, bool answer_now) {
@@ -185,7 +193,7 @@ bool Connection::send_control(Type type, bool answer_now) {
     packet->append(std::as_bytes(ranges.first(std::min(ranges.size(), max_ranges))));
     resources_.context.counters.add(ranges.empty() ? Count::acks_sent : Count::naks_sent);
   }
-  write_header(*packet, answer_now);
+  write_headers({&packet, 1}, answer_now);
   const bool sent = resources_.packets.send(*route_, {&packet, 1}) == 1;
   resources_.packets.recycle(*packet);
   return sent;

@@ -96,7 +96,8 @@ class Connection final : public Link,
 
   /// Queues the start of a frame, and returns its packet for the payload; null if there is no room.
   Packet* add_frame(Type type, const Header& header, std::size_t size);
-  void write_header(Packet& packet, bool answer_now);
+  /// Only the last packet asks for an answer.
+  void write_headers(std::span<Packet* const> burst, bool answer_now);
   bool send_control(Type type, bool answer_now = false);
   [[nodiscard]] std::uint16_t window_to_offer() const;
   void owe();

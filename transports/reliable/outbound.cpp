@@ -9,15 +9,15 @@ using Stage = Packet::Stage;
 
 /// A packet overtaken by fewer than this may only have been reordered.
 constexpr std::int32_t reordering = 3;
-constexpr std::int32_t few_waiting = 4;
-constexpr std::int32_t many_waiting = 192;
 /// One silence is usually a peer that was off its core. This many mean trouble on the path.
 constexpr std::int32_t silences_of_a_bad_path = 6;
 
 }  // namespace
 
+bool Outbound::full() const { return waiting_count_ >= packets_.most_waiting(); }
+
 Packet* Outbound::queue(Type type, Instant now) {
-  if (waiting_count_ >= (packets_.scarce() ? few_waiting : many_waiting)) return nullptr;
+  if (full()) return nullptr;
   Packet* packet = packets_.make(type);
   if (packet == nullptr) return nullptr;
   if (empty()) timer_start_ = now;
@@ -28,10 +28,25 @@ Packet* Outbound::queue(Type type, Instant now) {
   return packet;
 }
 
+bool Outbound::extend_run() {
+  if (full()) return false;
+  ++waiting_.back()->count;
+  next_ = next_ + 1;
+  ++waiting_count_;
+  return true;
+}
+
+void Outbound::split(Packet& run, std::int32_t count) {
+  if (count <= 0 || count >= run.count) return;
+  Packet& rest = packets_.split(run, count);
+  unacknowledged_.insert_after(&run, rest);
+  (run.stage == Stage::waiting ? waiting_ : in_flight_).insert_after(&run, rest);
+}
+
 void Outbound::retire(Packet& packet) {
   if (&packet == unacknowledged_.front()) stall_ = {};
-  waiting_count_ -= packet.stage == Stage::waiting ? 1 : 0;
-  in_flight_count_ -= packet.stage == Stage::in_flight ? 1 : 0;
+  waiting_count_ -= packet.stage == Stage::waiting ? packet.count : 0;
+  in_flight_count_ -= packet.stage == Stage::in_flight ? packet.count : 0;
   packets_.recycle(packet);
 }
 
@@ -67,41 +82,46 @@ Packet* Outbound::fit_to_resend(Packet& packet) {
   return copy;
 }
 
-void Outbound::choose(std::vector<Packet*>& burst, std::size_t most) {
+std::int32_t Outbound::choose(std::vector<Packet*>& burst, std::size_t most) {
   burst.clear();
-  const auto room = std::max(window() - in_flight_count_, probe_due_ ? 1 : 0);
-  most = std::min(most, static_cast<std::size_t>(room));
-  for (Packet* it = lost_.front(); it != nullptr && burst.size() < most; it = lost_.after(*it)) {
-    if ((it = fit_to_resend(*it)) == nullptr) return;
+  const auto room = std::min(std::max(window() - in_flight_count_, probe_due_ ? 1 : 0),
+                             static_cast<std::int32_t>(most));
+  std::int32_t count = 0;
+  for (Packet* it = lost_.front(); it != nullptr && count < room; it = lost_.after(*it), ++count) {
+    if ((it = fit_to_resend(*it)) == nullptr) return count;
     burst.push_back(it);
   }
-  for (Packet* it = waiting_.front();
-       it != nullptr && burst.size() < most && it->sequence - acknowledged_ < max_span;
-       it = waiting_.after(*it)) {
+  for (Packet* it = waiting_.front(); it != nullptr; it = waiting_.after(*it)) {
+    const std::int32_t allowed = std::min(room - count, max_span - (it->sequence - acknowledged_));
+    if (allowed <= 0) break;
+    split(*it, allowed);
     burst.push_back(it);
+    count += it->count;
   }
+  return count;
 }
 
-bool Outbound::wants_answer(std::span<Packet* const> burst) {
-  const auto count = static_cast<std::int32_t>(burst.size());
+bool Outbound::wants_answer(const Packet& first, std::int32_t count) {
   since_question_ += count;
-  const bool wants = burst.front()->stage == Stage::lost || since_question_ >= window() / 3 ||
+  const bool wants = first.stage == Stage::lost || since_question_ >= window() / 3 ||
                      in_flight_count_ + count >= window();
   if (wants) since_question_ = 0;
   return wants;
 }
 
-void Outbound::on_sent(std::span<Packet* const> burst, Instant now) {
-  if (burst.empty()) return;
+void Outbound::on_sent(std::span<Packet* const> burst, std::int32_t count, Instant now) {
+  if (count == 0) return;
   if (in_flight_count_ == 0 || probe_due_) timer_start_ = now;
-  if (std::exchange(probe_due_, false)) probe_ = {burst.back()->serial, now};
+  in_flight_count_ += count;
+  if (std::exchange(probe_due_, false)) probe_ = {burst.front()->serial + (count - 1), now};
   for (Packet* packet : burst) {
+    split(*packet, count);
     packet->repeated = packet->stage == Stage::lost;
     if (packet->repeated) {
       counters_.add(Count::retransmissions);
     } else {
-      --waiting_count_;
-      unsent_ = packet->sequence + 1;
+      waiting_count_ -= packet->count;
+      unsent_ = packet->sequence + packet->count;
     }
     if (packet->loan != nullptr) last_lent_ = packet->ticket;
     if (packet->loan != nullptr && packet->repeated) last_lent_repeat_ = packet->ticket;
@@ -109,8 +129,9 @@ void Outbound::on_sent(std::span<Packet* const> burst, Instant now) {
     packet->sent = now;
     List<Packet>::remove(*packet);
     in_flight_.push_back(*packet);
+    count -= packet->count;
+    if (count == 0) break;
   }
-  in_flight_count_ += static_cast<std::int32_t>(burst.size());
 }
 
 bool Outbound::plausible(const PacketHeader& header, Bytes body) const {
@@ -141,13 +162,14 @@ void Outbound::on_packet(const PacketHeader& header, Bytes body, bool newest, In
   Packet* it = unacknowledged_.front();
   const auto retire_range = [&](Sequence begin, Sequence end) {
     while (it != nullptr && it->sequence < end && it->stage != Stage::waiting) {
+      split(*it, (it->sequence < begin ? begin : end) - it->sequence);
       Packet& packet = *std::exchange(it, unacknowledged_.after(*it));
       if (packet.sequence < begin) continue;
       // Which transmission does this answer? After a timeout only the echo can tell.
       if (!packet.repeated && packet.stage == Stage::in_flight && packet.sent >= last_timeout_)
         last_sent = packet.sent;
+      retired += packet.count;
       retire(packet);
-      ++retired;
     }
   };
   if (acknowledged_ < header.ack) {
@@ -173,6 +195,7 @@ void Outbound::on_packet(const PacketHeader& header, Bytes body, bool newest, In
 void Outbound::find_losses(Sequence echo, Sequence known_before, Instant now) {
   const Instant overdue = now - round_trip_.smoothed() * 5 / 4;
   for (Packet* it = in_flight_.front(); it != nullptr && it->serial < echo;) {
+    split(*it, 1);
     Packet& packet = *std::exchange(it, in_flight_.after(*it));
     if (packet.sequence >= known_before) continue;
     if (echo - packet.serial < reordering && packet.sent > overdue) break;
@@ -205,7 +228,10 @@ bool Outbound::on_timeout(Instant now) {
   if (in_flight_.empty()) return true;
   counters_.add(Count::timeouts);
   if (silences_ == silences_of_a_bad_path) congestion_.restart();
-  if (lost_.empty()) declare_lost(*in_flight_.front());
+  if (lost_.empty()) {
+    split(*in_flight_.front(), 1);
+    declare_lost(*in_flight_.front());
+  }
   probe_due_ = true;
   return false;
 }

@@ -22,6 +22,8 @@ class Outbound {
   [[nodiscard]] Packet* last_waiting() const { return waiting_.back(); }
   /// Queues an empty packet. Null if enough are queued.
   Packet* queue(Type type, Instant now);
+  /// Adds a packet to the run of last_waiting(). False if enough are queued.
+  [[nodiscard]] bool extend_run();
   /// Drops the packets that carry `loan`, all of which the peer has.
   void recall(const Cursor& loan);
   void clear();
@@ -30,12 +32,14 @@ class Outbound {
   [[nodiscard]] std::int32_t waiting() const { return waiting_count_; }
   [[nodiscard]] const RoundTrip& round_trip() const { return round_trip_; }
 
-  /// Up to `most` packets that the windows allow, lost ones first.
-  void choose(std::vector<Packet*>& burst, std::size_t most);
+  /// Up to `most` packets that the windows allow, lost ones first. Returns their number, those of
+  /// runs included.
+  std::int32_t choose(std::vector<Packet*>& burst, std::size_t most);
   /// Whether a burst should ask for an acknowledgement at once.
-  [[nodiscard]] bool wants_answer(std::span<Packet* const> burst);
-  Sequence next_serial() { return std::exchange(serial_, serial_ + 1); }
-  void on_sent(std::span<Packet* const> burst, Instant now);
+  [[nodiscard]] bool wants_answer(const Packet& first, std::int32_t count);
+  Sequence next_serials(std::int32_t count) { return std::exchange(serial_, serial_ + count); }
+  /// The wire has taken the first `count` packets of `burst`.
+  void on_sent(std::span<Packet* const> burst, std::int32_t count, Instant now);
 
   /// Whether a peer could have sent this header and, if it is an `ack`, this body.
   [[nodiscard]] bool plausible(const PacketHeader& header, Bytes body) const;
@@ -58,6 +62,10 @@ class Outbound {
   };
 
   [[nodiscard]] std::int32_t window() const { return std::min(congestion_.size(), peer_window_); }
+  [[nodiscard]] bool full() const;
+  /// If `run` has more than `count` packets, and `count` is positive, the others become a run of
+  /// their own that follows it in its lists.
+  void split(Packet& run, std::int32_t count);
   void retire(Packet& packet);
   void declare_lost(Packet& packet);
   void find_losses(Sequence echo, Sequence known_before, Instant now);
@@ -68,7 +76,7 @@ class Outbound {
   List<Packet, InSequence> unacknowledged_;  ///< Each is also in one of the next three.
   List<Packet> waiting_;
   List<Packet> in_flight_;  ///< In order of transmission.
-  List<Packet> lost_;
+  List<Packet> lost_;       ///< None is a run.
   RoundTrip round_trip_;
   CongestionWindow congestion_;
   Instant timer_start_{};

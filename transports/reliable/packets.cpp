@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <new>
 
 namespace tagwire::reliable {
 namespace {
@@ -13,6 +14,12 @@ constexpr std::size_t plentiful_bytes = 16 << 20;
 constexpr std::size_t kept_bytes = 1 << 20;
 constexpr std::size_t line_size = 64;
 constexpr Duration longest_device_wait = std::chrono::seconds{1};
+
+/// Whole bursts, since a short one costs a wire nearly as much.
+std::int32_t packets_to_queue(std::size_t burst) {
+  constexpr std::size_t wanted = 192;
+  return static_cast<std::int32_t>(std::max(wanted - wanted % burst, burst));
+}
 
 /// free() alone may keep the pages, in an arena that only the progress thread uses.
 void discard_pages(void* start, std::size_t size) {
@@ -25,7 +32,11 @@ void discard_pages(void* start, std::size_t size) {
 }  // namespace
 
 Packets::Packets(std::unique_ptr<Wire> wire)
-    : limits_(wire->limits()), plenty_(plentiful_bytes / limits_.mtu), wire_(std::move(wire)) {
+    : limits_(wire->limits()),
+      plenty_(plentiful_bytes / limits_.mtu),
+      many_waiting_(packets_to_queue(limits_.burst)),
+      run_heads_(limits_.copies ? limits_.burst : 0),
+      wire_(std::move(wire)) {
   grow();
 }
 
@@ -38,11 +49,29 @@ Packet* Packets::make(Type type) {
   packet.datagram.head = {packet.datagram.head.data(), sizeof(PacketHeader)};
   packet.datagram.body = packet.datagram.lender = {};
   packet.loan = nullptr;
+  packet.count = 1;
   packet.type = type;
   packet.stage = Packet::Stage::waiting;
   packet.repeated = false;
   ++in_use_;
   return &packet;
+}
+
+// Only a registration can make make() fail, and a wire with runs has none.
+Packet& Packets::split(Packet& run, std::int32_t count) {
+  const std::size_t length = count * run.datagram.body.size();
+  Packet& rest = *make(run.type);
+  rest.append(run.body());
+  rest.frame().second += length;
+  rest.datagram.body = {run.datagram.body.data() + length, run.datagram.body.size()};
+  rest.datagram.lender = run.datagram.lender;
+  rest.loan = run.loan;
+  rest.sent = run.sent;
+  rest.sequence = run.sequence + count;
+  rest.serial = run.serial + count;
+  rest.count = std::exchange(run.count, count) - count;
+  rest.stage = run.stage;
+  return rest;
 }
 
 void Packets::recycle(Packet& packet) {
@@ -63,7 +92,7 @@ void Packets::trim() {
     total += size;
     if (total <= kept_bytes || !std::ranges::all_of(slab.packets, unused)) continue;
     for (Packet& packet : slab.packets) free_.remove(packet);
-    wire_->delist(slab.packets.front().datagram.key);
+    if (!limits_.copies) wire_->delist(slab.packets.front().datagram.key);
     discard_pages(slab.memory.get(), size);
     slab = {};
   }
@@ -82,7 +111,7 @@ bool Packets::grow() {
             std::make_unique_for_overwrite<std::byte[]>(count * stride())};
   std::uint32_t key = 0;
   try {
-    key = wire_->register_memory({slab.memory.get(), count * stride()});
+    if (!limits_.copies) key = wire_->register_memory({slab.memory.get(), count * stride()});
   } catch (const Error&) {
     if (slabs_.empty()) throw;
     return false;
@@ -109,10 +138,33 @@ void Packets::await_device(std::uint64_t ticket) {
   while (ticket > finished_ && precise_now() < end) finished_ = taken_ - wire_->reap();
 }
 
+void Packets::add_to_burst(const Packet& run) {
+  const std::size_t size = run.datagram.body.size();
+  for (std::int32_t i = 0; i < run.count; ++i) {
+    const MutableBytes head = run_heads_[burst_.size()];
+    auto* header = new (head.data()) PacketHeader{run.header()};
+    header->sequence = run.sequence + i;
+    header->serial = run.serial + i;
+    if (i + 1 < run.count) header->answer_now = 0;
+    auto* frame = new (head.data() + sizeof *header) FrameHeader{run.frame()};
+    frame->second = run.frame().second + i * size;
+    Datagram& datagram = burst_.emplace_back(run.datagram);
+    datagram.head = head;
+    datagram.body = {run.datagram.body.data() + i * size, size};
+  }
+}
+
 std::size_t Packets::send(Route& route, std::span<Packet* const> burst) {
   burst_.clear();
-  for (const Packet* packet : burst) burst_.push_back(packet->datagram);
+  for (const Packet* packet : burst) {
+    if (packet->count == 1) {
+      burst_.push_back(packet->datagram);
+    } else {
+      add_to_burst(*packet);
+    }
+  }
   const std::size_t count = wire_->send(route, burst_);
+  if (limits_.copies) return count;
   for (Packet* packet : burst.first(count)) packet->ticket = ++taken_;
   return count;
 }

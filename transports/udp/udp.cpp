@@ -61,7 +61,8 @@ class UdpWire : public Wire {
   [[nodiscard]] Limits limits() const override {
     return {.mtu = host_.mtu(),
             .burst = std::clamp<std::size_t>(largest_run / host_.mtu(), 8, longest_run),
-            .gathers = true};
+            .gathers = true,
+            .copies = true};
   }
 
   [[nodiscard]] std::vector<std::byte> address() const override {

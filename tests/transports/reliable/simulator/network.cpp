@@ -65,6 +65,7 @@ class Network::Port final : public Wire {
     for (const Datagram& datagram : burst) {
       require(datagram.size() <= route.mtu, "a datagram is larger than the MTU");
       require(datagram.body.empty() || device_.limits.gathers, "a body on a wire without gathers");
+      require(device_.read_delay == 0ns || !device_.limits.copies, "a wire that copies reads late");
       if (posted_.size() >= device_.send_queue || network_.chance(network_.conditions.refusal))
         break;
       ++taken;

@@ -31,7 +31,7 @@ struct Conditions {
 };
 
 struct Device {
-  Wire::Limits limits{.mtu = 1472, .burst = 32, .gathers = true};
+  Wire::Limits limits{.mtu = 1472, .burst = 32, .gathers = true, .copies = true};
   std::size_t send_queue = 1024;
   std::size_t receive_queue = 1024;
   Duration read_delay{};  ///< From Wire::send() until the bytes are read.

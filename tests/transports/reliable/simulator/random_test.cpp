@@ -18,12 +18,14 @@ T one_of(Network& dice, std::initializer_list<T> choices) {
 }
 
 Device random_device(Network& dice) {
-  return {.limits = {.mtu = one_of<std::size_t>(dice, {512, 1472, 1472, 4096, 8972}),
-                     .burst = one_of<std::size_t>(dice, {1, 8, 64}),
-                     .gathers = dice.chance(0.5)},
-          .send_queue = one_of<std::size_t>(dice, {2, 32, 1024}),
-          .receive_queue = one_of<std::size_t>(dice, {4, 64, 4096}),
-          .read_delay = one_of<Duration>(dice, {0us, 0us, 3us, 500us})};
+  Device device{.limits = {.mtu = one_of<std::size_t>(dice, {512, 1472, 1472, 4096, 8972}),
+                           .burst = one_of<std::size_t>(dice, {1, 8, 64}),
+                           .gathers = dice.chance(0.5)},
+                .send_queue = one_of<std::size_t>(dice, {2, 32, 1024}),
+                .receive_queue = one_of<std::size_t>(dice, {4, 64, 4096}),
+                .read_delay = one_of<Duration>(dice, {0us, 0us, 3us, 500us})};
+  device.limits.copies = device.read_delay == 0us;
+  return device;
 }
 
 Conditions random_conditions(Network& dice) {

@@ -86,6 +86,45 @@ TEST(Traffic, SmallMessagesSharePackets) {
   EXPECT_LT(job.network.datagrams(), 200U);
 }
 
+/// Two ranks whose wires copy, and so keep their books by runs, or do not.
+Cluster pair_of_ranks(bool with_runs) {
+  return Cluster{2, Cluster::patient_settings(), 1, [=](Network&) {
+                   Device device;
+                   device.limits.copies = with_runs;
+                   return device;
+                 }};
+}
+
+TEST(Runs, ChangeNothingOnTheNetwork) {
+  for (const Conditions& conditions :
+       {Conditions{}, Conditions{.loss = 0.02, .refusal = 0.05},
+        Conditions{.loss = 0.3, .duplication = 0.2, .straggling = 0.05, .jitter = 50us}}) {
+    std::array<std::uint64_t, 2> traces{};
+    for (const int with_runs : {0, 1}) {
+      Cluster job = pair_of_ranks(with_runs == 1);
+      job.network.conditions = conditions;
+      for (const std::size_t size : {300'000, 8, 1'200'000, 100 * 1410}) job.transfer(0, 1, size);
+      job.transfer(1, 0, 300'000);
+      EXPECT_EQ(job.finish(), "");
+      traces.at(with_runs) = job.network.trace();
+    }
+    EXPECT_EQ(traces[0], traces[1]) << conditions.loss;
+  }
+}
+
+TEST(Runs, NeedNoBufferForEachPacket) {
+  std::array<std::size_t, 2> growth{};
+  for (const int with_runs : {0, 1}) {
+    const std::size_t before = heap_in_use();
+    Cluster job = pair_of_ranks(with_runs == 1);
+    job.network.conditions.delay = 500us;
+    job.transfer(0, 1, 4 << 20);
+    ASSERT_EQ(job.finish(), "");
+    growth.at(with_runs) = heap_in_use() - before;
+  }
+  EXPECT_LT(growth[1] + (512 << 10), growth[0]);
+}
+
 TEST(Traffic, PacketBuffersAreFreedAfterABurst) {
   constexpr int ranks = 5;
   Settings settings = Settings::from();

@@ -47,9 +47,10 @@ template <class Move>
 [[gnu::noinline]] void for_each_row(const Side& to, const Side& from, const Box& box, Move move) {
   const std::uintptr_t to_stride = to.row_stride;
   const std::uintptr_t from_stride = from.row_stride;
-  const auto [length, rows, planes] = box;
+  const std::size_t length = box.length;
+  const std::size_t rows = box.rows;
   const bool prefetches = rows > 8 * rows_ahead && std::max(to_stride, from_stride) <= near_stride;
-  for (std::size_t plane = 0; plane < planes; ++plane) {
+  for (std::size_t plane = 0; plane < box.planes; ++plane) {
     std::uintptr_t target = to.at(plane, 0, 0).start;
     std::uintptr_t source = from.at(plane, 0, 0).start;
     const auto move_row = [&] {

@@ -42,6 +42,11 @@ Queue& queue() {
 void leave_job() { job.reset(); }
 Rank me() { return queue().rank(); }
 
+bool crowded() {
+  queue();
+  return job->crowded();
+}
+
 Rank ranks() {
   queue();
   return job->size();

@@ -35,6 +35,7 @@ Rank ranks();
 inline Rank next() { return (me() + 1) % ranks(); }
 inline Rank previous() { return (me() + ranks() - 1) % ranks(); }
 
+bool crowded();
 bool thread_safe();
 std::size_t scaled(std::size_t amount);
 /// From 0 to `limit`, with both sides of every power of two.

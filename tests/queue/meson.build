@@ -6,6 +6,6 @@ queue_harness = declare_dependency(
 
 executable('conformance', 'transfers.cpp', 'matching.cpp', 'completion.cpp', 'random_programs.cpp',
   dependencies: queue_harness, override_options: joined)
-executable('promises', 'promises.cpp', 'by_address.cpp',
+executable('promises', 'large_messages.cpp', 'promises.cpp', 'by_address.cpp',
   dependencies: queue_harness, override_options: joined)
 executable('c-api', 'c_api.c', dependencies: tagwire_dep)

@@ -314,6 +314,7 @@ TEST(Protocols, CountersShowWhichOneCarriedAMessage) {
   EXPECT_EQ(growth("eager_sends", large), 0);
   EXPECT_EQ(growth("tid_sessions", large) > 0, by_session);
   EXPECT_EQ(growth("reads", large) > 0, !by_session);
+  EXPECT_TRUE(setting == nullptr || counter("shm_staged_reads") + counter("shm_takeovers") == 0);
 }
 
 TEST(Huge, MoreThanFourGibibytesArriveIntact) {

@@ -1,14 +1,19 @@
-// Reads of a peer's memory, copied by both sides.
+// Reads of a peer's memory. Each takes the method that its link's MethodTable names.
 //
-// The reader cuts a transfer into chunks and pulls them from the front. It invites the owner of the
-// data, who, if it is in the library, pushes chunks from the back. They meet wherever their speeds
-// put them, and the reader finishes alone if the owner is computing.
+// - Direct: the reader copies it all.
+// - Shared: the reader cuts it into chunks and pulls them from the front. It invites the owner of
+//   the data to push chunks from the back, and they meet wherever their speeds put them.
+// - Staged: the reader invites the owner to copy it into a Staging, and copies it out from there.
+//
+// The owner helps only while it is in the library, so the reader can always finish alone.
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "lib/base/pool.hpp"
+#include "transports/shm/buffer_history.hpp"
 #include "transports/shm/link.hpp"
 
 namespace tagwire::shm {
@@ -20,7 +25,7 @@ struct Claims {
   std::uint16_t back;
 };
 
-/// The body of EntryType::help_copy.
+/// The body of EntryType::help_copy and EntryType::stage_copy.
 struct Invitation {
   std::uint32_t slot;
   std::uint32_t generation;
@@ -35,12 +40,18 @@ class Copier {
   /// On `crowded` cores there is no idle one to help, so nobody is invited.
   Copier(Resources& resources, bool crowded);
 
-  void start(ShmLink& link, Transfer& transfer);
-  void on_invitation(ShmLink& link, Bytes body);
+  /// How the peer is to name a buffer that it may read.
+  RemoteBuffer offer(ShmLink& link, Bytes buffer);
+  /// False if the peer's buffer is out of reach.
+  [[nodiscard]] bool start(ShmLink& link, Transfer& transfer);
+  /// Ignores the types that are not about copies.
+  void on_entry(ShmLink& link, EntryType type, Bytes body);
   /// Returns only when the peer can no longer write to our buffers.
   void abandon(ShmLink& link);
 
   [[nodiscard]] bool busy() const { return work_ > 0; }
+  /// Whether advance() may soon have work of which no peer will tell us.
+  [[nodiscard]] bool awaits_a_deadline() const { return !staged_.empty(); }
   /// Returns whether anything happened.
   bool advance();
 
@@ -50,11 +61,19 @@ class Copier {
 
     ShmLink* link;
     Transfer* transfer;
-    SharedCopy* shared = nullptr;  ///< Null if the peer was not invited.
     Invitation plan{};
+    MethodTable::Entry* choice = nullptr;  ///< Null if there was none to make.
+    MessageKind kind{};
+    Method method = Method::direct;
+    bool failed = false;
+
+    SharedCopy* shared = nullptr;
     std::uint32_t chunks = 1;
     std::uint32_t theirs = 0;  ///< How many the peer claimed, once claims are closed.
-    bool failed = false;
+
+    std::optional<StagingReader> staging;
+    Instant last_moved{};
+    bool taken_over = false;
   };
 
   struct Push {
@@ -62,14 +81,29 @@ class Copier {
     Invitation plan;
   };
 
-  void invite(Pull& pull);
+  struct Fill {
+    ShmLink* link;
+    StagingWriter writer;
+  };
+
+  bool begin_waiting();
+  void choose_method(Pull& pull);
+  void share(Pull& pull);
   static void pull_chunks(Pull& pull);
   static void close_claims(Pull& pull);
-  static bool pushes_landed(const Pull& pull);
-  void finish(Pull& pull);
-  void discard(Pull& pull);
-  bool finish_landed();
   void push_chunks(const Push& push);
+
+  [[nodiscard]] bool is_staging(const ShmLink& link) const;
+  bool stage(Pull& pull);
+  bool drain_stagings(Duration absence);
+  void take_over(Pull& pull);
+  bool fill_stagings();
+
+  static bool peer_is_done(const Pull& pull);
+  bool finish_landed();
+  void finish(Pull& pull);
+  void observe(const Pull& pull);
+  void discard(Pull& pull);
 
   Resources& resources_;
   /// It cannot see a peer's writes, and would object to our pushing a struct's padding.
@@ -77,11 +111,17 @@ class Copier {
   bool invites_;
   std::size_t work_ = 0;
   Pool<Pull> pool_;
-  List<Pull> fresh_;
+  List<Pull> waiting_;
+  List<Pull> begun_;    ///< Direct or shared, and ours to copy next.
+  List<Pull> staged_;   ///< At most one for each link.
   List<Pull> landing_;  ///< Our part is done, and the peer's last chunk is on its way.
   std::vector<Push> pushes_;
+  std::vector<Fill> fills_;
   std::vector<std::uint32_t> free_slots_;
+  std::vector<std::uint32_t> free_stagings_;
   std::uint32_t generation_ = 0;
+  Instant last_advance_{};  ///< Its end. Kept only while `staged_` has something.
+  BufferHistory history_;
 };
 
 }  // namespace tagwire::shm

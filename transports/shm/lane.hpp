@@ -29,7 +29,9 @@ enum class EntryType : std::uint8_t {
   switch_to_ring,
   switch_to_inbox,
   recall_ring,
-  help_copy
+  help_copy,
+  stage_copy,
+  method
 };
 
 /// The first word of an entry: lap (8 bits), type (8), body size (24), the writer's ticket (24).

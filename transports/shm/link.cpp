@@ -159,8 +159,7 @@ bool ShmLink::inject(const Header& header, Bytes payload) {
       return copy_bytes(put_header(to, header), payload.data(), payload.size());
     }
     // The reader polls the first line, and would take it back between our stores to it.
-    copy_bytes(to + sizeof header + beside_mark, payload.data() + beside_mark,
-               payload.size() - beside_mark);
+    store(to + sizeof header + beside_mark, payload.subspan(beside_mark));
     std::atomic_signal_fence(std::memory_order_seq_cst);
     std::memcpy(put_header(to, header), payload.data(), beside_mark);
   });
@@ -172,7 +171,9 @@ bool ShmLink::inject(const Header& header, Bytes payload) {
 
 bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) {
   return write(EntryType::message, sizeof header + length, [&](std::byte* to) {
-    payload.read(offset, {put_header(to, header), length});
+    if (!payload.contiguous()) return payload.read(offset, {put_header(to, header), length});
+    store(to + sizeof header, {payload.data() + offset, length});
+    put_header(to, header);
   });
 }
 
@@ -221,9 +222,8 @@ bool ShmLink::await_room() {
 std::optional<RegisteredBuffer> ShmLink::register_memory(Bytes buffer, RegisteredBuffer::To to) {
   if (to != RegisteredBuffer::To::reads) return std::nullopt;
   registered_bytes_ += buffer.size();
-  return RegisteredBuffer{
-      {reinterpret_cast<std::uintptr_t>(buffer.data()), detail::heap_key_of(buffer)},
-      reinterpret_cast<void*>(buffer.size())};
+  return RegisteredBuffer{resources_.copier->offer(*this, buffer),
+                          reinterpret_cast<void*>(buffer.size())};
 }
 
 void ShmLink::deregister_memory(const RegisteredBuffer& registered) {
@@ -231,10 +231,7 @@ void ShmLink::deregister_memory(const RegisteredBuffer& registered) {
 }
 
 bool ShmLink::get(Transfer& transfer) {
-  if (!segment_ || !memory_.may_copy(Direction::pull, transfer.remote, transfer.local.size()))
-    return false;
-  resources_.copier->start(*this, transfer);
-  return true;
+  return segment_ && resources_.copier->start(*this, transfer);
 }
 
 std::optional<RemoteBuffer> ShmLink::mappable(Bytes memory) {

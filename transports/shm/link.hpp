@@ -4,9 +4,11 @@
 #include <cstdint>
 #include <string>
 
+#include "lib/base/store_chooser.hpp"
 #include "lib/transport/transport.hpp"
 #include "transports/shm/doorbell.hpp"
 #include "transports/shm/line_mover.hpp"
+#include "transports/shm/method_table.hpp"
 #include "transports/shm/peer_memory.hpp"
 #include "transports/shm/segment.hpp"
 
@@ -83,6 +85,11 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   /// Of our buffers that the peer has yet to read.
   [[nodiscard]] std::size_t registered_bytes() const { return registered_bytes_; }
   PeerMemory& memory() { return memory_; }
+  /// Copies payload into the peer's segment.
+  void store(std::byte* to, Bytes payload) { stores_.write(to, payload); }
+  MethodTable& methods() { return methods_; }
+  /// True on one side of each pair.
+  [[nodiscard]] bool leads() const { return resources_.hello.address.name < address_.name; }
 
   std::uint32_t inbound_ticket = 0;  ///< The peer's, in our segment.
   /// What the peer has put in our inbox since the last review of the rings.
@@ -115,6 +122,8 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   ShmAddress address_;
   Fd pidfd_;
   PeerMemory memory_{address_, resources_.context.counters};
+  MethodTable methods_;
+  StoreChooser stores_{!resources_.context.crowded && StoreChooser::helps()};
   std::size_t registered_bytes_ = 0;
   std::uint32_t ticket_ = 0;  ///< Ours, in the peer's segment.
   std::uint32_t inbox_entries_ = 0;

@@ -1,7 +1,5 @@
 #include "transports/shm/peer_memory.hpp"
 
-#include <sys/uio.h>
-
 namespace tagwire::shm {
 
 std::byte* PeerMemory::mapped(const RemoteBuffer& remote, std::size_t length) {
@@ -19,8 +17,7 @@ bool PeerMemory::copy(Direction direction, std::uint64_t local, const RemoteBuff
   std::byte* there = mapped(remote, length);
   if (there == nullptr) return copy_by_kernel(direction, local, remote.address, length);
   auto* here = reinterpret_cast<std::byte*>(local);
-  direction == Direction::pull ? std::memcpy(here, there, length)
-                               : std::memcpy(there, here, length);
+  direction == Direction::pull ? copy_bytes(here, there, length) : copy_bytes(there, here, length);
   counters_.add(Count::shm_mapped_copies);
   return true;
 }
@@ -43,19 +40,11 @@ bool PeerMemory::may_call_kernel(Direction direction) {
 
 bool PeerMemory::copy_by_kernel(Direction direction, std::uint64_t local, std::uint64_t remote,
                                 std::size_t length) {
-  const auto call = direction == Direction::pull ? process_vm_readv : process_vm_writev;
-  for (std::size_t done = 0; done < length;) {
-    const iovec here{reinterpret_cast<void*>(local + done), length - done};
-    const iovec there{reinterpret_cast<void*>(remote + done), length - done};
-    const ssize_t moved = call(address_.pid, &here, 1, &there, 1, 0);
-    if (moved <= 0) {
-      // EFAULT is about this buffer only; device memory gives it, for one.
-      if (errno != EFAULT) copy_refused_.at(static_cast<std::size_t>(direction)) = true;
-      return false;
-    }
-    done += static_cast<std::size_t>(moved);
-  }
-  return true;
+  const MutableBytes here{reinterpret_cast<std::byte*>(local), length};
+  if (KernelCopy{address_.pid, direction, here, remote}.run()) return true;
+  // EFAULT is about this buffer only; device memory gives it, for one.
+  if (errno != EFAULT) copy_refused_.at(static_cast<std::size_t>(direction)) = true;
+  return false;
 }
 
 }  // namespace tagwire::shm

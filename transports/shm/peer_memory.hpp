@@ -6,11 +6,10 @@
 
 #include "lib/transport/transport.hpp"
 #include "transports/shm/heap_view.hpp"
+#include "transports/shm/kernel_copy.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace tagwire::shm {
-
-enum class Direction : std::uint8_t { pull, push };
 
 class PeerMemory {
  public:

@@ -10,6 +10,7 @@
 
 #include "lib/base/system.hpp"
 #include "transports/shm/lane.hpp"
+#include "transports/shm/staging.hpp"
 
 namespace tagwire::shm {
 
@@ -38,6 +39,7 @@ struct alignas(apart) SharedCopy {
 
 inline constexpr std::size_t max_rings = 64;
 inline constexpr std::size_t shared_copies = 128;
+inline constexpr std::size_t staging_buffers = 8;
 /// Each peer that ever connects takes a ticket, which names it in the segment. None has ticket 0.
 inline constexpr std::uint32_t max_tickets = 1 << 20;
 
@@ -66,6 +68,7 @@ struct alignas(4096) Segment {
 
   std::array<SharedCopy, shared_copies> copies;
   Lane inbox;
+  std::array<Staging, staging_buffers> stagings;
 };
 
 class Mapping {

@@ -96,6 +96,7 @@ class ShmTransport final : public Transport {
     bool will_be_woken = resources_.segment->asleep.exchange(true) && connecting_.empty();
     while (ShmLink* link = resources_.stalled.pop_front()) will_be_woken &= link->await_room();
     std::atomic_thread_fence(std::memory_order_seq_cst);
+    if (copier_.awaits_a_deadline()) return Duration::zero();
     return will_be_woken ? sweep_interval : short_nap;
   }
 
@@ -129,8 +130,8 @@ class ShmTransport final : public Transport {
       return resources_.context.sink.deliver(link, *reinterpret_cast<const Header*>(body.data()),
                                              body.subspan(sizeof(Header)));
     }
-    if (mark.type() == EntryType::help_copy) copier_.on_invitation(link, body);
     if (mark.type() == EntryType::recall_ring) link.move_to_inbox();
+    copier_.on_entry(link, mark.type(), body);
     return true;
   }
 

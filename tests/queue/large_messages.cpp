@@ -2,13 +2,16 @@
 // machine, so these cases only rely on the first guesses and on the trials.
 #include <sys/uio.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <fstream>
+#include <memory>
 #include <thread>
 
 #include "harness.hpp"
 #include "payload.hpp"
+#include "tagwire/memory.hpp"
 
 namespace tagwire::test {
 namespace {
@@ -89,6 +92,73 @@ TEST_F(JobOfLargeMessages, AStagedReceiveFinishesWhileItsSenderComputes) {
       kill(static_cast<pid_t>(status.tag), SIGUSR1);
     }
   }
+}
+
+/// Words in the shared heap that start within a cache line, and differ from round to round.
+class MappedWords {
+ public:
+  MappedWords(std::size_t bytes, std::size_t skipped)
+      : block_(allocate(bytes + 4 * skipped), deallocate),
+        words_(static_cast<std::uint32_t*>(block_.get()) + skipped, bytes / 4) {}
+
+  [[nodiscard]] std::span<std::uint32_t> span() const { return words_; }
+  void fill(std::uint32_t round) const {
+    std::ranges::generate(words_, [word = round << 20]() mutable { return word++; });
+  }
+  [[nodiscard]] bool holds(std::uint32_t round) const {
+    std::uint32_t next = round << 20;
+    return std::ranges::all_of(words_, [&](std::uint32_t word) { return word == next++; });
+  }
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> block_;
+  std::span<std::uint32_t> words_;
+};
+
+TEST_F(JobOfLargeMessages, AMappedExchangeDeliversThroughItsTrials) {
+  constexpr int rounds = 60;
+  const MappedWords out{size, 1};
+  const MappedWords in{size, 6};
+  for (int round = 0; round < rounds; ++round) {
+    out.fill(2 * round + me());
+    std::array requests{queue().isend(next(), Tag{1}, out.span()),
+                        queue().irecv(next(), Tag{1}, in.span())};
+    EXPECT_OK(queue().wait_all(requests));
+    ASSERT_TRUE(in.holds(2 * round + next())) << "round " << round;
+  }
+  EXPECT_EQ(counter("reads"), rounds);
+}
+
+// Rank 1's own send stays open throughout, so it takes each message for half of an exchange.
+TEST_F(JobOfLargeMessages, APushedReceiveFinishesWhileItsSenderComputes) {
+  sigset_t finished;
+  sigemptyset(&finished);
+  sigaddset(&finished, SIGUSR1);
+  sigprocmask(SIG_BLOCK, &finished, nullptr);
+  const MappedWords words{size, 3};
+  Payload crossing{size, 1};
+  if (me() == 0) {
+    for (int round = 0; round < 40; ++round) {
+      words.fill(round);
+      await(1);
+      Request send = queue().isend(1, static_cast<Tag>(getpid()), words.span());
+      for (int polls = 0; polls < round % 8 * 300; ++polls) queue().progress();
+      const timespec patience{20, 0};
+      EXPECT_EQ(sigtimedwait(&finished, nullptr, &patience), SIGUSR1);
+      EXPECT_OK(queue().wait(send));
+    }
+    EXPECT_OK(queue().recv(1, Tag{1}, crossing.room()));
+    return;
+  }
+  Request send = queue().isend(0, Tag{1}, crossing.data());
+  for (int round = 0; round < 40; ++round) {
+    notify(0);
+    const Status status = queue().recv(0, any_tag(), words.span());
+    ASSERT_TRUE(status.ok() && words.holds(round));
+    kill(static_cast<pid_t>(status.tag), SIGUSR1);
+  }
+  EXPECT_GT(counter("shm_shared_reads"), 0);
+  EXPECT_OK(queue().wait(send));
 }
 
 TEST_F(JobOfLargeMessages, AReceiverThatPollsSeldomNeedsFewPolls) {

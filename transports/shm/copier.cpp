@@ -26,8 +26,8 @@ constexpr std::size_t invited_ahead = 16;
 /// Set in the key of an offered buffer; see MessageKind::unchanged.
 constexpr std::uint64_t unchanged_flag = std::uint64_t{1} << 63;
 
-/// For how long a staged copy may stand still: about half of what a direct one would take, and less
-/// than any wait spins before it sleeps.
+/// For how long a staged or pushed copy may stand still: about half of what a direct one would
+/// take, and less than any wait spins before it sleeps.
 Duration patience_for(std::size_t length) {
   return std::min<Duration>(std::chrono::microseconds{20} + Duration{length / 16},
                             std::chrono::microseconds{250});
@@ -108,8 +108,9 @@ void Copier::on_entry(ShmLink& link, EntryType type, Bytes body) {
   }
   const auto plan = take<Invitation>(body);
   if (under_memcheck_ || !plan || !link.segment()) return;
-  if (type == EntryType::help_copy && plan->slot < shared_copies) {
-    pushes_.push_back({&link, *plan});
+  if ((type == EntryType::help_copy || type == EntryType::push_copy) &&
+      plan->slot < shared_copies) {
+    pushes_.push_back({&link, *plan, type == EntryType::push_copy});
     ++work_;
   } else if (type == EntryType::stage_copy && plan->slot < staging_buffers) {
     const Bytes message{reinterpret_cast<const std::byte*>(plan->source.address), plan->length};
@@ -129,6 +130,7 @@ bool Copier::advance() {
   for (const Push& push : pushes_) push_chunks(push);
   work_ -= pushes_.size();
   pushes_.clear();
+  happened |= watch_pushes();
   if (!staged_.empty()) last_advance_ = precise_now();
   return happened;
 }
@@ -143,8 +145,9 @@ bool Copier::begin_waiting() {
     any = true;
     choose_method(pull);
     if (pull.method == Method::staged && stage(pull)) continue;
-    if (pull.method == Method::shared && !free_slots_.empty()) share(pull);
-    begun_.push_back(pull);
+    const bool pushed = pull.method == Method::pushed;
+    if ((pull.method == Method::shared || pushed) && !free_slots_.empty()) share(pull);
+    (pushed && pull.shared != nullptr ? left_to_peer_ : begun_).push_back(pull);
   }
   while (Pull* pull = begun_.pop_front()) {
     pull_chunks(*pull);
@@ -162,7 +165,8 @@ void Copier::choose_method(Pull& pull) {
   pull.kind = {.size_class = MessageKind::size_class_of(length),
                .crossing = link.registered_bytes() > length / 2,
                .unchanged = (pull.transfer->remote.key & unchanged_flag) != 0,
-               .mapped = pull.plan.source.key != 0};
+               .mapped = pull.plan.source.key != 0,
+               .mapped_target = pull.plan.destination.key != 0};
   if (resources_.context.settings.rendezvous == Rendezvous::read) {
     pull.method = pull.kind.crossing ? Method::direct : Method::shared;
     return;
@@ -182,7 +186,10 @@ void Copier::share(Pull& pull) {
   pull.shared->push_failed.store(false, std::memory_order_relaxed);
   const Claims all{plan.generation, 0, static_cast<std::uint16_t>(pull.chunks)};
   pull.shared->claims.store(std::bit_cast<std::uint64_t>(all), std::memory_order_release);
-  pull.link->post(EntryType::help_copy, bytes_of(plan));  // If there is no room, we copy alone.
+  const bool pushed = pull.method == Method::pushed;
+  if (pushed) pull.last_moved = precise_now();
+  // If there is no room, we copy alone.
+  pull.link->post(pushed ? EntryType::push_copy : EntryType::help_copy, bytes_of(plan));
 }
 
 void Copier::pull_chunks(Pull& pull) {
@@ -203,6 +210,24 @@ void Copier::pull_chunks(Pull& pull) {
 void Copier::close_claims(Pull& pull) {
   if (pull.shared == nullptr) return;
   pull.theirs = pull.chunks - std::bit_cast<Claims>(pull.shared->claims.exchange(0)).back;
+}
+
+bool Copier::watch_pushes() {
+  bool any = false;
+  left_to_peer_.for_each([&](Pull& pull) {
+    const std::uint32_t theirs =
+        pull.chunks - std::bit_cast<Claims>(pull.shared->claims.load()).back;
+    const Instant now = precise_now();
+    if (std::exchange(pull.theirs, theirs) != theirs) pull.last_moved = now;
+    if (theirs < pull.chunks && now - pull.last_moved < patience_for(pull.plan.length)) return;
+    pull_chunks(pull);
+    pull.taken_over = pull.theirs == 0;
+    pull.unlink();
+    landing_.push_back(pull);
+    any = true;
+  });
+  if (any) finish_landed();
+  return any;
 }
 
 bool Copier::is_staging(const ShmLink& link) const {
@@ -304,7 +329,8 @@ void Copier::finish(Pull& pull) {
 void Copier::observe(const Pull& pull) {
   Counters& counters = resources_.context.counters;
   if (pull.shared != nullptr) counters.add(Count::shm_shared_reads);
-  if (pull.staging) counters.add(pull.taken_over ? Count::shm_takeovers : Count::shm_staged_reads);
+  if (pull.taken_over) counters.add(Count::shm_takeovers);
+  if (pull.staging && !pull.taken_over) counters.add(Count::shm_staged_reads);
   if (pull.choice == nullptr) return;
   auto& [chooser, announced] = *pull.choice;
   if (chooser.observe({pull.method, precise_now(), pull.plan.length, pull.taken_over})) {
@@ -331,7 +357,8 @@ void Copier::push_chunks(const Push& push) {
   while (link.memory().may_copy(Direction::push, push.plan.destination, push.plan.length)) {
     const auto index = claim(shared, push.plan.generation, Direction::push);
     if (!index) return;
-    const bool copied = copy_chunks(link, Direction::push, push.plan, *index);
+    const bool copied = (push.alone && store_chunk(push, *index)) ||
+                        copy_chunks(link, Direction::push, push.plan, *index);
     if (copied) {
       resources_.context.counters.add(Count::shm_chunks_pushed);
     } else {
@@ -343,10 +370,24 @@ void Copier::push_chunks(const Push& push) {
   }
 }
 
+// In cells, since the link times whole writes to choose its kind of store.
+bool Copier::store_chunk(const Push& push, std::size_t index) {
+  const Invitation& plan = push.plan;
+  std::byte* to = push.link->memory().mapped(plan.destination, plan.length);
+  if (to == nullptr) return false;
+  const auto* from = reinterpret_cast<const std::byte*>(plan.source.address);
+  const std::size_t end = std::min((index + 1) * plan.chunk, plan.length);
+  for (std::size_t done = index * plan.chunk; done < end; done += Staging::cell_size) {
+    push.link->store(to + done, {from + done, std::min(Staging::cell_size, end - done)});
+  }
+  resources_.context.counters.add(Count::shm_mapped_copies);
+  return true;
+}
+
 void Copier::abandon(ShmLink& link) {
   work_ -= std::erase_if(pushes_, [&](const Push& push) { return push.link == &link; });
   work_ -= std::erase_if(fills_, [&](const Fill& fill) { return fill.link == &link; });
-  for (List<Pull>* pulls : {&waiting_, &begun_, &staged_}) {
+  for (List<Pull>* pulls : {&waiting_, &begun_, &staged_, &left_to_peer_}) {
     pulls->for_each([&](Pull& pull) {
       if (pull.link != &link) return;
       close_claims(pull);

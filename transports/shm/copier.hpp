@@ -4,6 +4,7 @@
 // - Shared: the reader cuts it into chunks and pulls them from the front. It invites the owner of
 //   the data to push chunks from the back, and they meet wherever their speeds put them.
 // - Staged: the reader invites the owner to copy it into a Staging, and copies it out from there.
+// - Pushed: as shared, but the reader leaves all chunks to the owner, which maps the destination.
 //
 // The owner helps only while it is in the library, so the reader can always finish alone.
 #pragma once
@@ -25,7 +26,7 @@ struct Claims {
   std::uint16_t back;
 };
 
-/// The body of EntryType::help_copy and EntryType::stage_copy.
+/// The body of EntryType::help_copy, push_copy and stage_copy.
 struct Invitation {
   std::uint32_t slot;
   std::uint32_t generation;
@@ -51,7 +52,9 @@ class Copier {
 
   [[nodiscard]] bool busy() const { return work_ > 0; }
   /// Whether advance() may soon have work of which no peer will tell us.
-  [[nodiscard]] bool awaits_a_deadline() const { return !staged_.empty(); }
+  [[nodiscard]] bool awaits_a_deadline() const {
+    return !staged_.empty() || !left_to_peer_.empty();
+  }
   /// Returns whether anything happened.
   bool advance();
 
@@ -69,7 +72,7 @@ class Copier {
 
     SharedCopy* shared = nullptr;
     std::uint32_t chunks = 1;
-    std::uint32_t theirs = 0;  ///< How many the peer claimed, once claims are closed.
+    std::uint32_t theirs = 0;  ///< How many the peer has claimed; final once claims are closed.
 
     std::optional<StagingReader> staging;
     Instant last_moved{};
@@ -79,6 +82,7 @@ class Copier {
   struct Push {
     ShmLink* link;
     Invitation plan;
+    bool alone;  ///< The reader copies nothing, so the stores need not suit its cache.
   };
 
   struct Fill {
@@ -92,6 +96,8 @@ class Copier {
   static void pull_chunks(Pull& pull);
   static void close_claims(Pull& pull);
   void push_chunks(const Push& push);
+  bool store_chunk(const Push& push, std::size_t index);
+  bool watch_pushes();
 
   [[nodiscard]] bool is_staging(const ShmLink& link) const;
   bool stage(Pull& pull);
@@ -112,9 +118,10 @@ class Copier {
   std::size_t work_ = 0;
   Pool<Pull> pool_;
   List<Pull> waiting_;
-  List<Pull> begun_;    ///< Direct or shared, and ours to copy next.
-  List<Pull> staged_;   ///< At most one for each link.
-  List<Pull> landing_;  ///< Our part is done, and the peer's last chunk is on its way.
+  List<Pull> begun_;         ///< Direct or shared, and ours to copy next.
+  List<Pull> staged_;        ///< At most one for each link.
+  List<Pull> left_to_peer_;  ///< Pushed, with chunks that are not yet claimed.
+  List<Pull> landing_;       ///< Our part is done, and the peer's last chunk is on its way.
   std::vector<Push> pushes_;
   std::vector<Fill> fills_;
   std::vector<std::uint32_t> free_slots_;

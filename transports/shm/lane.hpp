@@ -30,6 +30,7 @@ enum class EntryType : std::uint8_t {
   switch_to_inbox,
   recall_ring,
   help_copy,
+  push_copy,
   stage_copy,
   method
 };

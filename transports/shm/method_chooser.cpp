@@ -45,7 +45,7 @@ bool MethodChooser::observe(const Observation& message) {
 
 bool MethodChooser::on_takeover() {
   leaders_.reset();
-  return end_trial(settled_ == Method::staged);
+  return end_trial(settled_ == Method::staged || settled_ == Method::pushed);
 }
 
 // Rank by rank, since a program's step may have several messages, with short and long times between

@@ -17,7 +17,7 @@
 namespace tagwire::shm {
 
 /// How a read is copied; see copier.hpp.
-enum class Method : std::uint8_t { direct, shared, staged };
+enum class Method : std::uint8_t { direct, shared, staged, pushed };
 
 class MethodChooser {
  public:
@@ -25,7 +25,7 @@ class MethodChooser {
     Method method;
     Instant finished;
     std::size_t length;
-    bool taken_over = false;  ///< It was to be staged, but the two sides did not meet.
+    bool taken_over = false;  ///< It was to be staged or pushed, but the two sides did not meet.
   };
 
   MethodChooser(Method first, Method rival) : settled_(first), rival_(rival) {}

@@ -4,6 +4,7 @@
 #include <bit>
 #include <map>
 
+#include "lib/base/store_chooser.hpp"
 #include "transports/shm/method_chooser.hpp"
 
 namespace tagwire::shm {
@@ -16,9 +17,10 @@ struct MessageKind {
   auto operator<=>(const MessageKind&) const = default;
 
   std::uint8_t size_class;
-  bool crossing;   ///< The peer has about as much of ours to read, or more.
-  bool unchanged;  ///< Since it was last sent to us, so our cache may still hold it.
-  bool mapped;     ///< Reading it takes no system call.
+  bool crossing;               ///< The peer has about as much of ours to read, or more.
+  bool unchanged;              ///< Since it was last sent to us, so our cache may still hold it.
+  bool mapped;                 ///< Reading it takes no system call.
+  bool mapped_target = false;  ///< Nor does the sender's writing it to its place.
 };
 
 /// The body of EntryType::method. Staging needs both cores, so in an exchange one side chooses for
@@ -48,6 +50,11 @@ class MethodTable {
   /// Help from the sender is worth having if its core would idle. It puts new data in the wrong
   /// cache, though, whereas staging leaves each buffer in its owner's.
   static MethodChooser first_guess(const MessageKind& kind) {
+    // A push is one copy, and may go past the caches, which a pull cannot.
+    if (kind.mapped && kind.mapped_target && kind.crossing && !kind.unchanged) {
+      if (StoreChooser::helps()) return {Method::pushed, Method::direct};
+      return {Method::direct, Method::pushed};
+    }
     const bool in_senders_cache = !kind.unchanged && kind.size_class <= largest_cached_class;
     if (kind.mapped) {
       if (kind.crossing || in_senders_cache) return {Method::direct, Method::staged};

@@ -29,8 +29,8 @@ print(blocks())
 FORK_HANDLERS = """
 #include <pthread.h>
 #include <stdlib.h>
-static char* block;
-static void before(void) { (block = malloc(1 << 20))[0] = 1; }
+char* block;
+static void before(void) { free(block); (block = malloc(1 << 20))[0] = 1; }
 static void in_child(void) { if (block[0]++ != 1) abort(); free(block); }
 static void in_parent(void) { if (block[0]++ != 1) abort(); free(block); }
 __attribute__((constructor)) static void start(void) {
@@ -38,10 +38,13 @@ __attribute__((constructor)) static void start(void) {
 }
 """
 FORKS = """
+#include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
+extern char* block;
 int main(void) {
   int status = 0;
+  block = malloc(1 << 20);
   if (fork() != 0) wait(&status);
   return status != 0;
 }

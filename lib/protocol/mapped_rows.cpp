@@ -1,12 +1,26 @@
 #include "lib/protocol/mapped_rows.hpp"
 
+#include <algorithm>
+
 namespace tagwire::protocol {
+namespace {
+
+/// Whether the rows fill less than half of their cache lines. A reader would fetch those lines
+/// whole, which between distant cores takes up to twice as long as packing and unpacking.
+bool mostly_gaps(const Strides& strides) {
+  constexpr std::uint64_t line = 64;
+  return strides.rows > 1 && 2 * strides.length < std::min<std::uint64_t>(strides.row_stride, line);
+}
+
+}  // namespace
 
 std::optional<MappedRows> offer_rows(Link& link, const Cursor& payload, const Settings& settings) {
   if (settings.rendezvous == Rendezvous::tid) return std::nullopt;
   const std::optional<Strided> rows = strided_of(payload);
   const std::optional<std::size_t> span = rows ? rows->strides.span() : std::nullopt;
-  if (!span) return std::nullopt;
+  if (!span || (settings.rendezvous != Rendezvous::read && mostly_gaps(rows->strides))) {
+    return std::nullopt;
+  }
   const auto start = link.mappable({reinterpret_cast<const std::byte*>(rows->start), *span});
   if (!start) return std::nullopt;
   return MappedRows{*start, rows->strides};

@@ -28,6 +28,15 @@ def test_calls(gtest_case):
     gtest_case.run(ranks=2, env={"TAGWIRE_QUEUES": "1"})
 
 
+@pytest.mark.parametrize("rendezvous, mapped", [("auto", 18), ("read", 30), ("tid", 0)])
+def test_which_rows_are_copied_once(run_job, build_dir, rendezvous, mapped):
+    """Each of six shapes goes to all six. One is irregular, and two are mostly gaps."""
+    case = [build_dir / "tests/mpi/mpi-tests", "--gtest_filter=MappedRows.GoFromAnyShape*"]
+    settings = {"TAGWIRE_RENDEZVOUS": rendezvous, "TAGWIRE_STATS": "1", "TAGWIRE_QUEUES": "1"}
+    stats = run_job(2, *case, env=settings).stderr
+    assert sum(map(int, re.findall(r"\breads\W+(\d+)", stats))) == 2 * mapped, stats
+
+
 @pytest.mark.parametrize("transport", ["shm", "udp"])
 @pytest.mark.gtest("tests/mpi/mpi-tests", filter="Threads.*:TwoCommunicators.*")
 def test_threads_on_several_queues(gtest_case, transport):

@@ -97,6 +97,16 @@ TEST_F(MappedRows, AreCutToTheRoomEvenIfUnexpected) {
   }
 }
 
+TEST_F(MappedRows, ArriveWhileBothWaysAreTried) {
+  shapes.push_back(Shape::vector(8, 16));
+  const Shape& shape = shapes.back();
+  for (int round = 0; round < 45; ++round) {
+    clear();
+    MPI_Sendrecv(out, 1, shape.type, peer, 0, in, 1, shape.type, peer, 0, world, &status);
+    EXPECT_TRUE(arrived(shape, shape)) << round;
+  }
+}
+
 /// A packed message would need its sender's calls.
 TEST_F(MappedRows, ArriveWhileTheirSenderComputes) {
   for (const Shape* from : {&shapes[0], &shapes[2], &shapes[4]}) {

@@ -28,13 +28,21 @@ def test_calls(gtest_case):
     gtest_case.run(ranks=2, env={"TAGWIRE_QUEUES": "1"})
 
 
-@pytest.mark.parametrize("rendezvous, mapped", [("auto", 18), ("read", 30), ("tid", 0)])
-def test_which_rows_are_copied_once(run_job, build_dir, rendezvous, mapped):
-    """Each of six shapes goes to all six. One is irregular, and two are mostly gaps."""
-    case = [build_dir / "tests/mpi/mpi-tests", "--gtest_filter=MappedRows.GoFromAnyShape*"]
+def reads_of_rows(run_job, build_dir, case, rendezvous):
+    command = [build_dir / "tests/mpi/mpi-tests", f"--gtest_filter=MappedRows.{case}"]
     settings = {"TAGWIRE_RENDEZVOUS": rendezvous, "TAGWIRE_STATS": "1", "TAGWIRE_QUEUES": "1"}
-    stats = run_job(2, *case, env=settings).stderr
-    assert sum(map(int, re.findall(r"\breads\W+(\d+)", stats))) == 2 * mapped, stats
+    stats = run_job(2, *command, env=settings).stderr
+    return sum(map(int, re.findall(r"\breads\W+(\d+)", stats)))
+
+
+@pytest.mark.parametrize("rendezvous, shapes", [("auto", 3), ("read", 5), ("tid", 0)])
+def test_which_rows_are_copied_once(run_job, build_dir, rendezvous, shapes):
+    """Each rank sends each of six shapes six times. One is irregular, and two are mostly gaps."""
+    assert reads_of_rows(run_job, build_dir, "GoFromAnyShape*", rendezvous) == 12 * shapes
+
+
+def test_short_rows_are_copied_once_at_first_and_then_tried_packed(run_job, build_dir):
+    assert 16 <= reads_of_rows(run_job, build_dir, "ArriveWhileBoth*", "auto") < 2 * 45
 
 
 @pytest.mark.parametrize("transport", ["shm", "udp"])

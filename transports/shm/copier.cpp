@@ -100,6 +100,30 @@ bool Copier::start(ShmLink& link, Transfer& transfer) {
   return true;
 }
 
+bool Copier::read_rows(ShmLink& link, const RemoteBuffer& start, const Strides& strides,
+                       Cursor& room, std::size_t length) {
+  const std::optional<std::size_t> span = strides.span();
+  const RemoteBuffer source{start.address, start.key & ~unchanged_flag};
+  const std::byte* first = span ? link.memory().mapped(source, *span) : nullptr;
+  if (first == nullptr) return false;
+  if (strides.rows > 1 && strides.length < 2 * line_size &&
+      resources_.context.settings.rendezvous != Rendezvous::read) {
+    const MessageKind kind{.size_class = MessageKind::size_class_of(length),
+                           .crossing = false,
+                           .unchanged = false,
+                           .mapped = true,
+                           .short_rows = true};
+    // The end of a session is not seen here. The time between starts serves as well, since the
+    // chooser ignores the first messages of each block.
+    const Method method = link.methods()[kind].chooser.next();
+    record(link, kind, {method, precise_now(), length});
+    if (method != Method::direct) return false;
+  }
+  copy_strided({reinterpret_cast<std::uintptr_t>(first), strides}, room, length);
+  resources_.context.counters.add(Count::shm_mapped_copies);
+  return !link.peer_left();
+}
+
 void Copier::on_entry(ShmLink& link, EntryType type, Bytes body) {
   if (type == EntryType::method) {
     const auto announcement = take<Announcement>(body);
@@ -332,13 +356,16 @@ void Copier::observe(const Pull& pull) {
   if (pull.taken_over) counters.add(Count::shm_takeovers);
   if (pull.staging && !pull.taken_over) counters.add(Count::shm_staged_reads);
   if (pull.choice == nullptr) return;
-  auto& [chooser, announced] = *pull.choice;
-  if (chooser.observe({pull.method, precise_now(), pull.plan.length, pull.taken_over})) {
-    counters.add(Count::shm_method_changes);
-  }
-  const Announcement next{pull.kind, chooser.next()};
-  if (pull.kind.crossing && pull.link->leads() && announced != next.method &&
-      pull.link->post(EntryType::method, bytes_of(next))) {
+  record(*pull.link, pull.kind, {pull.method, precise_now(), pull.plan.length, pull.taken_over});
+}
+
+void Copier::record(ShmLink& link, const MessageKind& kind,
+                    const MethodChooser::Observation& message) {
+  auto& [chooser, announced] = link.methods()[kind];
+  if (chooser.observe(message)) resources_.context.counters.add(Count::shm_method_changes);
+  const Announcement next{kind, chooser.next()};
+  if ((kind.crossing || kind.short_rows) && link.leads() && announced != next.method &&
+      link.post(EntryType::method, bytes_of(next))) {
     announced = next.method;
   }
 }

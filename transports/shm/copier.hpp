@@ -45,6 +45,9 @@ class Copier {
   RemoteBuffer offer(ShmLink& link, Bytes buffer);
   /// False if the peer's buffer is out of reach.
   [[nodiscard]] bool start(ShmLink& link, Transfer& transfer);
+  /// See Link::read_mapped(). Also false for short rows, while packing them is the faster method.
+  [[nodiscard]] bool read_rows(ShmLink& link, const RemoteBuffer& start, const Strides& strides,
+                               Cursor& room, std::size_t length);
   /// Ignores the types that are not about copies.
   void on_entry(ShmLink& link, EntryType type, Bytes body);
   /// Returns only when the peer can no longer write to our buffers.
@@ -109,6 +112,8 @@ class Copier {
   bool finish_landed();
   void finish(Pull& pull);
   void observe(const Pull& pull);
+  /// Tells the chooser of a message, and the peer of the next method if we choose for both.
+  void record(ShmLink& link, const MessageKind& kind, const MethodChooser::Observation& message);
   void discard(Pull& pull);
 
   Resources& resources_;

@@ -242,12 +242,7 @@ std::optional<RemoteBuffer> ShmLink::mappable(Bytes memory) {
 
 bool ShmLink::read_mapped(const RemoteBuffer& start, const Strides& strides, Cursor& room,
                           std::size_t length) {
-  const std::optional<std::size_t> span = strides.span();
-  const std::byte* first = segment_ && span ? memory_.mapped(start, *span) : nullptr;
-  if (first == nullptr) return false;
-  copy_strided({reinterpret_cast<std::uintptr_t>(first), strides}, room, length);
-  resources_.context.counters.add(Count::shm_mapped_copies);
-  return !peer_left();
+  return segment_ && resources_.copier->read_rows(*this, start, strides, room, length);
 }
 
 bool ShmLink::peer_left() const {

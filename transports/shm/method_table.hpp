@@ -21,6 +21,8 @@ struct MessageKind {
   bool unchanged;              ///< Since it was last sent to us, so our cache may still hold it.
   bool mapped;                 ///< Reading it takes no system call.
   bool mapped_target = false;  ///< Nor does the sender's writing it to its place.
+  /// Reading it fetches gaps too. Here `staged` means that the sender packs it into TID sessions.
+  bool short_rows = false;
 };
 
 /// The body of EntryType::method. Staging needs both cores, so in an exchange one side chooses for
@@ -57,7 +59,8 @@ class MethodTable {
     }
     const bool in_senders_cache = !kind.unchanged && kind.size_class <= largest_cached_class;
     if (kind.mapped) {
-      if (kind.crossing || in_senders_cache) return {Method::direct, Method::staged};
+      if (kind.crossing || kind.short_rows || in_senders_cache)
+        return {Method::direct, Method::staged};
       return {Method::shared, Method::direct};
     }
     const Method one_copy = kind.crossing ? Method::direct : Method::shared;

@@ -1,9 +1,11 @@
 // Queues that meet by address, with no launcher, and what happens when one of them goes away.
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <cstring>
 
@@ -222,6 +224,34 @@ TEST_F(ByAddress, ALargeMessageOfAKilledSenderIsAFailure) {
   Message message = queue.mprobe(peer, Tag{1});
   victim.kill();
   EXPECT_EQ(queue.mrecv(std::move(message), Payload{large}.room()).error, Errc::peer_failed);
+}
+
+// The sender ends at an unreadable page, in a part of the message that it has claimed.
+TEST_F(ByAddress, ASenderThatDiesWhileStagingIsAFailure) {
+  const Child victim{[&] {
+    Queue queue;
+    const Rank peer = greet(queue);
+    void* data = mmap(nullptr, 4 * mib, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ASSERT_EQ(mprotect(static_cast<char*>(data) + 64 * kib, 64 * kib, PROT_NONE), 0);
+    std::signal(SIGSEGV, [](int) { std::_Exit(0); });
+    (void)queue.send(peer, Tag{1}, {data, 4 * mib});
+  }};
+  Queue queue;
+  EXPECT_EQ(queue.recv(accept(queue), Tag{1}, Payload{4 * mib}.room()).error, Errc::peer_failed);
+}
+
+TEST_F(ByAddress, AReceiverThatDiesWhileStagingIsAFailure) {
+  const Child victim{[&] {
+    Queue queue;
+    const Rank peer = greet(queue);
+    EXPECT_OK(queue.probe(peer, Tag{1}));
+    Payload in{large};
+    const Request receive = queue.irecv(peer, Tag{1}, in.room());
+    queue.progress();
+    std::_Exit(0);
+  }};
+  Queue queue;
+  EXPECT_EQ(queue.send(accept(queue), Tag{1}, Payload{large, 1}.data()).error, Errc::peer_failed);
 }
 
 TEST_F(ByAddress, ClosingCancelsReceivesAndGivesUpOnUnmatchedSends) {

@@ -13,8 +13,8 @@ SHM = SOURCE_DIR / "transports/shm"
 ACCESSES = {
     "publish": ("lane.hpp", "lane.mark_at(start).store("),
     "peek": ("lane.hpp", "lane_->mark_at(position_).load("),
-    "claim": ("lane.hpp", "lane.head.load("),
-    "advance": ("lane.hpp", "lane_->head.store("),
+    "claim": ("lane.hpp", "head_seen = lane.head.load("),
+    "advance": ("lane.hpp", "    lane_->head.store("),
     "anyone_waits": ("lane.hpp", "lane_->writer_waits.load("),
     "await_room": ("link.cpp", "ring_->writer_waits = true"),
     "wake": ("link.hpp", "segment_->asleep.load("),

@@ -32,6 +32,14 @@ class StoreChooser {
     copy_bytes(to, from.data(), from.size());
   }
 
+  /// For a writer that can make its bytes in place: whether it should, instead of calling write().
+  [[nodiscard]] bool leaves_to_caller(std::size_t size) {
+    if (size < least_size || !enabled_) return true;
+    if (non_temporal_ || until_timed_ <= 0) return false;
+    --until_timed_;
+    return true;
+  }
+
   [[nodiscard]] bool non_temporal() const { return non_temporal_; }
   /// How long the two kinds of store took for equal amounts.
   void observe(Duration ordinary, Duration non_temporal);

@@ -50,5 +50,19 @@ TEST(StoreChooser, ChangesOnlyAfterThreeClearObservationsInARow) {
   EXPECT_FALSE(after({50}));
 }
 
+TEST(StoreChooser, LeavesOrdinaryWritesToTheCallerExceptThoseItTimes) {
+  constexpr std::size_t size = 2 * StoreChooser::least_size;
+  EXPECT_TRUE(StoreChooser{false}.leaves_to_caller(size));
+  StoreChooser chooser{true};
+  EXPECT_TRUE(chooser.leaves_to_caller(100));
+  EXPECT_FALSE(chooser.leaves_to_caller(size));
+  chooser.observe(Duration{100}, Duration{100});
+  int left = 0;
+  while (left < 1000 && chooser.leaves_to_caller(size)) ++left;
+  EXPECT_TRUE(left > 10 && left < 1000) << left;
+  while (!chooser.non_temporal()) chooser.observe(Duration{200}, Duration{100});
+  EXPECT_FALSE(chooser.leaves_to_caller(size));
+}
+
 }  // namespace
 }  // namespace tagwire

@@ -171,10 +171,21 @@ bool ShmLink::inject(const Header& header, Bytes payload) {
 
 bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) {
   return write(EntryType::message, sizeof header + length, [&](std::byte* to) {
-    if (!payload.contiguous()) return payload.read(offset, {put_header(to, header), length});
-    store(to + sizeof header, {payload.data() + offset, length});
+    if (payload.contiguous()) {
+      store(to + sizeof header, {payload.data() + offset, length});
+    } else {
+      pack({to + sizeof header, length}, payload, offset);
+    }
     put_header(to, header);
   });
+}
+
+// Non-temporal stores need whole lines, so for them the bytes are first gathered in our own cache.
+[[gnu::noinline]] void ShmLink::pack(MutableBytes to, Cursor& payload, std::size_t offset) {
+  if (stores_.leaves_to_caller(to.size())) return payload.read(offset, to);
+  std::array<std::byte, max_payload> gathered;
+  payload.read(offset, {gathered.data(), to.size()});
+  store(to.data(), {gathered.data(), to.size()});
 }
 
 bool ShmLink::post(EntryType type, Bytes body) {

@@ -108,6 +108,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   bool append_to_inbox(EntryType type, Bytes body);
   bool inject_slowly(const Header& header, Bytes payload);
   bool inject_long(const Header& header, Bytes payload);
+  void pack(MutableBytes to, Cursor& payload, std::size_t offset);
   bool greet();
   void move_to_ring();
   bool stall();

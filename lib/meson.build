@@ -25,6 +25,7 @@ replicated_core = declare_dependency(
     'queue/address.cpp', 'queue/dispatcher.cpp', 'queue/engine.cpp', 'queue/pairing.cpp',
     'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
+    'queue/watches.cpp',
     'topology/choice.cpp',
     'transport/async_progress.cpp', 'transport/memcheck.cpp',
     'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',

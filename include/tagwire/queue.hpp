@@ -166,6 +166,7 @@ class TAGWIRE_API Queue {
 
  private:
   friend class Job;
+  friend class detail::NodeAccess;
   friend class detail::ReceiveSlot;
   explicit Queue(std::unique_ptr<Impl> impl);
 

@@ -23,6 +23,7 @@ TAGWIRE_API extern Outcome sent_at_once;
 TAGWIRE_API void release(Outcome* outcome) noexcept;
 
 struct Held;
+class NodeAccess;
 class ReceiveSlot;
 
 }  // namespace detail

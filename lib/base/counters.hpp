@@ -36,6 +36,9 @@
   X(shm_takeovers)              \
   X(shm_method_changes)         \
   X(shm_huge_pages)             \
+  X(collective_segments)        \
+  X(shared_collectives)         \
+  X(collective_mapped_reads)    \
   X(registrations)              \
   X(registration_hits)          \
   X(registration_invalidations) \

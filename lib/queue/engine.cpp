@@ -95,6 +95,21 @@ Receive& Engine::receive_claimed(UnexpectedMessage* message, const RecvBuffer& r
   return receive;
 }
 
+Receive& Engine::watch(Rank writer, Label label, const WordCondition& condition) {
+  Receive& receive = protocols_.operations.make_receive({writer, {label.tag, label.context}}, {});
+  if (closing_) {
+    protocols_.operations.fail(receive, Errc::closed, writer);
+  } else {
+    watches_.add(receive, peers_.reach(writer), condition);
+  }
+  return receive;
+}
+
+bool Engine::wake(Rank rank) {
+  const Peer* peer = closing_ ? nullptr : peers_.reach(rank);
+  return peer != nullptr && !peer->failed() && peer->link->wake_peer();
+}
+
 void Engine::cancel_send(Send& send) {
   const bool to_self = send.peer->is_self;
   protocols_.sender.cancel(send);
@@ -156,6 +171,7 @@ bool Engine::catch_up() {
 void Engine::begin_closing() {
   peers_.log_new_routes();
   closing_ = true;
+  watches_.cancel_all();
   matching_.posted.for_each(
       [&](match::Posted& receive) { cancel(static_cast<Receive&>(receive)); });
 }

@@ -8,6 +8,7 @@
 #include <string>
 
 #include "lib/queue/dispatcher.hpp"
+#include "lib/queue/watches.hpp"
 
 namespace tagwire {
 
@@ -72,6 +73,12 @@ class Engine {
   /// Receives what probe() has claimed. Null is Errc::bad_argument.
   protocol::Receive& receive_claimed(protocol::UnexpectedMessage* message, const RecvBuffer& room);
 
+  /// See NodeAccess::watch().
+  protocol::Receive& watch(Rank writer, Label label, const WordCondition& condition);
+  Watches& watches() { return watches_; }
+  /// See Link::wake_peer().
+  bool wake(Rank rank);
+
   /// See Queue::set_senders().
   void set_senders(Context context, std::span<const Rank> senders) {
     matching_.wildcard_failures.set_senders(context, senders);
@@ -87,6 +94,8 @@ class Engine {
     for (Transport* transport : router_.active()) happened |= transport->poll();
     if (!protocols_.outbox.backlogged().empty()) [[unlikely]]
       happened |= flush_backlog();
+    if (!watches_.empty()) [[unlikely]]
+      happened |= watches_.poll();
     return happened;
   } catch (const std::bad_alloc&) {
     abort_for_lack_of_memory();
@@ -138,6 +147,7 @@ class Engine {
   Config config_;
   Protocols protocols_;
   Matching matching_;
+  Watches watches_{protocols_.operations};
   PeerTable peers_;
   Dispatcher dispatcher_;
   std::uint64_t services_ = 0;

@@ -78,7 +78,7 @@ Duration Waiter::arm() {
   for (Transport* transport : engine_.router().active()) {
     longest = std::min(longest, transport->arm());
   }
-  return longest;
+  return std::min(longest, engine_.watches().arm(engine_.rank()));
 }
 
 void Waiter::begin_sleep(std::vector<pollfd>& watched, Duration& longest) {

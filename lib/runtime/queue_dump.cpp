@@ -49,6 +49,10 @@ QueueDump::Lines QueueDump::of_wait(const Goal& goal, bool leaving) const {
   const std::string call = call_on_the_stack();
   const std::string waits = call.empty() ? "waits" : "waits in " + call;
   const protocol::Operation* operation = goal.operation;
+  // A watch of this process's own word waits for whatever the other requests do.
+  engine_.watches().for_each([&](const protocol::Receive& watch) {
+    if (&watch == operation && watch.selector.source == any_source) operation = nullptr;
+  });
   Lines lines;
   if (goal.probe != nullptr) {
     add_receive(lines, waits, *goal.probe);
@@ -60,6 +64,10 @@ QueueDump::Lines QueueDump::of_wait(const Goal& goal, bool leaving) const {
     std::size_t requests = 0;
     engine_.posted().for_each([&](const match::Posted& receive) {
       if (++requests <= most_requests) add_receive(lines, waits, receive.selector);
+    });
+    engine_.watches().for_each([&](const protocol::Receive& watch) {
+      if (watch.selector.source != any_source && ++requests <= most_requests)
+        add_receive(lines, waits, watch.selector);
     });
     engine_.for_each_rts([&](const protocol::Send& send) {
       if (++requests <= most_requests) add_send(lines, waits, send);

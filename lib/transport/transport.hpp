@@ -135,6 +135,9 @@ class Link {
   /// forgotten, and the Sink hears nothing further of this link. May be called from the Sink.
   virtual void disconnect() = 0;
 
+  /// Ends the peer's sleep, if it sleeps. False unless the link is through shared memory.
+  virtual bool wake_peer() { return false; }
+
   Limits limits;
   void* owner = nullptr;  ///< For the Sink's use.
 };

@@ -50,6 +50,10 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   bool read_mapped(const RemoteBuffer& start, const Strides& strides, Cursor& room,
                    std::size_t length) override;
   void disconnect() override;
+  bool wake_peer() override {
+    if (segment_) wake();
+    return true;
+  }
 
   /// Posts an entry of the transport's own.
   bool post(EntryType type, Bytes body);

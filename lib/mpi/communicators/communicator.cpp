@@ -84,6 +84,8 @@ Communicator::Communicator(const ContextId& context_id, std::vector<Rank> group,
     : context_id_(context_id), members_(std::move(group)), rank_(rank) {
   if (remote.empty()) {
     nodes_ = nodes_of(members_, rank);
+    within_one_node_ =
+        !nodes_ && members_.size() > 1 && node_of(members_[0]) == node_of(members_[1]);
   } else {
     own_group_ = std::exchange(members_, std::move(remote));
     join_groups();

@@ -20,6 +20,7 @@
 namespace tagwire::mpi {
 
 class AttachedBuffer;
+class NodeTeam;
 struct Topology;
 
 /// What the members of a new communicator settle: each offers its own, and the least of each word
@@ -100,6 +101,9 @@ class alignas(64) Communicator {
   /// Null unless there are several nodes, and several ranks on one of them.
   [[nodiscard]] const Nodes* nodes() const { return nodes_ ? &*nodes_ : nullptr; }
 
+  /// Whether there are several ranks, all on one node.
+  [[nodiscard]] bool within_one_node() const { return within_one_node_; }
+
   /// For a reduction to settle, before the communicator is first used. Then call take_vci().
   [[nodiscard]] ContextId& context_id() { return context_id_; }
   /// Communicators that are made one after another get different VCIs.
@@ -140,6 +144,9 @@ class alignas(64) Communicator {
   Attributes attributes{Attributes::Owner::communicator};
   std::string name;
   Info hints;
+  /// Its ranks on this node, once enough collectives have been run to ask for a shared segment.
+  std::shared_ptr<NodeTeam> node_team;
+  int collectives_without_team = 0;
   /// How many partitioned requests there have been, by direction, peer and tag. Under the Guard.
   std::map<std::tuple<bool, Rank, int>, std::uint32_t> partitioned;
 
@@ -158,6 +165,7 @@ class alignas(64) Communicator {
   std::uint32_t collectives_ = 0;
   std::uint32_t references_ = 1;
   Communicator* joint_ = this;
+  bool within_one_node_ = false;
   std::optional<Nodes> nodes_;
   std::vector<Rank> own_group_;
   Sides sides_;

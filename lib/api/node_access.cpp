@@ -1,0 +1,26 @@
+#include "lib/api/node_access.hpp"
+
+#include "lib/runtime/queue_impl.hpp"
+
+namespace tagwire::detail {
+
+NodeAccess::NodeAccess(Queue& queue) : impl_(*queue.impl_), counters_(impl_.engine.counters()) {}
+
+bool NodeAccess::is_near(Rank peer) const {
+  const QueueLock::Scope lock{impl_.waiter.lock};
+  return impl_.engine.wake(peer);
+}
+
+Request NodeAccess::watch(Rank writer, Label label, const WordCondition& condition) const {
+  const QueueLock::Scope lock{impl_.waiter.lock};
+  return Request::from_raw(&impl_.engine.watch(writer, label, condition));
+}
+
+void NodeAccess::wake_sleepers(std::uint64_t bits, std::span<const Rank> ranks) const {
+  const QueueLock::Scope lock{impl_.waiter.lock};
+  for (const Rank rank : ranks) {
+    if ((bits & sleeper_bit(rank)) != 0) impl_.engine.wake(rank);
+  }
+}
+
+}  // namespace tagwire::detail

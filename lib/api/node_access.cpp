@@ -4,22 +4,22 @@
 
 namespace tagwire::detail {
 
-NodeAccess::NodeAccess(Queue& queue) : impl_(*queue.impl_), counters_(impl_.engine.counters()) {}
+NodeAccess::NodeAccess(Queue& queue) : queue_(queue), counters_(queue.impl_->engine.counters()) {}
 
 bool NodeAccess::is_near(Rank peer) const {
-  const QueueLock::Scope lock{impl_.waiter.lock};
-  return impl_.engine.wake(peer);
+  const QueueLock::Scope lock{queue_.impl_->waiter.lock};
+  return queue_.impl_->engine.wake(peer);
 }
 
 Request NodeAccess::watch(Rank writer, Label label, const WordCondition& condition) const {
-  const QueueLock::Scope lock{impl_.waiter.lock};
-  return Request::from_raw(&impl_.engine.watch(writer, label, condition));
+  const QueueLock::Scope lock{queue_.impl_->waiter.lock};
+  return Request::from_raw(&queue_.impl_->engine.watch(writer, label, condition));
 }
 
 void NodeAccess::wake_sleepers(std::uint64_t bits, std::span<const Rank> ranks) const {
-  const QueueLock::Scope lock{impl_.waiter.lock};
+  const QueueLock::Scope lock{queue_.impl_->waiter.lock};
   for (const Rank rank : ranks) {
-    if ((bits & sleeper_bit(rank)) != 0) impl_.engine.wake(rank);
+    if ((bits & sleeper_bit(rank)) != 0) queue_.impl_->engine.wake(rank);
   }
 }
 

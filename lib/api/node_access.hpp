@@ -35,7 +35,7 @@ class NodeAccess {
  private:
   void wake_sleepers(std::uint64_t bits, std::span<const Rank> ranks) const;
 
-  Queue::Impl& impl_;
+  Queue& queue_;
   Counters& counters_;
 };
 

@@ -13,8 +13,8 @@
 #include <optional>
 #include <vector>
 
+#include "lib/base/buffer_history.hpp"
 #include "lib/base/pool.hpp"
-#include "transports/shm/buffer_history.hpp"
 #include "transports/shm/link.hpp"
 
 namespace tagwire::shm {

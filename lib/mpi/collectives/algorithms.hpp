@@ -7,6 +7,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <optional>
 
@@ -40,6 +41,8 @@ class Parts {
     all.listed_ = parts.data();
     return all;
   }
+
+  [[nodiscard]] bool is_listed() const { return listed_ != nullptr; }
 
   [[nodiscard]] Elements operator[](int rank) const {
     if (listed_ != nullptr) return listed_[rank];
@@ -78,6 +81,22 @@ inline bool best_through_first(const Schedule& schedule, std::size_t bytes) {
   return runtime.crowded && schedule.size() > 2 && bytes <= 1024;
 }
 
+/// Recursive doubling needs a power of two of players. To leave that many, the first few odd ranks
+/// stand in for their even neighbours.
+struct Players {
+  explicit Players(int ranks)
+      : count(std::bit_floor(static_cast<unsigned>(ranks))), pairs(ranks - count) {}
+
+  [[nodiscard]] int rank_of(int player) const {
+    return player < pairs ? 2 * player + 1 : player + pairs;
+  }
+  [[nodiscard]] int first_rank_of(int player) const { return player + std::min(player, pairs); }
+  [[nodiscard]] int player_of(int rank) const { return rank < 2 * pairs ? rank / 2 : rank - pairs; }
+
+  int count;
+  int pairs;
+};
+
 void plan_barrier(Schedule& schedule);
 void plan_bcast(Schedule& schedule, const Elements& data, int root);
 /// Its messages are the same at any length, so a rank that has not learnt that can take part.
@@ -115,6 +134,13 @@ void plan_neighbor_alltoall(Schedule& schedule, const Parts& outgoing, const Par
 struct Levels {
   /// Nothing if there is only one level, or the schedule is at one already. `root` leads its node.
   static std::optional<Levels> of(const Schedule& schedule, int root = 0);
+
+  /// Only if each node has one run of ranks.
+  [[nodiscard]] int ranks_on(std::size_t node) const {
+    const std::vector<int>& firsts = nodes.firsts;
+    const auto all = static_cast<int>(nodes.of_rank.size());
+    return (node + 1 < firsts.size() ? firsts[node + 1] : all) - firsts[node];
+  }
 
   const Nodes& nodes;
   std::vector<int> leaders;

@@ -1,5 +1,6 @@
 // The collectives that move data without combining it.
 #include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/shared/shared_plan.hpp"
 #include "lib/mpi/collectives/tree.hpp"
 #include "lib/mpi/communicators/topology.hpp"
 
@@ -157,9 +158,9 @@ void allgather_by_nodes(Schedule& schedule, const Levels& levels, const Elements
     return first.slice(from * first.count(), ranks * first.count());
   };
   std::vector<Elements> runs;
+  runs.reserve(levels.leaders.size());
   for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
-    const int end = node + 1 < levels.leaders.size() ? levels.leaders[node + 1] : schedule.size();
-    runs.push_back(run(levels.leaders[node], end - levels.leaders[node]));
+    runs.push_back(run(levels.nodes.firsts[node], levels.ranks_on(node)));
   }
   const Elements whole = run(0, schedule.size());
   const std::vector<int>& local = levels.nodes.local;
@@ -168,6 +169,100 @@ void allgather_by_nodes(Schedule& schedule, const Levels& levels, const Elements
   schedule.among(levels.leaders,
                  [&] { plan_allgatherv(schedule, runs[schedule.rank()], Parts::listed(runs)); });
   schedule.among(local, [&] { plan_bcast(schedule, whole, 0); });
+}
+
+/// The packed parts of a gather or a scatter that goes by nodes. The root has them all, and another
+/// leader those of its node.
+class NodeRuns {
+ public:
+  NodeRuns(Schedule& schedule, const Levels& levels, std::size_t part_bytes, bool is_root)
+      : first_local_(levels.nodes.local.front()),
+        local_ranks_(static_cast<int>(levels.nodes.local.size())),
+        staging_(schedule, is_root ? 0 : first_local_, is_root ? schedule.size() : local_ranks_,
+                 part_bytes) {
+    for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
+      even_ &= levels.ranks_on(node) == local_ranks_;
+      if (is_root) runs_.push_back(staging_.run(levels.nodes.firsts[node], levels.ranks_on(node)));
+    }
+  }
+
+  [[nodiscard]] Elements part(int rank) const { return staging_[rank]; }
+  [[nodiscard]] Parts local_parts() const { return Parts::repeating(staging_[first_local_]); }
+  [[nodiscard]] Elements local_run() const { return staging_.run(first_local_, local_ranks_); }
+  /// Whether all nodes have as many ranks.
+  [[nodiscard]] bool even() const { return even_; }
+  /// At the root.
+  [[nodiscard]] Parts runs() const { return Parts::listed(runs_); }
+
+ private:
+  int first_local_;
+  int local_ranks_;
+  Staging staging_;
+  bool even_ = true;
+  std::vector<Elements> runs_;
+};
+
+/// Going by nodes forwards the data, and needs a run of ranks on each.
+std::optional<Levels> levels_for_parts(const Schedule& schedule, std::size_t part_bytes, int root) {
+  auto levels = part_bytes <= max_forwarded_part ? Levels::of(schedule, root) : std::nullopt;
+  return levels && levels->nodes.consecutive ? std::move(levels) : std::nullopt;
+}
+
+void gather_by_nodes(Schedule& schedule, const Levels& levels, const Elements& mine,
+                     const Parts& all, int root) {
+  const bool is_root = schedule.rank() == root;
+  const NodeRuns runs{schedule, levels, is_root ? all[root].bytes() : mine.bytes(), is_root};
+  schedule.among(levels.nodes.local,
+                 [&] { plan_gather(schedule, mine, runs.local_parts(), levels.local_leader); });
+  schedule.among(levels.leaders, [&] {
+    (runs.even() ? plan_gather : plan_gatherv)(schedule, runs.local_run(), runs.runs(),
+                                               levels.root_leader);
+  });
+  for (int rank = 0; is_root && rank < schedule.size(); ++rank) {
+    schedule.copy(runs.part(rank), all[rank]);
+  }
+}
+
+void scatter_by_nodes(Schedule& schedule, const Levels& levels, const Elements& mine,
+                      const Parts& all, int root) {
+  const bool is_root = schedule.rank() == root;
+  const NodeRuns runs{schedule, levels, is_root ? all[root].bytes() : mine.bytes(), is_root};
+  for (int rank = 0; is_root && rank < schedule.size(); ++rank) {
+    schedule.copy(all[rank], runs.part(rank));
+  }
+  schedule.among(levels.leaders, [&] {
+    (runs.even() ? plan_scatter : plan_scatterv)(schedule, runs.local_run(), runs.runs(),
+                                                 levels.root_leader);
+  });
+  // In place, the root's own part must not be written.
+  const Elements room = is_root ? runs.part(root) : mine;
+  schedule.among(levels.nodes.local,
+                 [&] { plan_scatter(schedule, room, runs.local_parts(), levels.local_leader); });
+  if (is_root) schedule.copy(all[root], mine);
+}
+
+/// Swaps parts with each other rank that `wanted` accepts.
+template <class Wanted>
+void direct_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming,
+                     const Wanted& wanted) {
+  for (int distance = 1; distance < schedule.size(); ++distance) {
+    const int to = schedule.neighbour(distance);
+    const int from = schedule.neighbour(-distance);
+    if (wanted(to)) schedule.send(to, outgoing[to]);
+    if (wanted(from)) schedule.recv(from, incoming[from]);
+    if (distance % alltoall_batch == 0) schedule.fence();
+  }
+}
+
+/// The parts that stay on a node are an all-to-all of their own.
+void alltoall_by_nodes(Schedule& schedule, const Nodes& nodes, const Parts& outgoing,
+                       const Parts& incoming) {
+  const int first = nodes.local.front();
+  schedule.among(nodes.local, [&] {
+    plan_alltoall(schedule, Parts::repeating(outgoing[first]), Parts::repeating(incoming[first]));
+  });
+  direct_alltoall(schedule, outgoing, incoming,
+                  [&](int rank) { return nodes.of_rank[rank] != nodes.of_rank[first]; });
 }
 
 }  // namespace
@@ -192,6 +287,8 @@ void plan_barrier(Schedule& schedule) {
     schedule.among(levels->leaders, [&] { plan_barrier(schedule); });
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, nothing, 0); });
   }
+  SharedPlan shared{schedule};
+  if (shared.barrier()) return;
   if (best_through_first(schedule, 0)) {
     plan_gatherv(schedule, nothing, Parts::same(nothing), 0);
     schedule.fence();
@@ -210,6 +307,8 @@ void plan_bcast(Schedule& schedule, const Elements& data, int root) {
     return schedule.among(levels->nodes.local,
                           [&] { plan_bcast(schedule, data, levels->local_leader); });
   }
+  SharedPlan shared{schedule};
+  if (shared.bcast(data, root)) return;
   // Up to four ranks the tree has two levels, and so moves the data no more often.
   if (schedule.size() > 4 && data.bytes() >= min_scattered_bcast_part * schedule.size()) {
     return scatter_then_allgather(schedule, data, root);
@@ -224,6 +323,11 @@ void plan_tree_bcast(Schedule& schedule, const Elements& data, int root) {
 
 void plan_gather(Schedule& schedule, const Elements& mine, const Parts& all, int root) {
   const std::size_t bytes = schedule.rank() == root ? all[root].bytes() : mine.bytes();
+  if (const auto levels = levels_for_parts(schedule, bytes, root)) {
+    return gather_by_nodes(schedule, *levels, mine, all, root);
+  }
+  SharedPlan shared{schedule};
+  if (shared.gather(mine, all, root)) return;
   if (!worth_forwarding(schedule, bytes, max_forwarded_part)) {
     return plan_gatherv(schedule, mine, all, root);
   }
@@ -246,6 +350,11 @@ void plan_gatherv(Schedule& schedule, const Elements& mine, const Parts& all, in
 
 void plan_scatter(Schedule& schedule, const Elements& mine, const Parts& all, int root) {
   const std::size_t bytes = schedule.rank() == root ? all[root].bytes() : mine.bytes();
+  if (const auto levels = levels_for_parts(schedule, bytes, root)) {
+    return scatter_by_nodes(schedule, *levels, mine, all, root);
+  }
+  SharedPlan shared{schedule};
+  if (shared.scatter(mine, all, root)) return;
   if (!worth_forwarding(schedule, bytes, max_forwarded_part)) {
     return plan_scatterv(schedule, mine, all, root);
   }
@@ -274,6 +383,8 @@ void plan_allgather(Schedule& schedule, const Elements& mine, const Parts& all) 
 
 void plan_allgatherv(Schedule& schedule, const Elements& mine, const Parts& all) {
   if (schedule.size() == 1) return schedule.copy(mine, all[0]);
+  SharedPlan shared{schedule};
+  if (shared.allgather(mine, all)) return;
   std::size_t total = 0;
   for (int rank = 0; rank < schedule.size(); ++rank) total += all[rank].bytes();
   if (worth_forwarding(schedule, total, max_forwarded_part * schedule.size())) {
@@ -283,21 +394,21 @@ void plan_allgatherv(Schedule& schedule, const Elements& mine, const Parts& all)
 }
 
 void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
+  SharedPlan shared{schedule};
+  if (shared.alltoall(outgoing, incoming)) return;
   if (worth_forwarding(schedule, incoming[0].bytes(), max_forwarded_alltoall_part)) {
     return bruck_alltoall(schedule, outgoing, incoming);
+  }
+  const auto levels = &outgoing != &incoming ? Levels::of(schedule) : std::nullopt;
+  if (levels && levels->nodes.consecutive) {
+    return alltoall_by_nodes(schedule, levels->nodes, outgoing, incoming);
   }
   plan_alltoallv(schedule, outgoing, incoming);
 }
 
 void plan_alltoallv(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
   if (&outgoing == &incoming) return pairwise_alltoall_in_place(schedule, incoming);
-  for (int distance = 1; distance < schedule.size(); ++distance) {
-    const int to = schedule.neighbour(distance);
-    const int from = schedule.neighbour(-distance);
-    schedule.send(to, outgoing[to]);
-    schedule.recv(from, incoming[from]);
-    if (distance % alltoall_batch == 0) schedule.fence();
-  }
+  direct_alltoall(schedule, outgoing, incoming, [](int /*rank*/) { return true; });
   schedule.copy(outgoing[schedule.rank()], incoming[schedule.rank()]);
 }
 

@@ -12,7 +12,7 @@ namespace {
 class ScheduleTask final : public Task {
  public:
   explicit ScheduleTask(Schedule::Owner schedule) : schedule_(std::move(schedule)) {
-    schedule_->hold_types();
+    schedule_->hold_all();
   }
 
   bool start(Call& /*call*/) override {

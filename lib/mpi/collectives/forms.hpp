@@ -7,13 +7,13 @@
 namespace tagwire::mpi {
 
 struct Form {
-  enum class Kind : std::uint8_t { blocking, nonblocking, persistent };
+  using Kind = Schedule::Form;
 
   /// Ends a call on its communicator. `plan` writes the steps.
   template <class Plan>
   int run(Call& call, const Plan& plan) const {
     if (kind != Kind::blocking && !call.check_pointer(request, "request")) return call.error();
-    Schedule::Owner schedule = Schedule::open(call.communicator());
+    Schedule::Owner schedule = Schedule::open(call.communicator(), kind);
     plan(*schedule);
     if (kind != Kind::blocking) return hand_over(call, std::move(schedule));
     return call.check(schedule->finish()) ? MPI_SUCCESS : call.error();

@@ -1,18 +1,17 @@
 // The collectives that combine data.
-#include <bit>
-
 #include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/shared/shared_plan.hpp"
 #include "lib/mpi/collectives/tree.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
 // Sharing out the work takes a message per rank, so each share must be worth one.
-constexpr std::size_t min_shared_bytes = std::size_t{32} << 10;
+constexpr std::size_t min_divided_bytes = std::size_t{32} << 10;
 constexpr std::size_t min_share = 1024;
 
-bool worth_sharing(const Schedule& schedule, const Elements& data) {
-  return data.bytes() >= std::max(min_shared_bytes, min_share * schedule.size());
+bool worth_dividing(const Schedule& schedule, const Elements& data) {
+  return data.bytes() >= std::max(min_divided_bytes, min_share * schedule.size());
 }
 
 /// Going by nodes keeps rank order only if each node has a run of ranks.
@@ -89,20 +88,6 @@ void tree_reduce(Schedule& schedule, const Operation& operation, const Elements&
   if (!tree.is_root()) schedule.send(tree.parent(), total.value());
 }
 
-/// Recursive doubling needs a power of two of players. To leave that many, the first few odd ranks
-/// stand in for their even neighbours.
-struct Players {
-  explicit Players(int ranks)
-      : count(std::bit_floor(static_cast<unsigned>(ranks))), pairs(ranks - count) {}
-
-  [[nodiscard]] int rank_of(int player) const {
-    return player < pairs ? 2 * player + 1 : player + pairs;
-  }
-
-  int count;
-  int pairs;
-};
-
 /// Partners compute the same expression, so get the same bits.
 void recursive_doubling_allreduce(Schedule& schedule, const Operation& operation,
                                   const Elements& mine, const Elements& result) {
@@ -117,7 +102,7 @@ void recursive_doubling_allreduce(Schedule& schedule, const Operation& operation
   const Elements room = schedule.scratch_like(mine);
   Accumulator total{schedule, operation, mine, result};
   if (paired) total.absorb_from(rank - 1, room, true);
-  const int player = paired ? rank / 2 : rank - players.pairs;
+  const int player = players.player_of(rank);
   for (int bit = 1; bit < players.count; bit *= 2) {
     const int partner = players.rank_of(player ^ bit);
     schedule.send(partner, total.value());
@@ -165,6 +150,29 @@ void allreduce_through_first(Schedule& schedule, const Operation& operation, con
   schedule.copy(values.back(), result);
 }
 
+/// Each node reduces the whole, the leaders keep their nodes' runs of parts, and hand those out.
+void reduce_scatter_by_nodes(Schedule& schedule, const Levels& levels, const Operation& operation,
+                             const Parts& input, const Elements& result) {
+  const std::vector<int>& local = levels.nodes.local;
+  const Elements whole = input.whole(schedule.size());
+  const Elements total = schedule.rank() == local.front() ? schedule.scratch_like(whole) : whole;
+  std::vector<Elements> parts(schedule.size());
+  for (int rank = 0; Elements & part : parts) part = same_part_of(total, input[rank++], whole);
+  std::vector<Elements> runs;
+  runs.reserve(levels.leaders.size());
+  for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
+    const Parts from_first = Parts::listed(std::span{parts}.subspan(levels.leaders[node]));
+    runs.push_back(from_first.whole(levels.ranks_on(node)));
+  }
+  schedule.among(local, [&] { plan_reduce(schedule, operation, whole, total, 0); });
+  schedule.among(levels.leaders, [&] {
+    plan_reduce_scatter(schedule, operation, Parts::listed(runs), runs[schedule.rank()], true);
+  });
+  schedule.among(local, [&] {
+    plan_scatterv(schedule, result, Parts::listed(std::span{parts}.subspan(local.front())), 0);
+  });
+}
+
 /// Recursive doubling: in each round a rank hears of the run of ranks just below the one it knows.
 void recursive_doubling_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
                              const Elements& result, bool inclusive) {
@@ -198,9 +206,11 @@ void plan_reduce(Schedule& schedule, const Operation& operation, const Elements&
       plan_reduce(schedule, operation, total, total, levels->root_leader);
     });
   }
-  if (size == 2 || !worth_sharing(schedule, mine)) {
-    return tree_reduce(schedule, operation, mine, result, root);
-  }
+  const bool by_tree = size == 2 || !worth_dividing(schedule, mine);
+  const Grouping grouping = by_tree ? Grouping::tree : Grouping::reduce_scatter;
+  SharedPlan shared{schedule};
+  if (shared.reduce(operation, grouping, mine, result, root)) return;
+  if (by_tree) return tree_reduce(schedule, operation, mine, result, root);
   const Parts input = Parts::dividing(mine, size);
   const Parts output = Parts::dividing(result, size);
   const Elements share =
@@ -218,11 +228,14 @@ void plan_allreduce(Schedule& schedule, const Operation& operation, const Elemen
     schedule.among(levels->leaders, [&] { plan_allreduce(schedule, operation, result, result); });
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, result, 0); });
   }
+  const bool by_doubling = !worth_dividing(schedule, mine);
+  const Grouping grouping = by_doubling ? Grouping::recursive_doubling : Grouping::reduce_scatter;
+  SharedPlan shared{schedule};
+  if (shared.allreduce(operation, grouping, mine, result)) return;
   if (best_through_first(schedule, mine.bytes())) {
     return allreduce_through_first(schedule, operation, mine, result);
   }
-  if (!worth_sharing(schedule, mine))
-    return recursive_doubling_allreduce(schedule, operation, mine, result);
+  if (by_doubling) return recursive_doubling_allreduce(schedule, operation, mine, result);
   rabenseifner_allreduce(schedule, operation, mine, result);
 }
 
@@ -231,14 +244,23 @@ void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const P
   const int size = schedule.size();
   if (size == 1) return schedule.copy(input[0], result);
   const Elements whole = input.whole(size);
-  if (size > 2 && !worth_sharing(schedule, whole)) {
-    const Elements total = schedule.scratch_like(whole);
-    plan_allreduce(schedule, operation, whole, total);
-    schedule.fence();
-    return schedule.copy(same_part_of(total, input[schedule.rank()], whole), result);
+  const bool by_allreduce = size > 2 && !worth_dividing(schedule, whole);
+  if (const auto levels = by_allreduce ? std::nullopt : Levels::of(schedule);
+      levels && levels->nodes.consecutive) {
+    return reduce_scatter_by_nodes(schedule, *levels, operation, input, result);
   }
   const Elements share = in_place ? schedule.scratch_like(result) : result;
-  reduce_scatter(schedule, operation, input, share);
+  const Grouping grouping = by_allreduce ? Grouping::recursive_doubling : Grouping::reduce_scatter;
+  if (SharedPlan shared{schedule}; !shared.reduce_scatter(operation, grouping, input, share)) {
+    if (by_allreduce) {
+      const Elements total = schedule.scratch_like(whole);
+      plan_allreduce(schedule, operation, whole, total);
+      schedule.fence();
+      schedule.copy(same_part_of(total, input[schedule.rank()], whole), share);
+    } else {
+      reduce_scatter(schedule, operation, input, share);
+    }
+  }
   schedule.copy(share, result);
 }
 

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "lib/mpi/collectives/shared/node_team.hpp"
+
 namespace tagwire::mpi {
 namespace {
 
@@ -44,14 +46,21 @@ Schedule::Owner Schedule::open(Communicator& comm, Tag tag) {
 
 void Schedule::Recycle::operator()(Schedule* schedule) const {
   schedule->rewind();
-  schedule->steps_.clear();
-  schedule->types_.clear();
   schedule->on_success_ = nullptr;
-  schedule->scratch_used_ = 0;
+  schedule->may_share = false;
+  if (!schedule->empty() || schedule->scratch_used_ > 0 || schedule->held_team_) {
+    schedule->steps_.clear();
+    schedule->types_.clear();
+    schedule->node_team_ = nullptr;
+    schedule->held_team_.reset();
+    schedule->tickets_ = 0;
+    schedule->scratch_used_ = 0;
+    schedule->footprint_ = schedule->footprint();
+  }
   {
     const Vci::Lock lock{*schedule->vci_};
     Schedule*& spares = schedule->vci_->spare_schedules;
-    schedule->spare_bytes_ = schedule->footprint() + (spares != nullptr ? spares->spare_bytes_ : 0);
+    schedule->spare_bytes_ = schedule->footprint_ + (spares != nullptr ? spares->spare_bytes_ : 0);
     if (schedule->spare_bytes_ <= max_spare_bytes) {
       schedule->next_spare_ = std::exchange(spares, schedule);
       return;
@@ -108,7 +117,8 @@ void Schedule::reduce(const Operation& operation, const Elements& left, const El
   copy(target, result);
 }
 
-void Schedule::hold_types() {
+void Schedule::hold_all() {
+  if (node_team_ != nullptr) hold(node_team_->shared_from_this());
   for (const Step& step : steps_) {
     types_.push_back(step.data.hold_type());
     types_.push_back(step.source.hold_type());
@@ -136,6 +146,7 @@ void Schedule::rewind() {
   next_step_ = 0;
   outcome_ = {};
   failure_ = 0;
+  first_ticket_ = 0;
 }
 
 [[gnu::always_inline]] inline void Schedule::track(Request request, bool receives) {
@@ -150,13 +161,27 @@ void Schedule::rewind() {
   return transfers_.empty();
 }
 
+void Schedule::adopt(Request request, bool receives) { track(std::move(request), receives); }
+
 // Transfers point into the steps, so a schedule that has begun cannot be given up.
 bool Schedule::advance() {
+  if (tickets_ > 0 && first_ticket_ == 0) first_ticket_ = node_team_->take_tickets(tickets_);
   try {
     return run_steps();
   } catch (const std::bad_alloc&) {
-    abort_job(MPI_ERR_NO_MEM, "memory ran out in the middle of a collective");
+    abort_for_lack_of_memory();
   }
+}
+
+void Schedule::abort_for_lack_of_memory() {
+  abort_job(MPI_ERR_NO_MEM, "memory ran out in the middle of a collective");
+}
+
+[[gnu::always_inline]] inline bool Schedule::run_action(Action& action) {
+  if (!transfers_finished()) return false;
+  const Action::Next next = action.run(*this);
+  if (next == Action::Next::skip) next_step_ = action.skip_to_ - 1;
+  return next != Action::Next::wait;
 }
 
 bool Schedule::run_steps() {
@@ -183,6 +208,9 @@ bool Schedule::run_steps() {
       case Kind::fence:
         if (!transfers_finished()) return false;
         break;
+      case Kind::action:
+        if (!run_action(*step.action)) return false;
+        break;
     }
   }
   if (!transfers_finished()) return false;
@@ -190,16 +218,14 @@ bool Schedule::run_steps() {
   return true;
 }
 
-Status Schedule::finish() {
-  while (!advance()) {
-    note(queue().wait(transfers_.back().request), transfers_.back().receives);
-    transfers_.pop_back();
-  }
-  return outcome_;
+void Schedule::await_transfer() {
+  note(queue().wait(transfers_.back().request), transfers_.back().receives);
+  transfers_.pop_back();
 }
 
 // A failed send takes nothing from the other ranks' results.
 void Schedule::note_failure(const Status& status, bool received) {
+  if (action_waits_) return void(wait_status_ = status);
   if (received) return spoil(status.ok() ? failure_from(status.tag) : status);
   if (outcome_.ok()) outcome_ = status;
 }
@@ -207,6 +233,10 @@ void Schedule::note_failure(const Status& status, bool received) {
 void Schedule::spoil(const Status& failure) {
   if (outcome_.ok()) outcome_ = failure;
   if (failure_ == 0) failure_ = failure_in_tag(failure);
+}
+
+void Schedule::spoil(std::uint32_t failure_code) {
+  spoil(failure_from(Tag{std::uint64_t{failure_code} << failure_shift}));
 }
 
 void Schedule::run_copy(const Step& step) {

@@ -14,6 +14,10 @@
 
 namespace tagwire::mpi {
 
+inline bool same_memory(const Elements& one, const Elements& other) {
+  return one.base() == other.base() && &one.type() == &other.type();
+}
+
 /// Steps start in order. Copies and reductions finish at once; sends and receives have finished
 /// after the next fence, and the list ends with one. A failure is remembered and the remaining
 /// steps still run, so that other ranks are not left waiting. Once data is missing, each send
@@ -26,19 +30,55 @@ class Schedule {
  public:
   using Owner = std::unique_ptr<Schedule, Recycle>;
 
+  enum class Form : std::uint8_t { blocking, nonblocking, persistent };
+
+  /// A step that brings its own code, and runs once all earlier transfers have finished.
+  class Action {
+   public:
+    /// `wait` follows wait_for(), and has it run again. For `skip`, see skip_to_here().
+    enum class Next : std::uint8_t { wait, go_on, skip };
+    virtual Next run(Schedule& schedule) = 0;
+
+   protected:
+    Action() = default;
+    ~Action() = default;
+
+   private:
+    friend class Schedule;
+    std::size_t skip_to_ = 0;
+  };
+
   /// An empty schedule for the communicator's next collective. It reuses the memory of old ones.
   static Owner open(Communicator& comm) {
     return open(comm.joint(), Tag{comm.joint().next_collective()});
+  }
+  /// The same for one that may use a shared segment. Unless it is persistent, it must be started
+  /// before the next is opened. A blocking one may run as it is planned.
+  static Owner open(Communicator& comm, Form form) {
+    Owner schedule = open(comm);
+    schedule->form_ = form;
+    schedule->may_share = true;
+    return schedule;
   }
   /// Not for an inter-communicator.
   static Owner open(Communicator& comm, Tag tag);
 
   [[nodiscard]] Communicator& communicator() const { return *comm_; }
   [[nodiscard]] Queue& queue() const { return *vci_->queue; }
+  [[nodiscard]] Form form() const { return form_; }
+  [[nodiscard]] bool empty() const { return steps_.empty(); }
   /// Those of the communicator, or of the team inside among().
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] bool whole() const { return team_ == nullptr; }
+  /// Whether they are all that the communicator has on this node, and several.
+  [[nodiscard]] bool is_whole_node() const {
+    if (whole()) return comm_->within_one_node();
+    return comm_->nodes() != nullptr && team_ == comm_->nodes()->local.data() && size_ > 1;
+  }
+  [[nodiscard]] Rank queue_rank(int rank) const {
+    return comm_->queue_rank(team_ != nullptr ? team_[rank] : rank);
+  }
 
   /// Plans a phase for some of the communicator's ranks, if this is one of them, and then a fence.
   template <class Plan>
@@ -63,13 +103,32 @@ class Schedule {
 
   /// Does nothing if both are the same memory, which is how MPI_IN_PLACE is served.
   void copy(const Elements& from, const Elements& to) {
-    if (from.base() != to.base() || &from.type() != &to.type()) add(Kind::copy, to).source = from;
+    if (!same_memory(from, to)) add(Kind::copy, to).source = from;
   }
 
   /// `result` may be either operand. `left` stands for lower ranks than `right`.
   /// A schedule has one operation.
   void reduce(const Operation& operation, const Elements& left, const Elements& right,
               const Elements& result);
+
+  /// Adds an action, which is never destroyed. It may use the types of `one` and `other`.
+  template <class Some, class... Arguments>
+  Some& act(const Elements& one, const Elements& other, const Arguments&... arguments) {
+    Some* action = new (allocate(sizeof(Some))) Some(arguments...);
+    Step& step = add(Kind::action, one);
+    step.source = other;
+    step.action = action;
+    return *action;
+  }
+  void skip_to_here(Action& action) const { action.skip_to_ = steps_.size(); }
+
+  /// Each run takes one more ticket of `team`, which is always the same. Returns its number.
+  int add_ticket(NodeTeam& team) {
+    node_team_ = &team;
+    return tickets_++;
+  }
+  [[nodiscard]] NodeTeam* node_team() const { return node_team_; }
+  void hold(std::shared_ptr<NodeTeam> team) { held_team_ = std::move(team); }
 
   /// Runs once after the last step, unless one has failed.
   void on_success(std::function<void()> action) { on_success_ = std::move(action); }
@@ -99,17 +158,48 @@ class Schedule {
   /// Runs the steps that need no waiting, and makes no progress on the queue. True when finished.
   [[nodiscard]] bool advance();
   /// Runs to the end and returns the first failure.
-  [[nodiscard]] Status finish();
+  [[nodiscard]] Status finish() {
+    while ((!empty() || on_success_) && !advance()) await_transfer();
+    return outcome_;
+  }
+  /// Waits for one of the transfers that hold it up.
+  void await_transfer();
 
   /// After advance() has said no: a transfer to wait for. Pass its status to note().
   [[nodiscard]] Request take_transfer();
   void note(const Status& status) { note(status, taken_receives_); }
   [[nodiscard]] const Status& outcome() const { return outcome_; }
-  /// Lets the user free the types before the schedule has run.
-  void hold_types();
+  /// Lets the user free the types and the communicator before the schedule has run.
+  void hold_all();
+
+  // For actions, as they run.
+  [[nodiscard]] std::uint64_t ticket(int number) const { return first_ticket_ + number; }
+  [[nodiscard]] Label label() const { return {tag_, context_}; }
+  /// The request's failure is not the schedule's, but only what take_wait_status() gives.
+  void wait_for(Request request) {
+    transfers_.push_back({std::move(request), false});
+    action_waits_ = true;
+  }
+  [[nodiscard]] Status take_wait_status() {
+    if (!std::exchange(action_waits_, false)) return {};
+    return std::exchange(wait_status_, {});
+  }
+  /// Makes `request` one of the schedule's own sends or receives.
+  void adopt(Request request, bool receives);
+  /// Whether one of those is unfinished, which is then as after wait_for().
+  [[nodiscard]] bool has_transfers() const { return !transfers_.empty(); }
+  /// A collective that has begun cannot be given up.
+  [[noreturn]] static void abort_for_lack_of_memory();
+  /// Data is missing.
+  void spoil(const Status& failure);
+  /// Zero, or else what another rank gives to spoil() to learn why data is missing.
+  [[nodiscard]] std::uint32_t failure_code() const { return failure_ >> failure_shift; }
+  void spoil(std::uint32_t failure_code);
+
+  bool may_share = false;  ///< Whether what is planned next may use a shared segment.
 
  private:
-  enum class Kind : std::uint8_t { send, recv, copy, reduce, fence };
+  enum class Kind : std::uint8_t { send, recv, copy, reduce, fence, action };
 
   struct Step {
     Step(Kind its_kind, const Elements& its_data) : kind(its_kind), data(its_data) {}
@@ -119,6 +209,7 @@ class Schedule {
     Elements data;    ///< What is sent or written.
     Elements source;  ///< Of a copy, or the left operand.
     const std::byte* right = nullptr;
+    Action* action = nullptr;
   };
 
   struct InFlight {
@@ -141,16 +232,13 @@ class Schedule {
       note_failure(status, received);
   }
   void note_failure(const Status& status, bool received);
-  void spoil(const Status& failure);
+  bool run_action(Action& action);
   void run_copy(const Step& step);
   bool transfers_finished();
   void set_team(const int* team, int rank, int size) {
     team_ = team;
     rank_ = rank;
     size_ = size;
-  }
-  [[nodiscard]] Rank queue_rank(int rank) const {
-    return comm_->queue_rank(team_ != nullptr ? team_[rank] : rank);
   }
 
   Communicator* comm_ = nullptr;  ///< Only for planning: a request may outlive its communicator.
@@ -169,10 +257,18 @@ class Schedule {
   bool taken_receives_ = false;
   std::uint64_t failure_ = 0;  ///< The bits that sends carry once data is missing.
   Status outcome_;
+  Form form_ = Form::nonblocking;
+  bool action_waits_ = false;
+  Status wait_status_;
+  NodeTeam* node_team_ = nullptr;
+  std::shared_ptr<NodeTeam> held_team_;
+  int tickets_ = 0;
+  std::uint64_t first_ticket_ = 0;  ///< Zero until this run has taken them.
   std::function<void()> on_success_;
   std::vector<Scratch> scratch_;
   std::size_t scratch_used_ = 0;
   std::size_t scratch_capacity_ = 0;
+  std::size_t footprint_ = sizeof(Schedule);  ///< When it last had steps.
   std::size_t spare_bytes_ = 0;  ///< The footprint of this spare and of all that follow it.
   Schedule* next_spare_ = nullptr;
 };
@@ -181,7 +277,7 @@ class Schedule {
 /// runs them all, even after a failure, and gives each the status of the one before.
 template <class Plan>
 Status run_blocking(Communicator& comm, const Plan& plan, const Status& earlier = {}) {
-  const Schedule::Owner schedule = Schedule::open(comm);
+  const Schedule::Owner schedule = Schedule::open(comm, Schedule::Form::blocking);
   schedule->inherit(earlier);
   plan(*schedule);
   return schedule->finish();

@@ -4,12 +4,14 @@
 #include <unistd.h>
 
 #include <bit>
+#include <climits>
 #include <cmath>
 #include <cstdlib>
 #include <random>
 #include <vector>
 
 #include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/shared/node_team.hpp"
 
 namespace {
 std::size_t allocations = 0;
@@ -36,17 +38,34 @@ struct Team {
 
 Team everyone() { return {MPI_COMM_WORLD, world->rank(), world->size()}; }
 
+/// From its next collective on.
+void use_segment(const Team& team, bool shared) {
+  Communicator& comm = *find_communicator(team.comm);
+  comm.node_team.reset();
+  comm.collectives_without_team = shared ? 1000 : INT_MIN;
+}
+
 template <class Check>
 void for_each_team(const Check& check) {
   for (int size = 1; size <= world->size(); ++size) {
+    runtime.crowded = true;  // Alike on all ranks, whichever were in the last team.
     // Reversed, so that ranks in the team differ from ranks in the queue.
     Team team{MPI_COMM_NULL, size - 1 - world->rank(), size};
     MPI_Comm_split(MPI_COMM_WORLD, team.rank >= 0 ? 0 : MPI_UNDEFINED, team.rank, &team.comm);
     if (team.comm == MPI_COMM_NULL) continue;
     SCOPED_TRACE(testing::Message() << "rank " << team.rank << " of " << size);
+    use_segment(team, false);
     for (const bool crowded : {true, false}) {
       runtime.crowded = crowded;
       check(team);
+    }
+    if (size <= 8 || size == 11 || size == world->size()) {
+      SCOPED_TRACE("in a segment");
+      use_segment(team, true);
+      for (const bool crowded : {true, false}) {
+        runtime.crowded = crowded;
+        check(team);
+      }
     }
     MPI_Comm_free(&team.comm);
   }
@@ -168,6 +187,53 @@ TEST(Algorithms, AllreduceGivesTheSameBitsEverywhereAndEveryTime) {
       }
     }
   });
+}
+
+void subtract(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
+  auto* right = static_cast<double*>(inout);
+  for (int i = 0; i < *count; ++i) right[i] = static_cast<double*>(in)[i] - right[i];
+}
+
+/// The results of all kinds of reduction, one after another.
+std::vector<double> reductions(const Team& team, MPI_Op op, int count) {
+  std::mt19937 random(team.rank);
+  std::vector<double> mine(count);
+  for (double& each : mine) each = std::ldexp(random() - 2e9, static_cast<int>(random() % 60));
+  std::vector<double> results(3 * count);
+  std::ranges::copy(mine, results.begin());
+  MPI_Allreduce(MPI_IN_PLACE, results.data(), count, MPI_DOUBLE, op, team.comm);
+  MPI_Reduce(mine.data(), &results[count], count, MPI_DOUBLE, op, team.size / 2, team.comm);
+  MPI_Reduce_scatter_block(mine.data(), &results[2 * count], count / team.size, MPI_DOUBLE, op,
+                           team.comm);
+  return results;
+}
+
+// Subtraction shows where every bracket is.
+TEST(Algorithms, ASegmentGivesTheSameBitsAsMessages) {
+  MPI_Op difference = MPI_OP_NULL;
+  MPI_Op_create(subtract, 0, &difference);
+  for (int size = 2; size <= world->size(); ++size) {
+    runtime.crowded = true;
+    Team team{MPI_COMM_NULL, world->rank(), size};
+    MPI_Comm_split(MPI_COMM_WORLD, team.rank < size ? 0 : MPI_UNDEFINED, 0, &team.comm);
+    if (team.comm == MPI_COMM_NULL) continue;
+    const auto all_results = [&](bool crowded) {
+      runtime.crowded = crowded;
+      std::vector<std::vector<double>> all;
+      for (const int count : {40, 1001, 9001}) {
+        for (MPI_Op op : {MPI_SUM, difference}) all.push_back(reductions(team, op, count));
+      }
+      return all;
+    };
+    use_segment(team, false);
+    const auto by_messages = all_results(true);
+    use_segment(team, true);
+    EXPECT_TRUE(all_results(false) == by_messages) << size;
+    EXPECT_TRUE(all_results(true) == by_messages) << size;
+    const Communicator& comm = *find_communicator(team.comm);
+    EXPECT_TRUE(!comm.within_one_node() || comm.node_team->state() == NodeTeam::State::shared);
+    MPI_Comm_free(&team.comm);
+  }
 }
 
 TEST(Algorithms, NobodyLeavesABarrierEarly) {

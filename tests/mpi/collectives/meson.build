@@ -4,3 +4,5 @@ executable('algorithms-test', 'algorithms_test.cpp',
   include_directories: mpi_headers,
   dependencies: [mpi_core, gtest],
 )
+executable('shared-test', 'shared_test.cpp', dependencies: [mpi_dep, gtest_main],
+  override_options: quick_to_build)

@@ -83,6 +83,26 @@ const std::map<std::string, void (*)()> programs{
        if (rank == 1) return recv(0, 3);
        MPI_Allreduce(MPI_IN_PLACE, &word, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
      }},
+    {"skipped-shared",
+     [] {
+       for (int call = 0; call < 20; ++call) MPI_Barrier(MPI_COMM_WORLD);
+       if (rank == 1) return recv(0, 3);
+       MPI_Request request = MPI_REQUEST_NULL;
+       if (rank == 2) MPI_Ibarrier(MPI_COMM_WORLD, &request);
+       MPI_Barrier(MPI_COMM_WORLD);
+     }},
+    {"finalized-shared",
+     [] {
+       for (int call = 0; call < 21 - rank; ++call) MPI_Barrier(MPI_COMM_WORLD);
+     }},
+    {"late-for-collectives",
+     [] {
+       for (int call = 0; call < 60; ++call) {
+         if (rank == call % size) std::this_thread::sleep_for(call * 100us);
+         MPI_Bcast(large.data(), 1 << call % 21, MPI_CHAR, 0, MPI_COMM_WORLD);
+         MPI_Barrier(MPI_COMM_WORLD);
+       }
+     }},
     {"any-source", [] { rank == 0 ? recv(MPI_ANY_SOURCE, 4) : void(); }},
     {"finalized", [] { rank == 0 ? recv(1, 4) : void(); }},
     {"tests-finalized",

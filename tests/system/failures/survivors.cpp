@@ -1,6 +1,7 @@
 // What MPI does after a rank has died. TW_VICTIM names that rank.
 #include <gtest/gtest.h>
 #include <mpi.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -41,6 +42,8 @@ class Survivors : public testing::Test {
     EXPECT_EQ(std::ranges::count(got, wanted), std::ssize(got));
   }
 
+  void check_collectives_after_the_death();
+
   MPI_Comm world = MPI_COMM_WORLD;
   MPI_Comm living = MPI_COMM_NULL;
   int rank = 0;
@@ -48,7 +51,7 @@ class Survivors : public testing::Test {
   int victim = std::atoi(std::getenv("TW_VICTIM"));
 };
 
-TEST_F(Survivors, CollectivesAreRightOrFail) {
+void Survivors::check_collectives_after_the_death() {
   lose_the_victim();
   expect_aborted(MPI_Barrier(world));
   for (const int count : {1, 300, 70000}) {
@@ -78,6 +81,36 @@ TEST_F(Survivors, CollectivesAreRightOrFail) {
       code = MPI_Gather(in, count, MPI_INT, all.data(), count, MPI_INT, root, world);
       if (rank == root) expect_aborted(code);
     }
+  }
+}
+
+TEST_F(Survivors, CollectivesAreRightOrFail) { check_collectives_after_the_death(); }
+
+TEST_F(Survivors, SharedCollectivesAreRightOrFail) {
+  for (int call = 0; call < 40; ++call) MPI_Barrier(world);
+  check_collectives_after_the_death();
+}
+
+// The victim dies by a timer, while segments are being set up and used.
+TEST_F(Survivors, MidwayDeathsLeaveNobodyWaiting) {
+  std::array<MPI_Comm, 12> comms{};
+  for (MPI_Comm& comm : comms) MPI_Comm_dup(world, &comm);
+  MPI_Barrier(world);
+  const itimerval soon{{}, {0, 5000}};
+  if (rank == victim) setitimer(ITIMER_REAL, &soon, nullptr);
+  const std::vector<int> ones(30000, 1);
+  for (int failed = 0; failed == 0 || rank == victim;) {
+    for (int call = 0; call < 12 * std::ssize(comms); ++call) {
+      MPI_Comm comm = comms.at(call / 12);
+      const int count = call % 4 == 0 ? 30000 : 1;
+      std::vector<int> got(count);
+      const int code = MPI_Allreduce(ones.data(), got.data(), count, MPI_INT, MPI_SUM, comm);
+      expect_all_or_aborted(code, got, size);
+      failed |= code != MPI_SUCCESS ? 1 : 0;
+      std::ranges::fill(got, rank == call % size ? 1 : 0);
+      expect_all_or_aborted(MPI_Bcast(got.data(), count, MPI_INT, call % size, comm), got, 1);
+    }
+    MPI_Allreduce(MPI_IN_PLACE, &failed, 1, MPI_INT, MPI_MAX, living);
   }
 }
 

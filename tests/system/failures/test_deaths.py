@@ -33,7 +33,9 @@ def test_survivors(run_job, settings, ranks, case):
         (6, 2, {}, ["--ssh", LOCAL_SSH, "--host", "a:2,b:3,c"]),
     ],
 )
-@pytest.mark.parametrize("case", ["Collectives*", "NoCommunicator*", "Splitting*", "Wildcards*"])
+@pytest.mark.parametrize(
+    "case", ["Collectives*", "Shared*", "Midway*", "NoCommunicator*", "Splitting*", "Wildcards*"]
+)
 def test_mpi_after_a_death(run_job, ranks, victim, settings, hosts, case):
     command = [BUILD_DIR / "tests/system/failures/survivors", f"--gtest_filter=Survivors.{case}"]
     command = ["env", f"TW_VICTIM={victim}", *command]

@@ -76,6 +76,22 @@ def test_the_report(hang_report, ranks, program, expected):
     assert expected in "\n".join(hang_report(ranks, program))
 
 
+def test_a_skipped_collective_in_a_segment(hang_report):
+    """Rank 2 waits behind a non-blocking barrier, and the report names that one."""
+    report = "\n".join(hang_report(3, "skipped-shared"))
+    waits = f"in MPI_Barrier for a message from rank 1 with its part of collective 21 {WORLD}"
+    assert f"each of ranks 0, 2 waits {waits}" in report and "cycle: 0 -> 1 -> 0" in report
+
+
+def test_a_collective_in_a_segment_with_a_rank_that_has_finalized(run_job):
+    result = run_job(2, HANGS, "finalized-shared", check=False)
+    assert result.returncode != 0 and "MPI_Barrier: rank 1 has finalized" in result.stderr
+
+
+def test_no_deadlock_while_ranks_are_late_for_collectives(run_job):
+    assert run_job(3, *AT_ONCE, HANGS, "late-for-collectives").stderr == ""
+
+
 def test_a_thread_safe_rank_with_one_thread_can_deadlock(hang_report):
     assert "cycle" in hang_report(2, "receives", "multiple", env=UDP)[-1]
 

@@ -20,6 +20,18 @@ void burst(MPI_Comm comm, int peer) {
   }
 }
 
+/// Enough of them for a shared segment. Any thread's wait may run the non-blocking ones.
+void collectives(MPI_Comm comm) {
+  for (int call = 0; call < 12; ++call) {
+    std::vector<int> ones(1 << call, 1);
+    MPI_Request request = MPI_REQUEST_NULL;
+    MPI_Iallreduce(MPI_IN_PLACE, ones.data(), 1 << call, MPI_INT, MPI_SUM, comm, &request);
+    MPI_Barrier(comm);
+    MPI_Wait(&request, MPI_STATUS_IGNORE);
+    if (ones.back() != 2) MPI_Abort(comm, 3);
+  }
+}
+
 void work(MPI_Comm parent) {
   for (int round = 0; round < 60; ++round) {
     MPI_Comm comm = MPI_COMM_NULL;
@@ -45,6 +57,7 @@ void work(MPI_Comm parent) {
     if (sum != 2 * round || in != std::vector(count, round)) MPI_Abort(comm, 1);
     MPI_Free_mem(out);
     if (round % 5 == 0) burst(comm, 1 - rank);
+    if (round % 10 == 1) collectives(comm);
     MPI_Comm_free(&comm);
   }
   MPI_Comm_free(&parent);

@@ -5,7 +5,7 @@
 #include <memory>
 #include <random>
 
-#include "transports/shm/buffer_history.hpp"
+#include "lib/base/buffer_history.hpp"
 #include "transports/shm/huge_pages.hpp"
 #include "transports/shm/kernel_copy.hpp"
 #include "transports/shm/staging.hpp"

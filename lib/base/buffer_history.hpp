@@ -1,4 +1,4 @@
-// What a queue remembers of the large buffers that it has lately sent. It only guides choices of
+// What a sender remembers of the large buffers that it has lately sent. It only guides choices of
 // speed, so it may forget or be wrong.
 #pragma once
 
@@ -7,7 +7,7 @@
 
 #include "lib/base/bytes.hpp"
 
-namespace tagwire::shm {
+namespace tagwire {
 
 class BufferHistory {
  public:
@@ -29,4 +29,4 @@ class BufferHistory {
   std::vector<Record> records_;
 };
 
-}  // namespace tagwire::shm
+}  // namespace tagwire

@@ -1,10 +1,10 @@
-#include "transports/shm/buffer_history.hpp"
+#include "lib/base/buffer_history.hpp"
 
 #include <algorithm>
 #include <bit>
 #include <utility>
 
-namespace tagwire::shm {
+namespace tagwire {
 namespace {
 
 constexpr int record_bits = 9;
@@ -41,4 +41,4 @@ BufferHistory::Use BufferHistory::note(Bytes buffer, std::uint64_t peer) {
   return {unchanged, ++record.sends == std::max(least_sends, least_bytes_sent / buffer.size())};
 }
 
-}  // namespace tagwire::shm
+}  // namespace tagwire

@@ -57,7 +57,9 @@ class MethodTable {
       if (StoreChooser::helps()) return {Method::pushed, Method::direct};
       return {Method::direct, Method::pushed};
     }
-    const bool in_senders_cache = !kind.unchanged && kind.size_class <= largest_cached_class;
+    // In an exchange, a cache has two buffers to hold.
+    const bool in_senders_cache =
+        !kind.unchanged && kind.size_class + (kind.crossing ? 1 : 0) <= largest_cached_class;
     if (kind.mapped) {
       if (kind.crossing || kind.short_rows || in_senders_cache)
         return {Method::direct, Method::staged};

@@ -15,6 +15,13 @@ inline constexpr std::uint32_t busy_after = 32;
 /// rings.
 inline constexpr std::uint32_t entries_per_review = 1024;
 
+/// A holder that has not answered a recall is passed over for this many reviews, as it may be
+/// computing. After the last recall it is left alone, so that they never fill its inbox.
+inline constexpr int reviews_per_recall = 64;
+inline constexpr int most_recalls = 16;
+/// Stands for the traffic of a ring that is passed over.
+inline constexpr std::uint64_t not_to_be_recalled = UINT64_MAX / 4;
+
 /// Given the bytes that came through each ring, and those of each busy sender in the inbox, names
 /// the rings to ask back. A ring goes only for a sender with four times its traffic, so senders
 /// that are alike do not take turns.

@@ -105,6 +105,8 @@ class ShmTransport final : public Transport {
     LaneReader reader;
     ShmLink* link;
     std::uint64_t reviewed_at;
+    int recalls = 0;  ///< Since it last carried anything.
+    int reviews_to_skip = 0;
   };
   enum class Until : std::uint8_t { enough, empty };
 
@@ -241,11 +243,17 @@ class ShmTransport final : public Transport {
     std::vector<std::uint64_t> traffic;
     for (Ring& ring : rings_) {
       const std::uint64_t position = ring.reader.position();
-      traffic.push_back(position - std::exchange(ring.reviewed_at, position));
+      const std::uint64_t bytes = position - std::exchange(ring.reviewed_at, position);
+      if (bytes > 0) ring.recalls = 0;
+      if (ring.reviews_to_skip > 0) --ring.reviews_to_skip;
+      const bool skipped = ring.reviews_to_skip > 0 || ring.recalls >= most_recalls;
+      traffic.push_back(skipped ? not_to_be_recalled : bytes);
     }
     if (rings_.size() < resources_.segment.rings().size()) return;
     for (const std::size_t index : rings_to_recall(traffic, senders)) {
-      if (rings_[index].link->connected()) rings_[index].link->post(EntryType::recall_ring, {});
+      Ring& ring = rings_[index];
+      ring.reviews_to_skip = reviews_per_recall;
+      if (ring.link->connected() && ring.link->post(EntryType::recall_ring, {})) ++ring.recalls;
     }
   }
 

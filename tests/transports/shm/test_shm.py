@@ -10,4 +10,5 @@ def test_shm(gtest_case):
 
 @pytest.mark.gtest("tests/transports/shm/rings")
 def test_rings(gtest_case):
-    gtest_case.run(ranks=4, env={"TAGWIRE_SHM_RINGS": "1"})
+    rings = 2 if gtest_case.name.startswith("TwoRings") else 1
+    gtest_case.run(ranks=4, env={"TAGWIRE_SHM_RINGS": str(rings)})

@@ -16,6 +16,11 @@ Request NodeAccess::watch(Rank writer, Label label, const WordCondition& conditi
   return Request::from_raw(&queue_.impl_->engine.watch(writer, label, condition));
 }
 
+bool NodeAccess::progress() const {
+  const QueueLock::Scope lock{queue_.impl_->waiter.lock};
+  return queue_.impl_->waiter.poll_without_yielding();
+}
+
 void NodeAccess::wake_sleepers(std::uint64_t bits, std::span<const Rank> ranks) const {
   const QueueLock::Scope lock{queue_.impl_->waiter.lock};
   for (const Rank rank : ranks) {

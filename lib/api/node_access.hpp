@@ -29,6 +29,9 @@ class NodeAccess {
       wake_sleepers(sleepers.exchange(0), ranks);
   }
 
+  /// As Queue::progress(), but never gives up the core.
+  [[nodiscard]] bool progress() const;
+
   /// Takes no lock, so threads that share the queue may lose a count.
   void count(Count which) const { counters_.add(which); }
 

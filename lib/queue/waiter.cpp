@@ -44,11 +44,15 @@ bool Waiter::siblings_at_rest() {
   return at_rest;
 }
 
-bool Waiter::poll() {
+bool Waiter::poll_without_yielding() {
   const bool due = service_is_due();
   bool happened = due && service(nullptr);
   if (due || siblings_.progress_is_owed()) happened |= progress_siblings(precise_now());
-  if (step() || happened) return true;
+  return step() || happened;
+}
+
+bool Waiter::poll() {
+  if (poll_without_yielding()) return true;
   if (backoff_.crowded()) lock.unlocked(sched_yield);
   return false;
 }

@@ -30,6 +30,8 @@ class Waiter {
 
   /// Progress for a call that does not wait. Returns whether anything happened.
   bool poll();
+  /// The same for a caller that has work of its own, and so should keep the core.
+  bool poll_without_yielding();
   /// Whether nothing would happen in the other queues until a new message comes.
   bool siblings_at_rest();
 

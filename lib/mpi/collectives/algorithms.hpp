@@ -2,8 +2,10 @@
 // data, so that one description serves every form of a call.
 //
 // All ranks must choose the same algorithm, so choices depend only on the communicator's size and
-// nodes, on whether the job is crowded, and on lengths in bytes. For MPI_IN_PLACE, pass the same
-// memory as input and output. Arguments that matter only at the root are ignored elsewhere.
+// nodes, on whether the job is crowded, on the operation, on lengths in bytes, and on the
+// communicator's earlier collectives. They never depend on how a type was made. For MPI_IN_PLACE,
+// pass the same memory as input and output. Arguments that matter only at the root are ignored
+// elsewhere.
 #pragma once
 
 #include <algorithm>

@@ -165,8 +165,11 @@ void Schedule::adopt(Request request, bool receives) { track(std::move(request),
 
 // Transfers point into the steps, so a schedule that has begun cannot be given up.
 bool Schedule::advance() {
-  if (tickets_ > 0 && first_ticket_ == 0) first_ticket_ = node_team_->take_tickets(tickets_);
   try {
+    if (tickets_ > 0 && first_ticket_ == 0) {
+      node_team_->serve_messages();
+      first_ticket_ = node_team_->take_tickets(tickets_);
+    }
     return run_steps();
   } catch (const std::bad_alloc&) {
     abort_for_lack_of_memory();

@@ -155,7 +155,8 @@ class Schedule {
   }
   /// Goes back to the first step of a schedule that has finished.
   void rewind();
-  /// Runs the steps that need no waiting, and makes no progress on the queue. True when finished.
+  /// Runs the steps that need no waiting. True when finished. Only the first call of a run that
+  /// uses a segment may make progress on the queue, so the others can come from its callbacks.
   [[nodiscard]] bool advance();
   /// Runs to the end and returns the first failure.
   [[nodiscard]] Status finish() {

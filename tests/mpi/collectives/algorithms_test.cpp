@@ -189,9 +189,11 @@ TEST(Algorithms, AllreduceGivesTheSameBitsEverywhereAndEveryTime) {
   });
 }
 
-void subtract(void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
-  auto* right = static_cast<double*>(inout);
-  for (int i = 0; i < *count; ++i) right[i] = static_cast<double*>(in)[i] - right[i];
+void subtract(const void* left, const void* right, void* result, std::size_t count) {
+  for (std::size_t i = 0; i < count; ++i) {
+    static_cast<double*>(result)[i] =
+        static_cast<const double*>(left)[i] - static_cast<const double*>(right)[i];
+  }
 }
 
 /// The results of all kinds of reduction, one after another.
@@ -210,8 +212,10 @@ std::vector<double> reductions(const Team& team, MPI_Op op, int count) {
 
 // Subtraction shows where every bracket is.
 TEST(Algorithms, ASegmentGivesTheSameBitsAsMessages) {
-  MPI_Op difference = MPI_OP_NULL;
-  MPI_Op_create(subtract, 0, &difference);
+  // As a kernel, since a user's function stays on messages.
+  const auto [handle, operation] = user_operations.add(Guard{});
+  operation.kernel = subtract;
+  MPI_Op difference = handle;
   for (int size = 2; size <= world->size(); ++size) {
     runtime.crowded = true;
     Team team{MPI_COMM_NULL, world->rank(), size};

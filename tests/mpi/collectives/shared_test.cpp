@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <ctime>
 #include <filesystem>
 #include <fstream>
@@ -28,8 +29,14 @@ class Shared : public testing::Test {
   ~Shared() override { MPI_Finalize(); }
 
   /// Enough for the communicator to ask for a segment.
-  static void use(MPI_Comm comm) {
+  void use(MPI_Comm comm) const {
+    if (comm != world) gather_to_all(comm, 2 << 20);
     for (int call = 0; call < 10; ++call) MPI_Barrier(comm);
+  }
+
+  void gather_to_all(MPI_Comm comm, int bytes) const {
+    static std::vector<char> all(3 << 20);
+    MPI_Allgather(MPI_IN_PLACE, 0, MPI_CHAR, all.data(), bytes / size + 1, MPI_CHAR, comm);
   }
 
   static int segments_mapped() {
@@ -148,7 +155,7 @@ TEST_F(Shared, PartsOfDifferentLengths) {
   for (int at = 0; at < places[size]; ++at) ASSERT_EQ(all[at], at * size);
 }
 
-// The first of them set the segment up, and the communicator is gone before any has finished.
+// Some of them set the segment up, and the communicator is gone before any has finished.
 TEST_F(Shared, ManyAtOnce) {
   MPI_Comm comm = MPI_COMM_NULL;
   MPI_Comm_dup(world, &comm);
@@ -158,7 +165,7 @@ TEST_F(Shared, ManyAtOnce) {
     numbers[i] = i + rank;
     i % 2 == 0 ? MPI_Iallreduce(MPI_IN_PLACE, &numbers[i], 1, MPI_INT, MPI_MAX, comm, &requests[i])
                : MPI_Ibcast(&numbers[i], 1, MPI_INT, size - 1, comm, &requests[i]);
-    if (i == 100) MPI_Barrier(comm);
+    if (i == 350) MPI_Barrier(comm);
   }
   MPI_Comm_free(&comm);
   MPI_Waitall(std::ssize(requests), requests.data(), MPI_STATUSES_IGNORE);
@@ -220,6 +227,109 @@ TEST_F(Shared, SegmentsAreBoundedAndGivenBack) {
     for (MPI_Comm& comm : comms) MPI_Comm_free(&comm);
     EXPECT_EQ(segments_mapped(), mapped_before);
   }
+}
+
+TEST_F(Shared, OnlyMuchUseEarnsASegment) {
+  MPI_Alltoall(MPI_IN_PLACE, 0, MPI_INT, nullptr, 0, MPI_INT, world);
+  use(world);
+  const int before = segments_mapped();
+  const auto segments_after = [&](int bytes, int barriers) {
+    MPI_Comm comm = MPI_COMM_NULL;
+    MPI_Comm_dup(world, &comm);
+    gather_to_all(comm, bytes);
+    // Programs get away with receivers that have more room than the root fills.
+    std::vector<char> data(1 << 20);
+    MPI_Bcast(data.data(), rank == 0 ? 1 : std::ssize(data), MPI_CHAR, 0, comm);
+    for (int call = 0; call < barriers; ++call) MPI_Barrier(comm);
+    const int made = segments_mapped() - before;
+    MPI_Comm_free(&comm);
+    return made;
+  };
+  EXPECT_EQ(segments_after(0, 200), 0);
+  EXPECT_EQ(segments_after(0, 300), 1);
+  EXPECT_EQ(segments_after(1 << 20, 11), 0);
+  EXPECT_EQ(segments_after(2 << 20, 1), 1);
+}
+
+// From before the segment is set up. The type of a request is freed while that runs.
+TEST_F(Shared, EquivalentTypes) {
+  MPI_Op add = MPI_OP_NULL;
+  MPI_Op_create(
+      [](void* in, void* inout, int* count, MPI_Datatype* /*type*/) {
+        for (int i = 0; i < *count; ++i) static_cast<int*>(inout)[i] += static_cast<int*>(in)[i];
+      },
+      1, &add);
+  for (int call = 0; call < 24; ++call) {
+    MPI_Op op = call % 2 == 0 ? add : MPI_SUM;
+    const int count = call % 3 == 0 ? 20000 : 1;
+    const bool duplicates = rank == call % size;
+    MPI_Datatype type = MPI_INT;
+    if (duplicates) MPI_Type_dup(MPI_INT, &type);
+    const std::vector<int> ones(static_cast<std::size_t>(count) * size, 1);
+    std::vector<int> sums(3 * ones.size());
+    int* const sum = sums.data();
+    MPI_Reduce(ones.data(), sum, count, type, op, 0, world);
+    std::array<MPI_Request, 2> requests{};
+    MPI_Iallreduce(ones.data(), sum + count, count, type, op, world, requests.data());
+    MPI_Ireduce_scatter_block(ones.data(), &sums[2 * ones.size()], count, type, op, world,
+                              &requests[1]);
+    if (duplicates) MPI_Type_free(&type);
+    MPI_Waitall(2, requests.data(), MPI_STATUSES_IGNORE);
+    EXPECT_EQ(std::ranges::count(sums, size), (rank == 0 ? 3 : 2) * count);
+  }
+  MPI_Op_free(&add);
+}
+
+// The first rank is late for each collective, so never waits in one. Yet it has to pack a message
+// for the last rank. That says through a file when it has all, since a broadcast cannot tell.
+TEST_F(Shared, ARankThatNeverWaitsMakesProgress) {
+  use(world);
+  constexpr int rows = 1 << 18;
+  MPI_Datatype gaps = MPI_DATATYPE_NULL;
+  MPI_Type_vector(rows, 1, 2, MPI_INT, &gaps);
+  MPI_Type_commit(&gaps);
+  std::vector<int> data(std::size_t{2} * rows);
+  const std::filesystem::path folder = std::getenv("TW_FOLDER");
+  for (int variant = 0; variant < 6; ++variant) {
+    const auto form = static_cast<Form>(variant / 2);
+    const bool bcast = variant % 2 == 1;
+    const std::filesystem::path arrived = folder / std::to_string(variant);
+    int done = 0;
+    MPI_Request request = MPI_REQUEST_NULL;
+    if (form == Form::persistent) {
+      bcast ? MPI_Bcast_init(&done, 1, MPI_INT, 0, world, MPI_INFO_NULL, &request)
+            : MPI_Allreduce_init(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_MAX, world, MPI_INFO_NULL,
+                                 &request);
+    }
+    const auto run = [&] {
+      if (form == Form::persistent) {
+        MPI_Start(&request);
+      } else if (form == Form::nonblocking) {
+        bcast ? MPI_Ibcast(&done, 1, MPI_INT, 0, world, &request)
+              : MPI_Iallreduce(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_MAX, world, &request);
+      } else {
+        bcast ? MPI_Bcast(&done, 1, MPI_INT, 0, world)
+              : MPI_Allreduce(MPI_IN_PLACE, &done, 1, MPI_INT, MPI_MAX, world);
+      }
+      MPI_Wait(&request, MPI_STATUS_IGNORE);
+    };
+    run();
+    MPI_Request message = MPI_REQUEST_NULL;
+    if (rank == 0) MPI_Isend(data.data(), 1, gaps, size - 1, 0, world, &message);
+    if (rank == size - 1) MPI_Irecv(data.data(), rows, MPI_INT, 0, 0, world, &message);
+    for (int calls = 1; done == 0; ++calls) {
+      int received = 0;
+      if (rank == size - 1) MPI_Test(&message, &received, MPI_STATUS_IGNORE);
+      if (received != 0) std::ofstream{arrived}.put('1');
+      if (rank == 0) usleep(2000);
+      done = rank == 0 && (std::filesystem::exists(arrived) || calls == 2000) ? 1 : 0;
+      run();
+    }
+    EXPECT_TRUE(std::filesystem::exists(arrived)) << "variant " << variant;
+    MPI_Wait(&message, MPI_STATUS_IGNORE);
+    if (form == Form::persistent) MPI_Request_free(&request);
+  }
+  MPI_Type_free(&gaps);
 }
 
 TEST_F(Shared, OneRankThatCanHaveNoSegmentMakesAllUseMessages) {

@@ -1,5 +1,6 @@
 """Collectives in a shared segment. The counters show that they ran there."""
 
+import os
 import re
 
 import pytest
@@ -42,12 +43,27 @@ def test_every_collective_works_in_the_segment(counters_after, case, ranks):
         "PersistentRequestsStartInAnyOrder",
         "LengthsThatDifferAreAnErrorAndSpoilNothingLater",
         "SegmentsAreBoundedAndGivenBack",
+        "OnlyMuchUseEarnsASegment",
         "WaitersSleepAndAreWoken",
     ],
 )
 def test_with_three_ranks(counters_after, case):
     counter = counters_after(case, 3)
     assert len(set(counter("collective_segments"))) == 1
+    assert min(counter("shared_collectives")) > 0
+
+
+def test_ranks_may_reduce_equivalent_types(counters_after):
+    assert min(counters_after("EquivalentTypes", 3)("shared_collectives")) > 0
+
+
+@pytest.mark.parametrize("crowded", [False, True])
+def test_a_rank_that_never_waits_makes_progress(counters_after, tmp_path, crowded):
+    ranks = len(os.sched_getaffinity(0)) + 1 if crowded else 2
+    if ranks > 17:
+        pytest.skip("too many cores to outnumber")
+    counter = counters_after("ARankThatNeverWaitsMakesProgress", ranks, TW_FOLDER=str(tmp_path))
+    assert counter("collective_segments") == [3] * ranks
 
 
 @pytest.mark.parametrize("ranks", [2, 3])

@@ -55,6 +55,24 @@ void exchange(int count, bool from_mpi, int unsent) {
   give_back(out, from_mpi);
 }
 
+/// In a shared segment, of data that is mostly uninitialised.
+void collectives(int size, bool from_mpi) {
+  for (int call = 0; call < 10; ++call) MPI_Barrier(MPI_COMM_WORLD);
+  constexpr int count = 5000;
+  constexpr int bytes = count * sizeof(Padded);
+  Padded* out = obtain(count, from_mpi);
+  Padded* in = obtain(count * size, from_mpi);
+  out->number = 7;
+  for (int call = 0; call < 2; ++call) {
+    MPI_Allgather(out, bytes, MPI_BYTE, in, bytes, MPI_BYTE, MPI_COMM_WORLD);
+    expect(in->number == 7);
+    MPI_Allreduce(out, in, bytes, MPI_BYTE, MPI_BOR, MPI_COMM_WORLD);
+    expect(in->number == 7);
+  }
+  give_back(in, from_mpi);
+  give_back(out, from_mpi);
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -71,6 +89,7 @@ int main(int argc, char** argv) {
     int sum = 0;
     MPI_Allreduce(&size, &sum, 1, MPI_INT, MPI_SUM, MPI_COMM_WORLD);
     expect(sum == size * size);
+    for (const bool from_mpi : {false, true}) collectives(size, from_mpi);
   } else if (mistake == "beyond-message" || mistake == "beyond-message-in-heap") {
     exchange(large, mistake.ends_with("heap"), 1);
   } else if (mistake == "after-free") {

@@ -94,7 +94,11 @@ TEST_F(Survivors, SharedCollectivesAreRightOrFail) {
 // The victim dies by a timer, while segments are being set up and used.
 TEST_F(Survivors, MidwayDeathsLeaveNobodyWaiting) {
   std::array<MPI_Comm, 12> comms{};
-  for (MPI_Comm& comm : comms) MPI_Comm_dup(world, &comm);
+  for (MPI_Comm& comm : comms) {
+    MPI_Comm_dup(world, &comm);
+    // Nearly enough for a segment.
+    for (int call = 0; call < 230; ++call) MPI_Bcast(nullptr, 0, MPI_INT, 0, comm);
+  }
   MPI_Barrier(world);
   const itimerval soon{{}, {0, 5000}};
   if (rank == victim) setitimer(ITIMER_REAL, &soon, nullptr);

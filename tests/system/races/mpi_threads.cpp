@@ -22,6 +22,7 @@ void burst(MPI_Comm comm, int peer) {
 
 /// Enough of them for a shared segment. Any thread's wait may run the non-blocking ones.
 void collectives(MPI_Comm comm) {
+  for (int call = 0; call < 248; ++call) MPI_Bcast(nullptr, 0, MPI_INT, 0, comm);
   for (int call = 0; call < 12; ++call) {
     std::vector<int> ones(1 << call, 1);
     MPI_Request request = MPI_REQUEST_NULL;

@@ -27,8 +27,6 @@ struct Folding {
     const std::size_t split = left_of(operands.size());
     const std::byte* right = reduce(operands.subspan(split), target, spare);
     const std::byte* left = reduce(operands.first(split), spare, spare + room);
-    // A user's function writes over its right operand.
-    if (operation.kernel == nullptr && right != target) copy(at(right), at(target));
     operation(left, right, at(target));
     return target;
   }
@@ -46,9 +44,7 @@ struct Folding {
 void fold(const Operation& operation, Grouping grouping, std::span<const std::byte*> operands,
           int own, const Elements& result, std::byte* spare) {
   if (result.count() == 0) return;
-  if (operands.size() == 2 && operation.kernel != nullptr) {
-    return operation(operands[0], operands[1], result);
-  }
+  if (operands.size() == 2) return operation(operands[0], operands[1], result);
   const Folding folding{operation,       grouping,
                         operands.size(), static_cast<std::size_t>(own),
                         result,          in_whole_lines(result.count() * result.type().extent)};

@@ -13,7 +13,7 @@ enum class Grouping : std::uint8_t { tree, recursive_doubling, reduce_scatter };
 
 /// Reduces two or more `operands`, which are laid out like `result`. That may be the one at `own`,
 /// which is the calling rank's. `spare` has room for one more than a binary tree of them has
-/// levels.
+/// levels. `operation` has a kernel.
 void fold(const Operation& operation, Grouping grouping, std::span<const std::byte*> operands,
           int own, const Elements& result, std::byte* spare);
 

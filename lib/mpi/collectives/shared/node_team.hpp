@@ -52,7 +52,16 @@ class NodeTeam : public std::enable_shared_from_this<NodeTeam> {
     turn_.store(ticket < Segment::max_ticket ? ticket + 1 : UINT64_MAX, std::memory_order_release);
   }
 
+  /// A rank that finds every post in place never waits, so this keeps its messages moving. Call it
+  /// once for each collective, in the call that starts that.
+  void serve_messages() {
+    if (--calls_until_poll_ == 0) calls_until_poll_ = node_.progress() ? 1 : calls_per_idle_poll;
+  }
+
  private:
+  /// A poll costs about as much as a short collective.
+  static constexpr int calls_per_idle_poll = 16;
+
   bool make_segment();
   void drop_segment();
   void offer();
@@ -65,6 +74,7 @@ class NodeTeam : public std::enable_shared_from_this<NodeTeam> {
   Owner owner_;
   std::atomic<State> state_ = State::unsettled;
   std::uint64_t next_ticket_ = 1;
+  int calls_until_poll_ = calls_per_idle_poll;
   std::atomic<std::uint64_t> turn_ = 0;
   detail::MemoryHandle handle_;
   std::unique_ptr<Segment> segment_;
@@ -112,8 +122,7 @@ class SegmentStage : public Schedule::Action {
     while (!kind().advance(schedule)) wait();
     while (!segment_->end(schedule)) wait();
     idle_team.end_turn(ticket);
-    // Collectives that never wait for long must not starve the rank's messages.
-    if (ticket % 16 == 0 && !runtime.crowded) schedule.queue().progress();
+    idle_team.serve_messages();
   } catch (const std::bad_alloc&) {
     Schedule::abort_for_lack_of_memory();
   }

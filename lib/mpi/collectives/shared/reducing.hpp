@@ -1,4 +1,4 @@
-// Reductions in a segment, on predefined types. Operands are read where their ranks have put them.
+// Reductions in a segment, by built-in kernels. Operands are read where their ranks have put them.
 #pragma once
 
 #include "lib/mpi/collectives/algorithms.hpp"

@@ -19,6 +19,7 @@
 #include "lib/base/store_chooser.hpp"
 #include "lib/mpi/collectives/schedule.hpp"
 #include "lib/runtime/shared_region.hpp"
+#include "lib/transport/memcheck.hpp"
 
 namespace tagwire::mpi {
 
@@ -118,7 +119,9 @@ class Segment {
   void has_read_all() { has_read(std::size_t{1} << post_bits); }
 
   /// Whether a long buffer seems to hold what it did when this was last asked.
-  [[nodiscard]] bool is_unchanged(Bytes buffer) { return history_.note(buffer, 0).unchanged; }
+  [[nodiscard]] bool is_unchanged(Bytes buffer) {
+    return !under_memcheck_ && history_.note(buffer, 0).unchanged;
+  }
 
   /// A message that stands in for the data of a post.
   struct Transfer {
@@ -233,6 +236,8 @@ class Segment {
   std::unique_ptr<std::byte[]> workspace_;
   StoreChooser stores_{chooses_stores()};
   BufferHistory history_;
+  /// It would object to a choice that depends on uninitialised data, such as a struct's padding.
+  bool under_memcheck_ = memcheck::running();
   unsigned fresh_loans_ = 0;
 };
 

@@ -38,8 +38,11 @@ class SharedPlan {
   /// Whether a collective makes each rank wait for all others.
   enum class Waits : std::uint8_t { for_some, for_all };
 
-  bool find_team(Waits waits);
-  bool make_team(Waits waits);
+  /// `length` gives the collective's bytes, alike on all ranks. It is called only while there is no
+  /// team.
+  template <class Length>
+  bool find_team(Waits waits, const Length& length);
+  bool make_team(Waits waits, std::size_t bytes);
   template <class Kind, class... Arguments>
   bool add(const Elements& one, const Elements& other, const Arguments&... arguments);
   bool add_reduction(const Operation& operation, Grouping grouping, const Elements& mine,

@@ -16,6 +16,9 @@ static_assert(sizeof(Header) + max_payload <= max_body);
 
 /// Up to here, two copies through a lane cost no more than a read's system calls.
 constexpr std::size_t eager_limit = 32 << 10;
+/// Where ranks take turns on a core, a rendezvous also waits for a turn of each. Two messages of
+/// this size always fit in a lane that has been read.
+constexpr std::size_t crowded_eager_limit = 96 << 10;
 
 /// Word by word, because a wider load of what the caller has only just stored would stall.
 std::byte* put_header(std::byte* body, const Header& header) {
@@ -47,7 +50,9 @@ Resources::Resources(const TransportContext& its_context, Copier* its_copier)
 }
 
 ShmLink::ShmLink(Resources& resources, const ShmAddress& address)
-    : Link({.max_payload = max_payload, .eager_limit = eager_limit, .reads = true}),
+    : Link({.max_payload = max_payload,
+            .eager_limit = resources.context.crowded ? crowded_eager_limit : eager_limit,
+            .reads = true}),
       resources_(resources),
       address_(address) {
   // In this order, the pidfd is known to be of the process that owns the segment.

@@ -253,7 +253,19 @@ TEST_P(Seccomp, AllocatedMemoryIsCopiedThroughAMapping) {
       if (in.bytes[i] != expected) FAIL() << "byte " << i << " of " << size << " is wrong";
     }
   }
-  EXPECT_GT(counter("shm_mapped_copies"), 0);
+  // In an exchange, the peer may make both copies. New data that goes one way starts out direct.
+  const Block out{200 * kib};
+  out.fill(50 + me());
+  const auto send = [&] {
+    EXPECT_OK(queue().send(next(), Tag{2}, {out.bytes.data(), out.bytes.size()}));
+  };
+  if (me() == 0) send();
+  const auto copies = counter("shm_mapped_copies");
+  const Block in{200 * kib};
+  EXPECT_OK(queue().recv(sender, Tag{2}, {in.bytes.data(), in.bytes.size()}));
+  EXPECT_TRUE(in.holds(50 + sender));
+  EXPECT_GT(counter("shm_mapped_copies"), copies);
+  if (me() != 0) send();
   EXPECT_EQ(counter("tid_sessions"), 0);
 }
 

@@ -1,4 +1,5 @@
 // Queues that meet by address, with no launcher, and what happens when one of them goes away.
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
@@ -306,6 +307,31 @@ TEST_F(PidNamespaces, AllocatedMemoryIsStillMapped) {
     Queue client;
     Payload content{large, 5};
     void* block = std::memcpy(allocate(large), content.data().base, large);
+    EXPECT_OK(client.send(greet(client), Tag{1}, {block, large}));
+  };
+  Child server{[&] { as_process_one(receive); }};
+  Child client{[&] { as_process_one(send); }};
+  client.expect_success();
+  server.expect_success();
+}
+
+TEST_F(PidNamespaces, AFileThatTakesTheHeapsDescriptorIsNotPassedOn) {
+  const auto receive = [&] {
+    Queue server;
+    Payload in{large};
+    EXPECT_OK(server.recv(accept(server), Tag{1}, in.room()));
+    EXPECT_TRUE(in.holds(5));
+  };
+  const auto send = [&] {
+    const int other = memfd_create("the program's", 0);
+    ASSERT_EQ(ftruncate(other, 64 * mib), 0);
+    const int number = dup(other);  // The heap takes the lowest free number.
+    close(number);
+    Payload content{large, 5};
+    void* block = std::memcpy(allocate(large), content.data().base, large);
+    ASSERT_NE(fcntl(number, F_GETFD), -1);
+    Queue client;
+    ASSERT_EQ(dup2(other, number), number);
     EXPECT_OK(client.send(greet(client), Tag{1}, {block, large}));
   };
   Child server{[&] { as_process_one(receive); }};

@@ -61,8 +61,10 @@ void Doorbell::ring(std::uint64_t name) const {
 
 bool Doorbell::call(std::uint64_t name, Call call) const {
   const Fd pidfd = watch_process(getpid());
-  const std::array descriptors{call.hello.address.memfd,
-                               static_cast<int>(call.hello.address.heap.descriptor), pidfd.get()};
+  const ShmAddress& own = call.hello.address;
+  // Without a heap, the segment fills its place.
+  const int heap = call.has_heap != 0 ? static_cast<int>(own.heap.descriptor) : own.memfd;
+  const std::array descriptors{own.memfd, heap, pidfd.get()};
   const std::size_t size = (pidfd ? 3 : 2) * sizeof(int);
   Datagram datagram{call};
   datagram.header.msg_controllen = CMSG_SPACE(size);
@@ -90,6 +92,7 @@ std::optional<Visit> Doorbell::answer() const {
     visit.memfd.reset(descriptors[0]);
     visit.heap.reset(descriptors[1]);
     visit.pidfd.reset(descriptors[2]);
+    if (visit.call.has_heap == 0) visit.heap = {};
     if (size == sizeof(Call)) return visit;
   }
   return std::nullopt;

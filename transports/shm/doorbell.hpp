@@ -22,6 +22,7 @@ struct Call {
   Hello hello;
   std::uint64_t secret;  ///< The callee's.
   std::uint64_t wants_reply;
+  std::uint64_t has_heap;  ///< 0 if the program has closed the heap's descriptor.
 };
 
 struct Visit {

@@ -89,6 +89,7 @@ void Heap::retire_arenas() {
   {
     const std::lock_guard lock{arenas_mutex_};
     for (const auto& [start, arena] : arenas_) arena->free = nullptr;
+    gives_keys_ = !file_is_known_;
   }
   for (const auto& free : free_) std::construct_at(free.get());
   std::construct_at(&cached_);
@@ -105,7 +106,9 @@ void Heap::retire_arenas_if_file_was_closed() {
 FileAddress Heap::file() {
   const std::lock_guard lock{mutex_};
   retire_arenas_if_file_was_closed();
-  return file_.address();
+  const FileAddress address = file_.address();
+  file_is_known_ = true;
+  return address;
 }
 
 void* Heap::allocate(std::size_t bytes, std::size_t alignment, bool zeroed) noexcept {
@@ -266,7 +269,7 @@ std::uint64_t Heap::key_of(Bytes buffer) {
   if (!may_be_in_heap(buffer.data())) return 0;
   const std::shared_lock lock{arenas_mutex_};
   const Arena* arena = arena_of(buffer.data());
-  if (arena == nullptr || arena->is_retired()) return 0;
+  if (!gives_keys_ || arena == nullptr || arena->is_retired()) return 0;
   const auto [memory, offset] = arena->stretch;
   const std::size_t inside = buffer.data() - memory.data();
   return inside + buffer.size() <= memory.size() ? offset + inside + 1 : 0;
@@ -378,7 +381,10 @@ void Heap::absorb(Extent& extent, Extent& neighbour) {
 void Heap::purge(Extent& extent) {
   Arena& arena = *extent.arena;
   unlist(extent);
-  if (extent.dirty_bytes() > 0) HeapFile::discard({extent.dirty_start, extent.dirty_end});
+  if (const MutableBytes dirty{extent.dirty_start, extent.dirty_end}; !dirty.empty()) {
+    HeapFile::discard(dirty);
+    if (under_memcheck_) memcheck::forbid(dirty);  // To memcheck, mprotect() made them usable.
+  }
   extent.dirty_start = extent.dirty_end = nullptr;
   arena.block_count == 0 ? remove_arena(arena) : list(extent);
 }

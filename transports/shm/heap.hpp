@@ -42,6 +42,7 @@ class Heap {
   /// Gives back all freed pages, and says whether there were any.
   bool trim() noexcept;
 
+  /// Always 0 once a file that file() has named is abandoned: peers would apply keys to that one.
   [[nodiscard]] std::uint64_t key_of(Bytes buffer);
   /// Throws Error.
   [[nodiscard]] FileAddress file();
@@ -107,6 +108,7 @@ class Heap {
 
   Mutex mutex_;
   HeapFile file_;
+  bool file_is_known_ = false;                      ///< Whether file() has been called.
   std::vector<std::unique_ptr<FreeExtents>> free_;  ///< By NUMA node.
   List<Extent, Cached> cached_;                     ///< Free and dirty, the oldest first.
   std::size_t cached_bytes_ = 0;
@@ -118,6 +120,7 @@ class Heap {
   /// Changing `arenas_` takes both mutexes, so that key_of() seldom waits for an allocation.
   std::shared_mutex arenas_mutex_;
   std::map<const void*, std::unique_ptr<Arena>, std::greater<>> arenas_;  ///< By address.
+  bool gives_keys_ = true;  ///< Guarded like `arenas_`.
 };
 
 }  // namespace tagwire::shm

@@ -98,6 +98,7 @@ std::optional<HeapFile::Stretch> HeapFile::map(std::size_t length) {
 
 // Unlike a hole that is punched in the file, this is reported to the registration cache.
 void HeapFile::discard(MutableBytes pages) {
+  mprotect(pages.data(), pages.size(), PROT_READ | PROT_WRITE);  // There may be a guard page.
   const auto remove = [&] { return madvise(pages.data(), pages.size(), MADV_REMOVE) == 0; };
   if (remove()) return;
   munlock(pages.data(), pages.size());  // The kernel refuses to remove locked pages.

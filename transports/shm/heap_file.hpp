@@ -34,7 +34,7 @@ class HeapFile {
   /// Maps `length` bytes of zeros. Nothing if a limit forbids that. Throws Error and
   /// std::bad_alloc.
   std::optional<Stretch> map(std::size_t length);
-  /// Gives back mapped pages, which then read as zeros.
+  /// Gives back mapped pages, which then read as zeros and may be written.
   static void discard(MutableBytes pages);
   /// Copies those pages of `part` that have been touched. `to` must hold zeros.
   void copy_out(const Stretch& stretch, MutableBytes part, std::byte* to, Source source) const;

@@ -65,6 +65,7 @@ void Heap::after_fork_in_child() noexcept {
     }
     arena->is_private = true;
   }
+  file_is_known_ = false;
   retire_arenas();
   mutex_.unlock();
 }

@@ -34,6 +34,13 @@ void watch(const Fd& epoll, int descriptor, void* what) {
   checked(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &event), "watch a descriptor");
 }
 
+/// False once the program has closed it. The callee cannot check, since it may have no /proc.
+bool is_heap_file(const FileAddress& file) try {
+  return detail::heap_file().name == file.name;
+} catch (const Error&) {
+  return false;
+}
+
 }  // namespace
 
 Resources::Resources(const TransportContext& its_context, Copier* its_copier)
@@ -91,7 +98,8 @@ void ShmLink::on_visit(Visit visit) {
 bool ShmLink::resume_connecting() {
   if (!connected_) return false;
   if (call_owed_) {
-    const Call call{resources_.hello, address_.secret, segment_ ? 0U : 1U};
+    const Call call{resources_.hello, address_.secret, segment_ ? 0U : 1U,
+                    is_heap_file(resources_.hello.address.heap) ? 1U : 0U};
     call_owed_ = !resources_.doorbell.call(address_.name, call);
   }
   const bool greeting_owed = segment_ && !greet();

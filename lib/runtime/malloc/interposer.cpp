@@ -17,6 +17,15 @@
 #include <cstdlib>
 #include <cstring>
 
+// glibc exports these, but no header declares them.
+extern "C" {
+// NOLINTBEGIN(readability-identifier-naming)
+void _IO_list_lock() noexcept;
+void _IO_list_unlock() noexcept;
+void _IO_list_resetlock() noexcept;
+// NOLINTEND(readability-identifier-naming)
+}
+
 namespace {
 
 using tagwire::HeapCalls;
@@ -130,16 +139,31 @@ void* reallocate_shared(void* memory, std::size_t old_size, std::size_t bytes) {
 /// A heap that is attached during a fork has no part in it.
 [[gnu::tls_model("initial-exec")]] thread_local bool heap_is_forking = false;
 
+// A thread may allocate while it holds a stream, for which another waits with the list of streams.
+// fork() locks that list after its handlers, so we take it before the heap; the lock is recursive.
+void before_fork() {
+  heap_is_forking = attached_heap.load() != nullptr;
+  if (!heap_is_forking) return;
+  _IO_list_lock();
+  call_heap(&HeapCalls::before_fork);
+}
+
+void after_fork_in_parent() {
+  if (!heap_is_forking) return;
+  call_heap(&HeapCalls::after_fork_in_parent);
+  _IO_list_unlock();
+}
+
+void after_fork_in_child() {
+  if (!heap_is_forking) return;
+  _IO_list_resetlock();  // fork() has done so only if there were several threads.
+  call_heap(&HeapCalls::after_fork_in_child);
+}
+
 // The library is linked to be initialised first, which makes these the innermost fork handlers: all
 // others may allocate, and in the child they find their own copy.
 [[gnu::constructor]] void register_fork_handlers() {
-  pthread_atfork(
-      [] {
-        heap_is_forking = attached_heap.load() != nullptr;
-        if (heap_is_forking) call_heap(&HeapCalls::before_fork);
-      },
-      [] { heap_is_forking ? call_heap(&HeapCalls::after_fork_in_parent) : void(); },
-      [] { heap_is_forking ? call_heap(&HeapCalls::after_fork_in_child) : void(); });
+  pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
 }
 
 }  // namespace

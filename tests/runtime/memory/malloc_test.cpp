@@ -13,6 +13,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -177,6 +178,16 @@ TEST(Malloc, LockedPagesAreClearedAndGivenBackToo) {
   EXPECT_LT(bytes_in_heap(), mib);
 }
 
+TEST(Malloc, AGuardPageEndsWithAHugeBlock) {
+  char* block = filled(40 * mib, 1);
+  const std::uintptr_t start = address_of(block);
+  ASSERT_EQ(mprotect(block + mib, page, PROT_NONE), 0);
+  std::free(block);
+  block = filled(40 * mib, 2);
+  EXPECT_EQ(address_of(block), start);
+  std::free(block);
+}
+
 TEST(Malloc, ReallocMovesInAndOutOfTheHeap) {
   char* block = filled(100, 1);
   for (std::size_t size = 100; const std::size_t next : {mib, 3 * mib, 70 * kib, 5 * mib, kib}) {
@@ -319,6 +330,42 @@ TEST(Malloc, ThreadsAllocateWhileOneForks) {
   }
 }
 
+// The pauses only make the bad order likely: the flush waits for the stream, then the fork for the
+// list of streams, and then the stream's holder allocates.
+TEST(Malloc, AForkWaitsForStdioWithoutHoldingTheHeap) {
+  constexpr std::chrono::milliseconds pause{50};
+  FILE* stream = std::fopen("/dev/null", "w");
+  ASSERT_NE(stream, nullptr);
+  const auto flush_all = [] { std::fflush(nullptr); };
+  std::atomic<bool> locked = false;
+  alarm(20);
+  std::thread holder{[&] {
+    flockfile(stream);
+    locked = true;
+    std::this_thread::sleep_for(3 * pause);
+    std::free(std::malloc(64 * kib));
+    funlockfile(stream);
+  }};
+  while (!locked) std::this_thread::yield();
+  std::thread flusher{flush_all};
+  std::this_thread::sleep_for(pause);
+  EXPECT_EQ(status_of_child([&] { std::thread{flush_all}.join(); }), 0);
+  holder.join();
+  flusher.join();
+  std::thread{flush_all}.join();
+  std::fclose(stream);
+}
+
+// The C library itself leaves the list of streams alone if there is only one thread.
+TEST(Malloc, AForkOfOneThreadLeavesStdioUnlocked) {
+  const auto flush_on_a_thread = [] {
+    alarm(20);
+    std::thread{[] { std::fflush(nullptr); }}.join();
+  };
+  EXPECT_EQ(status_of_child(flush_on_a_thread), 0);
+  flush_on_a_thread();
+}
+
 TEST(Malloc, AChildAndAGrandchildHaveTheirOwnCopies) {
   char* block = filled(mib, 1);
   char* freed = filled(mib, 1);
@@ -390,6 +437,32 @@ TEST(Ranks, ExchangeBlocksThatOutliveTheJob) {
   }
   MPI_Finalize();
   std::free(received);
+}
+
+TEST(ClosedHeap, NewBlocksAreNotMistakenForOldOnes) {
+  const int number = heap_descriptor();
+  const auto exchange = [](int peer, char* sent, char* received) {
+    MPI_Sendrecv(sent, mib, MPI_CHAR, peer, 0, received, mib, MPI_CHAR, peer, 0, MPI_COMM_WORLD,
+                 MPI_STATUS_IGNORE);
+  };
+  char* old = filled(8 * mib, 1);
+  int rank = 0;
+  MPI_Init(nullptr, nullptr);
+  MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+  exchange(1 - rank, old, old + mib);
+
+  ASSERT_EQ(dup2(memfd_create("the program's", 0), number), number);
+  auto* fresh = static_cast<char*>(std::calloc(65, mib));
+  EXPECT_TRUE(is_shared(fresh));
+  for (char mark = 2; mark < 6; ++mark) {
+    std::memset(fresh, mark, mib);
+    exchange(1 - rank, fresh, fresh + mib);
+    EXPECT_TRUE(holds_only(fresh + mib, mib, mark));
+  }
+  MPI_Finalize();
+  EXPECT_TRUE(holds_only(old, 8 * mib, 1));
+  std::free(old);
+  std::free(fresh);
 }
 
 }  // namespace

@@ -89,6 +89,11 @@ def test_messages_are_mapped_only_on_request(unsanitized, run_job, option, ranks
     assert ranks_that_mapped(run_job(2, *option, *EXCHANGE, env=COUNT_READS)) == ranks
 
 
+@pytest.mark.parametrize("env", [{}, {"TAGWIRE_RENDEZVOUS": "read"}], ids=["any", "read"])
+def test_messages_are_right_after_the_heaps_descriptor_is_closed(unsanitized, run_job, env):
+    run_job(2, "--shared-heap", BUILD_DIR / MALLOC_TESTS, "--gtest_filter=ClosedHeap.*", env=env)
+
+
 def test_on_other_hosts_and_under_a_wrapper(unsanitized, run):
     hosts = ["--ssh", LOCAL_SSH, "-H", "a:2", "--shared-heap"]
     result = run(RUNNER, *hosts, "sh", "-c", '"$@" | cat', "sh", *EXCHANGE, env=COUNT_READS)

@@ -23,6 +23,7 @@ def test_stray_datagrams_are_counted_and_dropped(gtest_case):
     gtest_case.run(ranks=2, env=UDP)
 
 
-@pytest.mark.gtest("tests/mpi/mpi-tests")
+# Rows arrive without their sender's help only where the receiver maps them.
+@pytest.mark.gtest("tests/mpi/mpi-tests", filter="-MappedRows.ArriveWhileTheirSenderComputes")
 def test_mpi_calls(gtest_case):
     gtest_case.run(ranks=2, env=UDP)

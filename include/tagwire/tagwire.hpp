@@ -4,3 +4,4 @@
 #include "tagwire/job.hpp"
 #include "tagwire/memory.hpp"
 #include "tagwire/queue.hpp"
+#include "tagwire/region.hpp"

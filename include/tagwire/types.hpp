@@ -49,18 +49,19 @@ inline constexpr Timeout forever = Timeout::max();
 /// The values are those of the C API and never change.
 enum class Errc : std::int32_t {
   ok = 0,
-  truncated = 1,     ///< The message was longer than the buffer, which holds its start.
-  cancelled = 2,     ///< The request was withdrawn before it matched.
-  timed_out = 3,     ///< A wait gave up; the request is still active.
-  bad_rank = 4,      ///< No such peer.
-  bad_argument = 5,  ///< An empty handle, a malformed address or the like.
-  bad_setting = 6,   ///< A TAGWIRE_ variable has a value that cannot be used.
-  unreachable = 7,   ///< No permitted transport reaches the peer.
-  peer_failed = 8,   ///< The peer died, fell silent or broke the protocol.
-  peer_closed = 9,   ///< The peer has closed its queue, so the request can never match.
-  overflow = 10,     ///< The peer sent more unreceived messages than TAGWIRE_MAX_UNEXPECTED.
-  closed = 11,       ///< This queue is closed.
-  system = 12,       ///< The operating system refused a resource.
+  truncated = 1,      ///< The message was longer than the buffer, which holds its start.
+  cancelled = 2,      ///< The request was withdrawn before it matched.
+  timed_out = 3,      ///< A wait gave up; the request is still active.
+  bad_rank = 4,       ///< No such peer.
+  bad_argument = 5,   ///< An empty handle, a malformed address or the like.
+  bad_setting = 6,    ///< A TAGWIRE_ variable has a value that cannot be used.
+  unreachable = 7,    ///< No permitted transport reaches the peer.
+  peer_failed = 8,    ///< The peer died, fell silent or broke the protocol.
+  peer_closed = 9,    ///< The peer has closed its queue, so the request can never match.
+  overflow = 10,      ///< The peer sent more unreceived messages than TAGWIRE_MAX_UNEXPECTED.
+  closed = 11,        ///< This queue is closed.
+  system = 12,        ///< The operating system refused a resource.
+  out_of_range = 13,  ///< An access lies outside its region, or the region is gone.
 };
 
 /// A short fixed description. Queue::explain() gives the particulars.

@@ -25,6 +25,11 @@
   X(rail_failures)              \
   X(stale_generations)          \
   X(sequence_errors)            \
+  X(rma_messages)               \
+  X(rma_transfers)              \
+  X(rma_kernel_copies)          \
+  X(rma_refused)                \
+  X(async_takeovers)            \
   X(sleeps)                     \
   X(reports)                    \
   X(shm_rings)                  \

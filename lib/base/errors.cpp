@@ -17,6 +17,7 @@ const char* describe(Errc error) noexcept {
     case Errc::overflow: return "more messages await a receive than TAGWIRE_MAX_UNEXPECTED allows";
     case Errc::closed: return "the queue is closed";
     case Errc::system: return "the system refused a resource";
+    case Errc::out_of_range: return "the access lies outside the region";
   }
   return "unknown error";
 }

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -52,16 +53,19 @@ struct RemoteBuffer {
 
 /// A buffer that a link has opened to its peer.
 struct RegisteredBuffer {
-  enum class To : std::uint8_t { reads, writes };
+  /// `access` is both, for a region. Its key is void once it is deregistered.
+  enum class To : std::uint8_t { reads, writes, access };
 
   RemoteBuffer remote;
   void* hold = nullptr;  ///< The link's own.
 };
 
-/// A copy out of a peer's memory. It belongs to the link from get() until Sink::transferred().
+/// A copy out of or into a peer's memory. It belongs to the link from get() or write() until
+/// Sink::transferred().
 struct Transfer : Hook<Transfer> {
   MutableBytes local;
   RemoteBuffer remote;
+  bool of_region = false;  ///< For the Sink's use.
 };
 
 /// One transport's connection to one peer. It lives as long as the transport.
@@ -73,7 +77,8 @@ class Link {
   struct Limits {
     std::size_t max_payload;  ///< Of one message. At least 256.
     std::size_t eager_limit;  ///< Above this a rendezvous is faster.
-    bool reads = false;  ///< It has get(). Only reports go by this, since a read may be refused.
+    bool reads = false;       ///< It has get(), though any one read may be refused.
+    bool writes = false;      ///< It has write(), and registers memory for `access`.
   };
 
   explicit Link(const Limits& its_limits) : limits(its_limits) {}
@@ -111,6 +116,22 @@ class Link {
 
   /// Starts a read of the peer's memory, or queues it. False if this link cannot read.
   [[nodiscard]] virtual bool get(Transfer& /*transfer*/) { return false; }
+
+  /// Starts a write, or queues it. It ends once the bytes are in the peer's memory, of which the
+  /// peer's Sink hears nothing. False if this link cannot write.
+  [[nodiscard]] virtual bool write(Transfer& /*transfer*/) { return false; }
+
+  /// Maps memory that the peer's heap key names, for as long as the result is kept. May be null.
+  [[nodiscard]] virtual std::shared_ptr<std::byte> map(const RemoteBuffer& /*start*/,
+                                                       std::size_t /*length*/) {
+    return nullptr;
+  }
+  /// Each copies at once, without the peer's help, between `local` and an address in the peer's
+  /// process. False if it was refused or cut short.
+  [[nodiscard]] virtual bool read_now(MutableBytes /*local*/, std::uint64_t /*address*/) {
+    return false;
+  }
+  [[nodiscard]] virtual bool write_now(Bytes /*local*/, std::uint64_t /*address*/) { return false; }
 
   /// How the peer's read_mapped() finds `memory`, if it can. There is nothing to deregister.
   [[nodiscard]] virtual std::optional<RemoteBuffer> mappable(Bytes /*memory*/) {
@@ -156,7 +177,7 @@ class Sink {
   virtual std::size_t deliver_burst(Link& /*link*/, std::span<const FlatMessage> /*burst*/) {
     return 0;
   }
-  /// `copied` is false if the read was refused; the link still carries messages.
+  /// `copied` is false if the copy was refused; the link still carries messages.
   virtual void transferred(Transfer& transfer, bool copied) = 0;
   /// All of a peer's put() is in place.
   virtual void landed(Link& link, std::uint32_t notice) = 0;

@@ -144,7 +144,7 @@ bool ShmLink::write_to_inbox(EntryType type, std::size_t size, const Fill& fill)
 }
 
 template <class Fill>
-bool ShmLink::write(EntryType type, std::size_t size, const Fill& fill) {
+bool ShmLink::write_entry(EntryType type, std::size_t size, const Fill& fill) {
   if (ring_ != nullptr) return write_to_ring(type, size, fill);
   if (!segment_ || !greet() || !write_to_inbox(type, size, fill)) return stall();
   if (++inbox_entries_ % busy_after == 0) move_to_ring();
@@ -183,7 +183,7 @@ bool ShmLink::inject(const Header& header, Bytes payload) {
 }
 
 bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) {
-  return write(EntryType::message, sizeof header + length, [&](std::byte* to) {
+  return write_entry(EntryType::message, sizeof header + length, [&](std::byte* to) {
     if (payload.contiguous()) {
       store(to + sizeof header, {payload.data() + offset, length});
     } else {
@@ -202,7 +202,8 @@ bool ShmLink::send(const Header& header, Cursor& payload, std::size_t offset, st
 }
 
 bool ShmLink::post(EntryType type, Bytes body) {
-  return write(type, body.size(), [&](std::byte* to) { copy_bytes(to, body.data(), body.size()); });
+  return write_entry(type, body.size(),
+                     [&](std::byte* to) { copy_bytes(to, body.data(), body.size()); });
 }
 
 // The marker in the inbox comes after all that we put there, which keeps our messages in order.

@@ -104,7 +104,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
 
  private:
   template <class Fill>
-  bool write(EntryType type, std::size_t size, const Fill& fill);
+  bool write_entry(EntryType type, std::size_t size, const Fill& fill);
   template <class Fill>
   bool write_to_ring(EntryType type, std::size_t size, const Fill& fill);
   template <class Fill>

@@ -15,7 +15,7 @@ class RmaSplitter {
   struct Piece {
     Bytes local;
     RemoteBuffer remote;
-    bool last;  ///< It ends a read, or carries a write's notice.
+    bool last;  ///< It ends a transfer, or carries a put's notice.
   };
 
   RmaSplitter() = default;
@@ -43,8 +43,11 @@ class RmaSplitter {
 };
 
 inline registration::Access remote_access(RegisteredBuffer::To to) {
-  return to == RegisteredBuffer::To::reads ? registration::Access::remote_read
-                                           : registration::Access::remote_write;
+  switch (to) {
+    case RegisteredBuffer::To::reads: return registration::Access::remote_read;
+    case RegisteredBuffer::To::writes: return registration::Access::remote_write;
+    default: return registration::Access::remote_both;
+  }
 }
 
 /// The registration holds `region`, which region_of() gives back.

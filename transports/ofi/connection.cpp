@@ -15,7 +15,7 @@ constexpr unsigned bit_of(Type type) { return 1U << static_cast<unsigned>(type);
 /// Where the provider copies anyway, a rendezvous saves less, and its round trip costs more.
 Link::Limits limits_on(const Resources& resources) {
   const std::size_t most = resources.frame_size - sizeof(Frame) - sizeof(Header);
-  return {most, resources.domain.wants_descriptors() ? most : 4 * most, true};
+  return {most, resources.domain.wants_descriptors() ? most : 4 * most, true, true};
 }
 
 }  // namespace
@@ -131,9 +131,9 @@ void Connection::deregister_memory(const RegisteredBuffer& registered) {
   if (!wanted) registrations.evict_idle();
 }
 
-bool Connection::get(Transfer& transfer) {
+bool Connection::start(Work::Kind kind, Transfer& transfer) {
   const Lock lock{resources_.async_progress};
-  if (stage != Stage::open || !rma_.add_read(transfer)) return false;
+  if (stage != Stage::open || !rma_.add_transfer(kind, transfer)) return false;
   catch_up();
   return true;
 }
@@ -141,7 +141,7 @@ bool Connection::get(Transfer& transfer) {
 Link::Put Connection::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
   const Lock lock{resources_.async_progress};
   if (stage != Stage::open || rma_.has_waiting()) return Put::again;
-  if (!rma_.add_write(part, remote, notice)) return Put::refused;
+  if (!rma_.add_put(part, remote, notice)) return Put::refused;
   catch_up();
   return Put::posted;
 }
@@ -176,7 +176,8 @@ void Connection::say_farewell() {
 }
 
 bool Connection::confirm_delivery() {
-  if (stage != Stage::open || acknowledged_ == sent_) return true;
+  if (stage != Stage::open) return true;
+  if (acknowledged_ == sent_) return !rma_.has_writes();
   if (!asking_) owe(Type::ping);
   return false;
 }

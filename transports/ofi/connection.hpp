@@ -18,7 +18,8 @@ class Connection final : public Link, public Hook<> {
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
   std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) override;
   void deregister_memory(const RegisteredBuffer& registered) override;
-  bool get(Transfer& transfer) override;
+  bool get(Transfer& transfer) override { return start(Work::Kind::read, transfer); }
+  bool write(Transfer& transfer) override { return start(Work::Kind::write, transfer); }
   Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) override;
   void disconnect() override;
 
@@ -39,7 +40,7 @@ class Connection final : public Link, public Hook<> {
   bool taken(ssize_t result);
   /// Tells a living peer that we hang up, if the provider has room.
   void say_farewell();
-  /// Whether all our messages have arrived. If that is not known, asks.
+  /// Whether all our messages and writes have arrived. If that is not known, asks.
   bool confirm_delivery();
 
   /// Returns whether it has kept `receive`, as news.
@@ -67,6 +68,7 @@ class Connection final : public Link, public Hook<> {
   template <class Fill>
   bool post_frame(Frame::Type type, std::size_t size, const Fill& fill);
   bool post_own(Frame::Type type);
+  bool start(Work::Kind kind, Transfer& transfer);
 
   Resources& resources_;
   const std::uint32_t number_;

@@ -23,6 +23,7 @@ std::uint64_t flags_for(Access access) {
     case Access::local_write: return FI_READ | FI_WRITE;
     case Access::remote_read: return FI_REMOTE_READ;
     case Access::remote_write: return FI_REMOTE_WRITE;
+    case Access::remote_both: return FI_REMOTE_READ | FI_REMOTE_WRITE;
   }
   return 0;
 }
@@ -127,7 +128,7 @@ int Domain::register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& r
 Owned<fid_mr> Domain::pin(MutableBytes memory) {
   Owned<fid_mr> region;
   if (wants_descriptors()) {
-    check(register_memory(memory, FI_SEND | FI_RECV, region),
+    check(register_memory(memory, FI_SEND | FI_RECV | FI_READ | FI_WRITE, region),
           "register its buffers (see ulimit -l)");
   }
   return region;

@@ -34,7 +34,7 @@ class Domain final : registration::Registrar {
   void bind_regions_to(fid_ep* endpoint) { region_owner_ = endpoint; }
   /// Whether even local buffers need a region.
   [[nodiscard]] bool wants_descriptors() const { return has(FI_MR_LOCAL); }
-  /// For sending and receiving. Null unless wants_descriptors(). Throws Error.
+  /// For our own buffers. Null unless wants_descriptors(). Throws Error.
   Owned<fid_mr> pin(MutableBytes memory);
   registration::Cache& registrations() { return cache_; }
 

@@ -34,7 +34,8 @@ struct Work : ProviderRoom, Hook<> {
   // Of a read or write.
   RmaSplitter pieces;  ///< Those that have not completed.
   const registration::Region* region = nullptr;
-  Transfer* transfer = nullptr;
+  Work* bounce = nullptr;        ///< The send whose buffer it has borrowed while it is posted.
+  Transfer* transfer = nullptr;  ///< Null for a put, which has a notice instead.
   std::uint32_t notice = 0;
 };
 

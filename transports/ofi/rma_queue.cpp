@@ -15,11 +15,11 @@ constexpr std::size_t most_copies = 1024;
 
 }  // namespace
 
-Work* RmaQueue::add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote) {
+Work* RmaQueue::add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote, bool may_bounce) {
   Domain& domain = resources_.domain;
   const Access access = kind == Work::Kind::read ? Access::local_write : Access::local_read;
   const Region* region = nullptr;
-  if (domain.wants_descriptors()) {
+  if (domain.wants_descriptors() && !may_bounce) {
     region = domain.registrations().acquire(memory, access);
     if (region == nullptr) return nullptr;
   }
@@ -34,14 +34,17 @@ Work* RmaQueue::add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote) {
   return &copy;
 }
 
-bool RmaQueue::add_read(Transfer& transfer) {
-  Work* read = add(Work::Kind::read, transfer.local, transfer.remote);
-  if (read != nullptr) read->transfer = &transfer;
-  return read != nullptr;
+bool RmaQueue::add_transfer(Work::Kind kind, Transfer& transfer) {
+  const bool fits_a_frame = transfer.local.size() <= resources_.frame_size;
+  Work* copy = add(kind, transfer.local, transfer.remote, fits_a_frame);
+  if (copy == nullptr) return false;
+  copy->transfer = &transfer;
+  if (kind == Work::Kind::write) ++writes_;
+  return true;
 }
 
-bool RmaQueue::add_write(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
-  Work* write = add(Work::Kind::write, part, remote);
+bool RmaQueue::add_put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
+  Work* write = add(Work::Kind::write, part, remote, false);
   if (write != nullptr) write->notice = notice;
   return write != nullptr;
 }
@@ -49,7 +52,8 @@ bool RmaQueue::add_write(Bytes part, const RemoteBuffer& remote, std::uint32_t n
 // One piece of memory on each side is within every provider's iov limits.
 ssize_t RmaQueue::post_piece(Work& copy) const {
   const RmaSplitter::Piece piece = copy.pieces.front();
-  auto* start = const_cast<std::byte*>(piece.local.data());
+  auto* start = copy.bounce != nullptr ? copy.bounce->memory.data()
+                                       : const_cast<std::byte*>(piece.local.data());
   const std::size_t length = piece.local.size();
   const auto [address, key] = piece.remote;
   fid_ep* endpoint = connection_.endpoint;
@@ -57,7 +61,7 @@ ssize_t RmaQueue::post_piece(Work& copy) const {
   if (copy.kind == Work::Kind::read) {
     return fi_read(endpoint, start, length, copy.descriptor, peer, address, key, &copy.room);
   }
-  if (piece.last) {
+  if (piece.last && copy.transfer == nullptr) {
     return fi_writedata(endpoint, start, length, copy.descriptor, copy.notice, peer, address, key,
                         &copy.room);
   }
@@ -67,10 +71,28 @@ ssize_t RmaQueue::post_piece(Work& copy) const {
   return fi_writemsg(endpoint, &write, FI_COMPLETION | FI_DELIVERY_COMPLETE);
 }
 
+bool RmaQueue::try_post(Work& copy) {
+  if (copy.region == nullptr && resources_.domain.wants_descriptors()) {
+    // Shares shrink as the buffers run out, and sooner than those of messages.
+    if (2 * posted_count_ >= resources_.spare_sends.size()) return false;
+    copy.bounce = resources_.spare_sends.back();
+    resources_.spare_sends.pop_back();
+    copy.descriptor = copy.bounce->descriptor;
+    if (copy.kind == Work::Kind::write)
+      std::ranges::copy(copy.transfer->local, copy.bounce->memory.data());
+  }
+  if (connection_.taken(post_piece(copy))) return true;
+  return_bounce(copy);
+  return false;
+}
+
+void RmaQueue::return_bounce(Work& copy) {
+  if (copy.bounce != nullptr) resources_.spare_sends.push_back(std::exchange(copy.bounce, nullptr));
+}
+
 void RmaQueue::post() {
   while (has_waiting() && posted_count_ < most_copies_to_a_peer &&
-         resources_.copies_posted < most_copies &&
-         connection_.taken(post_piece(*waiting_.front()))) {
+         resources_.copies_posted < most_copies && try_post(*waiting_.front())) {
     posted_.push_back(*waiting_.pop_front());
     ++posted_count_;
     ++resources_.copies_posted;
@@ -83,7 +105,11 @@ bool RmaQueue::on_piece_done(Work& copy) {
     waiting_.push_front(copy);
     return true;
   }
-  if (copy.kind == Work::Kind::read) {
+  if (copy.kind == Work::Kind::read && copy.bounce != nullptr) {
+    const MutableBytes room = copy.transfer->local;
+    std::ranges::copy(copy.bounce->memory.first(room.size()), room.data());
+  }
+  if (copy.transfer != nullptr) {
     resources_.news.push_back(
         {.kind = News::Kind::transferred, .connection = &connection_, .transfer = copy.transfer});
   }
@@ -112,6 +138,8 @@ void RmaQueue::take_off_posted(Work& copy) {
 
 void RmaQueue::discard(Work& copy) {
   if (copy.region != nullptr) resources_.domain.registrations().release(*copy.region);
+  return_bounce(copy);
+  if (copy.kind == Work::Kind::write && copy.transfer != nullptr) --writes_;
   resources_.copies.recycle(copy);
 }
 

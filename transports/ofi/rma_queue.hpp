@@ -13,8 +13,8 @@ class RmaQueue {
       : resources_(resources), connection_(connection) {}
 
   /// These only queue. False if the memory cannot be registered.
-  [[nodiscard]] bool add_read(Transfer& transfer);
-  [[nodiscard]] bool add_write(Bytes part, const RemoteBuffer& remote, std::uint32_t notice);
+  [[nodiscard]] bool add_transfer(Work::Kind kind, Transfer& transfer);
+  [[nodiscard]] bool add_put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice);
 
   /// Posts as much as the provider has room for.
   void post();
@@ -28,9 +28,13 @@ class RmaQueue {
 
   [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
   [[nodiscard]] bool has_posted() const { return posted_count_ > 0; }
+  /// Whether the bytes of a Link::write() may not have arrived.
+  [[nodiscard]] bool has_writes() const { return writes_ > 0; }
 
  private:
-  Work* add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote);
+  Work* add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote, bool may_bounce);
+  [[nodiscard]] bool try_post(Work& copy);
+  void return_bounce(Work& copy);
   ssize_t post_piece(Work& copy) const;
   void take_off_posted(Work& copy);
   void discard(Work& copy);
@@ -40,6 +44,7 @@ class RmaQueue {
   List<Work> waiting_;
   List<Work> posted_;
   std::size_t posted_count_ = 0;
+  std::size_t writes_ = 0;
 };
 
 }  // namespace tagwire::ofi

@@ -20,6 +20,7 @@ unsigned flags_for(Access access) {
     case Access::local_write: return IBV_ACCESS_LOCAL_WRITE;
     case Access::remote_read: return IBV_ACCESS_REMOTE_READ;
     case Access::remote_write: return IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE;
+    case Access::remote_both: return flags_for(Access::remote_write) | IBV_ACCESS_REMOTE_READ;
     default: return 0;
   }
 }

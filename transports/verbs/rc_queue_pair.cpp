@@ -19,8 +19,10 @@ constexpr std::uint8_t for_ever = 7;
 }  // namespace
 
 QueuePair::QueuePair(Resources& resources)
-    : Link(
-          {.max_payload = buffer_size - sizeof(Header), .eager_limit = eager_limit, .reads = true}),
+    : Link({.max_payload = buffer_size - sizeof(Header),
+            .eager_limit = eager_limit,
+            .reads = true,
+            .writes = true}),
       resources_(resources),
       depth_(std::min({most_depth, resources.most_requests / 4,
                        static_cast<std::uint32_t>(resources.device.attributes().max_qp_wr)})) {
@@ -84,16 +86,26 @@ void QueuePair::halt() {
 
   if (resources_.chain.of == this) resources_.chain.length = 0;
   while (completed_ < posted_) give_back(held_[completed_++ % most_depth]);
-  for (Copy* copy : {&read_, &write_}) {
+  for (Copy* copy : {&reads_.first, &writes_.first, &put_}) {
+    copy->under_way = false;
     if (const Region* region = std::exchange(copy->region, nullptr)) resources_.release(*region);
   }
-  while (reads_.pop_front() != nullptr) continue;
+  for (auto* transfers : {&reads_.waiting, &writes_.waiting, &written_, &refused_}) {
+    while (transfers->pop_front() != nullptr) continue;
+  }
   resources_.copying.remove(*this);
 }
 
 // Shares shrink as the pools empty, so peers that compute leave something for the others.
 bool QueuePair::has_room() const {
   return running_ && posted_ - completed_ < std::min(depth_, resources_.free_requests);
+}
+
+// Transfers leave a part of each share to messages.
+bool QueuePair::has_room_to_copy(ibv_wr_opcode opcode) const {
+  return has_room() && posted_ - completed_ < depth_ - depth_ / 4 &&
+         4 * buffers_held_ < resources_.free_buffers.size() &&
+         (opcode != IBV_WR_RDMA_READ || reads_posted_ < most_reads_);
 }
 
 ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
@@ -114,6 +126,14 @@ ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
   return request;
 }
 
+std::byte* QueuePair::take_buffer(const ibv_send_wr& request) {
+  std::byte* buffer = held_by(request).buffer = resources_.free_buffers.back();
+  resources_.free_buffers.pop_back();
+  ++buffers_held_;
+  signal_owed_ = true;
+  return buffer;
+}
+
 bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
                      std::size_t length) {
   const std::size_t size = sizeof header + length;
@@ -125,10 +145,7 @@ bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
   if (inlined) {
     request.send_flags = IBV_SEND_INLINE;
   } else {
-    held_by(request).buffer = start = resources_.free_buffers.back();
-    resources_.free_buffers.pop_back();
-    ++buffers_held_;
-    signal_owed_ = true;
+    start = take_buffer(request);
   }
   std::memcpy(start, &header, sizeof header);
   payload.read(offset, {start + sizeof header, length});
@@ -157,6 +174,7 @@ void QueuePair::flush() {
 }
 
 void QueuePair::probe() {
+  flush();
   if (signalled_ > completed_ || !has_room()) return;
   // A write of nothing needs neither a key nor a receive, so the peer's device answers alone.
   ibv_send_wr& request = chain(IBV_WR_RDMA_WRITE);
@@ -179,8 +197,11 @@ void QueuePair::give_back(const Held& held) {
 void QueuePair::on_completion(std::uint64_t id) {
   while (completed_ <= id) {
     const Held held = held_[completed_++ % most_depth];
+    std::copy_n(held.buffer, held.room.size(), held.room.data());
     give_back(held);
     if (held.transfer != nullptr) resources_.context.sink.transferred(*held.transfer, true);
+    for (std::uint32_t left = held.confirms; left > 0 && !halted_; --left)
+      resources_.context.sink.transferred(*written_.pop_front(), true);
   }
 }
 
@@ -197,19 +218,27 @@ void QueuePair::deregister_memory(const RegisteredBuffer& registered) {
 }
 
 bool QueuePair::begin(Copy& copy, Bytes local, const RemoteBuffer& remote, Access access) {
-  copy = {resources_.acquire(local, access),
-          {local, remote, resources_.device.port_attributes().max_msg_sz}};
-  return copy.region != nullptr;
+  const Region* region = resources_.acquire(local, access);
+  copy = {
+      region != nullptr, region, {local, remote, resources_.device.port_attributes().max_msg_sz}};
+  return copy.under_way;
 }
 
-bool QueuePair::begin_read(const Transfer& transfer) {
-  return begin(read_, transfer.local, transfer.remote, Access::local_write);
+// What a message would copy is not worth a registration.
+bool QueuePair::begin(Transfers& transfers, const Transfer& transfer) {
+  if (transfer.local.size() <= eager_limit) {
+    transfers.first = {true, nullptr, {transfer.local, transfer.remote, buffer_size}};
+    return true;
+  }
+  const Access access = &transfers == &reads_ ? Access::local_write : Access::local_read;
+  return begin(transfers.first, transfer.local, transfer.remote, access);
 }
 
-// A read that has to wait is registered only when its turn comes.
-bool QueuePair::get(Transfer& transfer) {
-  if (!running_ || most_reads_ == 0 || (reads_.empty() && !begin_read(transfer))) return false;
-  reads_.push_back(transfer);
+// One that has to wait is registered only when its turn comes. Writes need reads to confirm them.
+bool QueuePair::add(Transfers& transfers, Transfer& transfer) {
+  if (!running_ || most_reads_ == 0 || (transfers.waiting.empty() && !begin(transfers, transfer)))
+    return false;
+  transfers.waiting.push_back(transfer);
   post_copies();
   return true;
 }
@@ -217,8 +246,8 @@ bool QueuePair::get(Transfer& transfer) {
 // Only the window is registered: the whole message may not fit the limit, or not be kept by the
 // cache.
 Link::Put QueuePair::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
-  if (write_.region != nullptr || !has_room()) return Put::again;
-  if (!begin(write_, part, remote, Access::local_read)) return Put::refused;
+  if (put_.under_way || !has_room()) return Put::again;
+  if (!begin(put_, part, remote, Access::local_read)) return Put::refused;
   notice_ = notice;
   post_copies();
   return Put::posted;
@@ -226,47 +255,84 @@ Link::Put QueuePair::put(Bytes part, const RemoteBuffer& remote, std::uint32_t n
 
 ibv_send_wr& QueuePair::chain_piece(Copy& copy, ibv_wr_opcode opcode) {
   const auto [local, remote, last] = copy.pieces.pop_front();
+  copy.under_way = !last;
   ibv_send_wr& request = chain(opcode);
-  *request.sg_list = {reinterpret_cast<std::uintptr_t>(local.data()),
-                      static_cast<std::uint32_t>(local.size()),
-                      static_cast<std::uint32_t>(copy.region->keys.local)};
   request.wr.rdma = {remote.address, static_cast<std::uint32_t>(remote.key)};
-  if (last) held_by(request).region = std::exchange(copy.region, nullptr);
-  signal_owed_ = true;
+  Held& held = held_by(request);
+  held.is_read = opcode == IBV_WR_RDMA_READ;
+  if (held.is_read) ++reads_posted_;
+  *request.sg_list = resources_.buffers.piece(local.data(), local.size());
+  if (copy.region != nullptr) {
+    request.sg_list->lkey = static_cast<std::uint32_t>(copy.region->keys.local);
+    if (last) held.region = std::exchange(copy.region, nullptr);
+    signal_owed_ = true;
+  } else if (!held.is_read && local.size() <= inline_room_) {
+    request.send_flags = IBV_SEND_INLINE;
+  } else {
+    request.sg_list->addr = reinterpret_cast<std::uintptr_t>(take_buffer(request));
+    if (held.is_read) {
+      held.room = {const_cast<std::byte*>(local.data()), local.size()};
+    } else {
+      std::ranges::copy(local, held.buffer);
+    }
+  }
   return request;
 }
 
-bool QueuePair::post_copies() {
-  const std::uint64_t before = posted_;
-  while (write_.region != nullptr && has_room()) {
-    ibv_send_wr& request = chain_piece(write_, IBV_WR_RDMA_WRITE);
-    if (write_.region != nullptr) continue;
+void QueuePair::chain_transfers(Transfers& transfers) {
+  while (!transfers.waiting.empty() && has_room_to_copy(transfers.opcode)) {
+    if (!transfers.first.under_way && !begin(transfers, *transfers.waiting.front())) {
+      refused_.push_back(*transfers.waiting.pop_front());
+      continue;
+    }
+    Held& held = held_by(chain_piece(transfers.first, transfers.opcode));
+    if (transfers.first.under_way) continue;
+    if (held.is_read) {
+      held.transfer = transfers.waiting.pop_front();
+    } else {
+      written_.push_back(*transfers.waiting.pop_front());
+      ++unconfirmed_;
+    }
+  }
+}
+
+// A write's completion says only that the peer's adapter has the bytes. A read cannot overtake
+// them on their way to memory, so one byte is read back after each run of writes.
+void QueuePair::confirm_writes() {
+  if (unconfirmed_ == 0 || !has_room_to_copy(IBV_WR_RDMA_READ)) return;
+  const Transfer& last = *written_.back();
+  const Bytes byte = last.local.first(std::min<std::size_t>(last.local.size(), 1));
+  Copy read_back{true, nullptr, {byte, last.remote, 1}};
+  Held& held = held_by(chain_piece(read_back, IBV_WR_RDMA_READ));
+  held.room = {};
+  held.confirms = std::exchange(unconfirmed_, 0);
+}
+
+void QueuePair::post_copies() {
+  while (put_.under_way && has_room()) {
+    ibv_send_wr& request = chain_piece(put_, IBV_WR_RDMA_WRITE);
+    if (put_.under_way) continue;
     request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
     request.imm_data = htobe32(notice_);
   }
-  while (read_.region != nullptr && reads_posted_ < most_reads_ && has_room()) {
-    Held& held = held_by(chain_piece(read_, IBV_WR_RDMA_READ));
-    held.is_read = true;
-    ++reads_posted_;
-    if (read_.region == nullptr) held.transfer = reads_.pop_front();
-  }
+  chain_transfers(reads_);
+  chain_transfers(writes_);
   flush();
-  if (write_.region == nullptr && reads_.empty()) {
+  if (!put_.under_way && reads_.waiting.empty() && writes_.waiting.empty() && unconfirmed_ == 0 &&
+      refused_.empty()) {
     resources_.copying.remove(*this);
-  } else if (!resources_.copying.holds(*this)) {
+  } else if (!halted_ && !resources_.copying.holds(*this)) {
     resources_.copying.push_back(*this);
   }
-  return posted_ != before;
 }
 
 bool QueuePair::resume_copies() {
-  bool happened = post_copies();
-  while (read_.region == nullptr && !reads_.empty()) {
-    if (!begin_read(*reads_.front()))
-      resources_.context.sink.transferred(*reads_.pop_front(), false);
-    post_copies();
-    happened = true;
-  }
+  const std::uint64_t before = posted_;
+  confirm_writes();
+  post_copies();
+  const bool happened = posted_ != before || !refused_.empty();
+  while (Transfer* transfer = refused_.pop_front())
+    resources_.context.sink.transferred(*transfer, false);
   return happened;
 }
 

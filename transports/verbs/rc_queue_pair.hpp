@@ -34,7 +34,8 @@ class QueuePair : public Link, public Hook<Copying> {
   void flush() final;
   std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) final;
   void deregister_memory(const RegisteredBuffer& registered) final;
-  bool get(Transfer& transfer) final;
+  bool get(Transfer& transfer) final { return add(reads_, transfer); }
+  bool write(Transfer& transfer) final { return add(writes_, transfer); }
   Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) final;
 
   // These may call the Sink.
@@ -46,7 +47,9 @@ class QueuePair : public Link, public Hook<Copying> {
 
   /// Makes sure that a completion is coming, which tells whether the peer is still there.
   void probe();
-  [[nodiscard]] bool acknowledged() const { return halted_ || completed_ >= messages_end_; }
+  [[nodiscard]] bool acknowledged() const {
+    return halted_ || (completed_ >= messages_end_ && writes_.waiting.empty() && written_.empty());
+  }
 
   /// The connection is broken. `reason` follows the peer's address.
   virtual void fail(std::string_view reason) = 0;
@@ -57,25 +60,39 @@ class QueuePair : public Link, public Hook<Copying> {
   /// What a request holds until it has completed.
   struct Held {
     std::byte* buffer = nullptr;
+    MutableBytes room{};  ///< For what a read has brought into `buffer`.
     const registration::Region* region = nullptr;
     Transfer* transfer = nullptr;
+    std::uint32_t confirms = 0;  ///< So many of `written_` end with it.
     bool is_read = false;
   };
-  /// What is left to post of a read or a write. There is none without a region.
+  /// What is left to post of a read or a write.
   struct Copy {
-    const registration::Region* region = nullptr;
+    bool under_way = false;
+    const registration::Region* region = nullptr;  ///< Null if it goes inline or through buffers.
     RmaSplitter pieces;
+  };
+  /// The transfers of one direction that are not yet all posted.
+  struct Transfers {
+    const ibv_wr_opcode opcode;
+    List<Transfer, Transfer> waiting{};
+    Copy first{};
   };
 
   [[nodiscard]] bool has_room() const;
+  [[nodiscard]] bool has_room_to_copy(ibv_wr_opcode opcode) const;
   ibv_send_wr& chain(ibv_wr_opcode opcode);
   Held& held_by(const ibv_send_wr& request) { return held_[request.wr_id % most_depth]; }
+  std::byte* take_buffer(const ibv_send_wr& request);
   void give_back(const Held& held);
-  /// False if `local` cannot be registered.
+  /// These are false if the local memory cannot be registered.
   bool begin(Copy& copy, Bytes local, const RemoteBuffer& remote, registration::Access access);
-  bool begin_read(const Transfer& transfer);
+  bool begin(Transfers& transfers, const Transfer& transfer);
+  bool add(Transfers& transfers, Transfer& transfer);
   ibv_send_wr& chain_piece(Copy& copy, ibv_wr_opcode opcode);
-  bool post_copies();
+  void chain_transfers(Transfers& transfers);
+  void confirm_writes();
+  void post_copies();
 
   Resources& resources_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
@@ -94,11 +111,14 @@ class QueuePair : public Link, public Hook<Copying> {
   std::size_t buffers_held_ = 0;
   std::array<Held, most_depth> held_{};
 
-  List<Transfer, Transfer> reads_;  ///< Not yet all posted. `read_` is the first.
-  Copy read_;
+  Transfers reads_{IBV_WR_RDMA_READ};
   std::uint32_t most_reads_ = 0;
   std::uint32_t reads_posted_ = 0;
-  Copy write_;
+  Transfers writes_{IBV_WR_RDMA_WRITE};
+  List<Transfer, Transfer> written_;  ///< Posted, and not known to be in the peer's memory.
+  std::uint32_t unconfirmed_ = 0;     ///< No read has been posted for so many, at the back.
+  List<Transfer, Transfer> refused_;  ///< The Sink has yet to hear of these.
+  Copy put_;
   std::uint32_t notice_ = 0;
 };
 

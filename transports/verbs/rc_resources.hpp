@@ -77,12 +77,12 @@ class Resources : public ProgressState {
   const std::uint32_t most_requests;
   std::uint32_t free_requests;
   Buffers buffers;
-  std::vector<std::byte*> free_buffers;  ///< For sending.
+  std::vector<std::byte*> free_buffers;  ///< For sends, and small reads and writes.
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel;
   Owned<ibv_cq, ibv_destroy_cq> cq;
   Owned<ibv_srq, ibv_destroy_srq> srq;
   Chain chain;
-  List<QueuePair, Copying> copying;  ///< Those with reads or a write left to post.
+  List<QueuePair, Copying> copying;  ///< Those with reads or writes left to post.
   std::string trouble;               ///< Why nothing more can be received, if so.
 
  private:

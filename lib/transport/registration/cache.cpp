@@ -73,8 +73,9 @@ class Cache::Impl {
   }
 
   const Region* acquire(Bytes memory, Access access) {
-    if (!started_) start();
-    const bool settled = watcher_ != nullptr && watcher_->settle();
+    const bool in_place = access == Access::remote_both;
+    if (!started_ && !in_place) start();
+    const bool settled = in_place || (watcher_ != nullptr && watcher_->settle());
     forget_lost();
     const Range range = range_of(memory);
     if (Entry* entry = settled ? find(range, access) : nullptr) {
@@ -86,7 +87,7 @@ class Cache::Impl {
       return entry;
     }
     // Watching comes first, so that the pages cannot go unnoticed in between.
-    const bool watched = settled && watcher_->watch(range);
+    const bool shareable = in_place || (settled && watcher_->watch(range));
     auto fresh = std::make_unique<Entry>();
     const std::optional<Keys> keys = register_memory(memory, access);
     if (!keys) return nullptr;
@@ -98,7 +99,7 @@ class Cache::Impl {
     ++regions_;
     locked_bytes += footprint(memory);
     counters_.add(Count::registrations);
-    if (watched) index(entry);
+    if (shareable) index(entry);
     return &entry;
   }
 
@@ -106,7 +107,8 @@ class Cache::Impl {
     if (--entry.users > 0) return;
     const std::size_t size = footprint(entry.memory);
     idle_bytes_ += size;
-    if (!entry.indexed || size > most_idle_bytes_) return deregister(entry);
+    if (!entry.indexed || entry.access == Access::remote_both || size > most_idle_bytes_)
+      return deregister(entry);
     move_to(idle_, entry);
     if (idle_bytes_ > most_idle_bytes_) evict(idle_bytes_ - most_idle_bytes_);
   }
@@ -245,7 +247,7 @@ class Cache::Impl {
   Watcher* watcher_ = nullptr;
   std::uint64_t losses_seen_ = 0;
   std::uint64_t shortages_seen_ = shortages;
-  std::array<Index, 4> indexes_;
+  std::array<Index, 5> indexes_;
   std::size_t longest_ = 0;
   // Each entry is owned by one of these. The least recently used is at the front.
   List<Entry> idle_;

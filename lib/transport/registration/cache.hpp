@@ -10,8 +10,15 @@
 
 namespace tagwire::registration {
 
-/// What the device may do with the memory, beyond reading it.
-enum class Access : std::uint8_t { local_read, local_write, remote_read, remote_write };
+/// What the device may do with the memory, beyond reading it. `remote_both` is for memory that
+/// stays in place while it is acquired: all its users share one key, which ends with the last.
+enum class Access : std::uint8_t {
+  local_read,
+  local_write,
+  remote_read,
+  remote_write,
+  remote_both
+};
 
 /// What a device's library has returned.
 struct Keys {

@@ -50,6 +50,18 @@ TEST_F(Caching, RemoteAccessIsExact) {
   }
 }
 
+TEST_F(Caching, AKeyForBothDirectionsIsSharedAndEndsWithItsLastUser) {
+  const MutableBytes unwatched = map_pages(1, nullptr, MAP_SHARED | MAP_ANONYMOUS);
+  for (const Bytes memory : {nth(0), Bytes{unwatched}}) {
+    const Region* first = cache.acquire(memory, Access::remote_both);
+    EXPECT_EQ(use(memory, Access::remote_both), first->keys.local);
+    EXPECT_NE(use(memory.first(8), Access::remote_both), first->keys.local);
+    EXPECT_EQ(books.live.size(), 1U);
+    cache.release(*first);
+    EXPECT_TRUE(books.live.empty());
+  }
+}
+
 TEST_F(Caching, AnEmptyBufferNeedsNoRegistration) {
   const Region* region = cache.acquire({}, Access::remote_read);
   ASSERT_NE(region, nullptr);

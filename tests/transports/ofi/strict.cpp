@@ -120,6 +120,7 @@ void wrap(fid_ep& endpoint) {
   };
   rma.writemsg = [](fid_ep* ep, const fi_msg_rma* write, uint64_t flags) {
     require(write->iov_count == 1 && write->rma_iov_count == 1, "a write exceeds the iov limits");
+    require((flags & FI_DELIVERY_COMPLETE) != 0, "a write may complete before it has arrived");
     check(write->msg_iov->iov_base, write->msg_iov->iov_len, *write->desc, FI_WRITE,
           write->context);
     fi_msg_rma plain = *write;

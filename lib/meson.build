@@ -15,6 +15,10 @@ subdir('topology')
 # The vectoriser would join loads of fields that were stored one by one just before, which stalls.
 fast_path_args = ['-fno-tree-slp-vectorize'] + cpp.get_supported_arguments('-mprfchw')
 
+# An archive of its own, since it is large and the modules have no use for it.
+reductions = static_library('reductions', 'base/reductions.cpp',
+  dependencies: base, gnu_symbol_visibility: 'inlineshidden')
+
 # What is below the API, and may be in a process twice: in libtagwire and in the MPI library.
 replicated_core = declare_dependency(
   link_with: static_library('core',
@@ -22,16 +26,18 @@ replicated_core = declare_dependency(
     'match/index.cpp', 'match/queues.cpp',
     'protocol/credits.cpp', 'protocol/outbox.cpp', 'protocol/rails.cpp', 'protocol/receiver.cpp',
     'protocol/rendezvous_receiver.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
-    'protocol/mapped_rows.cpp',
+    'protocol/mapped_rows.cpp', 'protocol/remote/atomics.cpp', 'protocol/remote/region_table.cpp',
+    'protocol/remote/requester.cpp', 'protocol/remote/responder.cpp',
     'queue/address.cpp', 'queue/dispatcher.cpp', 'queue/engine.cpp', 'queue/pairing.cpp',
     'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
-    'queue/watches.cpp',
+    'queue/progress_thread.cpp', 'queue/watches.cpp',
     'topology/choice.cpp',
     'transport/async_progress.cpp', 'transport/memcheck.cpp',
     'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',
     transport_sources,
-    cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
+    cpp_args: fast_path_args, dependencies: base, link_with: reductions,
+    gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
 )
 
@@ -51,10 +57,10 @@ api_objects = static_library('api',
   cpp_args: api_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden',
   build_by_default: false,
 ).extract_all_objects(recursive: false)
-queue_api_source = files('api/queue.cpp')
+queue_api_source = files('api/queue.cpp', 'api/region.cpp')
 
 tagwire_library = shared_library('tagwire',
-  'api/c_messages.cpp', 'api/c_setup.cpp', queue_api_source,
+  'api/c_messages.cpp', 'api/c_regions.cpp', 'api/c_setup.cpp', queue_api_source,
   'runtime/malloc/attach.cpp', 'runtime/memory.cpp', 'runtime/resources.cpp',
   objects: api_objects,
   cpp_args: api_args,

@@ -166,6 +166,8 @@ class TAGWIRE_API Queue {
 
  private:
   friend class Job;
+  friend class Region;
+  friend class RemoteRegion;
   friend class detail::NodeAccess;
   friend class detail::ReceiveSlot;
   explicit Queue(std::unique_ptr<Impl> impl);

@@ -52,7 +52,7 @@ enum class Element : std::uint8_t {
   complex_float64,
   complex_long_double,
   complex_float128,
-  // A C struct of a value and an index. Its padding is neither read nor written.
+  // A C struct of a value and an index. Its padding is never written.
   float_int,
   double_int,
   long_int,

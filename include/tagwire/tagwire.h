@@ -29,7 +29,8 @@ typedef enum tw_error {
   TW_ERR_PEER_CLOSED = 9,  /* The peer has closed its queue, so the request can never match. */
   TW_ERR_OVERFLOW = 10,    /* The peer sent more unreceived messages than TAGWIRE_MAX_UNEXPECTED. */
   TW_ERR_CLOSED = 11,      /* This queue is closed. */
-  TW_ERR_SYSTEM = 12       /* The operating system refused a resource. */
+  TW_ERR_SYSTEM = 12,      /* The operating system refused a resource. */
+  TW_ERR_OUT_OF_RANGE = 13 /* An access lies outside its region, or the region is gone. */
 } tw_error;
 
 typedef struct tw_job tw_job;
@@ -37,6 +38,8 @@ typedef struct tw_queue tw_queue;
 typedef struct tw_request tw_request;
 typedef struct tw_message tw_message;
 typedef struct tw_packer tw_packer;
+typedef struct tw_region tw_region;
+typedef struct tw_remote tw_remote;
 
 typedef int32_t tw_rank;
 #define TW_ANY_SOURCE (-1)
@@ -228,6 +231,89 @@ TW_API tw_error tw_on_completion(tw_queue* queue, tw_request** request, tw_callb
 
 /* Does whatever can be done without waiting. `happened` may be null. */
 TW_API tw_error tw_progress(tw_queue* queue, bool* happened);
+
+/* Remote memory. region.hpp has the contracts of Region and RemoteRegion, which these mirror. */
+
+typedef enum tw_atomic_op {
+  TW_SUM,
+  TW_PRODUCT,
+  TW_MIN,
+  TW_MAX,
+  TW_BIT_AND,
+  TW_BIT_OR,
+  TW_BIT_XOR,
+  TW_LOGICAL_AND,
+  TW_LOGICAL_OR,
+  TW_LOGICAL_XOR,
+  TW_MIN_LOCATION,
+  TW_MAX_LOCATION,
+  TW_REPLACE,
+  TW_NO_OP
+} tw_atomic_op;
+
+typedef enum tw_element {
+  TW_INT8 = 1,
+  TW_INT16,
+  TW_INT32,
+  TW_INT64,
+  TW_INT128,
+  TW_UINT8,
+  TW_UINT16,
+  TW_UINT32,
+  TW_UINT64,
+  TW_FLOAT32,
+  TW_FLOAT64,
+  TW_LONG_DOUBLE,
+  TW_FLOAT128,
+  TW_COMPLEX_FLOAT32,
+  TW_COMPLEX_FLOAT64,
+  TW_COMPLEX_LONG_DOUBLE,
+  TW_COMPLEX_FLOAT128,
+  TW_FLOAT_INT,
+  TW_DOUBLE_INT,
+  TW_LONG_INT,
+  TW_INT_INT,
+  TW_SHORT_INT,
+  TW_LONG_DOUBLE_INT,
+  TW_FLOAT_FLOAT,
+  TW_DOUBLE_DOUBLE
+} tw_element;
+
+/* An option of tw_region_register: no thread serves peers while the program computes. */
+#define TW_PROGRESS_IN_CALLS 1U
+
+TW_API tw_error tw_region_register(tw_queue* queue, void* base, size_t size, unsigned options,
+                                   tw_region** region);
+/* A region that has the ranges attached to it. Its offsets are the owner's addresses. */
+TW_API tw_error tw_region_create_dynamic(tw_queue* queue, tw_region** region);
+TW_API tw_error tw_region_attach(tw_region* region, void* base, size_t size);
+TW_API tw_error tw_region_detach(tw_region* region, const void* base);
+/* Stores its results as tw_address does. */
+TW_API tw_error tw_region_key(const tw_region* region, void* key, size_t capacity, size_t* length);
+TW_API void tw_region_deregister(tw_region* region);
+
+TW_API tw_error tw_remote_open(tw_queue* queue, const void* key, size_t length, tw_remote** remote);
+TW_API void tw_remote_close(tw_remote* remote);
+/* For a null handle these give -1, 0 and null. */
+TW_API tw_rank tw_remote_owner(const tw_remote* remote);
+TW_API uint64_t tw_remote_size(const tw_remote* remote);
+TW_API void* tw_remote_mapped(const tw_remote* remote);
+
+/* None of these waits. Their buffers are in use until a later flush has finished. */
+TW_API tw_error tw_put(tw_remote* remote, uint64_t offset, const void* data, size_t size);
+TW_API tw_error tw_get(tw_remote* remote, uint64_t offset, void* room, size_t size);
+/* `previous` may be null. */
+TW_API tw_error tw_accumulate(tw_remote* remote, uint64_t offset, tw_atomic_op op,
+                              tw_element element, const void* operands, size_t count,
+                              void* previous);
+TW_API tw_error tw_compare_swap(tw_remote* remote, uint64_t offset, const void* expected,
+                                const void* desired, size_t size, void* previous);
+
+/* Waits until all operations so far have taken effect, or only until their buffers are free. */
+TW_API tw_error tw_flush(tw_remote* remote, tw_status* status);
+TW_API tw_error tw_flush_local(tw_remote* remote, tw_status* status);
+TW_API tw_error tw_iflush(tw_remote* remote, tw_request** request);
+TW_API tw_error tw_iflush_local(tw_remote* remote, tw_request** request);
 
 #ifdef __cplusplus
 }

@@ -19,6 +19,18 @@ namespace tagwire::c {
 
 constexpr tw_error to_c(Errc error) { return static_cast<tw_error>(error); }
 
+inline tw_error report(const Status& status, tw_status* out) {
+  if (out != nullptr) {
+    *out = {to_c(status.error), status.source, static_cast<std::uint64_t>(status.tag),
+            status.length, status.sent_length};
+  }
+  return to_c(status.error);
+}
+
+inline tw_request* to_c(Request request) {
+  return reinterpret_cast<tw_request*>(std::move(request).into_raw());
+}
+
 // A fixed array, so that running out of memory can be reported too.
 inline thread_local std::array<char, 1024> last_error;
 

@@ -60,18 +60,6 @@ Buffer view_of(const tw_buffer& buffer) {
   refuse("the buffer's layout is unknown");
 }
 
-tw_error report(const Status& status, tw_status* out) {
-  if (out != nullptr) {
-    *out = {to_c(status.error), status.source, static_cast<std::uint64_t>(status.tag),
-            status.length, status.sent_length};
-  }
-  return to_c(status.error);
-}
-
-tw_request* to_c(Request request) {
-  return reinterpret_cast<tw_request*>(std::move(request).into_raw());
-}
-
 Request adopt(tw_request* handle) {
   return Request::from_raw(reinterpret_cast<detail::Outcome*>(handle));
 }

@@ -39,9 +39,15 @@ JobInfo job_of_one() {
 detail::Outcome* begin_send(Queue::Impl& impl, Rank to, Label label, const SendBuffer& data,
                             bool synchronous) {
   const QueueLock::Scope lock{impl.waiter.lock};
+  impl.waiter.progress_thread.note_layout(data.layout);
   protocol::Send& send = impl.engine.send(to, label, data, synchronous);
+  if (!send.linked()) return &send;
   // A program that only ever starts sends would never see the credit that this one waits for.
-  if (send.linked() && send.peer->credit <= 0 && !send.peer->budget_full) impl.engine.progress();
+  if (send.peer->credit <= 0 && !send.peer->budget_full) impl.engine.progress();
+  if (send.linked() && !send.peer->link->limits.reads &&
+      data.size > send.peer->link->limits.max_payload) {
+    impl.waiter.progress_thread.start_for_send();
+  }
   return &send;
 }
 
@@ -146,6 +152,7 @@ detail::Outcome* Queue::start_plain_recv(Rank from, Label label, void* room, std
 
 detail::Outcome* Queue::start_recv(Rank from, Pattern pattern, RecvBuffer room) {
   const QueueLock::Scope lock{impl_->waiter.lock};
+  impl_->waiter.progress_thread.note_layout(room.layout);
   return &impl_->engine.receive({from, pattern}, room);
 }
 
@@ -225,6 +232,7 @@ Status Queue::mrecv(Message message, const RecvBuffer& room) {
 
 Request Queue::imrecv(Message message, const RecvBuffer& room) {
   const QueueLock::Scope lock{impl_->waiter.lock};
+  impl_->waiter.progress_thread.note_layout(room.layout);
   return Request{&impl_->engine.receive_claimed(
       static_cast<protocol::UnexpectedMessage*>(message.held_), room)};
 }

@@ -28,6 +28,14 @@ enum class Kind : std::uint8_t {
   full,          //
   goodbye,       //
   rails_failed,  //
+  // Remote memory: see remote/format.hpp.
+  put,           //  Access  region   offset   data
+  get,           //  Access  region   offset
+  accumulate,    //  Access  region   offset   operands; with no operation, how many bytes to read
+  compare_swap,  //  Access  region   offset   the expected value, then the desired one
+  flush,         //          region
+  key_request,   //          region
+  response,      //  flags   offset   length   what was asked for, or part of it
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "lib/base/settings.hpp"
+#include "lib/protocol/remote/region_table.hpp"
 #include "lib/transport/transport.hpp"
 #include "tagwire/queue.hpp"
 
@@ -19,6 +20,7 @@ struct EngineConfig {
   bool crowded = false;
   /// Asked, and may wait briefly, when a rank of the job cannot be reached.
   std::function<bool(Rank)> has_died{};
+  protocol::NodeMemory node_memory{};
 };
 
 }  // namespace tagwire

@@ -108,6 +108,13 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
     case Kind::full: peer.budget_full = true; return;
     case Kind::goodbye: return peers_.on_goodbye(peer);
     case Kind::rails_failed: return rails_.fail_rails(peer, "it has given them up");
+    case Kind::put:
+    case Kind::get:
+    case Kind::accumulate:
+    case Kind::compare_swap:
+    case Kind::flush:
+    case Kind::key_request: return protocols_.responder.on_request(peer, link, header, payload);
+    case Kind::response: return protocols_.requester.on_response(peer, header, payload);
     default: throw Violation{"a message of an unknown kind"};
   }
 }
@@ -184,6 +191,7 @@ void Dispatcher::lost(Link& link, std::string_view reason) {
 }
 
 void Dispatcher::transferred(Transfer& transfer, bool copied) {
+  if (transfer.of_region) return protocols_.requester.on_transferred(transfer, copied);
   protocols_.rendezvous.on_transferred(transfer, copied);
 }
 

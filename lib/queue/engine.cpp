@@ -20,7 +20,7 @@ void abort_for_lack_of_memory() {
 
 Engine::Engine(Config config)
     : config_(std::move(config)),
-      protocols_(config_.settings, config_.owner),
+      protocols_(config_.settings, config_.owner, config_.node_memory),
       peers_(config_, protocols_, matching_, router_),
       dispatcher_(config_.settings, protocols_, matching_, peers_, router_),
       router_(transport_context()) {}
@@ -110,6 +110,21 @@ bool Engine::wake(Rank rank) {
   return peer != nullptr && !peer->failed() && peer->link->wake_peer();
 }
 
+detail::Target& Engine::open_region(Bytes key) {
+  if (closing_) throw Error(Errc::closed, describe(Errc::closed));
+  const protocol::RegionDescriptor region = protocol::RegionDescriptor::parse(key);
+  Peer* owner = peers_.reach(peers_.find_rank(region.owner));
+  if (owner == nullptr) {
+    throw Error(Errc::bad_rank, "the region's owner is not in this job, and not connected");
+  }
+  return protocols_.requester.open(*owner, region, protocols_.regions);
+}
+
+bool Engine::needs_async_progress(bool for_sends) {
+  return protocols_.regions.any_asynchronous() ||
+         (for_sends && !(protocols_.sender.idle() && protocols_.outbox.backlogged().empty()));
+}
+
 void Engine::cancel_send(Send& send) {
   const bool to_self = send.peer->is_self;
   protocols_.sender.cancel(send);
@@ -138,6 +153,11 @@ bool Engine::flush_backlog() {
   // Links may share the device's room, so the first turn goes round.
   if (Peer* first = backlogged.pop_front()) backlogged.push_back(*first);
   return posted;
+}
+
+bool Engine::flush_remote_backlog() {
+  const bool responded = protocols_.responder.flush_backlog();
+  return protocols_.requester.flush_backlog() || responded;
 }
 
 bool Engine::service() try {
@@ -188,7 +208,8 @@ bool Engine::settled() { return protocols_.sender.idle() && at_rest(); }
 bool Engine::at_rest() {
   const auto transports = router_.active();
   return protocols_.outbox.backlogged().empty() && protocols_.rendezvous.idle() &&
-         !protocols_.receiver.assembling() &&
+         !protocols_.receiver.assembling() && protocols_.requester.idle() &&
+         !protocols_.responder.backlogged() &&
          std::all_of(transports.begin(), transports.end(), std::mem_fn(&Transport::drained));
 }
 

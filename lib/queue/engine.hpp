@@ -79,6 +79,19 @@ class Engine {
   /// See Link::wake_peer().
   bool wake(Rank rank);
 
+  protocol::RegionTable& regions() { return protocols_.regions; }
+  protocol::Requester& requester() { return protocols_.requester; }
+  [[nodiscard]] RegionKey key_of(const detail::LocalRegion& region) const {
+    return protocols_.regions.describe(region, config_.identity).serialize();
+  }
+  /// See RemoteRegion. Throws Error.
+  detail::Target& open_region(Bytes key);
+
+  /// Whether peers depend on this queue while its program computes: for a region, or `for_sends`.
+  bool needs_async_progress(bool for_sends);
+  /// Says whether that is what the coming polls are for.
+  void set_program_absent(bool absent) { protocols_.responder.program_absent = absent; }
+
   /// See Queue::set_senders().
   void set_senders(Context context, std::span<const Rank> senders) {
     matching_.wildcard_failures.set_senders(context, senders);
@@ -94,6 +107,8 @@ class Engine {
     for (Transport* transport : router_.active()) happened |= transport->poll();
     if (!protocols_.outbox.backlogged().empty()) [[unlikely]]
       happened |= flush_backlog();
+    if (protocols_.requester.backlogged() || protocols_.responder.backlogged()) [[unlikely]]
+      happened |= flush_remote_backlog();
     if (!watches_.empty()) [[unlikely]]
       happened |= watches_.poll();
     return happened;
@@ -143,6 +158,7 @@ class Engine {
   void match_or_post(protocol::Receive& receive);
   void cancel_send(protocol::Send& send);
   bool flush_backlog();
+  bool flush_remote_backlog();
 
   Config config_;
   Protocols protocols_;

@@ -52,14 +52,20 @@ QueueAddress PeerTable::address_of(Rank rank) const {
                                                              : config_.directory(rank));
 }
 
-Rank PeerTable::rank_of(const Identity& identity) {
+Rank PeerTable::find_rank(const Identity& identity) const {
   if (identity.key == config_.identity.key && identity.rank >= 0 &&
       identity.rank < config_.job_size) {
     return static_cast<Rank>(identity.rank);
   }
-  const auto [entry, is_new] = strangers_.try_emplace(identity, size());
-  if (is_new) peers_.resize(++size_);
-  return entry->second;
+  const auto found = strangers_.find(identity);
+  return found != strangers_.end() ? found->second : any_source;
+}
+
+Rank PeerTable::rank_of(const Identity& identity) {
+  if (const Rank known = find_rank(identity); known != any_source) return known;
+  peers_.resize(size_ + 1);
+  strangers_.emplace(identity, size_);
+  return size_++;
 }
 
 protocol::Peer& PeerTable::find_or_add(Rank rank) {
@@ -152,6 +158,10 @@ std::string PeerTable::explain(const Status& status) const {
   if (status.error == Errc::truncated) {
     return fmt::format("a message of {} bytes from rank {} does not fit the buffer of {}",
                        status.sent_length, status.source, status.length);
+  }
+  if (status.error == Errc::out_of_range && status.source != any_source) {
+    return fmt::format("{} bytes at offset {} lie outside the region of rank {}, or it is gone",
+                       status.length, static_cast<std::uint64_t>(status.tag), status.source);
   }
   if (status.error == Errc::bad_rank) {
     return fmt::format("there is no rank {}: the ranks are 0 to {}", status.source, size() - 1);

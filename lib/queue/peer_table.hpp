@@ -37,6 +37,8 @@ class PeerTable {
   }
   /// Connects on first use. Null if there is no such rank.
   Peer* reach(Rank rank);
+  /// any_source if it is neither in the job nor connected.
+  [[nodiscard]] Rank find_rank(const Identity& identity) const;
   /// See Queue::connect().
   Rank connect(Bytes address);
 

@@ -2,24 +2,31 @@
 #pragma once
 
 #include "lib/protocol/receiver.hpp"
+#include "lib/protocol/remote/requester.hpp"
+#include "lib/protocol/remote/responder.hpp"
 #include "lib/protocol/sender.hpp"
 
 namespace tagwire {
 
 struct Protocols {
-  Protocols(const Settings& settings, void* owner)
+  Protocols(const Settings& settings, void* owner, const protocol::NodeMemory& node_memory)
       : operations(owner),
         outbox(operations, counters),
         credits(settings.unexpected_budget, outbox, counters),
         sender(settings, operations, outbox, counters),
         rendezvous(settings, operations, outbox, counters),
-        receiver(operations, credits, rendezvous) {}
+        receiver(operations, credits, rendezvous),
+        regions(node_memory),
+        requester(operations, counters),
+        responder(regions, counters) {}
 
   /// Fails all that is under way with a peer that has failed.
   void abandon(protocol::Peer& peer) {
     sender.abandon(peer);
     receiver.abandon(peer);
     rendezvous.abandon(peer);
+    requester.abandon(peer);
+    responder.abandon(peer);
     credits.close(peer);
     outbox.abandon(peer);
   }
@@ -30,6 +37,7 @@ struct Protocols {
     outbox.trim();
     rendezvous.trim();
     receiver.trim();
+    requester.trim();
   }
 
   Counters counters;
@@ -39,6 +47,9 @@ struct Protocols {
   protocol::Sender sender;
   protocol::RendezvousReceiver rendezvous;
   protocol::Receiver receiver;
+  protocol::RegionTable regions;
+  protocol::Requester requester;
+  protocol::Responder responder;
 };
 
 }  // namespace tagwire

@@ -1,4 +1,5 @@
-// The lock of a thread-safe queue, and the waking of the thread that sleeps on its transports.
+// The lock of a queue that several threads use, and the waking of the thread that sleeps on its
+// transports.
 #pragma once
 
 #include <atomic>
@@ -10,8 +11,8 @@
 
 namespace tagwire {
 
-/// Does nothing unless the queue is thread-safe. One thread at a time sleeps on the transports, and
-/// any others wait for it to wake.
+/// Does nothing unless the queue is thread-safe, or is being served by its ProgressThread. One
+/// thread at a time sleeps on the transports, and any others wait for it to wake.
 class QueueLock {
  public:
   explicit QueueLock(bool thread_safe);
@@ -21,25 +22,25 @@ class QueueLock {
   /// Holds the lock, and wakes the sleeper.
   class Scope {
    public:
-    explicit Scope(QueueLock& lock) : locked_(lock.thread_safe_ ? &lock : nullptr) {
-      if (locked_ != nullptr) [[unlikely]]
-        locked_->enter();
+    explicit Scope(QueueLock& lock) : lock_(lock) {
+      if (lock.locks_) [[unlikely]]
+        lock.enter();
     }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
     ~Scope() {
-      if (locked_ != nullptr) [[unlikely]]
-        locked_->lock_.unlock();
+      if (lock_.locks_) [[unlikely]]
+        lock_.lock_.unlock();
     }
 
    private:
-    QueueLock* locked_;
+    QueueLock& lock_;
   };
 
   /// For fast paths: what `work()`, which must not wait, returns; or false if locking would cost.
   template <class Work>
   [[gnu::always_inline]] bool if_free(const Work& work) {
-    if (!thread_safe_) [[likely]]
+    if (!locks_) [[likely]]
       return work();
     // No sleeper needs a kick: it got one with the Scope that won the favour, and cannot have gone
     // back to sleep without ending that.
@@ -47,8 +48,8 @@ class QueueLock {
     return shortcut && work();
   }
 
-  /// For a sibling's thread: what `work()` returns under the lock, or false if another thread has
-  /// the queue.
+  /// For a sibling's or the progress thread: what `work()` returns under the lock, or false if
+  /// another thread has the queue.
   template <class Work>
   bool if_vacant(const Work& work) {
     if (has_sleeper() || !lock_.try_lock()) return false;
@@ -69,12 +70,21 @@ class QueueLock {
 
   // The rest needs the lock.
 
+  /// Makes a queue that is not thread-safe lock all the same, or ends that. The caller's Scope
+  /// follows.
+  void set_locking(bool locks) {
+    if (thread_safe_ || locks == locks_) return;
+    if (locks) lock_.lock();
+    locks_ = locks;
+    if (!locks) lock_.unlock();
+  }
+
   /// Runs `work` without it.
   template <class Work>
   void unlocked(const Work& work) {
-    if (thread_safe_) lock_.unlock();
+    if (locks_) lock_.unlock();
     work();
-    if (thread_safe_) come_back();
+    if (locks_) come_back();
   }
 
   /// Wakes the sleeper, whose reason to sleep may be gone.
@@ -87,7 +97,7 @@ class QueueLock {
   template <class Sleep>
   bool as_sleeper(const Sleep& sleep) {
     bool readable = false;
-    sleeper_.store(thread_safe_, std::memory_order_relaxed);
+    sleeper_.store(locks_, std::memory_order_relaxed);
     unlocked([&] { readable = sleep(); });
     return end_sleep(readable);
   }
@@ -103,6 +113,7 @@ class QueueLock {
   bool end_sleep(bool readable);
 
   const bool thread_safe_;
+  bool locks_ = thread_safe_;
   std::atomic<bool> sleeper_ = false;
   bool kicked_ = false;
   Fd kick_;

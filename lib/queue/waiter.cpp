@@ -28,6 +28,7 @@ bool Waiter::service_is_due() {
 
 bool Waiter::service(const Goal* goal) {
   const bool happened = engine_.service();
+  progress_thread.review();
   return reports_.while_busy(last_service_.load(std::memory_order_relaxed), goal) || happened;
 }
 

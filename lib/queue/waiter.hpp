@@ -8,6 +8,7 @@
 
 #include "lib/queue/backoff.hpp"
 #include "lib/queue/engine.hpp"
+#include "lib/queue/progress_thread.hpp"
 #include "lib/queue/queue_lock.hpp"
 #include "lib/queue/siblings.hpp"
 #include "lib/queue/wait_observer.hpp"
@@ -62,8 +63,10 @@ class Waiter {
   }
 
   QueueLock lock;
+  ProgressThread progress_thread{*this};
 
  private:
+  friend class ProgressThread;
   friend class Siblings;
 
   /// The clock is first read at the first look, which short waits never see.
@@ -77,6 +80,7 @@ class Waiter {
   enum class Advice : std::uint8_t { poll, sleep, give_up };
 
   bool step() {
+    progress_thread.note_poll();
     bool happened = engine_.progress();
     if (engine_.operations().callbacks_due()) [[unlikely]]
       happened |= run_callbacks();

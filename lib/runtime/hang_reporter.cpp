@@ -13,7 +13,7 @@ bool has_other_threads() {
   for (const auto& task : std::filesystem::directory_iterator{"/proc/self/task", unreadable}) {
     std::string name;
     std::getline(std::ifstream{task.path() / "comm"}, name);
-    threads += name == "tagwire-net" || name == "tagwire-memory" ? 0 : 1;
+    threads += name == "tagwire-net" || name == "tagwire-memory" || name == "tagwire-async" ? 0 : 1;
   }
   return threads != 1;
 }

@@ -71,7 +71,10 @@ class Job::Impl {
     }
     if (!first().owned_by_this_process()) return;
     // If we have not left, peers get no goodbye and see a failure, which is what this is.
-    for (const auto& queue : queues) queue->impl_->shut_down();
+    for (const auto& queue : queues) {
+      const QueueLock::Scope lock{queue->impl_->waiter.lock};
+      queue->impl_->shut_down();
+    }
     // Callbacks run now, so that no queue visits a sibling that has been destroyed.
     for (const auto& queue : queues) queue->close(Queue::Impl::linger);
   }

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "lib/runtime/transports.hpp"
+#include "transports/shm/heap.hpp"
 
 namespace tagwire {
 
@@ -15,7 +16,8 @@ Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int 
               [line, index](Rank rank) { return line->address_of(rank, index); },
               this,
               job.crowded,
-              [line](Rank rank) { return line != nullptr && line->has_died(rank); }}),
+              [line](Rank rank) { return line != nullptr && line->has_died(rank); },
+              {detail::range_lock_table, detail::heap_key_of}}),
       waiter(engine, thread_safe, job.crowded),
       creator_(getpid()),
       index_(index) {
@@ -24,6 +26,7 @@ Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int 
 }
 
 void Queue::Impl::shut_down() {
+  waiter.progress_thread.stop();
   engine.shut_down();
   if (!engine.transport_context().settings.stats || std::exchange(stats_printed_, true)) return;
   std::string line = index_ == 0 ? fmt::format("rank {}:", engine.rank())

@@ -12,6 +12,11 @@
 
 namespace tagwire {
 
+namespace detail {
+/// See protocol::NodeMemory. Exported, so that the MPI library uses libtagwire's.
+TAGWIRE_API std::byte* range_lock_table();
+}  // namespace detail
+
 class Queue::Impl {
  public:
   /// How long a destructor waits for unfinished sends.

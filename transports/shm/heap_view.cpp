@@ -7,6 +7,15 @@
 
 namespace tagwire::shm {
 
+struct HeapView::Pinned {
+  explicit Pinned(MutableBytes its_bytes) : bytes(its_bytes) {}
+  Pinned(const Pinned&) = delete;
+  Pinned& operator=(const Pinned&) = delete;
+  ~Pinned() { munmap(bytes.data(), bytes.size()); }
+
+  MutableBytes bytes;
+};
+
 void HeapView::open(const Fd& memfd) {
   if (*this || !memfd) return;
   const auto page = static_cast<std::size_t>(getpagesize());
@@ -17,6 +26,7 @@ void HeapView::open(const Fd& memfd) {
 void HeapView::close() {
   if (*this) munmap(bytes_.data(), bytes_.size());
   bytes_ = {};
+  pinned_.reset();
   known_size_ = 0;
 }
 
@@ -29,6 +39,17 @@ std::byte* HeapView::reach(std::uint64_t key, std::size_t length) {
     bytes_ = {static_cast<std::byte*>(start), std::bit_ceil(end)};
   }
   return file_reaches(end) ? bytes_.data() + (key - 1) : nullptr;
+}
+
+std::shared_ptr<std::byte> HeapView::pin(std::uint64_t key, std::size_t length) {
+  if (reach(key, length) == nullptr) return nullptr;
+  if (!pinned_ || pinned_->bytes.size() < key - 1 + length) {
+    // An old size of zero asks for a further mapping of the same pages.
+    void* start = mremap(bytes_.data(), 0, bytes_.size(), MREMAP_MAYMOVE);
+    if (start == MAP_FAILED) return nullptr;
+    pinned_ = std::make_shared<Pinned>(MutableBytes{static_cast<std::byte*>(start), bytes_.size()});
+  }
+  return {pinned_, pinned_->bytes.data() + (key - 1)};
 }
 
 bool HeapView::file_reaches(std::size_t end) {

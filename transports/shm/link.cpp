@@ -270,6 +270,13 @@ bool ShmLink::read_mapped(const RemoteBuffer& start, const Strides& strides, Cur
   return segment_ && resources_.copier->read_rows(*this, start, strides, room, length);
 }
 
+bool ShmLink::copy_now(Direction direction, Bytes local, std::uint64_t address) {
+  const RemoteBuffer remote{address, 0};
+  return connected_ && memory_.may_copy(direction, remote, local.size()) &&
+         memory_.copy(direction, reinterpret_cast<std::uintptr_t>(local.data()), remote,
+                      local.size());
+}
+
 bool ShmLink::peer_left() const {
   return resources_.segment->has_left(inbound_ticket) || (segment_ && segment_->closed);
 }

@@ -49,6 +49,15 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   std::optional<RemoteBuffer> mappable(Bytes memory) override;
   bool read_mapped(const RemoteBuffer& start, const Strides& strides, Cursor& room,
                    std::size_t length) override;
+  std::shared_ptr<std::byte> map(const RemoteBuffer& start, std::size_t length) override {
+    return connected_ ? memory_.pin(start, length) : nullptr;
+  }
+  bool read_now(MutableBytes local, std::uint64_t address) override {
+    return copy_now(Direction::pull, local, address);
+  }
+  bool write_now(Bytes local, std::uint64_t address) override {
+    return copy_now(Direction::push, local, address);
+  }
   void disconnect() override;
   bool wake_peer() override {
     if (segment_) wake();
@@ -113,6 +122,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   bool inject_slowly(const Header& header, Bytes payload);
   bool inject_long(const Header& header, Bytes payload);
   void pack(MutableBytes to, Cursor& payload, std::size_t offset);
+  bool copy_now(Direction direction, Bytes local, std::uint64_t address);
   bool greet();
   void move_to_ring();
   bool stall();

@@ -22,6 +22,10 @@ class PeerMemory {
 
   /// Null unless the bytes are in its heap. Valid until the next call of any method.
   [[nodiscard]] std::byte* mapped(const RemoteBuffer& remote, std::size_t length);
+  /// See HeapView::pin().
+  [[nodiscard]] std::shared_ptr<std::byte> pin(const RemoteBuffer& remote, std::size_t length) {
+    return mapped(remote, length) != nullptr ? heap_.pin(remote.key, length) : nullptr;
+  }
   [[nodiscard]] bool may_copy(Direction direction, const RemoteBuffer& remote, std::size_t length);
   /// False if it was refused or cut short.
   bool copy(Direction direction, std::uint64_t local, const RemoteBuffer& remote,

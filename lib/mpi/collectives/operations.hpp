@@ -10,8 +10,7 @@
 namespace tagwire::mpi {
 
 struct Operation {
-  /// result[i] = left[i] op right[i]. `result` is one of the operands or overlaps neither.
-  using Kernel = void(const void* left, const void* right, void* result, std::size_t count);
+  using Kernel = Reduction;
 
   Operation() = default;
   Operation(Kernel* its_kernel) : kernel(its_kernel) {}
@@ -35,5 +34,8 @@ inline constinit HandleTable<MPI_Op, Operation> user_operations;
 /// Checks that `handle` names a reduction that the standard defines on `type`.
 [[nodiscard]] bool check_operation(Call& call, MPI_Op handle, const Datatype& type,
                                    Operation& operation);
+/// The same for a one-sided call, which also has MPI_REPLACE and MPI_NO_OP. `type` is predefined.
+[[nodiscard]] bool check_accumulate_operation(Call& call, MPI_Op handle, const Datatype& type,
+                                              AtomicOp& op);
 
 }  // namespace tagwire::mpi

@@ -9,42 +9,15 @@
 #include <span>
 #include <utility>
 
+#include "lib/base/reductions.hpp"
 #include "lib/base/strided.hpp"
 #include "lib/mpi/handle_table.hpp"
 #include "tagwire/buffer.hpp"
 
 namespace tagwire::mpi {
 
-/// How one element is represented, for reductions.
-enum class Basic : std::uint8_t {
-  none,  ///< No arithmetic: characters, packed data, 16-bit reals.
-  int8,
-  int16,
-  int32,
-  int64,
-  int128,
-  uint8,
-  uint16,
-  uint32,
-  uint64,
-  float32,
-  float64,
-  long_double,
-  float128,
-  complex_float32,
-  complex_float64,
-  complex_long_double,
-  complex_float128,
-  // Pair<value, index>
-  float_int,
-  double_int,
-  long_int,
-  int_int,
-  short_int,
-  long_double_int,
-  float_float,
-  double_double,
-};
+/// For reductions. It is `none` for characters, packed data and 16-bit reals.
+using Basic = Element;
 
 /// The standard's groups of types, which decide the operations that a type allows.
 enum class Family : std::uint8_t {
@@ -57,18 +30,6 @@ enum class Family : std::uint8_t {
   complex,
   byte,
   pair,
-};
-
-#ifdef __SIZEOF_FLOAT128__
-using Float128 = __float128;
-#else
-using Float128 = long double;
-#endif
-
-template <class Value, class Index>
-struct Pair {
-  Value value;
-  Index index;
 };
 
 struct Datatype;

@@ -5,6 +5,7 @@ queue_harness = declare_dependency(
 )
 
 executable('conformance', 'transfers.cpp', 'matching.cpp', 'completion.cpp', 'random_programs.cpp',
+  'regions.cpp',
   dependencies: queue_harness, override_options: joined)
 executable('promises', 'large_messages.cpp', 'promises.cpp', 'by_address.cpp',
   dependencies: queue_harness, override_options: joined)

@@ -81,6 +81,13 @@ def test_connections(run, provider, case):
     assert_passed(run(SCENARIOS, f"--gtest_filter={case}", env=settings), 1)
 
 
+@pytest.mark.parametrize("prefix", [[], STRICTLY], ids=["plain", "strict"])
+@pytest.mark.parametrize("provider", ENDPOINTS)
+def test_regions_are_reached_by_rdma(run, provider, prefix):
+    settings = on(provider, TAGWIRE_PEER_TIMEOUT="2")
+    assert_passed(run(*prefix, SCENARIOS, "--gtest_filter=Rdma.*", env=settings), 1)
+
+
 @pytest.mark.parametrize("fatal", [signal.SIGSEGV, signal.SIGTERM], ids=lambda it: it.name)
 @pytest.mark.parametrize("provider", ["tcp", "shm"])
 def test_signals_keep_their_meaning(start, tmp_path, provider, fatal):

@@ -5,6 +5,7 @@ endif
 shared_module('checker', 'checker.cpp', dependencies: [ibverbs, fmt, threads])
 executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: quick_to_build)
 executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
+  'regions.cpp',
   include_directories: all_headers, dependencies: queue_harness, override_options: quick_to_build)
 executable('device-tests', 'device_test.cpp',
   objects: [built_modules['verbs'].extract_all_objects(recursive: false), rdma_device_objects],

@@ -196,6 +196,11 @@ def test_more_transfers_than_a_send_queue_holds(outcome):
     assert_passed(outcome, 1)
 
 
+@in_guest(scenario_alone("Rdma.*", modes=["read", "tid"], env=SHORT_MESSAGES))
+def test_regions_are_reached_by_rdma(outcome):
+    assert_passed(outcome, 1)
+
+
 @in_guest(scenario_alone("Alone/KilledPeer.*", env=IMPATIENT))
 def test_a_killed_peer(outcome):
     assert_passed(outcome, 1)

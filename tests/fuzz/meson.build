@@ -1,5 +1,6 @@
 fuzz_targets = declare_dependency(
-  link_whole: static_library('fuzz-targets', 'job.cpp', 'peers.cpp', 'targets.cpp',
+  link_whole: static_library('fuzz-targets', 'job.cpp', 'peers.cpp', 'regions.cpp',
+    'targets.cpp',
     dependencies: core, override_options: quick_to_build),
   dependencies: core,
 )

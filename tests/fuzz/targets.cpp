@@ -89,6 +89,9 @@ int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
     case 1: parse_queue_address(script); break;
     case 2: decode_control_stream(script); break;
     case 3: parse_udp_address(script); break;
+    case 4:
+    case 5:
+    case 6: play_regions(script); break;
     default: play_job(script);
   }
   return 0;

@@ -7,6 +7,7 @@ namespace tagwire::fuzz {
 
 /// Datagrams, messages, local calls and the passing of time, all for one engine.
 void play_job(Script& script);
+void play_regions(Script& script);
 
 }  // namespace tagwire::fuzz
 

@@ -186,6 +186,56 @@ static void bad_arguments(void) {
   CHECK(strstr(tw_explain(queue, &status), "4321") && strstr(tw_describe(status.error), "rank"));
 }
 
+static void remote_memory(void) {
+  int64_t words[4] = {0, 10, 20, 30};
+  tw_region* region;
+  tw_remote* remote;
+  char own[256];
+  char key[256];
+  size_t length = 0;
+  OK(tw_region_register(queue, words, sizeof words, 0, &region));
+  CHECK(tw_region_key(region, NULL, 0, &length) == TW_ERR_TRUNCATED && length <= sizeof key);
+  OK(tw_region_key(region, own, sizeof own, &length));
+  OK(tw_send(queue, previous, (tw_label){.context = 77}, tw_data(own, length)));
+  OK(tw_recv(queue, next, (tw_pattern){.context = 77}, tw_room(key, length), NULL));
+  REFUSED(tw_remote_open(queue, key, length - 1, &remote), "malformed");
+  OK(tw_remote_open(queue, key, length, &remote));
+  CHECK(tw_remote_owner(remote) == next && tw_remote_size(remote) == sizeof words);
+  CHECK(tw_remote_mapped(remote) == (next == tw_queue_rank(queue) ? words : NULL));
+
+  const int64_t five = 5;
+  const int64_t thirty = 30;
+  int64_t got[3] = {0};
+  tw_request* request;
+  OK(tw_put(remote, 0, &five, 8));
+  OK(tw_get(remote, 8, &got[0], 8));
+  OK(tw_flush_local(remote, NULL));
+  OK(tw_accumulate(remote, 16, TW_SUM, TW_INT64, &five, 1, &got[1]));
+  OK(tw_iflush_local(remote, &request));
+  OK(tw_wait(queue, &request, TW_FOREVER, NULL));
+  OK(tw_compare_swap(remote, 24, &thirty, &five, 8, &got[2]));
+  OK(tw_iflush(remote, &request));
+  OK(tw_wait(queue, &request, TW_FOREVER, NULL));
+  CHECK(got[0] == 10 && got[1] == 20 && got[2] == 30);
+  CHECK(tw_put(remote, 25, &five, 8) == TW_ERR_OUT_OF_RANGE);
+  CHECK(strstr(tw_last_error(), "8 bytes at offset 25"));
+  REFUSED(tw_accumulate(remote, 0, (tw_atomic_op)256, TW_INT64, &five, 1, NULL), "operation");
+  REFUSED(tw_flush(NULL, NULL), "remote");
+  OK(tw_flush(remote, NULL));
+  tw_remote_close(remote);
+  OK(tw_send(queue, next, label, tw_data(NULL, 0)));
+  OK(tw_recv(queue, previous, pattern, tw_room(NULL, 0), NULL));
+  CHECK(words[0] == 5 && words[1] == 10 && words[2] == 25 && words[3] == 5);
+  REFUSED(tw_region_attach(region, words, 8), "dynamic");
+  tw_region_deregister(region);
+
+  OK(tw_region_create_dynamic(queue, &region));
+  OK(tw_region_attach(region, words, 8));
+  OK(tw_region_detach(region, words));
+  REFUSED(tw_region_detach(region, words), "starts there");
+  tw_region_deregister(region);
+}
+
 int main(int argc, char** argv) {
   tw_job* job;
   const tw_error error = tw_job_join(0, &job);
@@ -211,6 +261,7 @@ int main(int argc, char** argv) {
   timeouts_and_cancels();
   callbacks();
   queues_of_ones_own();
+  remote_memory();
   counters();
   bad_arguments();
   OK(tw_job_leave(job));

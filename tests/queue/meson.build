@@ -8,5 +8,6 @@ executable('conformance', 'transfers.cpp', 'matching.cpp', 'completion.cpp', 'ra
   'regions.cpp',
   dependencies: queue_harness, override_options: joined)
 executable('promises', 'large_messages.cpp', 'promises.cpp', 'by_address.cpp',
+  'progress_thread.cpp',
   dependencies: queue_harness, override_options: joined)
 executable('c-api', 'c_api.c', dependencies: tagwire_dep)

@@ -103,7 +103,7 @@ bool cross_memory_calls_work() {
 
 /// The sender stays out of the library until a signal says that the receive has finished.
 void receive_while_the_sender_computes() {
-  Payload payload{16 * mib + 1, static_cast<std::uint64_t>(me())};
+  Payload payload{scaled(16 * mib) + 1, static_cast<std::uint64_t>(me())};
   if (me() == 0) {
     sigset_t finished;
     sigemptyset(&finished);
@@ -234,6 +234,24 @@ TEST_P(Seccomp, RefusedMidwayOnOneRankAndThenOnBoth) {
     if (me() == rank) refuse(rank == 0 ? EPERM : ENOSYS);
     for (const std::size_t size : {16 * mib, large, 16 * mib + 1}) pass_around_ring(size);
   }
+}
+
+TEST_P(Seccomp, ARegionInAProgramsOwnMemoryIsReachedAllTheSame) {
+  refuse(EPERM);
+  Payload out{large, static_cast<std::uint64_t>(me())};
+  Payload memory{large, 8};
+  Payload back{large, 9};
+  const Region region{queue(), memory.room().base, large};
+  const RegionKey own = region.key();
+  RegionKey key(own.size());
+  EXPECT_OK(queue().send(previous(), Tag{}, std::span{own}));
+  EXPECT_OK(queue().recv(next(), Tag{}, std::span{key}));
+  RemoteRegion remote{queue(), key};
+  EXPECT_TRUE(remote.put(0, out.data().base, large) == Errc::ok && remote.flush().ok());
+  EXPECT_TRUE(remote.get(0, back.room().base, large) == Errc::ok && remote.flush().ok());
+  barrier();
+  EXPECT_TRUE(memory.holds(previous()) && back.holds(me()));
+  EXPECT_GT(counter("rma_messages"), 0U);
 }
 
 TEST_P(Seccomp, AllocatedMemoryIsCopiedThroughAMapping) {

@@ -27,3 +27,8 @@ def test_stray_datagrams_are_counted_and_dropped(gtest_case):
 @pytest.mark.gtest("tests/mpi/mpi-tests", filter="-MappedRows.ArriveWhileTheirSenderComputes")
 def test_mpi_calls(gtest_case):
     gtest_case.run(ranks=2, env=UDP)
+
+
+@pytest.mark.gtest("tests/queue/promises", filter="ProgressThread.*:Job.*WhileItsSenderComputes")
+def test_progress_while_the_program_computes(gtest_case):
+    gtest_case.run(ranks=2, env=UDP)

@@ -26,6 +26,13 @@ def test_communicators_spread_over_the_queues_that_all_ranks_have(run_job, setti
     assert [int(count) > 50 for count in sent] == [True, True, False, False], errors
 
 
+@pytest.mark.parametrize("flags", [[], ["--thread-safe"]], ids=["plain", "thread-safe"])
+def test_the_progress_thread(run_job, build_dir, settings, flags):
+    command = [build_dir / "tests/queue/conformance", "--scale-down=16", *flags]
+    job = run_job(2, *command, "--gtest_filter=Regions.*", env=settings, timeout=120)
+    assert job.stdout.count("[  PASSED  ]") == 2
+
+
 def test_the_queue(run_job, build_dir, settings):
     command = [build_dir / "tests/queue/conformance", "--thread-safe", "--scale-down=16"]
     job = run_job(2, *command, "--gtest_filter=Threads.*", env=settings, timeout=120)

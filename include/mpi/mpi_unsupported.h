@@ -5,11 +5,6 @@ TW_MPI(int, MPI_Abi_get_fortran_booleans, (int, void*, void*, int*));
 TW_MPI(int, MPI_Abi_get_fortran_info, (MPI_Info*));
 TW_MPI(int, MPI_Abi_set_fortran_booleans, (int, void*, void*));
 TW_MPI(int, MPI_Abi_set_fortran_info, (MPI_Info));
-TW_MPI(int, MPI_Accumulate,
-       (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Op, MPI_Win));
-TW_MPI(int, MPI_Accumulate_c,
-       (const void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Op,
-        MPI_Win));
 TW_MPI(int, MPI_Close_port, (const char*));
 TW_MPI(int, MPI_Comm_accept, (const char*, MPI_Info, int, MPI_Comm comm, MPI_Comm*));
 TW_MPI(int, MPI_Comm_connect, (const char*, MPI_Info, int, MPI_Comm comm, MPI_Comm*));
@@ -18,9 +13,6 @@ TW_MPI(int, MPI_Comm_spawn,
        (const char*, char**, int, MPI_Info, int, MPI_Comm comm, MPI_Comm*, int*));
 TW_MPI(int, MPI_Comm_spawn_multiple,
        (int, char**, char***, const int*, const MPI_Info*, int, MPI_Comm comm, MPI_Comm*, int*));
-TW_MPI(int, MPI_Compare_and_swap,
-       (const void*, const void*, void*, MPI_Datatype, int, MPI_Aint, MPI_Win));
-TW_MPI(int, MPI_Fetch_and_op, (const void*, void*, MPI_Datatype, int, MPI_Aint, MPI_Op, MPI_Win));
 TW_MPI(int, MPI_File_call_errhandler, (MPI_File, int));
 TW_MPI(int, MPI_File_close, (MPI_File*));
 TW_MPI(int, MPI_File_create_errhandler, (MPI_File_errhandler_function*, MPI_Errhandler*));
@@ -124,96 +116,19 @@ TW_MPI(int, MPI_File_write_ordered_begin_c, (MPI_File, const void*, MPI_Count, M
 TW_MPI(int, MPI_File_write_ordered_end, (MPI_File, const void*, MPI_Status*));
 TW_MPI(int, MPI_File_write_shared, (MPI_File, const void*, int, MPI_Datatype, MPI_Status*));
 TW_MPI(int, MPI_File_write_shared_c, (MPI_File, const void*, MPI_Count, MPI_Datatype, MPI_Status*));
-TW_MPI(int, MPI_Get, (void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win));
-TW_MPI(int, MPI_Get_c,
-       (void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Win));
-TW_MPI(int, MPI_Get_accumulate,
-       (const void*, int, MPI_Datatype, void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
-        MPI_Op, MPI_Win));
-TW_MPI(int, MPI_Get_accumulate_c,
-       (const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype, int, MPI_Aint,
-        MPI_Count, MPI_Datatype, MPI_Op, MPI_Win));
 TW_MPI(int, MPI_Lookup_name, (const char*, MPI_Info, char*));
 TW_MPI(int, MPI_Open_port, (MPI_Info, char*));
 TW_MPI(int, MPI_Publish_name, (const char*, MPI_Info, const char*));
-TW_MPI(int, MPI_Put, (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win));
-TW_MPI(int, MPI_Put_c,
-       (const void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Win));
-TW_MPI(int, MPI_Raccumulate,
-       (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Op, MPI_Win,
-        MPI_Request*));
-TW_MPI(int, MPI_Raccumulate_c,
-       (const void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Op,
-        MPI_Win, MPI_Request*));
 TW_MPI(int, MPI_Register_datarep,
        (const char*, MPI_Datarep_conversion_function*, MPI_Datarep_conversion_function*,
         MPI_Datarep_extent_function*, void*));
 TW_MPI(int, MPI_Register_datarep_c,
        (const char*, MPI_Datarep_conversion_function_c*, MPI_Datarep_conversion_function_c*,
         MPI_Datarep_extent_function*, void*));
-TW_MPI(int, MPI_Rget,
-       (void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win, MPI_Request*));
-TW_MPI(int, MPI_Rget_c,
-       (void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Win,
-        MPI_Request*));
-TW_MPI(int, MPI_Rget_accumulate,
-       (const void*, int, MPI_Datatype, void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype,
-        MPI_Op, MPI_Win, MPI_Request*));
-TW_MPI(int, MPI_Rget_accumulate_c,
-       (const void*, MPI_Count, MPI_Datatype, void*, MPI_Count, MPI_Datatype, int, MPI_Aint,
-        MPI_Count, MPI_Datatype, MPI_Op, MPI_Win, MPI_Request*));
-TW_MPI(int, MPI_Rput,
-       (const void*, int, MPI_Datatype, int, MPI_Aint, int, MPI_Datatype, MPI_Win, MPI_Request*));
-TW_MPI(int, MPI_Rput_c,
-       (const void*, MPI_Count, MPI_Datatype, int, MPI_Aint, MPI_Count, MPI_Datatype, MPI_Win,
-        MPI_Request*));
 TW_MPI(int, MPI_Type_create_f90_complex, (int, int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_create_f90_integer, (int, MPI_Datatype*));
 TW_MPI(int, MPI_Type_create_f90_real, (int, int, MPI_Datatype*));
 TW_MPI(int, MPI_Unpublish_name, (const char*, MPI_Info, const char*));
-TW_MPI(int, MPI_Win_allocate, (MPI_Aint, int, MPI_Info, MPI_Comm comm, void*, MPI_Win*));
-TW_MPI(int, MPI_Win_allocate_c, (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm comm, void*, MPI_Win*));
-TW_MPI(int, MPI_Win_allocate_shared, (MPI_Aint, int, MPI_Info, MPI_Comm comm, void*, MPI_Win*));
-TW_MPI(int, MPI_Win_allocate_shared_c,
-       (MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm comm, void*, MPI_Win*));
-TW_MPI(int, MPI_Win_attach, (MPI_Win, void*, MPI_Aint));
-TW_MPI(int, MPI_Win_call_errhandler, (MPI_Win, int));
-TW_MPI(int, MPI_Win_complete, (MPI_Win));
-TW_MPI(int, MPI_Win_create, (void*, MPI_Aint, int, MPI_Info, MPI_Comm comm, MPI_Win*));
-TW_MPI(int, MPI_Win_create_c, (void*, MPI_Aint, MPI_Aint, MPI_Info, MPI_Comm comm, MPI_Win*));
-TW_MPI(int, MPI_Win_create_dynamic, (MPI_Info, MPI_Comm comm, MPI_Win*));
-TW_MPI(int, MPI_Win_create_errhandler, (MPI_Win_errhandler_function*, MPI_Errhandler*));
-TW_MPI(int, MPI_Win_create_keyval,
-       (MPI_Win_copy_attr_function*, MPI_Win_delete_attr_function*, int*, void*));
-TW_MPI(int, MPI_Win_delete_attr, (MPI_Win, int));
-TW_MPI(int, MPI_Win_detach, (MPI_Win, const void*));
-TW_MPI(int, MPI_Win_fence, (int, MPI_Win));
-TW_MPI(int, MPI_Win_flush, (int, MPI_Win));
-TW_MPI(int, MPI_Win_flush_all, (MPI_Win));
-TW_MPI(int, MPI_Win_flush_local, (int, MPI_Win));
-TW_MPI(int, MPI_Win_flush_local_all, (MPI_Win));
-TW_MPI(int, MPI_Win_free, (MPI_Win*));
-TW_MPI(int, MPI_Win_free_keyval, (int*));
-TW_MPI(int, MPI_Win_get_attr, (MPI_Win, int, void*, int*));
-TW_MPI(int, MPI_Win_get_errhandler, (MPI_Win, MPI_Errhandler*));
-TW_MPI(int, MPI_Win_get_group, (MPI_Win, MPI_Group*));
-TW_MPI(int, MPI_Win_get_info, (MPI_Win, MPI_Info*));
-TW_MPI(int, MPI_Win_get_name, (MPI_Win, char*, int*));
-TW_MPI(int, MPI_Win_lock, (int, int, int, MPI_Win));
-TW_MPI(int, MPI_Win_lock_all, (int, MPI_Win));
-TW_MPI(int, MPI_Win_post, (MPI_Group, int, MPI_Win));
-TW_MPI(int, MPI_Win_set_attr, (MPI_Win, int, void*));
-TW_MPI(int, MPI_Win_set_errhandler, (MPI_Win, MPI_Errhandler));
-TW_MPI(int, MPI_Win_set_info, (MPI_Win, MPI_Info));
-TW_MPI(int, MPI_Win_set_name, (MPI_Win, const char*));
-TW_MPI(int, MPI_Win_shared_query, (MPI_Win, int, MPI_Aint*, int*, void*));
-TW_MPI(int, MPI_Win_shared_query_c, (MPI_Win, int, MPI_Aint*, MPI_Aint*, void*));
-TW_MPI(int, MPI_Win_start, (MPI_Group, int, MPI_Win));
-TW_MPI(int, MPI_Win_sync, (MPI_Win));
-TW_MPI(int, MPI_Win_test, (MPI_Win, int*));
-TW_MPI(int, MPI_Win_unlock, (int, MPI_Win));
-TW_MPI(int, MPI_Win_unlock_all, (MPI_Win));
-TW_MPI(int, MPI_Win_wait, (MPI_Win));
 TW_MPI(int, MPI_T_category_changed, (int*));
 TW_MPI(int, MPI_T_category_get_categories, (int, int, int*));
 TW_MPI(int, MPI_T_category_get_cvars, (int, int, int*));

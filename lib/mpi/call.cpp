@@ -15,6 +15,7 @@ const char* null_handle_name(std::uintptr_t bits) {
   if (bits == bits_of(MPI_MESSAGE_NULL)) return "MPI_MESSAGE_NULL";
   if (bits == bits_of(MPI_OP_NULL)) return "MPI_OP_NULL";
   if (bits == bits_of(MPI_REQUEST_NULL)) return "MPI_REQUEST_NULL";
+  if (bits == bits_of(MPI_WIN_NULL)) return "MPI_WIN_NULL";
   return nullptr;
 }
 

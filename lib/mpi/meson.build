@@ -20,7 +20,7 @@ if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'non
   one_partition = cpp.get_id() == 'gcc' ? ['-flto-partition=none'] : []
 endif
 small_message_path = static_library('small-message-path',
-  'p2p/completion.cpp', 'p2p/point_to_point.cpp', queue_api_source,
+  'p2p/completion.cpp', 'p2p/point_to_point.cpp', 'windows/plain_access.cpp', queue_api_source,
   cpp_args: mpi_args + link_time + '-fno-semantic-interposition',
   include_directories: mpi_headers,
   dependencies: base,
@@ -44,6 +44,8 @@ mpi_library = shared_library('mpi_abi',
   'environment/unsupported.cpp',
   'p2p/attached_buffer.cpp', 'p2p/generalized.cpp', 'p2p/partitioned.cpp', 'p2p/probe.cpp',
   'p2p/request_state.cpp', 'p2p/sendrecv.cpp', 'p2p/status.cpp',
+  'windows/access.cpp', 'windows/creation.cpp', 'windows/epochs.cpp', 'windows/window.cpp',
+  'windows/window_lock.cpp',
   collective_sources, '../api/node_access.cpp', '../runtime/shared_region.cpp',
   objects: [small_message_path, api_objects],
   cpp_args: mpi_args,

@@ -20,11 +20,10 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   if (rank == size - 1) {
-    MPI_Win window = MPI_WIN_NULL;
     printf("size %d, profiled %d", size, profiled_calls);
     if (strcmp(how, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));
     if (strcmp(how, "rank") == 0) MPI_Send(NULL, 0, MPI_INT, 41, 0, MPI_COMM_WORLD);
-    if (strcmp(how, "unsupported") == 0) MPI_Win_free(&window);
+    if (strcmp(how, "unsupported") == 0) MPI_Close_port("port");
     if (strcmp(how, "unfinalized") == 0) return 0;
   }
   MPI_Barrier(MPI_COMM_WORLD);

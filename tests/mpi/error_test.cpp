@@ -115,10 +115,10 @@ TEST_F(Errors, BufferedSendsNeedRoom) {
 }
 
 TEST_F(Errors, UnsupportedFunctionsGiveTheirName) {
-  MPI_Win window = MPI_WIN_NULL;
-  expect_error(MPI_Win_create_dynamic(MPI_INFO_NULL, world, &window), MPI_ERR_UNSUPPORTED_OPERATION,
-               "MPI_Win_create_dynamic: ");
-  expect_error(MPI_Win_free(&window), MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Win_free: ");
+  MPI_Comm joined = MPI_COMM_NULL;
+  expect_error(MPI_Comm_accept("port", MPI_INFO_NULL, 0, world, &joined),
+               MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Comm_accept: ");
+  expect_error(MPI_Close_port("port"), MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Close_port: ");
 }
 
 std::vector<int> handled;

@@ -80,7 +80,7 @@ def test_abort_gives_the_status_and_keeps_the_last_output(run, run_job, ending, 
     "how, message",
     [
         ("rank", r"rank 1 .*MPI_Send: destination rank 41 .*MPI_ERR_RANK"),
-        ("unsupported", r"MPI_Win_free: .*MPI_ERR_UNSUPPORTED_OPERATION"),
+        ("unsupported", r"MPI_Close_port: .*MPI_ERR_UNSUPPORTED_OPERATION"),
         ("early", r"MPI_Comm_size: called before MPI_Init"),
         ("late", r"MPI_Barrier: called after MPI_Finalize"),
         ("unfinalized", r"rank 1 .*without finalizing"),

@@ -9,7 +9,7 @@ namespace tagwire::mpi {
 
 /// It lasts until it has been freed and no attribute has it.
 struct Attributes::Key {
-  // The callbacks of communicators and of types differ only in the type of the handle.
+  // The callbacks of the kinds of owner differ only in the type of the handle.
   using Copy = int(void* object, int keyval, void* extra, void* in, void* out, int* flag);
   using Delete = int(void* object, int keyval, void* value, void* extra);
 
@@ -163,5 +163,7 @@ DEFINE_KEYS(MPI_Keyval_create, MPI_Keyval_free, MPI_Copy_function, MPI_Delete_fu
             Owner::communicator)
 DEFINE_KEYS(MPI_Type_create_keyval, MPI_Type_free_keyval, MPI_Type_copy_attr_function,
             MPI_Type_delete_attr_function, Owner::type)
+DEFINE_KEYS(MPI_Win_create_keyval, MPI_Win_free_keyval, MPI_Win_copy_attr_function,
+            MPI_Win_delete_attr_function, Owner::window)
 
 }  // namespace tagwire::mpi

@@ -1,4 +1,4 @@
-// What users attach to communicators and types, under keys of their own.
+// What users attach to communicators, types and windows, under keys of their own.
 #pragma once
 
 #include <cstdint>
@@ -14,7 +14,7 @@ class Call;
 /// `object` is the owner's handle, for the user's callbacks. False is as for Call's checks.
 class Attributes {
  public:
-  enum class Owner : bool { communicator, type };
+  enum class Owner : std::uint8_t { communicator, type, window };
   struct Key;
 
   explicit Attributes(Owner owner) : owner_(owner) {}

@@ -10,6 +10,7 @@
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
 #include "lib/mpi/text.hpp"
+#include "lib/mpi/windows/notice.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -153,6 +154,8 @@ std::string words_for(const Pattern& pattern) {
     return fmt::format("its part of collective {} on {}", tag + 1, communicator);
   }
   if (static_cast<std::uint32_t>(pattern.ignore) != 0) return "any tag on " + communicator;
+  if (const std::string notice = words_for_notice(pattern.tag); !notice.empty())
+    return fmt::format("{} on {}", notice, communicator);
   return fmt::format("tag {} on {}", tag, communicator);
 }
 

@@ -87,6 +87,8 @@ TypeBuilder& TypeBuilder::add(std::ptrdiff_t offset, std::ptrdiff_t count, std::
   add_bounds(bounded(offset) + std::min<std::ptrdiff_t>(span, 0),
              offset + std::max<std::ptrdiff_t>(span, 0), type);
   if (type.size == 0) return *this;
+  const bool uniform = type_.size == 0 || type_.predefined == predefined_in(type);
+  type_.predefined = uniform ? predefined_in(type) : nullptr;
   type_.size = bounded(type_.size + product(count, static_cast<std::ptrdiff_t>(type.size)));
   type_.basic_elements += count * type.basic_elements;
   type_.alignment = std::max(type_.alignment, type.alignment);

@@ -27,6 +27,7 @@ struct Derived : Datatype {
   std::vector<Run> runs;
   std::optional<Strided> strided;  ///< The runs in that form, from address 0, if they have it.
   std::vector<Part> parts;
+  const Datatype* predefined = nullptr;  ///< See predefined_in().
   Recipe recipe;
   mutable std::atomic<std::size_t> holds = 0;
   /// One for each time that the user has been given the handle. Under the Guard.
@@ -34,6 +35,11 @@ struct Derived : Datatype {
 };
 
 inline constinit HandleTable<MPI_Datatype, Derived> derived_types;
+
+/// The one predefined type that a type is made of. Null if it is empty, or has several.
+inline const Datatype* predefined_in(const Datatype& type) {
+  return type.name != nullptr ? &type : static_cast<const Derived&>(type).predefined;
+}
 
 /// One element at address 0. Nothing if it is empty or irregular, or has too many dimensions.
 std::optional<Strided> strided_element(const Datatype& type);

@@ -155,6 +155,7 @@ int error_class_of(Errc error) {
     case Errc::bad_argument: return MPI_ERR_ARG;
     case Errc::peer_failed: return MPI_ERR_PROC_ABORTED;
     case Errc::overflow: return MPI_ERR_NO_MEM;
+    case Errc::out_of_range: return MPI_ERR_RMA_RANGE;
     default: return MPI_ERR_OTHER;
   }
 }

@@ -2,6 +2,7 @@
 
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/session.hpp"
+#include "lib/mpi/windows/window.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -111,5 +112,6 @@ TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
 
 DEFINE_HANDLERS(Comm, call.enter(handle))
 DEFINE_HANDLERS(Session, enter_session(call, handle))
+DEFINE_HANDLERS(Win, (enter_window(call, handle) != nullptr))
 
 }  // namespace tagwire::mpi

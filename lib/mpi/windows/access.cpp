@@ -1,0 +1,231 @@
+#include "lib/mpi/windows/access.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "lib/mpi/collectives/operations.hpp"
+#include "lib/mpi/datatypes/derived.hpp"
+#include "lib/mpi/windows/pieces.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// A buffer whose pieces are shorter than this, and more than the target's, is packed.
+constexpr std::size_t least_direct_piece = 1024;
+constexpr std::size_t most_staged_bytes = 256 << 10;
+/// Bounds the memory of the operations that one call has started.
+constexpr std::size_t most_unflushed_pieces = 16384;
+
+/// A type that has no arithmetic can still be replaced or read.
+Element element_of(const Datatype& type) {
+  if (type.basic != Element::none) return type.basic;
+  return type.size == 1 ? Element::uint8 : type.size == 2 ? Element::uint16 : Element::uint32;
+}
+
+class GeneralAccess {
+ public:
+  GeneralAccess(Call& call, Window& window, const Access& given)
+      : call_(call), window_(window), given_(given) {}
+
+  bool run() {
+    if (!check_buffers() || (given_.atomic() && !check_atomic())) return false;
+    if (given_.rank == MPI_PROC_NULL) return true;
+    if (!check_target_rank(call_, given_.rank) || !check_lengths() || !place()) return false;
+    if (bytes_ == 0) return true;
+    const bool started = start();
+    window_.note_access(target());
+    return started;
+  }
+
+ private:
+  using Kind = Access::Kind;
+
+  [[nodiscard]] Window::Target& target() const { return window_.targets[given_.rank]; }
+
+  bool check_buffer(const Access::Buffer& buffer, Elements& elements) {
+    return call_.check_elements(buffer.address, buffer.count, buffer.type, elements);
+  }
+
+  // The target's elements have no address until place().
+  bool check_buffers() {
+    return (!given_.has_source() || check_buffer(given_.source, source_)) &&
+           (!given_.fetches() || check_buffer(given_.result, result_)) &&
+           check_buffer({this, given_.count, given_.type}, remote_);
+  }
+
+  bool check_atomic() {
+    if (given_.kind == Kind::compare_and_swap) {
+      return call_.check_pointer(given_.compare, "compare_addr") &&
+             (allows_compare_and_swap(remote_.type()) ||
+              call_.reject(MPI_ERR_TYPE, "the datatype is no predefined integer, logical or byte"));
+    }
+    if (given_.kind == Kind::fetch_and_op && remote_.type().name == nullptr)
+      return call_.reject(MPI_ERR_TYPE, "the datatype is not predefined");
+    if (given_.kind == Kind::accumulate && given_.op == MPI_NO_OP)
+      return call_.reject(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
+    unit_ = predefined_in(remote_.type());
+    if (unit_ == nullptr) {
+      return remote_.bytes() == 0 ||
+             call_.reject(MPI_ERR_TYPE, "the target's datatype mixes predefined types");
+    }
+    if (!check_unit(source_, "origin") || !check_unit(result_, "result")) return false;
+    if (remote_.bytes() == 0 && given_.type == MPI_DATATYPE_NULL) return true;
+    if (!check_accumulate_operation(call_, given_.op, *unit_, accumulation_.op)) return false;
+    accumulation_.element = element_of(*unit_);
+    if (auto* entry = accumulation_entry(given_.op, given_.type))
+      entry->store(std::bit_cast<std::uint16_t>(accumulation_), std::memory_order_relaxed);
+    return true;
+  }
+
+  bool check_unit(const Elements& elements, const char* role) {
+    const Datatype* unit = predefined_in(elements.type());
+    return elements.bytes() == 0 || (unit != nullptr && element_of(*unit) == element_of(*unit_)) ||
+           call_.reject(MPI_ERR_TYPE,
+                        "the {}'s datatype is not made of {} alone, as the target's is", role,
+                        unit_->name);
+  }
+
+  // As with a message, the receiving side may have room to spare.
+  bool check_lengths() {
+    bytes_ = given_.fetches() ? remote_.bytes() : source_.bytes();
+    if (source_.bytes() > remote_.bytes()) {
+      return call_.reject(MPI_ERR_TRUNCATE, "the origin's {} bytes do not fit in the target's {}",
+                          source_.bytes(), remote_.bytes());
+    }
+    if (given_.fetches() && bytes_ > result_.bytes()) {
+      return call_.reject(MPI_ERR_TRUNCATE, "the target's {} bytes do not fit in the buffer's {}",
+                          bytes_, result_.bytes());
+    }
+    return !given_.has_source() || source_.bytes() == bytes_ ||
+           call_.reject(MPI_ERR_COUNT, "the origin has {} bytes of operands for the target's {}",
+                        source_.bytes(), bytes_);
+  }
+
+  /// Checks the epoch and the bounds, and gives the target's elements their offset in its region.
+  bool place() {
+    const Datatype& type = remote_.type();
+    const __int128_t origin = __int128_t{given_.disp} * target().disp_unit;
+    const __int128_t reach = (__int128_t{given_.count} - 1) * type.extent;
+    const bool empty = remote_.bytes() == 0;
+    const __int128_t offset = empty ? origin : origin + type.true_lb + (reach < 0 ? reach : 0);
+    const __int128_t size = empty ? 0 : type.true_extent + (reach < 0 ? -reach : reach);
+    if (!admit(call_, window_, given_.rank, offset, size)) return false;
+    if (given_.disp < 0 && window_.flavor != MPI_WIN_FLAVOR_DYNAMIC) {
+      return call_.reject(MPI_ERR_DISP,
+                          "an access of {} bytes at offset {} has the negative displacement {}",
+                          size, offset, given_.disp);
+    }
+    if (!empty && (offset < 0 || offset + size > target().size)) {
+      return call_.reject(
+          MPI_ERR_RMA_RANGE,
+          "an access of {} bytes at offset {} lies outside rank {}'s window of {} bytes", size,
+          offset, given_.rank, target().size);
+    }
+    remote_ = {handle_from<void*>(target().start + static_cast<std::uint64_t>(origin)),
+               remote_.count(), type};
+    return true;
+  }
+
+  bool start() {
+    if (target().mapped && !given_.atomic()) {
+      const Elements there{remote_.at(static_cast<std::ptrdiff_t>(bits_of(target().data.mapped()))),
+                           remote_.count(), remote_.type()};
+      given_.fetches() ? copy(there, result_) : copy(source_, there);
+      return true;
+    }
+    Pieces remote{remote_};
+    if (!padded() && (is_fragmented(source_) || is_fragmented(result_))) return stage(remote);
+    if (padded() && is_array(remote_) && is_array(source_) && is_array(result_))
+      return start_piece(remote.address(), source_.base(), result_.base(), bytes_);
+    return start_pieces(remote, source_, result_, bytes_);
+  }
+
+  /// Whether the elements are pairs with gaps, which the native API takes as C lays them out.
+  [[nodiscard]] bool padded() const {
+    return unit_ != nullptr && unit_->extent != static_cast<std::ptrdiff_t>(unit_->size);
+  }
+  static bool is_array(const Elements& elements) { return elements.type().name != nullptr; }
+
+  [[nodiscard]] bool is_fragmented(const Elements& elements) const {
+    const std::size_t pieces = Pieces::count(elements);
+    return pieces > 1 && elements.bytes() / pieces < least_direct_piece &&
+           pieces / 2 > Pieces::count(remote_);
+  }
+
+  // Waits for each stretch, so that no temporary outlives the call. That needs no call of the
+  // target's.
+  bool stage(Pieces& remote) {
+    const std::size_t most = std::min(bytes_, most_staged_bytes);
+    const auto room = std::make_unique_for_overwrite<std::byte[]>(2 * most);
+    for (std::size_t done = 0; done < bytes_; done += most) {
+      const std::size_t length = std::min(most, bytes_ - done);
+      const MutableBytes out{room.get(), given_.has_source() ? length : 0};
+      const MutableBytes in{room.get() + most, given_.fetches() ? length : 0};
+      if (!out.empty()) source_.pack(done, out);
+      const bool started = start_pieces(remote, Elements::of_bytes(out.data(), out.size()),
+                                        Elements::of_bytes(in.data(), in.size()), length);
+      const Status status = target().data.flush_local();
+      if (!started || !check_flush(call_, status)) return false;
+      if (!in.empty()) result_.unpack(done, in);
+    }
+    return true;
+  }
+
+  /// Starts an operation for each stretch that is contiguous in all three buffers.
+  bool start_pieces(Pieces& remote, const Elements& from, const Elements& to, std::size_t left) {
+    Pieces source{from};
+    Pieces result{to};
+    for (std::size_t number = 1; left > 0; ++number) {
+      std::size_t length = std::min(left, remote.length());
+      if (given_.has_source()) length = std::min(length, source.length());
+      if (given_.fetches()) length = std::min(length, result.length());
+      if (padded()) length = unit_->size;
+      if (!start_piece(remote.address(), handle_from<void*>(source.address()),
+                       handle_from<void*>(result.address()), length)) {
+        return false;
+      }
+      for (Pieces* each : {&remote, &source, &result}) each->skip(length);
+      left -= length;
+      if (number % most_unflushed_pieces == 0 && !check_flush(call_, target().data.flush_local()))
+        return false;
+    }
+    return true;
+  }
+
+  bool start_piece(std::uint64_t offset, const void* source, void* result, std::size_t length) {
+    RemoteRegion& region = target().data;
+    Errc error = Errc::ok;
+    switch (given_.kind) {
+      case Kind::put: error = region.put(offset, source, length); break;
+      case Kind::get: error = region.get(offset, result, length); break;
+      case Kind::compare_and_swap:
+        error = region.compare_swap(offset, given_.compare, source, length, result);
+        break;
+      default:
+        error = region.accumulate(offset, accumulation_.op, accumulation_.element,
+                                  given_.has_source() ? source : nullptr, length / unit_->size,
+                                  given_.fetches() ? result : nullptr);
+    }
+    return check_flush(call_, {error, region.owner(), Tag{offset}, length});
+  }
+
+  Call& call_;
+  Window& window_;
+  const Access& given_;
+  Elements source_ = Elements::of_bytes(nullptr, 0);
+  Elements result_ = Elements::of_bytes(nullptr, 0);
+  Elements remote_;
+  std::size_t bytes_ = 0;
+  const Datatype* unit_ = nullptr;  ///< The predefined type of an accumulate.
+  Accumulation accumulation_;
+};
+
+}  // namespace
+
+int start_access(const char* function, const Access& given) {
+  Call call{function};
+  if (Window* window = enter_window(call, given.window)) GeneralAccess{call, *window, given}.run();
+  return call.error();
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,319 @@
+// Making and freeing windows. The ranks tell each other after each step whether it has failed, so
+// that all get a window or none does.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <numeric>
+
+#include "lib/base/number.hpp"
+#include "lib/mpi/collectives/collectives.hpp"
+#include "lib/mpi/communicators/comm_creation.hpp"
+#include "lib/mpi/numbers.hpp"
+#include "lib/mpi/windows/window_lock.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// Only blocks of this size can be mapped by neighbours. Their untouched pages cost nothing.
+constexpr std::size_t least_mappable = 64 << 10;
+
+struct WindowArguments {
+  int flavor;
+  void* base;  ///< The program's memory, or where to store the address of ours.
+  MPI_Aint size;
+  MPI_Aint disp_unit;
+  MPI_Info info;
+};
+
+class WindowMaker {
+ public:
+  WindowMaker(Call& call, const WindowArguments& given)
+      : call_(call), parent_(call.communicator()), given_(given) {}
+
+  int make(MPI_Win* handle) {
+    check_arguments(handle);
+    if (!exchange_shapes()) return call_.error();
+    attempt([&] { register_control(), register_data(); });
+    if (!agree() || !exchange_keys()) return call_.error();
+    attempt([&] { open_neighbours(); });
+    if (!settle_progress()) return call_.error();
+    if (allocates()) *static_cast<void**>(given_.base) = window_->base;
+    Communicator& own = *window_->communicator;
+    *handle = windows.add(Guard{}, window_.release()).handle;
+    own.handle = handle_from<MPI_Comm>(bits_of(*handle));
+    return MPI_SUCCESS;
+  }
+
+ private:
+  struct Shape {
+    ContextId context_id;
+    MPI_Aint size;
+    MPI_Aint disp_unit;
+    std::uint64_t may_be_apart;
+  };
+  /// Where a shared window's memory is, for neighbours whose transport maps nothing.
+  struct HeapPlace {
+    detail::MemoryHandle heap;
+    std::uint64_t key;
+  };
+
+  [[nodiscard]] bool shared() const { return given_.flavor == MPI_WIN_FLAVOR_SHARED; }
+  [[nodiscard]] bool dynamic() const { return given_.flavor == MPI_WIN_FLAVOR_DYNAMIC; }
+  [[nodiscard]] bool allocates() const {
+    return shared() || given_.flavor == MPI_WIN_FLAVOR_ALLOCATE;
+  }
+  [[nodiscard]] bool on_one_node() const {
+    return parent_.size() == 1 || parent_.within_one_node();
+  }
+  [[nodiscard]] Region::Progress first_progress() const {
+    return on_one_node() ? Region::Progress::in_calls : Region::Progress::asynchronous;
+  }
+
+  bool check_arguments(const MPI_Win* handle) {
+    if (given_.size < 0) return call_.reject(MPI_ERR_SIZE, "size {} is negative", given_.size);
+    if (given_.disp_unit <= 0)
+      return call_.reject(MPI_ERR_DISP, "disp_unit {} is not positive", given_.disp_unit);
+    if (shared() && !on_one_node())
+      return call_.reject(MPI_ERR_RMA_SHARED, "the communicator's ranks are not on one node");
+    return check_hints(call_, given_.info, hints_) && call_.check_pointer(handle, "win") &&
+           ((!allocates() && given_.size == 0) ||
+            call_.check_pointer(given_.base, allocates() ? "baseptr" : "base"));
+  }
+
+  template <class Step>
+  void attempt(const Step& step) {
+    try {
+      step();
+    } catch (const Error& error) {
+      call_.fail(error_class_of(error.code()), "{}", error.what());
+    } catch (const std::bad_alloc&) {
+      call_.fail(MPI_ERR_NO_MEM, "there is no memory for a window of {} bytes", given_.size);
+    }
+  }
+
+  /// Gathers equally many bytes from each rank. False if any rank has failed.
+  bool exchange(Bytes mine, MutableBytes all) {
+    const int own_error = call_.error();
+    std::vector<std::byte> record(sizeof own_error + mine.size());
+    std::memcpy(record.data(), &own_error, sizeof own_error);
+    std::ranges::copy(mine, record.begin() + sizeof own_error);
+    std::vector<std::byte> records(record.size() * parent_.size());
+    const Status status = allgather(parent_, record, records);
+    if (own_error != MPI_SUCCESS || !call_.check(status)) return false;
+    for (int rank = 0; rank < parent_.size(); ++rank) {
+      const std::byte* theirs = records.data() + rank * record.size();
+      int error = MPI_SUCCESS;
+      std::memcpy(&error, theirs, sizeof error);
+      if (error != MPI_SUCCESS)
+        return call_.reject(error, "rank {} could not make its part of the window", rank);
+      std::copy_n(theirs + sizeof error, mine.size(), all.data() + rank * mine.size());
+    }
+    return true;
+  }
+  template <class Value>
+  bool exchange(const Value& mine, std::vector<Value>& all) {
+    all.resize(parent_.size());
+    return exchange(bytes_of(mine), std::as_writable_bytes(std::span{all}));
+  }
+  bool agree() { return exchange(Bytes{}, MutableBytes{}); }
+
+  static Window::Block allocate_block(std::size_t size, std::size_t alignment) {
+    void* block = allocate(std::max(size, least_mappable), alignment);
+    if (block == nullptr) throw std::bad_alloc{};
+    return Window::Block{static_cast<std::byte*>(block)};
+  }
+
+  void register_control() {
+    const std::size_t size = WindowLock::control_size(parent_.size());
+    window_->control_block = allocate_block(size, 64);
+    std::memset(window_->control_block.get(), 0, size);
+    window_->control =
+        Region{window_->queue(), window_->control_block.get(), size, first_progress()};
+  }
+
+  bool exchange_shapes() {
+    const std::string* apart = hints_.find("alloc_shared_noncontig");
+    std::vector<Shape> shapes;
+    if (!exchange(Shape{ContextId::offer(), given_.size, given_.disp_unit,
+                        apart != nullptr && *apart == "true"},
+                  shapes)) {
+      return false;
+    }
+    in_one_block_ = shared() && std::ranges::count(shapes, 0U, &Shape::may_be_apart) > 0;
+    ContextId context_id = shapes[0].context_id;
+    window_->targets = std::vector<Window::Target>(shapes.size());
+    for (std::size_t rank = 0; const Shape& shape : shapes) {
+      context_id = settled(context_id, shape.context_id);
+      Window::Target& target = window_->targets[rank++];
+      target.size = dynamic() ? INT64_MAX : shape.size;
+      target.disp_unit = shape.disp_unit;
+      if (!in_one_block_) continue;
+      target.start = total_size_;
+      total_size_ = std::min<std::uint64_t>(total_size_ + target.size, INT64_MAX);
+    }
+    describe(context_id);
+    return true;
+  }
+
+  void describe(const ContextId& context_id) {
+    Window& window = *window_;
+    window.communicator.reset(new Communicator{context_id, parent_.own_group(), parent_.rank()});
+    window.communicator->session = parent_.session;
+    window.communicator->attributes = Attributes{Attributes::Owner::window};
+    adopt_window_hints(window, hints_);
+    if (allocates())
+      window.communicator->hints.set("alloc_shared_noncontig", in_one_block_ ? "false" : "true");
+    window.base = given_.base;
+    window.size = given_.size;
+    window.disp_unit = narrowed<int>(given_.disp_unit);
+    window.flavor = given_.flavor;
+    window.by_queue_rank.resize(parent_.size());
+    std::iota(window.by_queue_rank.begin(), window.by_queue_rank.end(), 0);
+    for (const int rank : window.by_queue_rank) {
+      if (node_of(parent_.queue_rank(rank)) == node_of(world->rank()))
+        window.neighbours.push_back(rank);
+    }
+    std::ranges::sort(window.by_queue_rank, {}, [&](int rank) { return parent_.queue_rank(rank); });
+  }
+
+  void register_data() {
+    Window& window = *window_;
+    if (dynamic()) {
+      window.data = Region::dynamic(window.queue());
+      return;
+    }
+    if (in_one_block_ && parent_.rank() != 0) return;
+    const std::size_t size = in_one_block_ ? total_size_ : given_.size;
+    if (allocates()) {
+      const std::string* wanted = hints_.find("mpi_minimum_memory_alignment");
+      const std::size_t alignment =
+          wanted != nullptr ? whole_number<std::uint32_t>(*wanted).value_or(0) : 0;
+      window.data_block = allocate_block(size, std::bit_ceil(std::max<std::size_t>(alignment, 64)));
+      window.base = window.data_block.get();
+    }
+    window.data = Region{window.queue(), window.base, size, first_progress()};
+  }
+
+  bool exchange_keys() {
+    Window& window = *window_;
+    RegionKey mine = window.control.key();
+    const std::size_t length = mine.size();
+    mine.resize(2 * length);
+    if (window.data) std::ranges::copy(window.data.key(), mine.data() + length);
+    window.keys.resize(mine.size() * parent_.size());
+    if (!exchange(Bytes{mine}, MutableBytes{window.keys})) return false;
+    for (std::size_t rank = 1; in_one_block_ && rank < window.targets.size(); ++rank)
+      std::copy_n(&window.keys[length], length, &window.keys[(2 * rank + 1) * length]);
+    return !shared() || exchange(heap_place(), places_);
+  }
+
+  HeapPlace heap_place() {
+    HeapPlace place{};
+    if (!window_->data_block || parent_.size() == 1) return place;
+    attempt([&] {
+      place = {detail::PeerHeap::own_handle(),
+               detail::PeerHeap::own_key({window_->data_block.get(), least_mappable})};
+    });
+    return place;
+  }
+
+  void open_neighbours() {
+    Window& window = *window_;
+    for (const int rank : window.neighbours) {
+      if (!window.open(call_, rank)) return;
+      Window::Target& target = window.targets[rank];
+      target.mapped = target.data.mapped() != nullptr;
+      maps_all_ &= (target.mapped || target.size == 0) && target.control.mapped() != nullptr;
+      if (shared() && !find_address(rank)) return;
+    }
+    if (shared()) window.base = window.addresses[parent_.rank()];
+    if (on_one_node()) window.keys = std::vector<std::byte>{};
+  }
+
+  bool find_address(int rank) {
+    Window& window = *window_;
+    const Window::Target& target = window.targets[rank];
+    std::byte* block = target.data.mapped();
+    if (in_one_block_ && rank > 0) {
+      block = window.addresses[0];
+    } else if (rank == parent_.rank()) {
+      block = window.data_block.get();
+    } else if (block == nullptr && places_[rank].key != 0) {
+      block = window.heaps.emplace_back(std::make_unique<detail::PeerHeap>())
+                  ->reach(places_[rank].heap, places_[rank].key,
+                          std::max<std::size_t>(in_one_block_ ? total_size_ : target.size, 1));
+    }
+    if (block == nullptr)
+      return call_.reject(MPI_ERR_RMA_SHARED, "the memory of rank {} cannot be mapped", rank);
+    window.addresses.push_back(block + target.start);
+    return true;
+  }
+
+  /// A window needs the progress thread unless every rank has mapped all of it.
+  bool settle_progress() {
+    std::vector<char> mapped_all;
+    if (!exchange(static_cast<char>(maps_all_), mapped_all)) return false;
+    if (!on_one_node() || std::ranges::count(mapped_all, 0) == 0) return true;
+    attempt([&] {
+      window_->control.set_progress(Region::Progress::asynchronous);
+      if (window_->data) window_->data.set_progress(Region::Progress::asynchronous);
+    });
+    return agree();
+  }
+
+  Call& call_;
+  Communicator& parent_;
+  WindowArguments given_;
+  Info hints_;
+  std::unique_ptr<Window> window_ = std::make_unique<Window>();
+  bool in_one_block_ = false;  ///< Which is rank 0's, and has `total_size_` bytes.
+  std::uint64_t total_size_ = 0;
+  std::vector<HeapPlace> places_;
+  bool maps_all_ = true;
+};
+
+int make_window(Call call, MPI_Comm comm, const WindowArguments& given, MPI_Win* win) {
+  if (win != nullptr) *win = MPI_WIN_NULL;
+  return call.enter_intra(comm) ? WindowMaker{call, given}.make(win) : call.error();
+}
+
+}  // namespace
+
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
+#define DEFINE_ALLOCATION(name, Unit, flavor)                                                  \
+  TAGWIRE_MPI(name)                                                                            \
+  (MPI_Aint size, Unit disp_unit, MPI_Info info, MPI_Comm comm, void* baseptr, MPI_Win* win) { \
+    return make_window(Call{__func__}, comm, {flavor, baseptr, size, disp_unit, info}, win);   \
+  }
+#define DEFINE_CREATION(c, Unit)                                                                   \
+  DEFINE_ALLOCATION(MPI_Win_allocate##c, Unit, MPI_WIN_FLAVOR_ALLOCATE)                            \
+  DEFINE_ALLOCATION(MPI_Win_allocate_shared##c, Unit, MPI_WIN_FLAVOR_SHARED)                       \
+  TAGWIRE_MPI(MPI_Win_create##c)                                                                   \
+  (void* base, MPI_Aint size, Unit disp_unit, MPI_Info info, MPI_Comm comm, MPI_Win* win) {        \
+    return make_window(Call{__func__}, comm, {MPI_WIN_FLAVOR_CREATE, base, size, disp_unit, info}, \
+                       win);                                                                       \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+
+DEFINE_CREATION(, int)
+DEFINE_CREATION(_c, MPI_Aint)
+
+TAGWIRE_MPI(MPI_Win_create_dynamic)(MPI_Info info, MPI_Comm comm, MPI_Win* win) {
+  return make_window(Call{__func__}, comm, {MPI_WIN_FLAVOR_DYNAMIC, MPI_BOTTOM, 0, 1, info}, win);
+}
+
+// If the barrier fails, survivors may still reach the memory, so the window stays.
+TAGWIRE_MPI(MPI_Win_free)(MPI_Win* win) {
+  Call call{__func__};
+  Window* window = call.check_pointer(win, "win") ? enter_window(call, *win) : nullptr;
+  if (window == nullptr || !check_no_epoch(call, *window)) return call.error();
+  // Others must not wait for a rank whose callback has failed.
+  const bool cleared = call.communicator().attributes.clear(call, *win);
+  const Status status = barrier(call.communicator());
+  if (!(cleared ? call.check(status) : status.ok())) return call.error();
+  windows.remove(Guard{}, std::exchange(*win, MPI_WIN_NULL));
+  delete window;
+  return call.error();
+}
+
+}  // namespace tagwire::mpi

@@ -1,0 +1,150 @@
+// A window: a region of each rank for its data, another for its lock, and this rank's epochs.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "lib/mpi/call.hpp"
+#include "lib/runtime/shared_region.hpp"
+#include "tagwire/memory.hpp"
+#include "tagwire/region.hpp"
+
+namespace tagwire::mpi {
+
+/// The kind of this rank's access epoch.
+enum class Epoch : std::uint8_t {
+  none,
+  after_fence,  ///< Becomes `fence` at the first access. Until then another kind may begin.
+  start,
+  lock,
+  lazy_lock_all,  ///< Takes some of its locks at the first access.
+  // These two let every target be accessed.
+  fence,
+  lock_all,
+};
+
+/// What the epoch has of one target.
+enum class Grant : std::uint8_t {
+  none,
+  awaited,  ///< Its post, or its lock.
+  // These let it be accessed.
+  without_lock,
+  shared,
+  exclusive,
+  exclusive_by_ticket,
+};
+
+struct Window {
+  /// For the short changes that threads may make at once. Nothing waits under it.
+  struct Lock : BiasedLock::Hold {
+    explicit Lock(Window& window) : Hold(runtime.threaded ? &window.lock : nullptr) {}
+  };
+  struct Deallocate {
+    void operator()(std::byte* block) const { deallocate(block); }
+  };
+  struct Release {
+    void operator()(Communicator* it) const { it->release(); }
+  };
+  using Block = std::unique_ptr<std::byte, Deallocate>;
+
+  /// One rank's part of the window.
+  struct Target {
+    [[nodiscard]] bool is_open() const { return opened.load(std::memory_order_acquire); }
+    [[nodiscard]] bool granted() const {
+      return grant.load(std::memory_order_acquire) >= Grant::without_lock;
+    }
+
+    RemoteRegion data;
+    RemoteRegion control;
+    std::uint64_t start = 0;  ///< In `data`, which the ranks of a shared window may have in common.
+    std::uint64_t size = 0;
+    std::uint64_t disp_unit = 1;
+    std::uint64_t started = 0;  ///< Counts accesses. Under the Lock.
+    bool listed = false;        ///< In `unflushed`. Under the Lock.
+    std::atomic<Grant> grant = Grant::none;
+    std::atomic<bool> opened = false;
+    bool mapped = false;  ///< Then accesses end in their calls, and need no bookkeeping.
+  };
+
+  [[nodiscard]] Queue& queue() const { return communicator->queue(); }
+  [[nodiscard]] Epoch epoch() const { return access_epoch.load(std::memory_order_acquire); }
+  void set_epoch(Epoch next) { access_epoch.store(next, std::memory_order_release); }
+
+  /// Opens a rank's regions, unless they are open. False as for Call's checks.
+  [[nodiscard]] bool open(Call& call, int rank) {
+    return targets[rank].is_open() || open_first(call, rank);
+  }
+  [[nodiscard]] bool open_first(Call& call, int rank);
+
+  /// After an access has been started.
+  void note_access(Target& target) {
+    if (!target.mapped) note_unflushed(target);
+  }
+  void note_unflushed(Target& target);
+  /// Flushes the targets that need it, and returns the first failure.
+  [[nodiscard]] Status flush_all(bool local);
+  /// Orders this thread's loads and stores, and makes progress now and then.
+  [[nodiscard]] Status sync() { return targets[communicator->rank()].control.flush(); }
+
+  /// Has the window's handle, error handler, attributes, name and hints, and carries its barriers
+  /// and notices.
+  std::unique_ptr<Communicator, Release> communicator;
+
+  // What the predefined attributes give.
+  void* base = nullptr;
+  MPI_Aint size = 0;
+  int disp_unit = 1;
+  int flavor = 0;
+
+  Block data_block;
+  Block control_block;
+  Region data;
+  Region control;
+  std::vector<Target> targets;
+  /// Two for each rank, of its control and its data. Empty if all ranks were opened at the start.
+  std::vector<std::byte> keys;
+  std::vector<int> neighbours;     ///< The ranks on this node, in order.
+  std::vector<int> by_queue_rank;  ///< All ranks, for finding the members of a group.
+  /// Of a shared window: each rank's part in this process, and the heaps that no region maps.
+  std::vector<std::byte*> addresses;
+  std::vector<std::unique_ptr<detail::PeerHeap>> heaps;
+
+  std::atomic<Epoch> access_epoch = Epoch::none;
+  std::vector<int> accessed;   ///< The group of MPI_Win_start, or the locks of MPI_Win_lock_all.
+  std::vector<int> overtaken;  ///< Where the last MPI_Win_lock_all went ahead of a writer.
+  std::mutex first_access;     ///< Held while an access waits for a post or a lock.
+  bool exposed = false;
+  std::vector<Request> exposure;  ///< What MPI_Win_wait waits for.
+
+  BiasedLock lock;
+  // These need a Lock.
+  int locks = 0;  ///< Of MPI_Win_lock.
+  std::vector<Target*> unflushed;
+  Status death;  ///< Of a member, once a wait for a lock has learnt of one.
+};
+
+inline constinit HandleTable<MPI_Win, Window*> windows;
+
+/// Null if the handle is invalid or MPI is not running.
+[[gnu::always_inline]] inline Window* find_window(MPI_Win handle) {
+  Window* const* found = windows.find(handle);
+  return found != nullptr && runtime.running ? *found : nullptr;
+}
+
+/// As Call::enter() for a communicator. Null after raising an error.
+[[nodiscard]] Window* enter_window(Call& call, MPI_Win handle);
+[[nodiscard]] bool check_target_rank(Call& call, int rank);
+/// As Call::check(), for a flush.
+[[nodiscard]] bool check_flush(Call& call, const Status& status);
+[[nodiscard]] bool check_no_epoch(Call& call, const Window& window);
+
+/// Before an access of `size` bytes at `offset`: checks that the epoch allows it, waits for the
+/// post or lock that it may still lack, and opens the target. False as for Call's checks.
+[[nodiscard]] bool admit(Call& call, Window& window, int rank, __int128_t offset, __int128_t size);
+
+/// Keeps those of `hints` that the standard defines for any window.
+void adopt_window_hints(Window& window, const Info& hints);
+
+}  // namespace tagwire::mpi

@@ -136,8 +136,9 @@ class TAGWIRE_API RemoteRegion {
   [[nodiscard]] Errc get(std::uint64_t offset, void* room, std::size_t size);
 
   /// Combines `count` elements of the region with `operands`, and stores their earlier values in
-  /// `previous` unless that is null. Each element is atomic against all other atomic operations on
-  /// the same element, through any region. So is a whole call within one aligned 64 bytes.
+  /// `previous`, which may be null or `operands`. Each element is atomic against all other atomic
+  /// operations on the same element, through any region. So is a whole call within one aligned 64
+  /// bytes.
   [[nodiscard]] Errc accumulate(std::uint64_t offset, AtomicOp op, Element element,
                                 const void* operands, std::size_t count, void* previous = nullptr);
   /// On a value of up to 16 bytes, which is compared bit by bit. `expected` and `desired` are free

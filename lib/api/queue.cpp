@@ -26,6 +26,8 @@ JobInfo job_of_one() {
 }
 
 [[gnu::noinline]] void release_locked(Queue::Impl& impl, Operation& operation) {
+  // The thread that held the lock at the fork does not exist in the child.
+  if (impl.is_inherited()) return;
   const QueueLock::Scope lock{impl.waiter.lock};
   impl.engine.operations().release(operation);
 }

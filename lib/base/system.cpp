@@ -62,6 +62,13 @@ void throw_system_error(std::string_view action) {
   throw Error(Errc::system, fmt::format("cannot {}: {}", action, error_text(error)));
 }
 
+pid_t cached_pid() {
+  static pid_t pid = 0;
+  [[maybe_unused]] static const int registered =
+      (pid = getpid(), pthread_atfork(nullptr, nullptr, [] { pid = getpid(); }));
+  return pid;
+}
+
 std::uint64_t random_word() {
   std::uint64_t word = 0;
   checked(uninterrupted([&] { return getrandom(&word, sizeof word, 0); }), "get random bytes");

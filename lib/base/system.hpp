@@ -78,6 +78,9 @@ auto uninterrupted(const Call& call) {
   return result;
 }
 
+/// getpid(), without its system call.
+pid_t cached_pid();
+
 /// 64 bits from the kernel's generator.
 std::uint64_t random_word();
 

@@ -83,8 +83,8 @@ class QueueLock {
   template <class Work>
   void unlocked(const Work& work) {
     if (locks_) lock_.unlock();
+    const Return in_any_case{*this};
     work();
-    if (locks_) come_back();
   }
 
   /// Wakes the sleeper, whose reason to sleep may be gone.
@@ -104,6 +104,14 @@ class QueueLock {
   void await_sleeper(Duration longest);
 
  private:
+  /// A reduction function of an MPI program may throw through a callback.
+  struct Return {
+    ~Return() {
+      if (lock.locks_) lock.come_back();
+    }
+    QueueLock& lock;
+  };
+
   void enter() {
     lock_.lock();
     if (has_sleeper()) [[unlikely]]

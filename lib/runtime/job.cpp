@@ -83,6 +83,8 @@ class Job::Impl {
     if (std::exchange(left_, true) || !first().owned_by_this_process()) return;
     {
       const QueueLock::Scope lock{first().waiter.lock};
+      // The waits below drive all queues, and use the launcher's connection without its mutex.
+      each_queue([](Queue::Impl& it) { it.waiter.progress_thread.stop(); });
       line.leaving = true;
       const auto all_left = [&] { return bootstrap->barrier_passed(); };
       const auto no_freed_receives = [&] {

@@ -28,6 +28,8 @@ class Queue::Impl {
 
   /// False in a forked child, which shares the transports' state and must leave it alone.
   [[nodiscard]] bool owned_by_this_process() const;
+  /// Cheaper, but blind to a child that was made without fork().
+  [[nodiscard]] bool is_inherited() const { return cached_pid() != creator_; }
 
   /// Says goodbye and waits until all of ours is delivered; false on timeout. Needs the lock.
   bool wind_down(Timeout timeout);

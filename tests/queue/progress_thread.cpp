@@ -4,6 +4,7 @@
 #include <fstream>
 #include <thread>
 
+#include "child.hpp"
 #include "harness.hpp"
 #include "payload.hpp"
 
@@ -64,6 +65,20 @@ TEST(ProgressThread, RunsNoCallbackAndNoPacker) {
     EXPECT_FALSE(called);
     EXPECT_TRUE(queue().wait_until([&] { return called && send.done(); }));
   }
+}
+
+TEST(ProgressThread, DoesNotHoldUpAForkedChild) {
+  Payload payload{64 * mib, 1};
+  if (me() == 1) {
+    EXPECT_OK(queue().recv(0, Tag{1}, payload.room()));
+    return;
+  }
+  Request send = queue().isend(1, Tag{1}, payload.data());
+  for (int forks = 0; forks < 100 && !send.done(); ++forks) {
+    std::this_thread::sleep_for(1ms);
+    Child{[&] { send = {}; }}.expect_success();
+  }
+  EXPECT_OK(queue().wait(send));
 }
 
 // The queue locks only while the thread is wanted, and that ends after about a tenth of a second.

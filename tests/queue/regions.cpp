@@ -226,6 +226,34 @@ TEST_F(Regions, WhatIsDetachedOrDeregisteredIsRefused) {
   EXPECT_EQ(std::count(regions.base, regions.base + 64, std::byte{1}), 1);
 }
 
+TEST_F(Regions, ARefusalGoesToTheHandleThatEarnedIt) {
+  Region region = Region::dynamic(queue());
+  RemoteRegion wrong{queue(), region.key()};
+  RemoteRegion right{queue(), region.key()};
+  std::uint64_t word = 0;
+  EXPECT_TRUE(region.attach(&word, 8));
+  const std::uint64_t one = 1;
+  EXPECT_EQ(wrong.put(4096, &one, 8), Errc::ok);
+  EXPECT_EQ(right.put(reinterpret_cast<std::uintptr_t>(&word), &one, 8), Errc::ok);
+  EXPECT_OK(right.flush());
+  EXPECT_EQ(wrong.flush().error, Errc::out_of_range);
+}
+
+TEST_F(Regions, EarlierValuesMayReplaceTheOperands) {
+  for (const Memory memory : all_memories) {
+    OpenRegions regions{memory, 8000};
+    for (const std::uint64_t before : {0, 3, 6}) {
+      std::vector<std::uint64_t> words(1000, 3);
+      RemoteRegion& region = regions.remote[next()];
+      EXPECT_EQ(region.accumulate(regions.starts[next()], AtomicOp::sum, Element::uint64,
+                                  words.data(), words.size(), words.data()),
+                Errc::ok);
+      EXPECT_OK(region.flush());
+      EXPECT_EQ(std::ranges::count(words, before), 1000);
+    }
+  }
+}
+
 TEST_F(Regions, ADamagedKeyIsRefused) {
   std::uint64_t word = 0;
   const Region region{queue(), &word, 8, Region::Progress::in_calls};

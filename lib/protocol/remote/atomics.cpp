@@ -110,6 +110,16 @@ void Accumulation::apply_by_range(LockedMemory target, const std::byte* operands
   }
 }
 
+void Accumulation::apply_in_place(std::byte* target, std::byte* operands, std::size_t count) const {
+  alignas(64) std::array<std::byte, 2048> copy;
+  const std::size_t most = copy.size() / stride_;
+  for (std::size_t done = 0; done < count; done += most) {
+    const std::size_t part = std::min(most, count - done);
+    copy_bytes(copy.data(), operands + done * stride_, length_of(part));
+    apply_unlocked(target + done * stride_, copy.data(), operands + done * stride_, part);
+  }
+}
+
 // The loops need aligned elements, and would read the padding after the last.
 void Accumulation::reduce_through_stack(std::byte* target, const std::byte* operands,
                                         std::size_t count) const {

@@ -79,6 +79,8 @@ class Accumulation {
   [[nodiscard]] Element element() const { return element_; }
   [[nodiscard]] std::size_t stride() const { return stride_; }
 
+  [[nodiscard]] bool has_padding() const { return index_offset_ != 0; }
+
   /// In bytes, which leave out the last element's padding. `count` is not zero.
   [[nodiscard]] std::size_t length_of(std::size_t count) const {
     return (count - 1) * stride_ + size_;
@@ -88,7 +90,7 @@ class Accumulation {
     return length >= size_ && (length - size_) % stride_ == 0 ? (length - size_) / stride_ + 1 : 0;
   }
 
-  /// `previous` may be null, and so may `operands` if there is no operation.
+  /// `previous` may be null, or the same as `operands`. Those may be null if there is no operation.
   void apply(const LockedMemory& target, const std::byte* operands, std::byte* previous,
              std::size_t count) const {
     if (count > 1) return apply_by_range(target, operands, previous, count);
@@ -98,7 +100,11 @@ class Accumulation {
   void apply_unlocked(std::byte* target, const std::byte* operands, std::byte* previous,
                       std::size_t count) const {
     const std::size_t length = length_of(count);
-    if (previous != nullptr) copy_data(previous, {target, length}, 0);
+    if (previous != nullptr) {
+      if (previous == operands) [[unlikely]]
+        return apply_in_place(target, previous, count);
+      copy_data(previous, {target, length}, 0);
+    }
     if (reduce_ == nullptr) {
       if (op_ == AtomicOp::replace) copy_data(target, {operands, length}, 0);
     } else if (is_aligned(target) && is_aligned(operands) && index_offset_ == 0) [[likely]] {
@@ -123,6 +129,7 @@ class Accumulation {
   }
   void apply_by_range(LockedMemory target, const std::byte* operands, std::byte* previous,
                       std::size_t count) const;
+  void apply_in_place(std::byte* target, std::byte* operands, std::size_t count) const;
   void reduce_through_stack(std::byte* target, const std::byte* operands, std::size_t count) const;
   void copy_around_padding(std::byte* to, Bytes from, std::size_t position) const;
 

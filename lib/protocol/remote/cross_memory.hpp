@@ -21,6 +21,7 @@ inline bool access_across_memory(Link& link, const detail::Target& target,
   alignas(64) std::array<std::byte, page> current;
   alignas(64) std::array<std::byte, page> previous;
   const Accumulation* accumulation = access.accumulation;
+  if (accumulation != nullptr && accumulation->has_padding()) return false;
   const RangeLocks::Hold hold{target.locks, address};
   if (!link.read_now({current.data(), length}, address)) return false;
   if (accumulation != nullptr) {

@@ -11,7 +11,10 @@
 
 namespace tagwire::protocol {
 
+/// Its low bits are zero. A request has the requester's number for its handle there, so that a
+/// refusal goes to the handle that earned it.
 using RegionId = std::uint64_t;
+inline constexpr RegionId handle_bits = 0xffff;
 
 /// How many requests of one peer may await their responses.
 inline constexpr std::size_t response_credit = 256;

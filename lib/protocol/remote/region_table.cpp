@@ -58,7 +58,8 @@ RegionDescriptor RegionDescriptor::parse(Bytes key) {
 LocalRegion& RegionTable::add(std::uint64_t base, std::uint64_t size) {
   RangeLocks::prepare();
   locks_ = RangeLocks{node_memory_.lock_table()};
-  const RegionId id = random_word();
+  RegionId id = 0;
+  while (id == 0 || regions_.contains(id)) id = random_word() & ~handle_bits;
   return regions_.try_emplace(id, LocalRegion{id, base, size}).first->second;
 }
 
@@ -70,6 +71,7 @@ void RegionTable::remove(LocalRegion& region) {
 }
 
 LocalRegion* RegionTable::find(RegionId id) {
+  id &= ~handle_bits;
   if (last_found_ != nullptr && last_found_->id == id) return last_found_;
   const auto found = regions_.find(id);
   return found != regions_.end() ? last_found_ = &found->second : nullptr;
@@ -92,7 +94,8 @@ void RegionTable::set_asynchronous(LocalRegion& region, bool asynchronous) {
 
 void RegionTable::abandon(Rank peer) {
   for (auto& [id, region] : regions_) {
-    region.refusals.erase(peer);
+    region.refusals.erase(region.refusals.lower_bound({peer, 0}),
+                          region.refusals.lower_bound({peer + 1, 0}));
     if (const auto held = region.registrations.extract(peer)) {
       held.mapped().link->deregister_memory(held.mapped().buffer);
     }

@@ -64,8 +64,8 @@ struct detail::LocalRegion {
   std::map<std::uint64_t, std::uint64_t> attached{};  ///< From each range's start to its end.
   std::multiset<std::uint64_t> attached_empty{};
   std::map<Rank, Registration> registrations{};
-  /// Each peer's first refused write since its last flush.
-  std::map<Rank, protocol::Extent> refusals{};
+  /// The first refused write since the last flush, for each handle of a peer.
+  std::map<std::pair<Rank, protocol::RegionId>, protocol::Extent> refusals{};
 };
 
 namespace protocol {

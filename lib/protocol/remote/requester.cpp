@@ -42,6 +42,7 @@ Target& Requester::open(Peer& peer, const RegionDescriptor& region, RegionTable&
   Channel& channel = channels_.try_emplace(peer.rank, peer).first->second;
   Target& target = *new Target{channel, region};
   channel.targets.push_back(target);
+  target.region.id = (region.id & ~handle_bits) | channel.next_handle++;
   target.owner_failure = peer.failure;
   if (peer.failed() || region.is_dynamic()) return target;
   if (peer.is_self) {
@@ -58,6 +59,8 @@ Target& Requester::open(Peer& peer, const RegionDescriptor& region, RegionTable&
 }
 
 void Requester::close(Target& target) {
+  // This also clears a refusal, which a later handle of the same number would inherit.
+  if (target.dirty && target.region.is_dynamic()) operations_.release(flush(target, true));
   target.closed = true;
   settle(target);
 }

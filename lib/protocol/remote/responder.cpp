@@ -48,7 +48,7 @@ LocalRegion* Responder::admit(Peer& peer, const Header& header, const Access& ac
   if (access.wants_response || kind == Kind::get || kind == Kind::compare_swap) {
     refuse(peer, extent);
   } else if (region != nullptr) {
-    region->refusals.try_emplace(peer.rank, extent);
+    region->refusals.try_emplace({peer.rank, header.first}, extent);
   }
   return nullptr;
 }
@@ -84,7 +84,7 @@ void Responder::on_accumulate(Peer& peer, const Header& header, const LocalRegio
 void Responder::on_flush(Peer& peer, RegionId id) {
   LocalRegion* region = regions_.find(id);
   if (region == nullptr) return refuse(peer, {});
-  if (const auto refusal = region->refusals.extract(peer.rank))
+  if (const auto refusal = region->refusals.extract({peer.rank, id}))
     return refuse(peer, refusal.mapped());
   respond(peer, {});
 }

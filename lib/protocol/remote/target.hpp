@@ -51,6 +51,7 @@ struct Channel : Hook<Backlogged> {
   std::size_t held_bytes = 0;  ///< Sent since the link's last flush.
   /// How many small operations will bypass a peer that was last seen computing.
   unsigned bypasses = 0;
+  std::uint16_t next_handle = 0;
 };
 
 }  // namespace protocol

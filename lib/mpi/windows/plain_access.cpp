@@ -174,6 +174,13 @@ int flush_every(Call call, MPI_Win win, bool local) {
                 {result, result_count, result_type}, rank, disp, count, type, win, op)
 // NOLINTEND(bugprone-macro-parentheses)
 
+// The linker then inlines the region's part of these.
+extern "C" __attribute__((flatten)) decltype(::MPI_Put) PMPI_Put;
+extern "C" __attribute__((flatten)) decltype(::MPI_Get) PMPI_Get;
+extern "C" __attribute__((flatten)) decltype(::MPI_Accumulate) PMPI_Accumulate;
+extern "C" __attribute__((flatten)) decltype(::MPI_Fetch_and_op) PMPI_Fetch_and_op;
+extern "C" __attribute__((flatten)) decltype(::MPI_Win_flush) PMPI_Win_flush;
+
 DEFINE_ACCESSES(, int)
 DEFINE_ACCESSES(_c, MPI_Count)
 

@@ -8,16 +8,18 @@
 namespace tagwire::mpi {
 
 struct UserHandler {
-  explicit UserHandler(MPI_Comm_errhandler_function* its_function) : function(its_function) {}
+  UserHandler(MPI_Comm_errhandler_function* its_function, bool is_for_windows)
+      : function(its_function), for_windows(is_for_windows) {}
 
   MPI_Comm_errhandler_function* function;
+  bool for_windows;
   std::size_t references = 1;  ///< The user's handles, and communicators.
 };
 
 inline constinit HandleTable<MPI_Errhandler, UserHandler> user_handlers;
 
 /// False as for Call's checks.
-bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle);
+bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle, bool is_window = false);
 
 /// Keeps count of the references to the user's handlers.
 void assign(const Guard& held, ErrorHandler& place, ErrorHandler handler);

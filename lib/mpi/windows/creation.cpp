@@ -245,7 +245,7 @@ class WindowMaker {
     }
     if (block == nullptr)
       return call_.reject(MPI_ERR_RMA_SHARED, "the memory of rank {} cannot be mapped", rank);
-    window.addresses.push_back(block + target.start);
+    window.addresses.push_back(in_one_block_ || target.size > 0 ? block + target.start : nullptr);
     return true;
   }
 

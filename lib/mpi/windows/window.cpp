@@ -46,10 +46,9 @@ int shared_query(Call call, MPI_Win win, int rank, MPI_Aint* size, Unit* disp_un
   if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
     return call.fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
   if (rank == MPI_PROC_NULL) {
-    const auto first = std::ranges::find_if(window->neighbours, [&](int each) {
-      return window->targets[each].size > 0 && address_of_part(*window, each) != nullptr;
-    });
-    rank = first != window->neighbours.end() ? *first : 0;
+    const auto first =
+        std::ranges::find_if(window->targets, std::identity{}, &Window::Target::size);
+    rank = first != window->targets.end() ? static_cast<int>(first - window->targets.begin()) : 0;
   } else if (!check_target_rank(call, rank)) {
     return call.error();
   }

@@ -64,12 +64,11 @@ class GeneralAccess {
     if (given_.kind == Kind::accumulate && given_.op == MPI_NO_OP)
       return call_.reject(MPI_ERR_OP, "MPI_NO_OP is only for the calls that fetch");
     unit_ = predefined_in(remote_.type());
-    if (unit_ == nullptr) {
-      return remote_.bytes() == 0 ||
-             call_.reject(MPI_ERR_TYPE, "the target's datatype mixes predefined types");
-    }
+    // mpi4py sums no bytes to learn whether the call exists.
+    if (remote_.bytes() == 0) return true;
+    if (unit_ == nullptr)
+      return call_.reject(MPI_ERR_TYPE, "the target's datatype mixes predefined types");
     if (!check_unit(source_, "origin") || !check_unit(result_, "result")) return false;
-    if (remote_.bytes() == 0 && given_.type == MPI_DATATYPE_NULL) return true;
     if (!check_accumulate_operation(call_, given_.op, *unit_, accumulation_.op)) return false;
     accumulation_.element = element_of(*unit_);
     if (auto* entry = accumulation_entry(given_.op, given_.type))
@@ -123,7 +122,28 @@ class GeneralAccess {
     }
     remote_ = {handle_from<void*>(target().start + static_cast<std::uint64_t>(origin)),
                remote_.count(), type};
-    return true;
+    return !may_write_in_part() || check_ends(offset, size);
+  }
+
+  /// Only its owner knows a dynamic window's bounds, and it sees each piece alone.
+  [[nodiscard]] bool may_write_in_part() const {
+    return window_.flavor == MPI_WIN_FLAVOR_DYNAMIC && given_.has_source() && bytes_ > 0 &&
+           std::max({Pieces::count(remote_), Pieces::count(source_), Pieces::count(result_)}) > 1;
+  }
+
+  /// Reads the first byte and the last.
+  bool check_ends(std::uint64_t offset, std::size_t size) {
+    RemoteRegion& region = target().data;
+    const std::uint64_t last = offset + size - 1;
+    std::array<std::byte, 2> ends{};
+    Errc error = region.get(offset, ends.data(), 1);
+    if (error == Errc::ok) error = region.get(last, &ends[1], 1);
+    Status status = region.flush_local();
+    if (status.ok()) status = {error, region.owner(), Tag{offset}, 1};
+    // The failure may also be that of an earlier access.
+    if (status.length == 1 && (status.tag == Tag{offset} || status.tag == Tag{last}))
+      status = {status.error, status.source, Tag{offset}, size};
+    return check_flush(call_, status);
   }
 
   bool start() {

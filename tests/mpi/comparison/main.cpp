@@ -38,6 +38,7 @@ constexpr Section sections[] = {
     {"topologies", topologies},
     {"forms", forms},
     {"two_groups", two_groups},
+    {"windows", windows},
 };
 
 bool is_quick = false;

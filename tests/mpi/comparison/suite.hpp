@@ -95,5 +95,6 @@ void attributes(const Ring& world);
 void topologies(const Ring& world);
 void forms(const Ring& world);
 void two_groups(const Ring& world);
+void windows(const Ring& world);
 
 }  // namespace comparison

@@ -33,7 +33,29 @@ void collectives(MPI_Comm comm) {
   }
 }
 
-void work(MPI_Comm parent) {
+/// All threads count in one window, which the thread of asynchronous progress may be serving.
+void count_in(MPI_Win common) {
+  const int one = 1;
+  int previous = 0;
+  for (int target = 0; target < 2; ++target) {
+    MPI_Fetch_and_op(&one, &previous, MPI_INT, target, 0, MPI_SUM, common);
+    MPI_Win_flush(target, common);
+  }
+}
+
+void own_window(MPI_Comm comm, int peer) {
+  int word = 0;
+  const int one = 1;
+  MPI_Win win = MPI_WIN_NULL;
+  MPI_Win_create(&word, sizeof word, 1, MPI_INFO_NULL, comm, &win);
+  MPI_Win_lock(MPI_LOCK_EXCLUSIVE, peer, 0, win);
+  MPI_Accumulate(&one, 1, MPI_INT, peer, 0, 1, MPI_INT, MPI_SUM, win);
+  MPI_Win_unlock(peer, win);
+  MPI_Win_free(&win);
+  if (word != 1) MPI_Abort(comm, 4);
+}
+
+void work(MPI_Comm parent, MPI_Win common) {
   for (int round = 0; round < 60; ++round) {
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Comm_dup(parent, &comm);
@@ -59,6 +81,8 @@ void work(MPI_Comm parent) {
     MPI_Free_mem(out);
     if (round % 5 == 0) burst(comm, 1 - rank);
     if (round % 10 == 1) collectives(comm);
+    if (round % 10 == 2) own_window(comm, 1 - rank);
+    count_in(common);
     MPI_Comm_free(&comm);
   }
   MPI_Comm_free(&parent);
@@ -69,12 +93,19 @@ void work(MPI_Comm parent) {
 int main() {
   int provided = 0;
   MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+  int count = 0;
+  MPI_Win common = MPI_WIN_NULL;
+  MPI_Win_create(&count, sizeof count, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &common);
+  MPI_Win_lock_all(0, common);
   std::vector<std::jthread> threads;
   for (int i = 0; i < 3; ++i) {
     MPI_Comm comm = MPI_COMM_NULL;
     MPI_Comm_dup(MPI_COMM_WORLD, &comm);
-    threads.emplace_back(work, comm);
+    threads.emplace_back(work, comm, common);
   }
   threads.clear();
+  MPI_Win_unlock_all(common);
+  MPI_Win_free(&common);
+  if (count != 2 * 3 * 60) MPI_Abort(MPI_COMM_WORLD, 5);
   return MPI_Finalize();
 }

@@ -79,6 +79,14 @@ def test_mpi_comparison(outcome):
     assert_checked(outcome)
 
 
+WINDOWS = [BUILD_DIR / "tests/mpi/windows/windows-test", "--gtest_filter=Random.*:Accumulates.*"]
+
+
+@in_guest(jobs(*WINDOWS, "--small", modes=["ud", "read"], timeout=200))
+def test_mpi_windows(outcome):
+    assert_passed(outcome)
+
+
 # Each case needs a job of its own. These are the ones that lean on the transport.
 MPI_CASES = ["Truncation", "Isendrecv", "AFreedSendOfPairs", "ManyMay", "MakeCommunicators"]
 

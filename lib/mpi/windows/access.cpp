@@ -91,14 +91,13 @@ class GeneralAccess {
       return call_.reject(MPI_ERR_TRUNCATE, "the origin's {} bytes do not fit in the target's {}",
                           source_.bytes(), remote_.bytes());
     }
-    if (given_.fetches() && bytes_ > result_.bytes()) {
-      return call_.reject(MPI_ERR_TRUNCATE, "the target's {} bytes do not fit in the buffer's {}",
-                          bytes_, result_.bytes());
-    }
-    return !given_.has_source() || source_.bytes() == bytes_ ||
-           call_.reject(MPI_ERR_COUNT, "the origin has {} bytes of operands for the target's {}",
-                        source_.bytes(), bytes_);
+    return !given_.fetches() || bytes_ <= result_.bytes() ||
+           call_.reject(MPI_ERR_TRUNCATE, "the target's {} bytes do not fit in the buffer's {}",
+                        bytes_, result_.bytes());
   }
+
+  /// Whether the operands end before the target's elements do. The rest are then only read.
+  [[nodiscard]] bool runs_short() const { return source_.bytes() > 0 && source_.bytes() < bytes_; }
 
   /// Checks the epoch and the bounds, and gives the target's elements their offset in its region.
   bool place() {
@@ -127,8 +126,9 @@ class GeneralAccess {
 
   /// Only its owner knows a dynamic window's bounds, and it sees each piece alone.
   [[nodiscard]] bool may_write_in_part() const {
-    return window_.flavor == MPI_WIN_FLAVOR_DYNAMIC && given_.has_source() && bytes_ > 0 &&
-           std::max({Pieces::count(remote_), Pieces::count(source_), Pieces::count(result_)}) > 1;
+    return window_.flavor == MPI_WIN_FLAVOR_DYNAMIC && source_.bytes() > 0 &&
+           (runs_short() ||
+            std::max({Pieces::count(remote_), Pieces::count(source_), Pieces::count(result_)}) > 1);
   }
 
   /// Reads the first byte and the last.
@@ -155,8 +155,10 @@ class GeneralAccess {
     }
     Pieces remote{remote_};
     if (!padded() && (is_fragmented(source_) || is_fragmented(result_))) return stage(remote);
-    if (padded() && is_array(remote_) && is_array(source_) && is_array(result_))
-      return start_piece(remote.address(), source_.base(), result_.base(), bytes_);
+    if (padded() && is_array(remote_) && is_array(source_) && is_array(result_) && !runs_short()) {
+      const void* source = source_.bytes() > 0 ? source_.base() : nullptr;
+      return start_piece(remote.address(), source, result_.base(), bytes_);
+    }
     return start_pieces(remote, source_, result_, bytes_);
   }
 
@@ -179,7 +181,8 @@ class GeneralAccess {
     const auto room = std::make_unique_for_overwrite<std::byte[]>(2 * most);
     for (std::size_t done = 0; done < bytes_; done += most) {
       const std::size_t length = std::min(most, bytes_ - done);
-      const MutableBytes out{room.get(), given_.has_source() ? length : 0};
+      const std::size_t operands = source_.bytes() - std::min(done, source_.bytes());
+      const MutableBytes out{room.get(), std::min(length, operands)};
       const MutableBytes in{room.get() + most, given_.fetches() ? length : 0};
       if (!out.empty()) source_.pack(done, out);
       const bool started = start_pieces(remote, Elements::of_bytes(out.data(), out.size()),
@@ -197,13 +200,12 @@ class GeneralAccess {
     Pieces result{to};
     for (std::size_t number = 1; left > 0; ++number) {
       std::size_t length = std::min(left, remote.length());
-      if (given_.has_source()) length = std::min(length, source.length());
+      const void* operands = source.length() > 0 ? handle_from<void*>(source.address()) : nullptr;
+      if (source.length() > 0) length = std::min(length, source.length());
       if (given_.fetches()) length = std::min(length, result.length());
       if (padded()) length = unit_->size;
-      if (!start_piece(remote.address(), handle_from<void*>(source.address()),
-                       handle_from<void*>(result.address()), length)) {
+      if (!start_piece(remote.address(), operands, handle_from<void*>(result.address()), length))
         return false;
-      }
       for (Pieces* each : {&remote, &source, &result}) each->skip(length);
       left -= length;
       if (number % most_unflushed_pieces == 0 && !check_flush(call_, target().data.flush_local()))
@@ -222,8 +224,8 @@ class GeneralAccess {
         error = region.compare_swap(offset, given_.compare, source, length, result);
         break;
       default:
-        error = region.accumulate(offset, accumulation_.op, accumulation_.element,
-                                  given_.has_source() ? source : nullptr, length / unit_->size,
+        error = region.accumulate(offset, source != nullptr ? accumulation_.op : AtomicOp::none,
+                                  accumulation_.element, source, length / unit_->size,
                                   given_.fetches() ? result : nullptr);
     }
     return check_flush(call_, {error, region.owner(), Tag{offset}, length});

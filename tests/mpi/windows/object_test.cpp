@@ -77,6 +77,31 @@ TEST_P(Objects, AttributesAreDeletedWhenReplacedAndWithTheirWindow) {
   EXPECT_EQ(deletions, (std::array{1, 1, 1}));
 }
 
+TEST_P(Objects, ElementsBeyondTheOperandsAreOnlyFetched) {
+  constexpr int count = 8;
+  const Window window(GetParam(), comm, count * sizeof(int));
+  MPI_Datatype spread = MPI_DATATYPE_NULL;
+  MPI_Type_create_resized(MPI_INT, 0, 2 * sizeof(int), &spread);
+  MPI_Type_commit(&spread);
+  using Ints = std::array<int, count>;
+  const Ints operands{1, 2, 3, 4, 5, 6, 7, 8};
+  const auto replace = [&](int given, MPI_Datatype type) {
+    Ints before{};
+    MPI_Get_accumulate(operands.data(), given, type, before.data(), count, MPI_INT, next,
+                       window.at(next), count, MPI_INT, MPI_REPLACE, window);
+    MPI_Win_flush(next, window);
+    return before;
+  };
+  MPI_Win_lock_all(0, window);
+  replace(count, MPI_INT);
+  EXPECT_EQ(replace(4, spread), operands);
+  EXPECT_EQ(replace(2, MPI_INT), (Ints{1, 3, 5, 7, 5, 6, 7, 8}));
+  EXPECT_EQ(replace(0, MPI_INT), (Ints{1, 2, 5, 7, 5, 6, 7, 8}));
+  EXPECT_EQ(replace(0, MPI_INT), (Ints{1, 2, 5, 7, 5, 6, 7, 8}));
+  MPI_Win_unlock_all(window);
+  MPI_Type_free(&spread);
+}
+
 TEST_P(Objects, HintsAndNames) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);

@@ -64,6 +64,13 @@ bool WindowLock::swap_if(std::uint64_t offset, Value expected, Value desired) {
   return std::memcmp(&found, &expected, sizeof found) == 0;
 }
 
+// The death of a waiter is no failure of ours.
+void WindowLock::wake(int waiter, int target) const {
+  const Communicator& all = *window_.communicator;
+  static_cast<void>(window_.queue().send(all.queue_rank(waiter),
+                                         label_of(all, Notice::lock_changed, target), {}));
+}
+
 // Only whoever empties a slot sends its rank a notice, so none is ever left over.
 void WindowLock::release(const Words& change) {
   const Words now = add(change);
@@ -74,10 +81,8 @@ void WindowLock::release(const Words& change) {
   finish(target_.control.accumulate(slot_offset(0), AtomicOp::none, Element::uint64, nullptr,
                                     wishes.size(), wishes.data()));
   for (int rank = 0; rank < all.size(); ++rank) {
-    if (!wishes[rank].holds(now) || !swap_if(slot_offset(rank), wishes[rank], Wish{})) continue;
-    // The death of a waiter is no failure of ours.
-    static_cast<void>(
-        window_.queue().send(all.queue_rank(rank), label_of(all, Notice::lock_changed, rank_), {}));
+    if (wishes[rank].holds(now) && swap_if(slot_offset(rank), wishes[rank], Wish{}))
+      wake(rank, rank_);
   }
 }
 
@@ -88,7 +93,15 @@ void WindowLock::sleep() {
   Communicator& all = *window_.communicator;
   all.prepare_wildcard();
   status_ = window_.queue().recv(any_source, pattern_of(all, Notice::lock_changed, rank_), {});
-  if (const Window::Lock held{window_}; !status_.ok()) window_.death = status_;
+  if (status_.ok()) return;
+  {
+    const Window::Lock held{window_};
+    window_.death = status_;
+  }
+  // Another thread may have looked before that, and posted its receive after the report.
+  for (int rank = 0; rank < all.size(); ++rank) {
+    if (rank != rank_ && window_.targets[rank].grant == Grant::awaited) wake(all.rank(), rank);
+  }
 }
 
 void WindowLock::await(const Wish& wish, Words seen) {

@@ -37,6 +37,7 @@ class WindowLock {
 
   void await(const Wish& wish, Words seen);
   void sleep();
+  void wake(int waiter, int target) const;
   Status join_readers(const Words& seen);
   Status settle(Grant grant);
 

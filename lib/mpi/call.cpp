@@ -22,9 +22,13 @@ const char* null_handle_name(std::uintptr_t bits) {
 }  // namespace
 
 int report_no_memory(const char* function, MPI_Comm comm) {
+  return report_no_memory(function, find_communicator(comm));
+}
+
+int report_no_memory(const char* function, Communicator* communicator) {
   try {
     Call call{function};
-    call.set_communicator(find_communicator(comm));
+    call.set_communicator(communicator);
     return call.fail(MPI_ERR_NO_MEM, "there is not enough memory");
   } catch (const std::bad_alloc&) {
     abort_job(MPI_ERR_NO_MEM, "there is not even enough memory to report an error");

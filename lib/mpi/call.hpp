@@ -30,6 +30,9 @@ namespace tagwire::mpi {
 /// The error class that stands for a failure of the queue.
 int error_class_of(Errc error);
 
+/// As for a handle. `communicator` may be null.
+[[gnu::cold]] int report_no_memory(const char* function, Communicator* communicator);
+
 /// More than any address space holds, and small enough that lengths cannot overflow.
 inline constexpr std::uint64_t max_count = std::uint64_t{1} << 57;
 

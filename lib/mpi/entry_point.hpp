@@ -43,16 +43,22 @@ namespace tagwire::mpi {
 
 /// Runs the error handler of `comm`, which may be invalid, and returns MPI_ERR_NO_MEM.
 [[gnu::cold]] int report_no_memory(const char* function, MPI_Comm comm);
+/// The same for a window. It is defined with the windows.
+[[gnu::cold]] int report_no_memory(const char* function, MPI_Win win);
 
 /// Naming a friend function here makes the compiler instantiate it.
 template <auto function>
 inline constexpr bool emitted = true;
 
-inline MPI_Comm first_communicator() { return MPI_COMM_NULL; }
+/// The first argument that is a communicator or a window.
+inline MPI_Comm handler_owner() { return MPI_COMM_NULL; }
 template <class First, class... Rest>
-MPI_Comm first_communicator(First first, Rest... rest) {
-  if constexpr (std::is_same_v<First, MPI_Comm>) return first;
-  return first_communicator(rest...);
+auto handler_owner(First first, Rest... rest) {
+  if constexpr (std::is_same_v<First, MPI_Comm> || std::is_same_v<First, MPI_Win>) {
+    return first;
+  } else {
+    return handler_owner(rest...);
+  }
 }
 
 /// Other exceptions come from the program's own callbacks, and go back to it.
@@ -61,9 +67,9 @@ template <auto function, class... Arguments>
   try {
     return function(given...);
   } catch (const std::bad_alloc&) {
-    return report_no_memory(name, first_communicator(given...));
+    return report_no_memory(name, handler_owner(given...));
   } catch (const std::length_error&) {
-    return report_no_memory(name, first_communicator(given...));
+    return report_no_memory(name, handler_owner(given...));
   }
 }
 

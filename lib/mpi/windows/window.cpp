@@ -129,6 +129,11 @@ Window* enter_window(Call& call, MPI_Win handle) {
   return window;
 }
 
+int report_no_memory(const char* function, MPI_Win win) {
+  const Window* window = find_window(win);
+  return report_no_memory(function, window != nullptr ? window->communicator.get() : nullptr);
+}
+
 bool check_target_rank(Call& call, int rank) {
   return call.communicator().has_rank(rank) ||
          call.reject(MPI_ERR_RANK, "target rank {} is not in the window, which has {} ranks", rank,

@@ -1,4 +1,6 @@
 // Calls that are refused, and leave every window as it was.
+#include <sys/resource.h>
+
 #include <algorithm>
 #include <array>
 #include <limits>
@@ -220,6 +222,30 @@ TEST_P(Errors, AWindowThatCannotBeMade) {
   EXPECT_EQ(make(8, 0), MPI_ERR_DISP);
   // One rank's lack of memory must not leave the others waiting.
   EXPECT_EQ(make(rank == 0 ? MPI_Aint{1} << 60 : bytes, 1), MPI_ERR_NO_MEM);
+}
+
+// In a job of its own, whose heap has no room to spare for packing the origin.
+TEST(NoMemory, GoesToTheWindowsHandler) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer ends a program whose allocation fails";
+#endif
+  constexpr int count = 1 << 20;
+  const Window window(Flavor::dynamic, MPI_COMM_SELF, count);
+  const std::vector<char> data(std::size_t{2} * count);
+  MPI_Datatype spread = MPI_DATATYPE_NULL;
+  MPI_Type_vector(count, 1, 2, MPI_BYTE, &spread);
+  MPI_Type_commit(&spread);
+  MPI_Win_set_errhandler(window, MPI_ERRORS_RETURN);
+  MPI_Win_lock_all(0, window);
+  rlimit usual{};
+  getrlimit(RLIMIT_AS, &usual);
+  const rlimit none{0, usual.rlim_max};
+  setrlimit(RLIMIT_AS, &none);
+  const int code = MPI_Put(data.data(), 1, spread, 0, window.at(0), count, MPI_BYTE, window);
+  setrlimit(RLIMIT_AS, &usual);
+  EXPECT_EQ(code, MPI_ERR_NO_MEM);
+  EXPECT_EQ(MPI_Win_unlock_all(window), MPI_SUCCESS);
+  MPI_Type_free(&spread);
 }
 
 }  // namespace

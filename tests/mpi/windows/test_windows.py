@@ -64,6 +64,13 @@ def test_threads(job, path, queues):
     assert_passed(job("Threads.*:Passive.*", path, flags=["--thread-multiple"], env=settings))
 
 
+def test_a_lack_of_memory_goes_to_the_windows_handler(job):
+    result = job("NoMemory.*", ranks=1)
+    if "SKIPPED" in result.stdout:
+        pytest.skip("AddressSanitizer ends a program whose allocation fails")
+    assert_passed(result, 1)
+
+
 def test_costs(job):
     assert_passed(job("Costs.*", ranks=2), 2)
 

@@ -30,7 +30,7 @@ struct Setup {
   bool validate;
   bool touched = false;
   Offsets offsets{};
-  bool alloc_mem = false;  ///< Buffers come from MPI_Alloc_mem.
+  bool alloc_mem = false;  ///< Buffers come from MPI_Alloc_mem, or MPI_Win_allocate.
 };
 
 /// The communication that is timed. All ranks step together.
@@ -87,6 +87,7 @@ inline double step_time(const Setup& /*setup*/, double seconds) { return seconds
 std::vector<Benchmark> message_benchmarks();
 std::vector<Benchmark> collective_benchmarks();
 std::vector<Benchmark> grid_benchmarks();
+std::vector<Benchmark> one_sided_benchmarks();
 std::vector<Benchmark> thread_benchmarks();
 
 }  // namespace bench

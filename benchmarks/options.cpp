@@ -35,6 +35,7 @@ const std::vector<Benchmark>& all_benchmarks() {
         if (benchmark.axis == Axis::bytes) joined.push_back(with_touched_data(benchmark));
       }
     }
+    std::ranges::copy(one_sided_benchmarks(), std::back_inserter(joined));
     return joined;
   }();
   return all;
@@ -193,7 +194,7 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
       ->capture_default_str();
   app.add_option("--sides", choice.sides, "Points along the cube of face and solver, likewise")
       ->capture_default_str();
-  app.add_option("-W,--window", options.window, "Messages in flight for bandwidth and rate")
+  app.add_option("-W,--window", options.window, "Messages in flight for bandwidth and the rates")
       ->check(CLI::Range(1, 1 << 20))
       ->capture_default_str();
   auto* iterations = app.add_option("-i,--iterations", options.iterations, "Timed steps per row")

@@ -15,6 +15,7 @@ class Unit:
 
 
 MICROSECONDS = Unit("us", "us")
+NANOSECONDS = Unit("ns", "us", 1e3)
 GB_PER_SECOND = Unit("GB/s", "mb_per_s", 1e-3, higher_is_better=True)
 MILLIONS_PER_SECOND = Unit("M/s", "messages_per_s", 1e-6, higher_is_better=True)
 JOB_MILLISECONDS = Unit("ms", "job_seconds", 1e3)  # The whole job, timed from outside.
@@ -204,6 +205,52 @@ UDP = Suite(
     network=ETHERNET,
 )
 
+
+def with_osc(peer: Contender, name: str, components: str) -> Contender:
+    return replace(peer, name=name, launch_options=(*peer.launch_options, *mca(osc=components)))
+
+
+# Open MPI's sm component has only allocated windows, and no other is the best at all the rest.
+ONE_SIDED = replace(
+    ONE_NODE,
+    name="one-sided",
+    peers=[
+        with_osc(ONE_NODE.peers[0], "debian-rdma", "sm,rdma"),
+        with_osc(ONE_NODE.peers[0], "debian-pt2pt", "pt2pt"),
+        with_osc(ONE_NODE.peers[1], "ompi5-rdma", "sm,rdma"),
+        with_osc(ONE_NODE.peers[2], "ompi5-ucx", "ucx"),
+    ],
+    cases=[
+        *by_bytes("put", NANOSECONDS, {8: 1.1}),
+        *by_bytes("get", NANOSECONDS, {8: 1.1}),
+        Case("fetch-op 8 B", "fetch-op", 0, NANOSECONDS, 1.1),
+        *by_bytes("accumulate", NANOSECONDS, {8: 1.1}),
+        *by_bytes("accumulate", MICROSECONDS, {64 * KIB: 1.0}),
+        *by_bytes("put", MICROSECONDS, {MIB: 1.0}),
+        *by_bytes("own-put", MICROSECONDS, {8: 1.0}),
+        Case("own-fetch-op 8 B", "own-fetch-op", 0, MICROSECONDS, 1.0),
+        *by_bytes("fence", MICROSECONDS, {8: 1.3}),
+        *by_bytes("pscw", MICROSECONDS, {8: 1.3}),
+    ],
+)
+
+# In the program's own memory, since the peers would map an allocated window and bypass TCP.
+ONE_SIDED_UDP = replace(
+    UDP,
+    name="one-sided-udp",
+    peers=[
+        with_osc(TCP_PEERS[0], "debian-pt2pt", "pt2pt"),
+        with_osc(TCP_PEERS[1], "ompi5-rdma", "rdma"),
+        with_osc(TCP_PEERS[2], "ompi5-ucx", "ucx"),
+    ],
+    cases=[
+        *by_bytes("own-put", MICROSECONDS, {8: 1.2}),
+        *by_bytes("own-get", MICROSECONDS, {8: 1.2}),
+        Case("own-fetch-op 8 B", "own-fetch-op", 0, MICROSECONDS, 1.2),
+        *by_bytes("own-put-rate", MILLIONS_PER_SECOND, {8: 5}),
+    ],
+)
+
 OFI = Suite(
     name="ofi",
     ranks=2,
@@ -357,6 +404,8 @@ SUITES = {
         crowded(16, [Case("empty job", "empty", 0, JOB_MILLISECONDS, 5)]),
         crowded(32, CROWDED_CASES),
         UDP,
+        ONE_SIDED,
+        ONE_SIDED_UDP,
         OFI,
         BARE_OFI,
         idle("udp"),

@@ -56,3 +56,18 @@ int MPI_Allreduce(const void* out, void* in, int count, MPI_Datatype type, MPI_O
   if (out != MPI_IN_PLACE) damage(out);
   return PMPI_Allreduce(out, in, count, type, op, comm);
 }
+
+int MPI_Put(const void* out, int count, MPI_Datatype type, int to, MPI_Aint place, int,
+            MPI_Datatype, MPI_Win window) {
+  return PMPI_Put(out, count - 1, type, to, place, count - 1, type, window);
+}
+
+int MPI_Get(void* in, int count, MPI_Datatype type, int from, MPI_Aint place, int, MPI_Datatype,
+            MPI_Win window) {
+  return PMPI_Get(in, count - 1, type, from, place, count - 1, type, window);
+}
+
+int MPI_Fetch_and_op(const void* out, void* in, MPI_Datatype type, int to, MPI_Aint place, MPI_Op,
+                     MPI_Win window) {
+  return PMPI_Fetch_and_op(out, in, type, to, place, MPI_NO_OP, window);
+}

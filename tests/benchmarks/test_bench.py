@@ -11,6 +11,9 @@ BY_BYTES += ["latency", "bandwidth", "bibandwidth", "rate", "halo"]
 COLLECTIVES = ["bcast", "allgather", "alltoall", "allreduce"]
 BY_SIDE = ["face", "face-by-hand", "solver"]
 BY_DEPTH = ["posted", "unexpected"]
+ONE_SIDED = ["put", "get", "accumulate", "put-rate", "fence", "pscw"]
+ONE_SIDED += ["own-put", "own-get", "own-put-rate"]
+FETCHES = ["fetch-op", "own-fetch-op"]
 BRIEF = ["--iterations=3", "--warmup=1", "--window=4"]
 
 
@@ -33,7 +36,9 @@ def results(job):
 
 def test_every_benchmark_validates(run_job, bench):
     rows = results(run_job(2, bench, "-c", "--json", "-m", "0,13,300K", "-d", "1,500", *BRIEF))
-    expected = [(name, size) for name in BY_BYTES + COLLECTIVES for size in (0, 13, 307200)]
+    sized = BY_BYTES + COLLECTIVES + ONE_SIDED
+    expected = [(name, size) for name in sized for size in (0, 13, 307200)]
+    expected += [(name, 0) for name in FETCHES]
     expected += [(name, side) for name in BY_SIDE for side in (8, 16, 32, 64)] + [("barrier", 0)]
     expected += [(name, depth) for name in BY_DEPTH for depth in (1, 500)]
     assert sorted((row["benchmark"], row["size"]) for row in rows) == sorted(expected)
@@ -69,6 +74,12 @@ def test_validation_finds_a_wrong_result(run_job, build_dir, name):
     bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
     job = run_job(2, bench, f"{name}=8", "-c", *BRIEF, check=False)
     assert job.stdout.split()[-1] == "Fail"
+
+
+def test_validation_finds_a_wrong_window(run_job, build_dir):
+    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
+    job = run_job(2, bench, *ONE_SIDED, *FETCHES, "-c", "--json", "-m", "24", *BRIEF, check=False)
+    assert [row["valid"] for row in results(job)] == [False] * len(ONE_SIDED + FETCHES)
 
 
 def test_table_has_the_osu_layout(run_job, bench):

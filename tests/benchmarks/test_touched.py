@@ -57,7 +57,9 @@ def test_bad_offsets_are_explained(run_job, bench, word, message):
     assert job.returncode == 2 and job.stderr.count(message) == 1
 
 
-@pytest.mark.parametrize("name", ["record", "record-8", "record-udp", "sweep"])
+@pytest.mark.parametrize(
+    "name", ["record", "record-8", "record-udp", "sweep", "one-sided", "one-sided-udp"]
+)
 def test_every_case_is_a_table_of_the_program(scripts, run_job, bench, name):
     cases = scripts.suites.SUITES[name].cases
     assert len({case.title for case in cases}) == len(cases)

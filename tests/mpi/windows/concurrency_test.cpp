@@ -57,7 +57,7 @@ class Accumulates : public Flavors {
 
     for (long& count : added) count += bulk;
     MPI_Allreduce(MPI_IN_PLACE, added.data(), length, MPI_LONG, MPI_SUM, comm);
-    const T* words = window.as<T>() + first / sizeof(T);
+    const T* words = reinterpret_cast<T*>(window.as<char>() + first);
     if (rank == 0) {
       EXPECT_TRUE(std::equal(added.begin(), added.end(), words,
                              [](long count, T word) { return static_cast<T>(count) == word; }));

@@ -3,28 +3,30 @@
 import re
 
 import pytest
-from places import BUILD_DIR, LOCAL_SSH
+from places import BUILD_DIR
 
 BINARY = BUILD_DIR / "tests/mpi/windows/windows-test"
 UDP = {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo"}
 OFI = {"TAGWIRE_TRANSPORTS": "ofi", "FI_PROVIDER": "tcp", "TAGWIRE_DEVICES": "127.0.0.1"}
 AT_ONCE = ["--deadlock-after", "0.001"]
+# Ranks 0 and 1 share memory, and rank 2 reaches them by UDP.
+MIXED = ["sh", "-c", '[ $TAGWIRE_RANK = 2 ] && export TAGWIRE_TRANSPORTS=udp; exec "$@"', "sh"]
 
-# The launcher's options, the program's flags and the settings.
+# A wrapping command, the program's flags and the settings.
 PATHS = {
     "shm": ([], [], {}),
     "refused": ([], ["--refuse-copies"], {}),
     "udp": ([], [], UDP),
     "ofi": ([], ["--small"], OFI | {"ASAN_OPTIONS": "detect_leaks=0"}),
-    "two-nodes": (["--ssh", LOCAL_SSH, "--host", "a:2,b"], [], {"TAGWIRE_DEVICES": "lo"}),
+    "mixed": (MIXED, [], UDP | {"TAGWIRE_TRANSPORTS": "shm,udp"}),
 }
 
 
 @pytest.fixture
 def job(run_job):
     def run(cases, path="shm", ranks=3, options=(), flags=(), env=None, **others):
-        placement, needed, settings = PATHS[path]
-        command = [*placement, *options, BINARY, f"--gtest_filter={cases}", *needed, *flags]
+        wrapper, needed, settings = PATHS[path]
+        command = [*options, *wrapper, BINARY, f"--gtest_filter={cases}", *needed, *flags]
         return run_job(ranks, *command, env=settings | (env or {}), timeout=180, **others)
 
     return run
@@ -41,6 +43,19 @@ def test_on_every_path(job, suite, path):
     result = job(f"{suite}.*", path, options=AT_ONCE)
     assert_passed(result)
     assert result.stderr == ""
+
+
+def test_the_mixed_path_has_mapped_and_remote_origins(job):
+    stats = job("Accumulates.Each*/allocate", "mixed", env={"TAGWIRE_STATS": "1"}).stderr
+    sent = dict(re.findall(r"rank (\d):.* rma_messages=(\d+)", stats))
+    assert int(sent["1"]) == 0 and int(sent["2"]) > 0, stats
+
+
+@pytest.mark.system
+def test_between_hosts_under_loss(job, network):
+    hosts = network(3)
+    hosts.lose(5)
+    assert_passed(job("Random.*:Accumulates.Each*", options=hosts.wrapper, flags=["--small"]))
 
 
 @pytest.mark.parametrize("ranks", [1, 6])

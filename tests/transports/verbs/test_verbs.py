@@ -79,6 +79,14 @@ def test_mpi_comparison(outcome):
     assert_checked(outcome)
 
 
+ABSENT_SENDER = [BUILD_DIR / "tests/queue/promises", "--gtest_filter=Job.*WhileItsSenderComputes"]
+
+
+@in_guest(jobs(*ABSENT_SENDER, "--scale-down=16", modes=["ud"]))
+def test_a_large_send_finishes_while_its_sender_computes(outcome):
+    assert_passed(outcome)
+
+
 WINDOWS = [BUILD_DIR / "tests/mpi/windows/windows-test", "--gtest_filter=Random.*:Accumulates.*"]
 
 

@@ -70,7 +70,7 @@ def test_cross_memory_calls_may_be_refused_midway(job):
 @pytest.mark.parametrize("path", ["shm", "udp"])
 @pytest.mark.parametrize("cases", ["Errors.*", "Objects.*:Shared*:Sparse.*", "Attachments.*"])
 def test_calls(job, cases, path):
-    assert_passed(job(cases, path))
+    assert_passed(job(cases, path, env={"ASAN_OPTIONS": "allocator_may_return_null=1"}))
 
 
 @pytest.mark.parametrize("path, queues", [("shm", "1"), ("shm", "3"), ("udp", "2")])

@@ -31,7 +31,7 @@ subdir('mpicc')
 foreach name, language : wrappers
   configure_file(input: wrapper_template, output: name,
     configuration: language + {
-      'INCLUDE_DIR': (meson.project_source_root() / 'include/mpi').replace('\'', '\'\\\'\''),
+      'INCLUDE_DIR': mpi_build_header_dir.replace('\'', '\'\\\'\''),
       'LIBRARY_DIR': (meson.project_build_root() / 'lib/mpi').replace('\'', '\'\\\'\''),
       'SANITIZERS': get_option('b_sanitize'),
       'VERSION': meson.project_version(),

@@ -488,7 +488,6 @@ typedef int MPI_Datarep_conversion_function_c(void* userbuf, MPI_Datatype dataty
   __attribute__((visibility("default"))) result P##name parameters
 
 #include "mpi_functions.h"
-#include "mpi_unsupported.h"
 
 #undef TW_MPI
 

@@ -1,10 +1,8 @@
-mpi_headers = include_directories('../../include/mpi')
 # Directories of their own, so that they never shadow another library's mpi.h or libmpi_abi.
 mpi_library_dir = get_option('libdir') / 'tagwire'
 mpi_header_dir = get_option('includedir') / 'tagwire' / 'mpi'
-install_headers('../../include/mpi/mpi.h', '../../include/mpi/mpi_functions.h',
-  '../../include/mpi/mpi_unsupported.h', install_dir: mpi_header_dir)
 
+subdir('bindings')
 subdir('collectives')
 
 # A report of a hang finds the name of the MPI call on the stack.

@@ -103,13 +103,13 @@ def functions_in(header):
 
 
 @pytest.fixture(scope="module")
-def built(source_dir):
-    return functions_in(source_dir / "include/mpi/mpi_functions.h")
+def built(build_dir, unsupported):
+    return functions_in(build_dir / "lib/mpi/bindings/mpi_functions.h") - unsupported
 
 
 @pytest.fixture(scope="module")
-def unsupported(source_dir):
-    return functions_in(source_dir / "include/mpi/mpi_unsupported.h")
+def unsupported(build_dir):
+    return functions_in(build_dir / "lib/mpi/bindings/mpi_unsupported.h")
 
 
 # The manual's families. A function belongs to the first with a pattern that matches it.

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from places import BUILD_DIR, SOURCE_DIR
 
-INCLUDE_DIR = str((SOURCE_DIR / "include/mpi").resolve())
+INCLUDE_DIR = str((BUILD_DIR / "lib/mpi/bindings").resolve())
 LIBRARY_DIR = str((BUILD_DIR / "lib/mpi").resolve())
 COMPILE = [f"-I{INCLUDE_DIR}"]
 LINK = [f"-L{LIBRARY_DIR}", "-Xlinker", "-rpath", "-Xlinker", LIBRARY_DIR, "-lmpi_abi"]

@@ -23,6 +23,7 @@ int unsupported(std::string_view function, MPI_Comm handle) {
 }  // namespace
 
 #pragma GCC diagnostic ignored "-Wshadow"
+#pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are a name and a list.
 #define TW_MPI(result, name, parameters) \
   TAGWIRE_MPI(name) parameters { return unsupported(__func__, comm); }

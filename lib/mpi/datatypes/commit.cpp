@@ -25,7 +25,7 @@ Labels* labels_of(Call& call, MPI_Datatype handle) {
   if (!call.check_datatype(handle, type)) return nullptr;
   const Guard guard;
   return &all_labels()
-              .try_emplace(handle, Labels{type->name != nullptr ? type->name : ""})
+              .try_emplace(handle, Labels{type->handle == nullptr ? type->name : ""})
               .first->second;
 }
 
@@ -60,8 +60,10 @@ TAGWIRE_MPI(MPI_Type_dup)(MPI_Datatype oldtype, MPI_Datatype* newtype) {
 TAGWIRE_MPI(MPI_Type_free)(MPI_Datatype* datatype) {
   Call call{__func__};
   if (!call.check_pointer(datatype, "datatype")) return call.error();
-  if (const Datatype* predefined = find_predefined(*datatype)) {
-    return call.fail(MPI_ERR_TYPE, "{} is predefined and cannot be freed", predefined->name);
+  if (const Datatype* found = find_datatype(*datatype);
+      found != nullptr && found->name != nullptr) {
+    return call.fail(MPI_ERR_TYPE, "{} is predefined and cannot be freed",
+                     found->handle == nullptr ? found->name : "the type of a Fortran kind");
   }
   Derived* type = derived_types.find(*datatype);
   if (type == nullptr || type->users.empty()) {

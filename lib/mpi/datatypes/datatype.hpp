@@ -54,7 +54,7 @@ struct Datatype {
   Basic basic = Basic::none;
   Family family = Family::none;
   const char* name = nullptr;     ///< Null if it is derived.
-  MPI_Datatype handle = nullptr;  ///< Null if it is predefined.
+  MPI_Datatype handle = nullptr;  ///< Null if mpi.h has a constant for it.
   std::ptrdiff_t lb = 0;
   std::ptrdiff_t true_lb = 0;
   std::ptrdiff_t true_extent = 0;
@@ -91,7 +91,7 @@ inline const Datatype* find_datatype(MPI_Datatype handle) {
 }
 
 inline MPI_Datatype handle_of(const Datatype& type) {
-  if (type.name == nullptr) return type.handle;
+  if (type.handle != nullptr) return type.handle;
   return handle_from<MPI_Datatype>(first_datatype_bits + (&type - predefined_datatypes.data()));
 }
 

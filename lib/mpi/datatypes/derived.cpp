@@ -70,7 +70,7 @@ void TypeHold::release() const {
 
 MPI_Datatype hand_out(const Datatype& type) {
   const Guard guard;
-  if (Derived* derived = derived_types.find(type.handle)) derived->users.emplace_back(derived);
+  if (type.name == nullptr) derived_types.find(type.handle)->users.emplace_back(&type);
   return handle_of(type);
 }
 

@@ -34,7 +34,8 @@ const Recipe* recipe_of(Call& call, MPI_Datatype datatype, bool wide) {
   static const Recipe named;
   const Datatype* type = nullptr;
   if (!call.check_datatype(datatype, type)) return nullptr;
-  const Recipe& recipe = type->name != nullptr ? named : static_cast<const Derived*>(type)->recipe;
+  const Recipe& recipe =
+      type->handle == nullptr ? named : static_cast<const Derived*>(type)->recipe;
   if (wide || recipe.large_counts.empty()) return &recipe;
   call.fail(MPI_ERR_TYPE, "the datatype was made with large counts, so it needs the _c form");
   return nullptr;

@@ -77,6 +77,10 @@ enum class Count : std::uint8_t { TAGWIRE_COUNTERS(TAGWIRE_ENUMERATOR) };
 /// Each counter has one writer at a time; anyone may read.
 class Counters {
  public:
+#define TAGWIRE_NAME(name) #name,
+  static constexpr std::array names{TAGWIRE_COUNTERS(TAGWIRE_NAME)};
+#undef TAGWIRE_NAME
+
   void add(Count which, std::uint64_t amount = 1) {
     values_[static_cast<std::size_t>(which)].store((*this)[which] + amount,
                                                    std::memory_order_relaxed);
@@ -94,10 +98,6 @@ class Counters {
   }
 
  private:
-#define TAGWIRE_NAME(name) #name,
-  static constexpr std::array names{TAGWIRE_COUNTERS(TAGWIRE_NAME)};
-#undef TAGWIRE_NAME
-
   std::array<std::atomic<std::uint64_t>, names.size()> values_{};
 };
 

@@ -68,6 +68,7 @@ template <class T, class Function>
   // One loop whichever operand is overwritten, so that all ranks get the same bits, even of a NaN.
 #ifndef __clang__
 #pragma GCC ivdep
+#pragma GCC unroll 4
 #endif
   for (std::size_t i = 0; i < count; ++i) {
     const T combined =

@@ -1,7 +1,7 @@
 executable('mpi-tests',
   'datatype_test.cpp', 'error_test.cpp', 'object_test.cpp', 'request_test.cpp', 'task_test.cpp',
   'both_apis_test.cpp', 'lifetime_test.cpp', 'resource_test.cpp', 'thread_test.cpp',
-  'reduction_test.cpp', 'strided_test.cpp', 'fortran_kinds_test.cpp',
+  'reduction_test.cpp', 'strided_test.cpp', 'fortran_kinds_test.cpp', 'tool_test.cpp',
   override_options: unoptimized,
   dependencies: [mpi_dep, tagwire_dep, gtest_main, threads],
 )

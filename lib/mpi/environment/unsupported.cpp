@@ -1,6 +1,5 @@
 // Functions that link but are not built.
 #include "lib/mpi/call.hpp"
-#include "lib/mpi/environment/error_class.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -9,15 +8,9 @@ namespace {
 const MPI_Comm comm = MPI_COMM_NULL;
 
 int unsupported(std::string_view function, MPI_Comm handle) {
-  constexpr auto text = "this function is not supported by tagwire";
-  // The tool interface never runs an error handler.
-  if (function.starts_with("PMPI_T_")) {
-    remember_error(MPI_ERR_UNSUPPORTED_OPERATION, fmt::format("{}: {}", function.substr(1), text));
-    return MPI_ERR_UNSUPPORTED_OPERATION;
-  }
   Call call{function.data()};
   call.set_communicator(find_communicator(handle));
-  return call.fail(MPI_ERR_UNSUPPORTED_OPERATION, text);
+  return call.fail(MPI_ERR_UNSUPPORTED_OPERATION, "this function is not supported by tagwire");
 }
 
 }  // namespace

@@ -246,7 +246,8 @@ def test_the_shared_heap_is_installed(user, prefix):
 def test_only_the_api_is_exported(run, prefix):
     (library,) = prefix.glob("**/libtagwire.so.0")
     names = run("nm", "-DCj", "--defined-only", library).stdout.splitlines()
-    api = r"tw_|tagwire::(Job::|Queue::|detail::|describe|(de)?allocate)|.* for tagwire::Error$"
+    ours = r"(Job|Queue|(Remote)?Region|detail)::|describe|(de)?allocate"
+    api = rf"tw_|tagwire::({ours})|.* for tagwire::Error$"
     assert names and [name for name in names if not re.match(api, name) or "::Impl::" in name] == []
 
 

@@ -26,6 +26,7 @@ typedef struct {
   int MPI_ERROR;
   int MPI_internal[5];
 } MPI_Status;
+typedef MPI_Status MPI_F08_status;
 
 typedef struct MPI_ABI_Op* MPI_Op;
 typedef struct MPI_ABI_Comm* MPI_Comm;
@@ -212,6 +213,14 @@ typedef int MPI_Datarep_conversion_function_c(void* userbuf, MPI_Datatype dataty
 #define MPI_F_SOURCE 0
 #define MPI_F_TAG 1
 #define MPI_F_ERROR 2
+
+/* Where Fortran's MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE are. This is not in the standard ABI.
+ */
+__attribute__((visibility("default"))) extern MPI_Fint* const tagwire_mpi_ignored_statuses;
+#define MPI_F_STATUS_IGNORE (tagwire_mpi_ignored_statuses)
+#define MPI_F_STATUSES_IGNORE (tagwire_mpi_ignored_statuses + MPI_F_STATUS_SIZE)
+#define MPI_F08_STATUS_IGNORE ((MPI_F08_status*)MPI_F_STATUS_IGNORE)
+#define MPI_F08_STATUSES_IGNORE ((MPI_F08_status*)MPI_F_STATUSES_IGNORE)
 
 /* Error classes */
 #define MPI_SUCCESS 0

@@ -30,7 +30,7 @@ mpi_core = declare_dependency(dependencies: [replicated_core, tagwire_dep],
   link_args: link_time + one_partition)
 
 mpi_library = shared_library('mpi_abi',
-  'call.cpp',
+  'call.cpp', 'fortran_support.cpp',
   'communicators/attributes.cpp', 'communicators/cartesian.cpp', 'communicators/comm_creation.cpp',
   'communicators/communicator.cpp', 'communicators/graphs.cpp', 'communicators/group.cpp',
   'communicators/hardware.cpp', 'communicators/intercomm.cpp',
@@ -63,3 +63,18 @@ mpi_library = shared_library('mpi_abi',
 )
 
 mpi_dep = declare_dependency(link_with: mpi_library, include_directories: mpi_headers)
+
+if has_fortran
+  mpi_fortran_library = shared_library('mpifort_abi', fortran_sources, fortran_modules[0],
+    cpp_args: ['-fno-exceptions', '-idirafter', descriptor_dir.strip()],
+    include_directories: all_headers,
+    dependencies: mpi_dep,
+    gnu_symbol_visibility: 'inlineshidden',
+    override_options: joined + (get_option('optimization') == '3' ? ['optimization=2'] : []),
+    soversion: 1,
+    install: true,
+    install_dir: mpi_library_dir,
+    install_rpath: '$ORIGIN',
+  )
+  mpi_fortran_dep = declare_dependency(link_with: mpi_fortran_library, dependencies: mpi_dep)
+endif

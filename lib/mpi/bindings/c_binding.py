@@ -16,7 +16,7 @@ def c_parameter(argument: Argument) -> str:
         return base
     if kind == "ranges":
         return f"{base} {name}[][3]"
-    if kind in ("buffer", "string", "status", "weights"):
+    if kind in ("buffer", "string", "status", "MPI_F08_status", "weights"):
         return f"{const}{base}* {name}"
     if argument.length is not None:
         return f"{const}{base} {name}[]"

@@ -13,3 +13,33 @@ configure_file(input: table, output: 'mpi_functions.h', capture: true,
   command: [python, files('c_binding.py')], install_dir: mpi_header_dir)
 configure_file(input: table, output: 'mpi_unsupported.h', capture: true,
   command: [python, files('c_binding.py'), 'unsupported'])
+
+has_fortran = add_languages('fortran', native: false, required: get_option('fortran'))
+if has_fortran
+  fortran = meson.get_compiler('fortran')
+  has_fortran = get_option('fortran').require(fortran.get_id() == 'gcc',
+    error_message: 'the Fortran bindings need gfortran').allowed()
+endif
+if not has_fortran
+  subdir_done()
+endif
+
+generators = table + mpi_h + files('fortran_entries.py', 'fortran_modules.py')
+configure_file(input: generators, output: 'mpif.h', capture: true,
+  command: [python, files('fortran_modules.py'), 'header', mpi_h], install_dir: mpi_header_dir)
+module_source = configure_file(input: generators, output: 'modules.f90', capture: true,
+  command: [python, files('fortran_modules.py'), 'modules', mpi_h])
+fortran_sources = files('fortran/arguments.cpp', 'fortran/callbacks.cpp', 'fortran/sections.cpp')
+fortran_sources += configure_file(input: generators, output: 'fortran_entries.cpp', capture: true,
+  command: [python, files('fortran_entries.py')])
+
+# Meson's own rule would leave the module files in a private directory.
+fortran_modules = custom_target('fortran-modules', input: module_source,
+  output: ['modules.o', 'mpi.mod', 'mpi_f08.mod'],
+  command: [fortran.cmd_array(), '-O2', '-fPIC', '-ffree-line-length-none', '-J', '@OUTDIR@',
+    '-c', '@INPUT@', '-o', '@OUTPUT0@'],
+  install: true,
+  install_dir: [false, mpi_header_dir, mpi_header_dir],
+)
+# Where ISO_Fortran_binding.h is.
+descriptor_dir = run_command(fortran.cmd_array(), '-print-file-name=include', check: true).stdout()

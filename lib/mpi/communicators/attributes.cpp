@@ -1,9 +1,11 @@
 #include "lib/mpi/communicators/attributes.hpp"
 
 #include <algorithm>
+#include <cstring>
 #include <map>
 
 #include "lib/mpi/call.hpp"
+#include "lib/mpi/fortran_support.hpp"
 
 namespace tagwire::mpi {
 
@@ -17,7 +19,7 @@ struct Attributes::Key {
   int number;
   Copy* on_copy;
   Delete* on_delete;
-  void* extra;
+  std::shared_ptr<void> extra;
 };
 
 namespace {
@@ -35,6 +37,19 @@ struct Keys {
 Keys& keys() {
   static auto& all = *new Keys;
   return all;
+}
+
+/// The boxes of the Fortran bindings. Under the Guard. Never destroyed.
+std::map<const void*, std::weak_ptr<void>>& boxes() {
+  static auto& all = *new std::map<const void*, std::weak_ptr<void>>;
+  return all;
+}
+
+/// Owns what `value` points to only if that is a box.
+std::shared_ptr<void> hold_if_box(void* value) {
+  const Guard guard;
+  const auto found = boxes().find(value);
+  return {found != boxes().end() ? found->second.lock() : nullptr, value};
 }
 
 std::shared_ptr<const Key> find_key(Call& call, Owner owner, int keyval) {
@@ -58,7 +73,7 @@ int create_key(Call call, Owner owner, Copy* on_copy, Delete* on_delete, int* ke
   *keyval = keys().next++;
   keys().unfreed[*keyval] =
       std::make_shared<Key>(Key{owner, *keyval, reinterpret_cast<Key::Copy*>(on_copy),
-                                reinterpret_cast<Key::Delete*>(on_delete), extra});
+                                reinterpret_cast<Key::Delete*>(on_delete), hold_if_box(extra)});
   return MPI_SUCCESS;
 }
 
@@ -70,6 +85,23 @@ int free_key(Call call, Owner owner, int* keyval) {
 }
 
 }  // namespace
+
+void* tagwire_mpi_box(const void* bytes, std::size_t size) {
+  thread_local std::shared_ptr<void> latest;
+  latest.reset(std::memcpy(operator new(size), bytes, size), [](void* box) {
+    const Guard guard;
+    boxes().erase(box);
+    operator delete(box);
+  });
+  const Guard guard;
+  boxes()[latest.get()] = latest;
+  return latest.get();
+}
+
+bool tagwire_mpi_is_box(const void* address) {
+  const Guard guard;
+  return boxes().contains(address);
+}
 
 std::optional<Attributes::Entry> Attributes::find(int keyval) const {
   const Guard guard;
@@ -87,9 +119,9 @@ std::vector<Attributes::Entry> Attributes::snapshot() const {
   return entries;
 }
 
-void Attributes::add(const std::shared_ptr<const Key>& key, void* value) {
+void Attributes::add(const std::shared_ptr<const Key>& key, std::shared_ptr<void> value) {
   const Guard guard;
-  entries_[key->number] = {key, value, added_++};
+  entries_[key->number] = {key, std::move(value), added_++};
 }
 
 bool Attributes::remove(Call& call, void* object, int keyval) {
@@ -97,7 +129,8 @@ bool Attributes::remove(Call& call, void* object, int keyval) {
   if (!found) return true;
   const Key& key = *found->key;
   if (key.on_delete != nullptr &&
-      !check_callback(call, key.on_delete(object, keyval, found->value, key.extra), key)) {
+      !check_callback(call, key.on_delete(object, keyval, found->value.get(), key.extra.get()),
+                      key)) {
     return false;
   }
   const Guard guard;
@@ -107,8 +140,9 @@ bool Attributes::remove(Call& call, void* object, int keyval) {
 
 bool Attributes::set(Call& call, void* object, int keyval, void* value) {
   const auto key = find_key(call, owner_, keyval);
+  std::shared_ptr<void> held = hold_if_box(value);  // Before a callback can make another box.
   if (!key || !remove(call, object, keyval)) return false;
-  add(key, value);
+  add(key, std::move(held));
   return true;
 }
 
@@ -117,7 +151,7 @@ bool Attributes::get(Call& call, int keyval, void* value, int* flag) const {
     return false;
   const std::optional<Entry> found = find(keyval);
   *flag = found ? 1 : 0;
-  if (found) *static_cast<void**>(value) = found->value;
+  if (found) *static_cast<void**>(value) = found->value.get();
   return found || find_key(call, owner_, keyval);
 }
 
@@ -127,14 +161,16 @@ bool Attributes::erase(Call& call, void* object, int keyval) {
 
 bool Attributes::copy_to(Call& call, void* object, Attributes& copy) const {
   for (const auto& [key, value, age] : snapshot()) {
-    void* copied = value;
+    void* copied = value.get();
     int wanted = bits_of(key->on_copy) == bits_of(MPI_COMM_DUP_FN) ? 1 : 0;
     if (wanted == 0 && key->on_copy != nullptr &&
         !check_callback(
-            call, key->on_copy(object, key->number, key->extra, value, &copied, &wanted), *key)) {
+            call,
+            key->on_copy(object, key->number, key->extra.get(), value.get(), &copied, &wanted),
+            *key)) {
       return false;
     }
-    if (wanted != 0) copy.add(key, copied);
+    if (wanted != 0) copy.add(key, hold_if_box(copied));
   }
   return true;
 }

@@ -29,14 +29,14 @@ class Attributes {
  private:
   struct Entry {
     std::shared_ptr<const Key> key;
-    void* value;
-    std::uint64_t age = 0;  ///< Rises in the order in which they were set.
+    std::shared_ptr<void> value;  ///< Owns nothing, unless Fortran has set it.
+    std::uint64_t age = 0;        ///< Rises in the order in which they were set.
   };
 
   [[nodiscard]] std::optional<Entry> find(int keyval) const;
   /// The earliest comes first.
   [[nodiscard]] std::vector<Entry> snapshot() const;
-  void add(const std::shared_ptr<const Key>& key, void* value);
+  void add(const std::shared_ptr<const Key>& key, std::shared_ptr<void> value);
   bool remove(Call& call, void* object, int keyval);
 
   Owner owner_;

@@ -48,5 +48,17 @@ TAGWIRE_MPI(MPI_Status_c2f)(const MPI_Status* c_status, MPI_Fint* f_status) {
 TAGWIRE_MPI(MPI_Status_f2c)(const MPI_Fint* f_status, MPI_Status* c_status) {
   return copy_status(Call{__func__}, f_status, c_status);
 }
+TAGWIRE_MPI(MPI_Status_c2f08)(const MPI_Status* c_status, MPI_F08_status* f08_status) {
+  return copy_status(Call{__func__}, c_status, f08_status);
+}
+TAGWIRE_MPI(MPI_Status_f082c)(const MPI_F08_status* f08_status, MPI_Status* c_status) {
+  return copy_status(Call{__func__}, f08_status, c_status);
+}
+TAGWIRE_MPI(MPI_Status_f082f)(const MPI_F08_status* f08_status, MPI_Fint* f_status) {
+  return copy_status(Call{__func__}, f08_status, f_status);
+}
+TAGWIRE_MPI(MPI_Status_f2f08)(const MPI_Fint* f_status, MPI_F08_status* f08_status) {
+  return copy_status(Call{__func__}, f_status, f08_status);
+}
 
 }  // namespace tagwire::mpi

@@ -1,0 +1,57 @@
+// The boxes are with the attributes.
+#include "lib/mpi/fortran_support.hpp"
+
+#include "lib/mpi/p2p/request_state.hpp"
+#include "lib/mpi/windows/window.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+class SurroundedTask final : public Task {
+ public:
+  SurroundedTask(std::function<void()> before, std::function<void()> after,
+                 std::unique_ptr<Task> inner)
+      : before_(std::move(before)), after_(std::move(after)), inner_(std::move(inner)) {}
+
+  bool start(Call& call) override {
+    before_();
+    reported_ = false;
+    return inner_->start(call);
+  }
+  [[nodiscard]] bool done() const override { return inner_->done(); }
+  [[nodiscard]] Status status() const override { return inner_->status(); }
+  int amend(MPI_Status* out) override {
+    if (!std::exchange(reported_, true)) after_();
+    return inner_->amend(out);
+  }
+
+ private:
+  std::function<void()> before_;
+  std::function<void()> after_;
+  std::unique_ptr<Task> inner_;  ///< Goes first, since it may use memory that those two own.
+  bool reported_ = false;
+};
+
+}  // namespace
+
+// A compiler may align a common block for its widest vectors.
+alignas(64) Sentinels tagwire_mpi_sentinels_{};
+
+void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
+                          std::function<void()> after) {
+  std::unique_ptr<Task>& task = request_table.find(request)->task;
+  task = std::make_unique<SurroundedTask>(std::move(before), std::move(after), std::move(task));
+}
+
+int tagwire_mpi_fail(const char* function, MPI_Comm comm, MPI_Win win, int error_class,
+                     const char* text) {
+  Call call{function};
+  call.set_communicator(find_communicator(comm));
+  if (win != MPI_WIN_NULL && enter_window(call, win) == nullptr) return call.error();
+  return call.fail(error_class, "{}", text);
+}
+
+}  // namespace tagwire::mpi
+
+MPI_Fint* const tagwire_mpi_ignored_statuses =
+    &tagwire::mpi::tagwire_mpi_sentinels_.statuses[0].MPI_SOURCE;

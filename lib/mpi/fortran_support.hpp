@@ -1,0 +1,44 @@
+// What libmpi_abi exports for libmpifort_abi alone, beyond MPI's functions.
+#pragma once
+
+#include <mpi.h>
+
+#include <cstddef>
+#include <functional>
+
+namespace tagwire::mpi {
+
+/// The common block of Fortran's constants that are known by their addresses.
+struct Sentinels {
+  int buffers[3];  ///< MPI_BOTTOM, MPI_IN_PLACE and MPI_BUFFER_AUTOMATIC, which are 0 to 2 in C.
+  int errcodes_ignore;
+  int unweighted;
+  int weights_empty;
+  MPI_Status statuses[2];  ///< MPI_STATUS_IGNORE and MPI_STATUSES_IGNORE.
+  char argv_null[4];
+  char argvs_null[4];
+};
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+extern Sentinels tagwire_mpi_sentinels_;  // NOLINT(readability-identifier-naming): gfortran's name
+
+/// Copies the bytes into a box. That lasts until the thread makes another, and then for as long as
+/// it is an attribute's value or a key's extra state.
+void* tagwire_mpi_box(const void* bytes, std::size_t size);
+bool tagwire_mpi_is_box(const void* address);
+
+/// Makes a collective's request run `before` at each MPI_Start, and `after` when a completion is
+/// first reported.
+void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
+                          std::function<void()> after);
+
+/// Runs the error handler of `win`, or of `comm` if that is null, as if the PMPI_ function of this
+/// name had failed. Returns the error.
+int tagwire_mpi_fail(const char* function, MPI_Comm comm, MPI_Win win, int error_class,
+                     const char* text);
+}
+#pragma GCC visibility pop
+
+}  // namespace tagwire::mpi

@@ -34,8 +34,9 @@ class SurroundedTask final : public Task {
 
 }  // namespace
 
-// A compiler may align a common block for its widest vectors.
-alignas(64) Sentinels tagwire_mpi_sentinels_{};
+// A compiler may align a common block for its widest vectors. If this were in .bss, the linker
+// would give each library a block of its own, and plugins that are loaded apart would disagree.
+[[gnu::section(".data")]] alignas(64) Sentinels tagwire_mpi_sentinels_{};
 
 void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
                           std::function<void()> after) {

@@ -9,6 +9,7 @@ namespace tagwire::mpi::fortran {
 
 // The predefined callbacks. A program may also call them itself.
 #pragma GCC visibility push(default)
+// NOLINTBEGIN(readability-identifier-naming): these are gfortran's names.
 extern "C" {
 void mpi_null_copy_fn_(int*, int*, void*, void*, void*, int* flag, int* ierror) {
   *flag = 0;
@@ -39,6 +40,7 @@ TAGWIRE_FORTRAN_ALIAS(mpi_type_null_delete_fn_, mpi_null_delete_fn_);
 TAGWIRE_FORTRAN_ALIAS(mpi_win_null_delete_fn_, mpi_null_delete_fn_);
 TAGWIRE_FORTRAN_ALIAS(mpi_conversion_fn_null_c_, mpi_conversion_fn_null_);
 }
+// NOLINTEND(readability-identifier-naming)
 #pragma GCC visibility pop
 
 namespace {

@@ -9,6 +9,7 @@ const char* null_handle_name(std::uintptr_t bits) {
   if (bits == bits_of(MPI_COMM_NULL)) return "MPI_COMM_NULL";
   if (bits == bits_of(MPI_DATATYPE_NULL)) return "MPI_DATATYPE_NULL";
   if (bits == bits_of(MPI_ERRHANDLER_NULL)) return "MPI_ERRHANDLER_NULL";
+  if (bits == bits_of(MPI_FILE_NULL)) return "MPI_FILE_NULL";
   if (bits == bits_of(MPI_GROUP_NULL)) return "MPI_GROUP_NULL";
   if (bits == bits_of(MPI_INFO_NULL)) return "MPI_INFO_NULL";
   if (bits == bits_of(MPI_SESSION_NULL)) return "MPI_SESSION_NULL";

@@ -43,18 +43,20 @@ namespace tagwire::mpi {
 
 /// Runs the error handler of `comm`, which may be invalid, and returns MPI_ERR_NO_MEM.
 [[gnu::cold]] int report_no_memory(const char* function, MPI_Comm comm);
-/// The same for a window. It is defined with the windows.
+/// The same for a window and a file. Each is defined with its kind.
 [[gnu::cold]] int report_no_memory(const char* function, MPI_Win win);
+[[gnu::cold]] int report_no_memory(const char* function, MPI_File file);
 
 /// Naming a friend function here makes the compiler instantiate it.
 template <auto function>
 inline constexpr bool emitted = true;
 
-/// The first argument that is a communicator or a window.
+/// The first argument that is a communicator, a window or a file.
 inline MPI_Comm handler_owner() { return MPI_COMM_NULL; }
 template <class First, class... Rest>
 auto handler_owner(First first, Rest... rest) {
-  if constexpr (std::is_same_v<First, MPI_Comm> || std::is_same_v<First, MPI_Win>) {
+  if constexpr (std::is_same_v<First, MPI_Comm> || std::is_same_v<First, MPI_Win> ||
+                std::is_same_v<First, MPI_File>) {
     return first;
   } else {
     return handler_owner(rest...);

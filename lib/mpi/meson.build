@@ -4,6 +4,7 @@ mpi_header_dir = get_option('includedir') / 'tagwire' / 'mpi'
 
 subdir('bindings')
 subdir('collectives')
+subdir('files')
 
 # A report of a hang finds the name of the MPI call on the stack.
 mpi_args = fast_path_args + ['-fno-optimize-sibling-calls',
@@ -48,7 +49,7 @@ mpi_library = shared_library('mpi_abi',
   'tool_interface/tool.cpp',
   'windows/access.cpp', 'windows/creation.cpp', 'windows/epochs.cpp', 'windows/window.cpp',
   'windows/window_lock.cpp',
-  collective_sources, '../api/node_access.cpp', '../runtime/shared_region.cpp',
+  collective_sources, file_sources, '../api/node_access.cpp', '../runtime/shared_region.cpp',
   objects: [small_message_path, api_objects],
   cpp_args: mpi_args,
   include_directories: mpi_headers,

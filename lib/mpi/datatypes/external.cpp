@@ -1,4 +1,6 @@
 // Packing in external32, the standard's portable form: big-endian, with fixed sizes.
+#include "lib/mpi/datatypes/external.hpp"
+
 #include <algorithm>
 #include <bit>
 #include <cstring>
@@ -49,17 +51,6 @@ void for_each_scalar(const Datatype& type, std::size_t count, const Visit& visit
   }
 }
 
-std::size_t external_size(const Datatype& type) {
-  std::size_t bytes = 0;
-  if (type.name != nullptr) {
-    for_each_scalar(type, 1, [&](const Scalars& it) { bytes += it.count * it.external_size; });
-  } else {
-    for (const auto& part : static_cast<const Derived&>(type).parts)
-      bytes += part.count * external_size(*part.type);
-  }
-  return bytes;
-}
-
 template <class From, class To>
 void convert_in_place(std::byte* number) {
   From from{};
@@ -78,6 +69,14 @@ void from_external(const Scalars& kind, std::byte* native, std::byte* external) 
   std::fill_n(native, kind.size, negative ? std::byte{0xff} : std::byte{});
   std::reverse_copy(external, external + kind.external_size, native);
   if (kind.long_double) convert_in_place<Float128, long double>(native);
+}
+
+template <auto convert>
+void convert_all(const Datatype& type, std::size_t count, std::byte* ours, std::byte* theirs) {
+  for_each_scalar(type, count, [&](const Scalars& kind) {
+    for (std::size_t i = 0; i < kind.count; ++i, ours += kind.size, theirs += kind.external_size)
+      convert(kind, ours, theirs);
+  });
 }
 
 bool check_datarep(Call& call, const char* datarep) {
@@ -99,12 +98,7 @@ int pack_or_unpack(Call call, const char* datarep, const void* buffer, MPI_Count
   }
   std::vector<std::byte> native(data.bytes());
   if (convert == to_external) data.pack(0, native);
-  std::byte* ours = native.data();
-  std::byte* theirs = external.data();
-  for_each_scalar(data.type(), data.count(), [&](const Scalars& kind) {
-    for (std::size_t i = 0; i < kind.count; ++i, ours += kind.size, theirs += kind.external_size)
-      convert(kind, ours, theirs);
-  });
+  convert_all<convert>(data.type(), data.count(), native.data(), external.data());
   if (convert == from_external) data.unpack(0, native);
   return MPI_SUCCESS;
 }
@@ -121,6 +115,27 @@ int packed_size(Call call, const char* datarep, MPI_Count count, MPI_Datatype ha
 }
 
 }  // namespace
+
+std::size_t external_size(const Datatype& type) {
+  std::size_t bytes = 0;
+  if (type.name != nullptr) {
+    for_each_scalar(type, 1, [&](const Scalars& it) { bytes += it.count * it.external_size; });
+  } else {
+    for (const auto& part : static_cast<const Derived&>(type).parts)
+      bytes += part.count * external_size(*part.type);
+  }
+  return bytes;
+}
+
+void to_external32(const Datatype& type, std::size_t count, std::byte* native,
+                   std::byte* external) {
+  convert_all<to_external>(type, count, native, external);
+}
+
+void from_external32(const Datatype& type, std::size_t count, std::byte* native,
+                     std::byte* external) {
+  convert_all<from_external>(type, count, native, external);
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
 #define DEFINE_EXTERNAL(c, Count)                                                                  \

@@ -6,6 +6,7 @@
 #include "lib/mpi/datatypes/derived.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
 #include "lib/mpi/environment/session.hpp"
+#include "lib/mpi/files/file.hpp"
 #include "lib/mpi/p2p/probe.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
 #include "lib/mpi/windows/window.hpp"
@@ -39,7 +40,7 @@ DEFINE_CONVERSIONS(Op, MPI_Op, user_operations.with_number(number))
 DEFINE_CONVERSIONS(Request, MPI_Request, request_table.with_number(number))
 DEFINE_CONVERSIONS(Session, MPI_Session, sessions.with_number(number))
 DEFINE_CONVERSIONS(Type, MPI_Datatype, derived_types.with_number(number))
-DEFINE_CONVERSIONS(File, MPI_File, handle_from<MPI_File>(number))
+DEFINE_CONVERSIONS(File, MPI_File, files.with_number(number))
 DEFINE_CONVERSIONS(Win, MPI_Win, windows.with_number(number))
 
 TAGWIRE_MPI(MPI_Status_c2f)(const MPI_Status* c_status, MPI_Fint* f_status) {

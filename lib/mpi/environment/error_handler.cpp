@@ -2,6 +2,7 @@
 
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/session.hpp"
+#include "lib/mpi/files/file.hpp"
 #include "lib/mpi/windows/window.hpp"
 
 namespace tagwire::mpi {
@@ -26,11 +27,11 @@ bool check_handler(Call& call, MPI_Errhandler handle) {
          call.reject_handle(MPI_ERR_ERRHANDLER, "error handler", bits_of(handle));
 }
 
-int create_handler(Call call, MPI_Comm_errhandler_function* function, bool for_windows,
+int create_handler(Call call, MPI_Comm_errhandler_function* function, HandlerKind kind,
                    MPI_Errhandler* errhandler) {
   if (call.check_pointer(reinterpret_cast<void*>(function), "the function") &&
       call.check_pointer(errhandler, "errhandler")) {
-    *errhandler = user_handlers.add(Guard{}, function, for_windows).handle;
+    *errhandler = user_handlers.add(Guard{}, function, kind).handle;
   }
   return call.error();
 }
@@ -70,12 +71,14 @@ void raise_error(const Communicator* communicator, int error_class, const std::s
   }
 }
 
-bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle, bool is_window) {
+bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle, HandlerKind kind) {
   if (!check_handler(call, handle)) return false;
   const UserHandler* user = user_handlers.find(handle);
-  if (user != nullptr && user->for_windows != is_window) {
-    return call.reject(MPI_ERR_ERRHANDLER, "the error handler was {}made for windows",
-                       is_window ? "not " : "");
+  if (user != nullptr && user->kind != kind) {
+    const HandlerKind named = kind != HandlerKind::communicator ? kind : user->kind;
+    return call.reject(MPI_ERR_ERRHANDLER, "the error handler was {}made for {}",
+                       named == kind ? "not " : "",
+                       named == HandlerKind::file ? "files" : "windows");
   }
   const Guard guard;
   assign(guard, owner.error_handler, {handle, user != nullptr ? user->function : nullptr});
@@ -92,32 +95,33 @@ TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and expressions.
-#define DEFINE_HANDLERS(Kind, is_window, entered)                                               \
-  TAGWIRE_MPI(MPI_##Kind##_create_errhandler)                                                   \
-  (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * errhandler) {                  \
-    return create_handler(Call{__func__},                                                       \
-                          reinterpret_cast<MPI_Comm_errhandler_function*>(function), is_window, \
-                          errhandler);                                                          \
-  }                                                                                             \
-  TAGWIRE_MPI(MPI_##Kind##_set_errhandler)(MPI_##Kind handle, MPI_Errhandler errhandler) {      \
-    Call call{__func__};                                                                        \
-    if (entered) set_handler(call, call.communicator(), errhandler, is_window);                 \
-    return call.error();                                                                        \
-  }                                                                                             \
-  TAGWIRE_MPI(MPI_##Kind##_get_errhandler)(MPI_##Kind handle, MPI_Errhandler * errhandler) {    \
-    Call call{__func__};                                                                        \
-    return entered ? give_handler(call, errhandler) : call.error();                             \
-  }                                                                                             \
-  TAGWIRE_MPI(MPI_##Kind##_call_errhandler)(MPI_##Kind handle, int errorcode) {                 \
-    Call call{__func__};                                                                        \
-    if (!entered) return call.error();                                                          \
-    call.fail(errorcode, "the program raised error code {}", errorcode);                        \
-    return MPI_SUCCESS;                                                                         \
+#define DEFINE_HANDLERS(Kind, kind, entered)                                                 \
+  TAGWIRE_MPI(MPI_##Kind##_create_errhandler)                                                \
+  (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * errhandler) {               \
+    return create_handler(Call{__func__},                                                    \
+                          reinterpret_cast<MPI_Comm_errhandler_function*>(function),         \
+                          HandlerKind::kind, errhandler);                                    \
+  }                                                                                          \
+  TAGWIRE_MPI(MPI_##Kind##_set_errhandler)(MPI_##Kind handle, MPI_Errhandler errhandler) {   \
+    Call call{__func__};                                                                     \
+    if (entered) set_handler(call, call.communicator(), errhandler, HandlerKind::kind);      \
+    return call.error();                                                                     \
+  }                                                                                          \
+  TAGWIRE_MPI(MPI_##Kind##_get_errhandler)(MPI_##Kind handle, MPI_Errhandler * errhandler) { \
+    Call call{__func__};                                                                     \
+    return entered ? give_handler(call, errhandler) : call.error();                          \
+  }                                                                                          \
+  TAGWIRE_MPI(MPI_##Kind##_call_errhandler)(MPI_##Kind handle, int errorcode) {              \
+    Call call{__func__};                                                                     \
+    if (!entered) return call.error();                                                       \
+    call.fail(errorcode, "the program raised error code {}", errorcode);                     \
+    return MPI_SUCCESS;                                                                      \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 
-DEFINE_HANDLERS(Comm, false, call.enter(handle))
-DEFINE_HANDLERS(Session, false, enter_session(call, handle))
-DEFINE_HANDLERS(Win, true, (enter_window(call, handle) != nullptr))
+DEFINE_HANDLERS(Comm, communicator, call.enter(handle))
+DEFINE_HANDLERS(Session, communicator, enter_session(call, handle))
+DEFINE_HANDLERS(File, file, enter_file_or_null(call, handle))
+DEFINE_HANDLERS(Win, window, (enter_window(call, handle) != nullptr))
 
 }  // namespace tagwire::mpi

@@ -1,0 +1,159 @@
+// What all calls on files share, and their hints.
+#include "lib/mpi/files/file.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "lib/base/number.hpp"
+#include "lib/mpi/collectives/collectives.hpp"
+
+namespace tagwire::mpi {
+namespace {
+
+/// Holds the error handler of MPI_FILE_NULL, and never carries a message.
+Communicator& null_file() {
+  static Communicator* const holder = [] {
+    auto* made = new Communicator{self->context_id(), self->own_group(), 0};
+    made->handle = handle_from<MPI_Comm>(bits_of(MPI_FILE_NULL));
+    made->error_handler = {MPI_ERRORS_RETURN};
+    return made;
+  }();
+  return *holder;
+}
+
+Communicator& handler_holder(MPI_File handle) {
+  File* const* found = files.find(handle);
+  return found != nullptr ? *(*found)->communicator : null_file();
+}
+
+/// The first rank of each node, then the second of each, and so on. Zero asks for one on each node,
+/// but for at least 16.
+std::vector<int> choose_aggregators(const Communicator& comm, std::size_t wanted) {
+  std::map<int, int> seen_on_node;
+  std::vector<std::pair<int, int>> turns;
+  turns.reserve(comm.size());
+  for (int rank = 0; rank < comm.size(); ++rank)
+    turns.emplace_back(seen_on_node[node_of(comm.queue_rank(rank))]++, rank);
+  std::ranges::sort(turns);
+  if (wanted == 0) wanted = std::max<std::size_t>(seen_on_node.size(), 16);
+  std::vector<int> ranks(std::min(wanted, turns.size()));
+  for (std::size_t i = 0; i < ranks.size(); ++i) ranks[i] = turns[i].second;
+  return ranks;
+}
+
+}  // namespace
+
+void FileHints::adopt(const Info& info) {
+  for (const auto& [key, value] : info.entries) {
+    const std::uint64_t number = whole_number<std::uint64_t>(value).value_or(0);
+    const bool truth = value == "true" || value == "false";
+    if (key == "cb_buffer_size" && number > 0) cb_buffer_size = std::min(number, 1UL << 30);
+    if (key == "cb_nodes" && number > 0) cb_nodes = number;
+    if (key == "collective_buffering" && truth) collective_buffering = value == "true" ? 1 : 0;
+    if (key == "sync_on_close" && truth) sync_on_close = value == "true" ? 1 : 0;
+  }
+}
+
+void File::set_hints(const FileHints& agreed) {
+  if (aggregators.empty() || agreed.cb_nodes != hints.cb_nodes)
+    aggregators = choose_aggregators(*communicator, agreed.cb_nodes);
+  hints = agreed;
+  if (hints.cb_buffer_size == 0)
+    hints.cb_buffer_size = std::clamp(block_size, 1UL << 20, 16UL << 20);
+}
+
+bool enter_file_or_null(Call& call, MPI_File handle) {
+  if (!call.enter()) return false;
+  call.set_communicator(&handler_holder(handle));
+  return handle == MPI_FILE_NULL || files.find(handle) != nullptr ||
+         call.reject_handle(MPI_ERR_FILE, "file", bits_of(handle));
+}
+
+int report_no_memory(const char* function, MPI_File file) {
+  return report_no_memory(function, runtime.running ? &handler_holder(file) : nullptr);
+}
+
+bool FileCall::enter_without_file() { return enter_file_or_null(*this, MPI_FILE_NULL); }
+
+bool FileCall::enter_file(MPI_File handle) {
+  File* const* found = files.find(handle);
+  if (found == nullptr || !runtime.running)
+    return enter_without_file() && reject_handle(MPI_ERR_FILE, "file", bits_of(handle));
+  file_ = *found;
+  ranks_ = file_->communicator.get();
+  set_communicator(ranks_);
+  return true;
+}
+
+bool FileCall::check_system(int system_error, const char* action) {
+  if (system_error == 0 || !ok()) return ok();
+  system_error_ = system_error;
+  return reject(error_class_of_errno(system_error), "cannot {} '{}': {}", action, file_->name,
+                error_text(system_error));
+}
+
+bool FileCall::check_status(const Status& status) {
+  if (status.ok() || !ok()) return ok();
+  return reject(error_class_of(status.error), "'{}': {}", file_->name,
+                ranks_->queue().explain(status));
+}
+
+bool FileCall::check_allows(Direction direction) {
+  if (direction == Direction::write) {
+    return !file_->has_mode(MPI_MODE_RDONLY) ||
+           reject(MPI_ERR_READ_ONLY, "'{}' was opened with MPI_MODE_RDONLY", file_->name);
+  }
+  return !file_->has_mode(MPI_MODE_WRONLY) ||
+         reject(MPI_ERR_ACCESS, "'{}' was opened with MPI_MODE_WRONLY", file_->name);
+}
+
+bool FileCall::check_seekable() {
+  return !file_->has_mode(MPI_MODE_SEQUENTIAL) ||
+         reject(MPI_ERR_UNSUPPORTED_OPERATION, "'{}' was opened with MPI_MODE_SEQUENTIAL",
+                file_->name);
+}
+
+void FileCall::gather_bytes(Bytes mine, MutableBytes all) {
+  lost_rank_ = allgather(*ranks_, mine, all, lost_rank_);
+  check_status(lost_rank_);
+}
+
+void FileCall::heed(const Verdict& verdict, std::size_t rank) {
+  if (verdict.error_class == MPI_SUCCESS || !ok()) return;
+  system_error_ = verdict.system_error;
+  fail(verdict.error_class, "the call failed for '{}' on rank {}{}", file_->name, rank,
+       system_error_ != 0 ? ": " + error_text(system_error_) : "");
+}
+
+bool FileCall::agree_on(std::int64_t value, const char* argument) {
+  const std::vector<std::int64_t> all = agree(value);
+  const auto other = std::ranges::find_if(all, [&](std::int64_t it) { return it != value; });
+  if (!ok() || other == all.end()) return ok();
+  return reject(MPI_ERR_NOT_SAME, "rank {} gave another {} for '{}'", other - all.begin(), argument,
+                file_->name);
+}
+
+TAGWIRE_MPI(MPI_File_set_info)(MPI_File fh, MPI_Info info) {
+  FileCall call{__func__};
+  if (!call.enter_file(fh)) return call.error();
+  FileHints hints = call.file().hints;
+  if (Info given; check_hints(call, info, given)) hints.adopt(given);
+  hints = call.agree(hints).front();
+  if (call.ok()) call.file().set_hints(hints);
+  return call.error();
+}
+
+TAGWIRE_MPI(MPI_File_get_info)(MPI_File fh, MPI_Info* info_used) {
+  FileCall call{__func__};
+  if (!call.enter_file(fh)) return call.error();
+  const File& file = call.file();
+  Info info = file.communicator->hints;
+  if (file.name.size() < MPI_MAX_INFO_VAL) info.set("filename", file.name);
+  info.set("cb_buffer_size", std::to_string(file.hints.cb_buffer_size));
+  info.set("cb_nodes", std::to_string(file.aggregators.size()));
+  info.set("collective_buffering", file.hints.collective_buffering != 0 ? "true" : "false");
+  info.set("sync_on_close", file.hints.sync_on_close != 0 ? "true" : "false");
+  return give_info(call, std::move(info), info_used);
+}
+
+}  // namespace tagwire::mpi

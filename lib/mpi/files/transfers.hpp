@@ -1,0 +1,19 @@
+// Moving data between memory and a file, from a position of the rank's view on. The view must have
+// the capacity. Nothing here converts data.
+#pragma once
+
+#include "lib/mpi/files/file.hpp"
+
+namespace tagwire::mpi {
+
+/// Takes no lock.
+[[nodiscard]] Moved transfer_through_view(File& file, Direction direction, std::size_t position,
+                                          Elements data);
+
+/// For a call of all ranks. Nothing if each should transfer its own data instead. It fails the call
+/// if a rank is lost.
+[[nodiscard]] std::optional<Moved> transfer_in_two_phases(FileCall& call, Direction direction,
+                                                          std::size_t position,
+                                                          const Elements& data);
+
+}  // namespace tagwire::mpi

@@ -75,6 +75,7 @@ struct Benchmark {
   std::unique_ptr<Kernel> (*prepare)(const Setup& setup);
   int alignment = 1;  ///< That its buffers need.
   bool touched = false;
+  bool uses_files = false;
 };
 
 template <class Pattern>
@@ -86,6 +87,7 @@ inline double step_time(const Setup& /*setup*/, double seconds) { return seconds
 
 std::vector<Benchmark> message_benchmarks();
 std::vector<Benchmark> collective_benchmarks();
+std::vector<Benchmark> file_benchmarks();
 std::vector<Benchmark> grid_benchmarks();
 std::vector<Benchmark> one_sided_benchmarks();
 std::vector<Benchmark> thread_benchmarks();

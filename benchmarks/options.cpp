@@ -36,6 +36,7 @@ const std::vector<Benchmark>& all_benchmarks() {
       }
     }
     std::ranges::copy(one_sided_benchmarks(), std::back_inserter(joined));
+    std::ranges::copy(file_benchmarks(), std::back_inserter(joined));
     return joined;
   }();
   return all;
@@ -98,12 +99,14 @@ bool threads_allowed() {
 std::string known_names() {
   std::string names;
   for (const Benchmark& benchmark : all_benchmarks()) names += benchmark.name + ", ";
-  return names + "all, touched, empty";
+  return names + "all, touched, files, empty";
 }
 
 bool goes_by(const Benchmark& benchmark, const std::string& name) {
   if (name == "touched") return benchmark.touched;
-  if (name == "all") return !benchmark.touched && benchmark.axis != Axis::threads;
+  if (name == "files") return benchmark.uses_files;
+  if (name == "all")
+    return !benchmark.touched && !benchmark.uses_files && benchmark.axis != Axis::threads;
   return name == benchmark.name;
 }
 
@@ -111,7 +114,7 @@ bool goes_by(const Benchmark& benchmark, const std::string& name) {
 Offsets parse_offsets(const Benchmark& benchmark, std::string_view word) {
   const std::size_t at = word.find('@');
   if (at == std::string_view::npos) return benchmark.touched ? malloc_offsets : Offsets{};
-  if (benchmark.axis != Axis::bytes && benchmark.axis != Axis::rows) {
+  if (benchmark.uses_files || (benchmark.axis != Axis::bytes && benchmark.axis != Axis::rows)) {
     throw CLI::ValidationError(benchmark.name + " takes no offsets");
   }
   const std::size_t plus = word.find('+', at);
@@ -192,7 +195,8 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
       ->capture_default_str();
   app.add_option("-d,--depths", choice.depths, "Queue depths for posted and unexpected, likewise")
       ->capture_default_str();
-  app.add_option("--sides", choice.sides, "Points along the cube of face and solver, likewise")
+  app.add_option("--sides", choice.sides,
+                 "Points along the cube of face, solver and arrays, likewise")
       ->capture_default_str();
   app.add_option("-W,--window", options.window, "Messages in flight for bandwidth and the rates")
       ->check(CLI::Range(1, 1 << 20))

@@ -251,6 +251,36 @@ ONE_SIDED_UDP = replace(
     ],
 )
 
+
+def with_io(peer: Contender, name: str, component: str) -> Contender:
+    return replace(peer, name=name, launch_options=(*peer.launch_options, *mca(io=component)))
+
+
+# Contiguous accesses aim to be within 5% of the bare system calls in the rows above them.
+FILES = replace(
+    ONE_NODE,
+    name="files",
+    rounds=14,
+    seconds=0.05,
+    peers=[
+        with_io(ONE_NODE.peers[0], "debian-ompio", "ompio"),
+        with_io(ONE_NODE.peers[0], "debian-romio", "romio321"),
+        with_io(ONE_NODE.peers[1], "ompi5-ompio", "ompio"),
+        with_io(ONE_NODE.peers[1], "ompi5-romio", "romio341"),
+    ],
+    cases=[
+        *by_number("array-write", {64: 1.2, 256: 1.2}),
+        *by_number("array-read", {64: 1.2, 256: 1.2}),
+        *by_bytes("interleaved-write", MICROSECONDS, {4 * MIB: 1.2}),
+        *by_bytes("interleaved-read", MICROSECONDS, {4 * MIB: 1.2}),
+        *(
+            case
+            for name in ("pwrite", "file-write", "pread", "file-read")
+            for case in by_bytes(name, MICROSECONDS, {4 * KIB: None, MIB: None})
+        ),
+    ],
+)
+
 OFI = Suite(
     name="ofi",
     ranks=2,
@@ -406,6 +436,7 @@ SUITES = {
         UDP,
         ONE_SIDED,
         ONE_SIDED_UDP,
+        FILES,
         OFI,
         BARE_OFI,
         idle("udp"),

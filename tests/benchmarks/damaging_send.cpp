@@ -71,3 +71,13 @@ int MPI_Fetch_and_op(const void* out, void* in, MPI_Datatype type, int to, MPI_A
                      MPI_Win window) {
   return PMPI_Fetch_and_op(out, in, type, to, place, MPI_NO_OP, window);
 }
+
+int MPI_File_write_at_all(MPI_File file, MPI_Offset offset, const void* out, int count,
+                          MPI_Datatype type, MPI_Status* status) {
+  return PMPI_File_write_at_all(file, offset, out, count - 1, type, status);
+}
+
+int MPI_File_read_at(MPI_File file, MPI_Offset offset, void* in, int count, MPI_Datatype type,
+                     MPI_Status* status) {
+  return PMPI_File_read_at(file, offset, in, count - 1, type, status);
+}

@@ -45,6 +45,14 @@ def test_every_benchmark_validates(run_job, bench):
     assert all(row["valid"] and row["iterations"] == 3 for row in rows)
 
 
+@pytest.mark.parametrize("ranks", [1, 4])
+def test_the_benchmarks_of_files_validate(run_job, bench, tmp_path, ranks):
+    arguments = ["files", "-c", "--json", "-m", "0,300K", "--sides", "1,33", *BRIEF]
+    rows = results(run_job(ranks, bench, *arguments, env={"TMPDIR": str(tmp_path)}))
+    assert [row["valid"] for row in rows] == [True] * 16
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("ranks", [1, 2])
 def test_threads(run_job, bench, ranks):
     arguments = [bench, "threads=2", "-c", "--json", *BRIEF]
@@ -80,6 +88,13 @@ def test_validation_finds_a_wrong_window(run_job, build_dir):
     bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
     job = run_job(2, bench, *ONE_SIDED, *FETCHES, "-c", "--json", "-m", "24", *BRIEF, check=False)
     assert [row["valid"] for row in results(job)] == [False] * len(ONE_SIDED + FETCHES)
+
+
+def test_validation_finds_a_wrong_file(run_job, build_dir):
+    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
+    cases = ["file-read=64", "interleaved-write=64", "array-write=4"]
+    job = run_job(2, bench, *cases, "-c", "--json", *BRIEF, check=False)
+    assert [row["valid"] for row in results(job)] == [False] * len(cases)
 
 
 def test_table_has_the_osu_layout(run_job, bench):

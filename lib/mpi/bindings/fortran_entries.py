@@ -19,6 +19,7 @@ CONVERSIONS = {
     "out string": "StringOut{{{0}, {0}_length}}",
     "in attribute": "to_attribute(*{})",
     "in int_attribute": "to_attribute(*{})",
+    "request_address": "OneHandle<MPI_Request, Intent::in>({})",
     "in argc": "0",
     "inout argc": "nullptr",
     "argv": "nullptr",
@@ -31,7 +32,7 @@ STORED_AS = {
     "pointer": "void*",
     "strings": "char",
     "string_lists": "char",
-    **dict.fromkeys(HANDLES, "int"),
+    **dict.fromkeys([*HANDLES, "request_address"], "int"),
 }
 # Leading blanks are no part of these strings.
 STRIPPED = {"key", "value", "command"}
@@ -57,14 +58,15 @@ def parameters(specific: Specific) -> str:
 
 def handles(argument: Argument) -> str:
     name, handle, length = argument.name, HANDLES[argument.kind], argument.length
+    types = f"<{handle}, Intent::{argument.intent}>"
     if length is None:
-        maker = {"in": "to_handle", "out": "HandleOut", "inout": "HandleInOut"}[argument.intent]
-        return f"{maker}<{handle}>({name})"
+        maker = f"to_handle<{handle}>" if argument.intent == "in" else f"OneHandle{types}"
+        return f"{maker}({name})"
     of_comm = length in ("peers", "indegree", "outdegree")
     size = f"{length}_of(to_handle<MPI_Comm>(comm))" if of_comm else f"*{length}"
     if name == "sendtypes" and length == "peers":
         size = f"is_in_place(sendbuf) ? 0 : {size}"
-    return f"Handles<{handle}, {str(argument.intent != 'in').lower()}>({name}, {size})"
+    return f"Handles{types}({name}, {size})"
 
 
 def converted(argument: Argument, specific: Specific) -> str:

@@ -95,6 +95,7 @@ def specifics() -> Iterator[Specific]:
 def type_and_shape(argument: Argument, specific: Specific) -> tuple[str, str]:
     kind, is_array = argument.kind, argument.length is not None and argument.kind != "string"
     shape = SHAPES.get(kind, "(*)" if is_array else "")
+    kind = kind.removesuffix("_address")
     if kind == "buffer":
         return "type(*)", "(..)" if specific.has_descriptors else "(*)"
     if kind == "pointer":

@@ -21,6 +21,7 @@ KINDS = HANDLES | {
     "offset": "MPI_Offset",
     "large_count": "MPI_Count",
     "double": "double",
+    "request_address": "MPI_Request*",  # Which is only read.
     "status": "MPI_Status",
     "weights": "int",
     "errcodes": "int",

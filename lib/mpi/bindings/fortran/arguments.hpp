@@ -8,7 +8,6 @@
 #include <array>
 #include <climits>
 #include <cstdint>
-#include <memory>
 #include <string>
 
 #include "lib/mpi/fortran_support.hpp"
@@ -87,32 +86,48 @@ template <class Handle>
                                                      : from_int<Handle>(*number);
 }
 
-/// Like the other results, it keeps its value if the call gives none.
-template <class Handle, bool is_read = false>
-class HandleOut {
+enum class Intent { in, out, inout };
+
+/// Like the other results, a handle keeps its value if the call gives none.
+template <class Handle, Intent intent>
+[[gnu::always_inline]] inline Handle load(const int* number) {
+  return intent == Intent::out ? lower_half<Handle>(*number) : to_handle<Handle>(number);
+}
+
+/// A handle that stays the same is not written, since it may be a constant such as
+/// MPI_REQUEST_NULL.
+template <Intent intent, class Handle>
+void store(int* number, Handle handle) {
+  if (intent == Intent::out || (intent == Intent::inout && *number != to_int(handle)))
+    *number = to_int(handle);
+}
+
+template <class Handle, Intent intent>
+class OneHandle {
  public:
-  explicit HandleOut(int* number)
-      : number_(number),
-        handle_(is_read ? to_handle<Handle>(number) : lower_half<Handle>(*number)) {}
-  ~HandleOut() { *number_ = to_int(handle_); }
+  explicit OneHandle(int* number) : number_(number), handle_(load<Handle, intent>(number)) {}
+  ~OneHandle() { store<intent>(number_, handle_); }
   operator Handle*() { return &handle_; }
 
  private:
   int* number_;
   Handle handle_;
 };
-template <class Handle>
-using HandleInOut = HandleOut<Handle, true>;
 
-template <class Handle, bool is_written>
+template <class Handle, Intent intent>
 class Handles {
  public:
-  [[gnu::noinline]] Handles(int* numbers, MPI_Count size) : numbers_(numbers), size_(size) {
-    if (size > std::ssize(few_)) many_.reset(handles_ = new Handle[size]);
-    for (MPI_Count i = 0; i < size; ++i) handles_[i] = to_handle<Handle>(&numbers[i]);
+  Handles(int* numbers, MPI_Count size) : numbers_(numbers), size_(size) {
+    if (size > std::ssize(few_)) [[unlikely]]
+      handles_ = new Handle[size];
+    for (MPI_Count i = 0; i < size; ++i) handles_[i] = load<Handle, intent>(&numbers[i]);
   }
+  Handles(const Handles&) = delete;
+  Handles& operator=(const Handles&) = delete;
   ~Handles() {
-    for (MPI_Count i = 0; is_written && i < size_; ++i) numbers_[i] = to_int(handles_[i]);
+    for (MPI_Count i = 0; i < size_; ++i) store<intent>(&numbers_[i], handles_[i]);
+    if (size_ > std::ssize(few_)) [[unlikely]]
+      delete[] handles_;
   }
   operator Handle*() { return handles_; }
 
@@ -120,7 +135,6 @@ class Handles {
   int* numbers_;
   MPI_Count size_;
   std::array<Handle, 128> few_;
-  std::unique_ptr<Handle[]> many_;
   Handle* handles_ = few_.data();
 };
 

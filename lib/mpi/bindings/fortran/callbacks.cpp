@@ -1,6 +1,7 @@
 #include "lib/mpi/bindings/fortran/callbacks.hpp"
 
 #include <list>
+#include <memory>
 #include <mutex>
 
 #include "lib/mpi/bindings/fortran/arguments.hpp"

@@ -1,6 +1,7 @@
 #include "lib/mpi/bindings/fortran/sections.hpp"
 
 #include <cstring>
+#include <memory>
 #include <utility>
 #include <vector>
 

@@ -1,6 +1,9 @@
 # How other builds find this one: as a Meson subproject, by pkg-config, by CMake, or as "the" MPI.
 meson.override_dependency('tagwire', tagwire_dep)
 meson.override_dependency('tagwire-mpi', mpi_dep)
+if has_fortran
+  meson.override_dependency('tagwire-mpifort', mpi_fortran_dep)
+endif
 meson.override_find_program('tagwire-run', tagwire_run)
 
 lib_to_prefix = '.'
@@ -14,7 +17,6 @@ places = {
 }
 foreach file, directory : {
   'tagwire.pc': 'pkgconfig',
-  'tagwire-mpi.pc': 'pkgconfig',
   'tagwire-config.cmake': 'cmake/tagwire',
   'tagwire-config-version.cmake': 'cmake/tagwire',
 }
@@ -26,7 +28,7 @@ endforeach
 foreach tool, names : {
   'mpicc': ['mpicc', 'mpicc_abi'],
   'mpicxx': ['mpicxx', 'mpic++', 'mpiCC', 'mpicxx_abi'],
-  'mpifort': ['mpifort', 'mpif77', 'mpif90', 'mpif95', 'mpif08'],
+  'mpifort': ['mpifort', 'mpif77', 'mpif90', 'mpif95', 'mpif08', 'mpifort_abi'],
   'run': ['mpiexec', 'mpirun'],
 }
   foreach name : names
@@ -36,13 +38,18 @@ foreach tool, names : {
 endforeach
 
 # Debian's Meson asks pkg-config for Open MPI before it looks at any wrapper.
-foreach template, names : {
-  'tagwire-mpi.pc.in': ['mpi', 'mpi-c', 'mpi-cxx', 'ompi', 'ompi-c', 'ompi-cxx'],
-  'mpi-fort.pc.in': ['mpi-fort', 'ompi-fort'],
+foreach name, usual_names : {
+  'tagwire-mpi': ['mpi', 'mpi-c', 'mpi-cxx', 'ompi', 'ompi-c', 'ompi-cxx'],
+  'tagwire-mpifort': ['mpi-fort', 'ompi-fort'],
 }
-  foreach name : names
-    configure_file(input: template, output: name + '.pc',
-      configuration: places + {'PC_TO_LIB': '../..'}, install_dir: mpi_library_dir / 'pkgconfig')
+  for_fortran = name == 'tagwire-mpifort'
+  template = for_fortran and not has_fortran ? 'no-fortran.pc.in' : 'tagwire-mpi.pc.in'
+  values = places + {'NAME': name, 'LIBRARIES': (for_fortran ? '-lmpifort_abi ' : '') + '-lmpi_abi'}
+  configure_file(input: template, output: name + '.pc', configuration: values,
+    install_dir: get_option('libdir') / 'pkgconfig')
+  foreach usual : usual_names
+    configure_file(input: template, output: usual + '.pc',
+      configuration: values + {'PC_TO_LIB': '../..'}, install_dir: mpi_library_dir / 'pkgconfig')
   endforeach
 endforeach
 
@@ -62,5 +69,6 @@ configure_file(input: 'modulefile.in', output: meson.project_version(), install_
 
 install_man('man/tagwire-bench.1', 'man/tagwire-info.1', 'man/tagwire-mpicc.1',
   'man/tagwire-mpicxx.1', 'man/tagwire-mpifort.1', 'man/tagwire-run.1')
-install_data('../examples/poisson.h', '../examples/ring.c', '../examples/ring.cpp',
-  '../examples/solver.c', install_dir: get_option('datadir') / 'doc/tagwire/examples')
+install_data('../examples/heat.f90', '../examples/poisson.h', '../examples/ring.c',
+  '../examples/ring.cpp', '../examples/solver.c',
+  install_dir: get_option('datadir') / 'doc/tagwire/examples')

@@ -112,6 +112,14 @@ def sanitized():
 
 
 @pytest.fixture(scope="session")
+def mpifort():
+    """The Fortran wrapper. Skips the test if the build has no Fortran."""
+    if not (BUILD_DIR / "lib/mpi/libmpifort_abi.so").exists():
+        pytest.skip("this build has no Fortran")
+    return BUILD_DIR / "tools/tagwire-mpifort"
+
+
+@pytest.fixture(scope="session")
 def run():
     """run(*command, input=, env=, timeout=, check=, **popen_options): see run_command."""
     return run_command

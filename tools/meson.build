@@ -29,7 +29,7 @@ executable('tagwire-info',
 
 subdir('mpicc')
 foreach name, language : wrappers
-  configure_file(input: wrapper_template, output: name,
+  configure_file(input: language == {} ? no_fortran : wrapper_template, output: name,
     configuration: language + {
       'INCLUDE_DIR': mpi_build_header_dir.replace('\'', '\'\\\'\''),
       'LIBRARY_DIR': (meson.project_build_root() / 'lib/mpi').replace('\'', '\'\\\'\''),

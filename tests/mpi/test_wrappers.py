@@ -64,3 +64,19 @@ def test_who_chooses_the_compiler(words, wrapper, language):
 def test_another_mpi_is_not_linked(words):
     expected = ["cc", *COMPILE, "a.o", "-lmpiP", *LINK]
     assert words("-show", "a.o", "-lmpi", "-lmpiP", "-lmpich", "-lmpi_cxx") == expected
+
+
+def test_fortran_has_its_own_compiler_and_library(words, mpifort):
+    assert words("--showme:libs", wrapper="mpifort") == ["mpifort_abi", "mpi_abi"]
+    others = ["-lmpi_usempif08", "-lmpi_mpifh", "-lmpifort", "-lmpi"]
+    expected = ["mine", *COMPILE, "a.o", *LINK[:-1], "-lmpifort_abi", "-lmpi_abi"]
+    assert words("-show", "-fc=mine", "a.o", *others, wrapper="mpifort") == expected
+    env = {}
+    for name in "MPICH_FC", "OMPI_FC", "TAGWIRE_FC":
+        env[name] = name
+        assert words("--showme:command", wrapper="mpifort", **env) == [name]
+
+
+def test_the_wrapper_of_a_build_without_fortran_says_so(run):
+    result = run("sh", SOURCE_DIR / "tools/mpicc/no_fortran.sh.in", "-c", "a.f90", check=False)
+    assert result.returncode == 1 and "built without Fortran" in result.stderr

@@ -32,20 +32,36 @@ project('user', 'c', 'cpp', 'fortran')
 executable('in-c', 'solver.c', dependencies: dependency('mpi', language: 'c', method: '{method}'))
 executable('in-cxx', 'size.cpp',
   dependencies: dependency('mpi', language: 'cpp', method: '{method}'))
-assert(not dependency('mpi', language: 'fortran', method: '{method}', required: false).found())
+fortran = dependency('mpi', language: 'fortran', method: '{method}', required: false)
+if fortran.found()
+  executable('in-fortran', 'heat.f90', dependencies: fortran)
+endif
 """
 CMAKE_MPI = """
 cmake_minimum_required(VERSION 3.16)
 project(user C CXX Fortran)
 find_package(MPI)
 if(MPI_Fortran_FOUND)
-  message(FATAL_ERROR "another MPI was taken for Fortran")
+  if(NOT (MPI_Fortran_HAVE_F77_HEADER AND MPI_Fortran_HAVE_F90_MODULE
+      AND MPI_Fortran_HAVE_F08_MODULE))
+    message(FATAL_ERROR "a Fortran binding was not found")
+  endif()
+  add_executable(in-fortran heat.f90)
+  target_link_libraries(in-fortran MPI::MPI_Fortran)
 endif()
 add_executable(in-c solver.c)
 add_executable(in-cxx size.cpp)
 target_link_libraries(in-c MPI::MPI_C)
 target_link_libraries(in-cxx MPI::MPI_CXX)
 """
+CMAKE_FORTRAN = """
+cmake_minimum_required(VERSION 3.16)
+project(user Fortran)
+find_package(tagwire REQUIRED)
+add_executable(heat heat.f90)
+target_link_libraries(heat tagwire::mpifort)
+"""
+HEAT = "total heat 1000.000, hottest point 2.807\n"
 AUTOCONF = """
 AC_INIT([user], [1])
 AC_PROG_CC([mpicc])
@@ -137,6 +153,21 @@ def test_cmake_finds_the_package_and_takes_it_for_mpi(user, prefix, tmp_path):
     assert user("mpiexec -n 2 out/found-solver 9").count(" 0 wrong points") == 1
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        "mpif90 heat.f90 -o heat",
+        "gfortran heat.f90 $(pkg-config --cflags --libs tagwire-mpifort) -o heat",
+        "cmake . && cmake --build .",
+    ],
+    ids=["wrapper", "pkg-config", "cmake"],
+)
+def test_fortran(user, mpifort, tmp_path, build):
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE_FORTRAN)
+    user(build)
+    assert user("mpiexec -n 2 ./heat") == HEAT
+
+
 @pytest.mark.parametrize("compiler", ["mpicc", "tagwire-mpicc"])
 def test_make(user, compiler):
     user(f"make CC={compiler} solver")
@@ -160,11 +191,24 @@ def beside_open_mpi(run, prefix, tmp_path):
     return shell
 
 
+def linked_mpi_libraries(shell, prefix, program):
+    libraries = dict(re.findall(r"(libmpi\S*) => (\S*)", shell(f"ldd {program}", "PATH").stdout))
+    assert all(path.startswith(str(prefix)) for path in libraries.values())
+    return sorted(libraries)
+
+
+def check_fortran_is_ours_or_missing(shell, prefix):
+    if not any(prefix.glob("**/libmpifort_abi.so")):
+        shell("test ! -e out/in-fortran")
+        return
+    libraries = linked_mpi_libraries(shell, prefix, "out/in-fortran")
+    assert libraries == ["libmpi_abi.so.1", "libmpifort_abi.so.1"]
+    assert shell("mpiexec -n 2 out/in-fortran", "PATH").stdout == HEAT
+
+
 def check_only_we_are_linked(shell, prefix):
     for program in "out/in-c", "out/in-cxx":
-        libraries = re.findall(r"(libmpi\S*) => (\S*)", shell(f"ldd {program}", "PATH").stdout)
-        assert [name for name, _ in libraries] == ["libmpi_abi.so.1"]
-        assert libraries[0][1].startswith(str(prefix))
+        assert linked_mpi_libraries(shell, prefix, program) == ["libmpi_abi.so.1"]
     assert shell("mpiexec -n 2 out/in-c 9", "PATH").stdout.count(" 0 wrong points") == 1
     assert shell("mpirun -n 2 out/in-cxx", "PATH").stdout == "2\n2\n"
 
@@ -173,6 +217,7 @@ def check_only_we_are_linked(shell, prefix):
 def test_meson_beside_open_mpi(beside_open_mpi, prefix, tmp_path, how, method):
     (tmp_path / "meson.build").write_text(MESON_MPI.format(method=method))
     beside_open_mpi("meson setup out && ninja -C out", how)
+    check_fortran_is_ours_or_missing(beside_open_mpi, prefix)
     check_only_we_are_linked(beside_open_mpi, prefix)
 
 
@@ -180,6 +225,7 @@ def test_meson_beside_open_mpi(beside_open_mpi, prefix, tmp_path, how, method):
 def test_cmake_beside_open_mpi(beside_open_mpi, prefix, tmp_path, how):
     (tmp_path / "CMakeLists.txt").write_text(CMAKE_MPI)
     beside_open_mpi("cmake -B out && cmake --build out", how)
+    check_fortran_is_ours_or_missing(beside_open_mpi, prefix)
     check_only_we_are_linked(beside_open_mpi, prefix)
 
 
@@ -199,10 +245,10 @@ def test_the_usual_names_are_ours(beside_open_mpi, names, language):
         assert version.startswith(f"{name}: tagwire ") and f"(Language: {language})" in version
 
 
-@pytest.mark.parametrize("name", ["mpifort", "mpif77", "mpif90", "mpif95", "mpif08"])
-def test_fortran_is_refused(beside_open_mpi, name):
-    result = beside_open_mpi(f"{name} -c a.f90", "PATH", check=False)
-    assert result.returncode == 1 and f"{name}: tagwire has no Fortran bindings" in result.stderr
+def test_the_usual_names_for_fortran_are_ours(beside_open_mpi, mpifort):
+    for name in "mpifort", "mpif77", "mpif90", "mpif95", "mpif08", "mpifort_abi", '"$MPIFC"':
+        version = beside_open_mpi(f"{name} --showme:version").stdout
+        assert ": tagwire " in version and "(Language: Fortran)" in version
 
 
 def test_the_module_gives_everything_and_takes_it_back(beside_open_mpi, prefix):

@@ -1,7 +1,9 @@
 // The boxes are with the attributes.
 #include "lib/mpi/fortran_support.hpp"
 
+#include "lib/mpi/datatypes/derived.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
+#include "lib/mpi/windows/pieces.hpp"
 #include "lib/mpi/windows/window.hpp"
 
 namespace tagwire::mpi {
@@ -42,6 +44,26 @@ void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
                           std::function<void()> after) {
   std::unique_ptr<Task>& task = request_table.find(request)->task;
   task = std::make_unique<SurroundedTask>(std::move(before), std::move(after), std::move(task));
+}
+
+MPI_Datatype tagwire_mpi_spread(MPI_Count count, MPI_Datatype type, std::size_t runs,
+                                std::size_t length,
+                                const std::function<MPI_Count(MPI_Count)>& place_of) {
+  const Elements elements{nullptr, static_cast<std::size_t>(count), *find_datatype(type)};
+  const Datatype* unit = predefined_in(elements.type());
+  if (unit == nullptr || !unit->plan.empty() || elements.count() > runs * length) return nullptr;
+  TypeBuilder builder;
+  for (Pieces pieces{elements}; pieces.length() > 0;) {
+    const std::size_t run = pieces.address() / length;
+    const std::size_t offset = pieces.address() % length;
+    const std::size_t bytes = std::min(pieces.length(), length - offset);
+    if (run >= runs || bytes % unit->size != 0) return nullptr;
+    builder.add(place_of(run) + offset, bytes / unit->size, unit->size, *unit);
+    pieces.skip(bytes);
+  }
+  MPI_Datatype spread = hand_out(*builder.finish());
+  PMPI_Type_commit(&spread);
+  return spread;
 }
 
 int tagwire_mpi_fail(const char* function, MPI_Comm comm, MPI_Win win, int error_class,

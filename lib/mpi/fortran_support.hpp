@@ -34,6 +34,13 @@ bool tagwire_mpi_is_box(const void* address);
 void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
                           std::function<void()> after);
 
+/// Makes a committed datatype for `count` elements of `type` in a buffer that is cut into `runs`
+/// runs of `length` bytes, each at `place_of(its index)`. Null if the elements leave the buffer, if
+/// a cut splits a value, or if they mix predefined types.
+MPI_Datatype tagwire_mpi_spread(MPI_Count count, MPI_Datatype type, std::size_t runs,
+                                std::size_t length,
+                                const std::function<MPI_Count(MPI_Count)>& place_of);
+
 /// Runs the error handler of `win`, or of `comm` if that is null, as if the PMPI_ function of this
 /// name had failed. Returns the error.
 int tagwire_mpi_fail(const char* function, MPI_Comm comm, MPI_Win win, int error_class,

@@ -27,6 +27,14 @@ struct Runs {
     }
   }
 
+  /// The distance of a run from the first.
+  [[nodiscard]] MPI_Count place_of(MPI_Count run) const {
+    MPI_Count place = 0;
+    for (int i = 0; i < rank; run /= dimensions[i++].extent)
+      place += run % dimensions[i].extent * dimensions[i].stride;
+    return place;
+  }
+
   MPI_Count length;
   MPI_Count size;  ///< Of all runs.
   int rank = 0;
@@ -124,13 +132,18 @@ void Section::describe() {
   scattered = count > 0 && type != MPI_DATATYPE_NULL &&
               PMPI_Type_get_extent_c(type, &lower, &extent) == MPI_SUCCESS &&
               PMPI_Type_get_true_extent_c(type, &start, &span) == MPI_SUCCESS;
-  // No item may straddle a gap, or lie beyond the end.
+  if (!scattered) return;
   const Runs runs{*array_};
-  if (!scattered || extent <= 0 || start < 0 || start + span > extent ||
-      runs.length % extent != 0 || count > runs.size / extent) {
-    return;
-  }
-  type = first_items(runs, runs.length / extent, std::exchange(count, 1), type);
+  // Items that straddle no gap need no walk through all of their pieces.
+  const bool regular = extent > 0 && start >= 0 && start + span <= extent &&
+                       runs.length % extent == 0 && count <= runs.size / extent;
+  const MPI_Datatype made =
+      regular ? first_items(runs, runs.length / extent, count, type)
+              : tagwire_mpi_spread(count, type, runs.size / runs.length, runs.length,
+                                   [&](MPI_Count run) { return runs.place_of(run); });
+  if (made == nullptr) return;
+  type = made;
+  count = 1;
   owns_type_ = true;
   scattered = false;
 }

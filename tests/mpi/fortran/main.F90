@@ -2,6 +2,7 @@
 program main
   use arguments
   use callbacks
+  use files
   use profiler
   use sections
   implicit none
@@ -24,6 +25,8 @@ program main
   case ('attributes_across_languages'); call attributes_across_languages()
   case ('error_handlers'); call error_handlers()
   case ('generalized_requests'); call generalized_requests()
+  case ('file_access'); call file_access()
+  case ('file_conversion'); call file_conversion()
   case ('interception'); call interception()
   case ('blocking_sections'); call blocking_sections()
 #if BINDING == 2008

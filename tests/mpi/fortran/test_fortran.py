@@ -3,6 +3,8 @@
 import functools
 import re
 import runpy
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -10,7 +12,7 @@ from places import BUILD_DIR, SOURCE_DIR
 
 HERE = Path(__file__).parent
 BINDINGS = {"mpif.h": 77, "mpi": 90, "mpi_f08": 2008}
-SOURCES = "checks.F90 arguments.F90 callbacks.F90 profiler.F90 sections.F90 main.F90 c_side.c"
+UNITS = "checks", "arguments", "callbacks", "files", "profiler", "sections", "main"
 FOR_ALL, FOR_F08 = (
     re.findall(r"case \('(\w+)'\)", part) for part in (HERE / "main.F90").read_text().split("#if")
 )
@@ -24,8 +26,8 @@ def program(run, mpifort, tmp_path_factory):
         flags = [f"-DBINDING={BINDINGS[binding]}", "-ffree-line-length-none"]
         # mpif.h has no interfaces, and so the compiler compares calls with each other.
         flags += ["-fallow-argument-mismatch", "-w"] if binding == "mpif.h" else []
-        sources = [HERE / name for name in SOURCES.split()]
-        run(mpifort, *flags, *sources, "-o", "cases", cwd=directory)
+        sources = [HERE / f"{unit}.F90" for unit in UNITS]
+        run(mpifort, *flags, *sources, HERE / "c_side.c", "-o", "cases", cwd=directory)
         return directory / "cases"
 
     return compiled_for
@@ -36,8 +38,8 @@ def program(run, mpifort, tmp_path_factory):
     [(binding, case) for binding in BINDINGS for case in FOR_ALL]
     + [("mpi_f08", case) for case in FOR_F08],
 )
-def test_case(run_job, program, binding, case):
-    assert run_job(2, program(binding), case).stdout == "passed\npassed\n"
+def test_case(run_job, program, binding, case, tmp_path):
+    assert run_job(2, program(binding), case, cwd=tmp_path).stdout == "passed\npassed\n"
 
 
 @pytest.mark.parametrize(
@@ -61,6 +63,19 @@ def test_the_header_is_also_in_fixed_form(run, mpifort, tmp_path, form):
     lines = ["implicit none", "include 'mpif.h'", "print *, MPI_WTIME(), MPI_COMM_WORLD", "end"]
     source.write_text("".join(f"      {line}\n" for line in lines))
     assert run(mpifort, "-fsyntax-only", form, source).stderr == ""
+
+
+def test_plugins_that_are_loaded_apart_share_the_sentinels(run, mpifort, sanitized, tmp_path):
+    if sanitized:
+        pytest.skip("Python cannot load a sanitized library")
+    (tmp_path / "plugin.f90").write_text(
+        "integer(8) function bottom() bind(c)\nuse mpi\n"
+        "call MPI_Get_address(MPI_BOTTOM, bottom, ierror)\nend\n"
+    )
+    run(mpifort, "-shared", "-fPIC", "plugin.f90", "-o", "a.so", cwd=tmp_path)
+    shutil.copy(tmp_path / "a.so", tmp_path / "b.so")
+    script = "import ctypes; print([ctypes.CDLL(f'./{name}.so').bottom() for name in 'ab'])"
+    assert run(sys.executable, "-c", script, cwd=tmp_path).stdout == "[0, 0]\n"
 
 
 def test_every_function_of_the_table_is_exported_with_its_twin(run, mpifort):

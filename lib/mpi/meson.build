@@ -66,12 +66,15 @@ mpi_library = shared_library('mpi_abi',
 mpi_dep = declare_dependency(link_with: mpi_library, include_directories: mpi_headers)
 
 if has_fortran
+  # More would only slow the build of so many small functions.
+  fortran_level = get_option('optimization') == '3' ? '2' : get_option('optimization')
+  fortran_level = get_option('b_sanitize') == 'none' ? fortran_level : '0'
   mpi_fortran_library = shared_library('mpifort_abi', fortran_sources, fortran_modules[0],
     cpp_args: ['-fno-exceptions', '-idirafter', descriptor_dir.strip()],
     include_directories: all_headers,
     dependencies: mpi_dep,
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: joined + (get_option('optimization') == '3' ? ['optimization=2'] : []),
+    override_options: joined + ['optimization=' + fortran_level],
     soversion: 1,
     install: true,
     install_dir: mpi_library_dir,

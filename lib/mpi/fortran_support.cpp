@@ -2,6 +2,7 @@
 #include "lib/mpi/fortran_support.hpp"
 
 #include "lib/mpi/datatypes/derived.hpp"
+#include "lib/mpi/files/file.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
 #include "lib/mpi/windows/pieces.hpp"
 #include "lib/mpi/windows/window.hpp"
@@ -66,11 +67,16 @@ MPI_Datatype tagwire_mpi_spread(MPI_Count count, MPI_Datatype type, std::size_t 
   return spread;
 }
 
-int tagwire_mpi_fail(const char* function, MPI_Comm comm, MPI_Win win, int error_class,
+int tagwire_mpi_fail(const char* function, const HandlerOwner& owner, int error_class,
                      const char* text) {
   Call call{function};
-  call.set_communicator(find_communicator(comm));
-  if (win != MPI_WIN_NULL && enter_window(call, win) == nullptr) return call.error();
+  if (const auto* comm = std::get_if<MPI_Comm>(&owner))
+    call.set_communicator(find_communicator(*comm));
+  const auto* win = std::get_if<MPI_Win>(&owner);
+  const auto* file = std::get_if<MPI_File>(&owner);
+  if ((win != nullptr && enter_window(call, *win) == nullptr) ||
+      (file != nullptr && !enter_file_or_null(call, *file)))
+    return call.error();
   return call.fail(error_class, "{}", text);
 }
 

@@ -5,6 +5,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <variant>
 
 namespace tagwire::mpi {
 
@@ -18,6 +19,8 @@ struct Sentinels {
   char argv_null[4];
   char argvs_null[4];
 };
+
+using HandlerOwner = std::variant<MPI_Comm, MPI_Win, MPI_File>;
 
 #pragma GCC visibility push(default)
 extern "C" {
@@ -41,9 +44,9 @@ MPI_Datatype tagwire_mpi_spread(MPI_Count count, MPI_Datatype type, std::size_t 
                                 std::size_t length,
                                 const std::function<MPI_Count(MPI_Count)>& place_of);
 
-/// Runs the error handler of `win`, or of `comm` if that is null, as if the PMPI_ function of this
-/// name had failed. Returns the error.
-int tagwire_mpi_fail(const char* function, MPI_Comm comm, MPI_Win win, int error_class,
+/// Runs the error handler of `owner` as if the PMPI_ function of this name had failed, and returns
+/// the error.
+int tagwire_mpi_fail(const char* function, const HandlerOwner& owner, int error_class,
                      const char* text);
 }
 #pragma GCC visibility pop

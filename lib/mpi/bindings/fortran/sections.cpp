@@ -78,12 +78,6 @@ MPI_Datatype first_items(const Runs& runs, MPI_Count per_run, MPI_Count count, M
   return all;
 }
 
-std::string refusal(const char* argument) {
-  return std::string{argument} +
-         " is an array section with gaps, which this call cannot take, or not with this count and"
-         " datatype; pass a contiguous array";
-}
-
 }  // namespace
 
 class Section::Copy {
@@ -168,17 +162,12 @@ void Section::release() {
   delete copy_;
 }
 
-int refuse_section(const char* function, const char* argument, MPI_Comm comm) {
-  return tagwire_mpi_fail(function, comm, MPI_WIN_NULL, MPI_ERR_BUFFER, refusal(argument).c_str());
-}
-
-int refuse_section(const char* function, const char* argument, MPI_Win win) {
-  return tagwire_mpi_fail(function, MPI_COMM_NULL, win, MPI_ERR_BUFFER, refusal(argument).c_str());
-}
-
-int refuse_section(const char* /*function*/, const char* /*argument*/, MPI_File file) {
-  PMPI_File_call_errhandler(file, MPI_ERR_BUFFER);
-  return MPI_ERR_BUFFER;
+int refuse_section(const char* function, const char* argument, const HandlerOwner& owner) {
+  const std::string text =
+      std::string{argument} +
+      " is an array section with gaps, which this call cannot take, or not with this count and"
+      " datatype; pass a contiguous array";
+  return tagwire_mpi_fail(function, owner, MPI_ERR_BUFFER, text.c_str());
 }
 
 // The two procedures that C lacks.

@@ -65,8 +65,6 @@ class Section {
 };
 
 /// Raises MPI_ERR_BUFFER for a section that is still scattered, and returns it.
-int refuse_section(const char* function, const char* argument, MPI_Comm comm);
-int refuse_section(const char* function, const char* argument, MPI_Win win);
-int refuse_section(const char* function, const char* argument, MPI_File file);
+int refuse_section(const char* function, const char* argument, const HandlerOwner& owner);
 
 }  // namespace tagwire::mpi::fortran

@@ -199,8 +199,9 @@ class Converter::Stream {
     }
     std::size_t left = part.bytes;
     for (Items& it : batch_) {
-      it.count = std::min(it.count, left / it.size_in_file);
-      left = it.count > 0 ? left - it.count * it.size_in_file : 0;
+      const std::size_t present = std::min(left, it.count * it.size_in_file);
+      it.count = present / it.size_in_file;
+      left -= present;
     }
     if (!writes_) convert();
     ended_ = part.bytes < stored_.size() || !converter_.call_.ok();

@@ -39,6 +39,7 @@ constexpr Section sections[] = {
     {"forms", forms},
     {"two_groups", two_groups},
     {"windows", windows},
+    {"files", files},
 };
 
 bool is_quick = false;

@@ -96,5 +96,6 @@ void topologies(const Ring& world);
 void forms(const Ring& world);
 void two_groups(const Ring& world);
 void windows(const Ring& world);
+void files(const Ring& world);
 
 }  // namespace comparison

@@ -9,7 +9,7 @@ import pytest
 SECTIONS = """
     send_modes late_receives exchanges completion persistent probes matched_probes wildcards tags
     cancellation truncation error_classes datatypes reductions communicators collectives
-    derived groups attributes topologies forms two_groups windows
+    derived groups attributes topologies forms two_groups windows files
 """.split()
 
 

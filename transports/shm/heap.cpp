@@ -121,6 +121,8 @@ void* Heap::allocate(std::size_t bytes, std::size_t alignment, bool zeroed) noex
   if (block == nullptr) return nullptr;
   if (under_memcheck_) memcheck::on_allocated({block->start, bytes});
   if (zeroed) clear_dirty_part(*block);
+  // Memcheck takes a new block for undefined until it has seen it written.
+  if (zeroed && under_memcheck_) std::memset(block->start, 0, bytes);
   return block->start;
 }
 

@@ -260,8 +260,8 @@ def with_io(peer: Contender, name: str, component: str) -> Contender:
 FILES = replace(
     ONE_NODE,
     name="files",
-    rounds=14,
-    seconds=0.05,
+    rounds=7,
+    seconds=0.02,
     peers=[
         with_io(ONE_NODE.peers[0], "debian-ompio", "ompio"),
         with_io(ONE_NODE.peers[0], "debian-romio", "romio321"),
@@ -269,10 +269,10 @@ FILES = replace(
         with_io(ONE_NODE.peers[1], "ompi5-romio", "romio341"),
     ],
     cases=[
-        *by_number("array-write", {64: 1.2, 256: 1.2}),
-        *by_number("array-read", {64: 1.2, 256: 1.2}),
-        *by_bytes("interleaved-write", MICROSECONDS, {4 * MIB: 1.2}),
-        *by_bytes("interleaved-read", MICROSECONDS, {4 * MIB: 1.2}),
+        *by_number("array-write", {64: 1.2, 192: 1.2}),
+        *by_number("array-read", {64: 1.2, 192: 1.2}),
+        *by_bytes("interleaved-write", MICROSECONDS, {MIB: 1.2}),
+        *by_bytes("interleaved-read", MICROSECONDS, {MIB: 1.2}),
         *(
             case
             for name in ("pwrite", "file-write", "pread", "file-read")

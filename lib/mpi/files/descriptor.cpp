@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <mpi.h>
 
-#include "lib/base/system.hpp"
-
 namespace tagwire::mpi {
 namespace {
 
@@ -14,23 +12,6 @@ int errno_of(const SystemCall& call) {
 }
 
 }  // namespace
-
-Moved transfer(int fd, Direction direction, std::size_t offset, MutableBytes memory) {
-  const bool writes = direction == Direction::write;
-  std::size_t done = 0;
-  while (done < memory.size()) {
-    const MutableBytes rest = memory.subspan(done);
-    const auto at = static_cast<off_t>(offset + done);
-    const ssize_t moved = uninterrupted([&] {
-      return writes ? pwrite(fd, rest.data(), rest.size(), at)
-                    : pread(fd, rest.data(), rest.size(), at);
-    });
-    if (moved < 0) return {done, errno};
-    if (moved == 0) return {done, writes ? EIO : 0};
-    done += moved;
-  }
-  return {done};
-}
 
 // Unlike fstat, this knows the size of a block device.
 int find_size(int fd, std::size_t& size) {

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "lib/base/bytes.hpp"
+#include "lib/base/system.hpp"
 
 namespace tagwire::mpi {
 
@@ -15,7 +16,22 @@ struct Moved {
   int error = 0;
 };
 
-[[nodiscard]] Moved transfer(int fd, Direction direction, std::size_t offset, MutableBytes memory);
+[[nodiscard, gnu::always_inline]] inline Moved transfer(int fd, Direction direction,
+                                                        std::size_t offset, MutableBytes memory) {
+  const bool writes = direction == Direction::write;
+  std::size_t done = 0;
+  while (done < memory.size()) {
+    const MutableBytes rest = memory.subspan(done);
+    const auto at = static_cast<off_t>(offset + done);
+    const ssize_t moved =
+        writes ? pwrite(fd, rest.data(), rest.size(), at) : pread(fd, rest.data(), rest.size(), at);
+    if (moved < 0 && errno == EINTR) continue;
+    if (moved < 0) return {done, errno};
+    if (moved == 0) return {done, writes ? EIO : 0};
+    done += moved;
+  }
+  return {done};
+}
 
 [[nodiscard]] int find_size(int fd, std::size_t& size);
 [[nodiscard]] int set_size(int fd, std::size_t size);

@@ -90,7 +90,8 @@ Moved move_contiguous(const File& file, Direction direction, std::size_t positio
 
 }  // namespace
 
-Moved transfer_through_view(File& file, Direction direction, std::size_t position, Elements data) {
+Moved transfer_in_pieces(const File& file, Direction direction, std::size_t position,
+                         Elements data) {
   const std::size_t bytes = data.bytes();
   const bool writes = direction == Direction::write;
   if (data.contiguous()) return move_contiguous(file, direction, position, {data.data(), bytes});

@@ -31,19 +31,20 @@ struct AccessArguments {
 };
 
 /// A rank whose call has failed still takes part in a collective one, and brings nothing.
+/// The way to the system call is inline, since each return after one is mispredicted.
 class FileAccess {
  public:
   FileAccess(FileCall& call, const AccessForm& form) : call_(call), form_(form) {}
 
   /// Returns the bytes of memory that were transferred.
-  std::size_t run(const AccessArguments& given) {
+  [[gnu::always_inline]] std::size_t run(const AccessArguments& given) {
     if (!call_.ok() || !check(given)) bring_nothing();
     if (!locate(given.offset)) bring_nothing();
     std::optional<Moved> moved;
     if (form_.collective && form_.positioning != Positioning::ordered)
       moved = transfer_in_two_phases(call_, form_.direction, position_, data_);
     if (!moved) moved = transfer_alone();
-    call_.check_system(moved->error, writes() ? "write" : "read");
+    if (moved->error != 0) call_.check_system(moved->error, writes() ? "write" : "read");
     return moved->bytes;
   }
 
@@ -109,9 +110,12 @@ class FileAccess {
     return std::reduce(all.begin(), all.begin() + file_.communicator->rank(), start);
   }
 
-  Moved transfer_alone() {
+  [[gnu::always_inline]] Moved transfer_alone() {
     if (bytes_ == 0 || !call_.ok()) return {};
-    if (!file_.atomic && !file_.always_locks) return convert_and_transfer();
+    return file_.atomic || file_.always_locks ? lock_and_transfer() : convert_and_transfer();
+  }
+
+  [[gnu::noinline]] Moved lock_and_transfer() {
     const View& view = file_.view;
     const bool ascends = view.ascends_until(position_ + bytes_);
     const std::size_t low = ascends ? view.offset_of(position_) : 0;
@@ -121,7 +125,7 @@ class FileAccess {
     return call_.check_system(lock.error(), "lock") ? convert_and_transfer() : Moved{};
   }
 
-  Moved convert_and_transfer() {
+  [[gnu::always_inline]] Moved convert_and_transfer() {
     const Moved moved = converter_
                             ? converter_->transfer(form_.direction, position_, data_)
                             : transfer_through_view(file_, form_.direction, position_, data_);

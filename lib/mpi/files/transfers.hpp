@@ -6,9 +6,19 @@
 
 namespace tagwire::mpi {
 
+[[nodiscard]] Moved transfer_in_pieces(const File& file, Direction direction, std::size_t position,
+                                       Elements data);
+
 /// Takes no lock.
-[[nodiscard]] Moved transfer_through_view(File& file, Direction direction, std::size_t position,
-                                          Elements data);
+[[nodiscard, gnu::always_inline]] inline Moved transfer_through_view(const File& file,
+                                                                     Direction direction,
+                                                                     std::size_t position,
+                                                                     const Elements& data) {
+  if (!data.contiguous() || !file.view.contiguous())
+    return transfer_in_pieces(file, direction, position, data);
+  return transfer(file.fd.get(), direction, file.view.offset_of(position),
+                  {data.data(), data.bytes()});
+}
 
 /// For a call of all ranks. Nothing if each should transfer its own data instead. It fails the call
 /// if a rank is lost.

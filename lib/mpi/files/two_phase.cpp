@@ -23,12 +23,14 @@ constexpr std::uint64_t nowhere = UINT64_MAX;
 constexpr std::size_t ranks_served_at_once = 16;
 /// In one node's page cache, a system call for a piece this long costs less than passing it on.
 constexpr std::size_t long_piece_on_one_node = 16 << 10;
+/// There two phases copy each byte three times, so a read may as well sieve it from so many.
+constexpr std::size_t most_sieved_per_byte = 2;
 
 /// What a rank tells the others at the start of a call.
 struct Intent {
   std::uint64_t low = nowhere;  ///< The offsets that it accesses, if any.
   std::uint64_t high = 0;
-  std::uint64_t mean_piece = nowhere;
+  std::uint64_t mean_piece = nowhere;  ///< If it could gain from two phases.
   std::uint64_t file_size = 0;
   std::uint64_t stays_independent = 0;
 };
@@ -63,7 +65,9 @@ Intent intent_of(const File& file, Direction direction, std::size_t position, st
   if (!usable || bytes == 0) return mine;
   mine.low = file.view.offset_of(position);
   mine.high = file.view.offset_of(position + bytes - 1) + 1;
-  if (mine.high - mine.low > bytes) mine.mean_piece = file.view.mean_piece();
+  const bool sieves = direction == Direction::read && file.communicator->within_one_node();
+  if ((mine.high - mine.low) / (sieves ? most_sieved_per_byte : 1) > bytes)
+    mine.mean_piece = file.view.mean_piece();
   return mine;
 }
 

@@ -146,8 +146,7 @@ View::View(std::size_t displacement, const Datatype& filetype) : filetype_(&file
             solid ? nullptr : &filetype};
 }
 
-std::size_t View::offset_of(std::size_t position) const {
-  if (contiguous()) return tiles_.offset + position;
+std::size_t View::search_offset(std::size_t position) const {
   std::size_t offset = 0;
   for (const Run* run = &tiles_;; position -= run->before) {
     offset += run->offset + position / run->length * run->stride;

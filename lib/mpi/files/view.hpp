@@ -39,7 +39,9 @@ class View {
 
   // These two take logarithmic time.
   /// `position` is below the capacity, unless that is zero.
-  [[nodiscard]] std::size_t offset_of(std::size_t position) const;
+  [[nodiscard]] std::size_t offset_of(std::size_t position) const {
+    return contiguous() ? tiles_.offset + position : search_offset(position);
+  }
   /// The first position at or after an offset, among those that ascend.
   [[nodiscard]] std::size_t position_of(std::size_t offset) const;
 
@@ -48,6 +50,8 @@ class View {
             std::size_t most = SIZE_MAX) const;
 
  private:
+  [[nodiscard]] std::size_t search_offset(std::size_t position) const;
+
   TypeHold filetype_{nullptr};
   Run tiles_{0, INT64_MAX};
   Order order_ = Order::ascending;

@@ -80,8 +80,13 @@ class FileKernel final : public Kernel {
     MPI_Bcast(path.data(), path.size(), MPI_CHAR, 0, MPI_COMM_WORLD);
     if (setup.rank != 0) require((fd_ = open(path.data(), O_RDWR)) >= 0);
     MPI_File_set_errhandler(MPI_FILE_NULL, MPI_ERRORS_ARE_FATAL);
-    MPI_File_open(MPI_COMM_WORLD, path.data(), MPI_MODE_RDWR | MPI_MODE_DELETE_ON_CLOSE,
-                  MPI_INFO_NULL, &file_);
+    MPI_Info without_sync = MPI_INFO_NULL;
+    MPI_Info_create(&without_sync);
+    MPI_Info_set(without_sync, "sync_on_close", "false");
+    MPI_File_open(MPI_COMM_WORLD, path.data(), MPI_MODE_RDWR, without_sync, &file_);
+    MPI_Info_free(&without_sync);
+    MPI_Barrier(MPI_COMM_WORLD);
+    if (setup.rank == 0) unlink(path.data());  // Now, in case the job is killed.
     if (way != Way::collective) return;
     MPI_Type_commit(&part_.filetype);
     MPI_File_set_view(file_, 0, MPI_UINT64_T, part_.filetype, "native", MPI_INFO_NULL);

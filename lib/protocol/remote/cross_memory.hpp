@@ -16,10 +16,10 @@ inline bool access_across_memory(Link& link, const detail::Target& target,
   if (access.kind == Kind::get) return link.read_now({access.result, length}, address);
 
   // Within one page, a write is done whole or not at all.
-  constexpr std::size_t page = 4 << 10;
-  if (!target.locks_mapping || address % page + length > page) return false;
-  alignas(64) std::array<std::byte, page> current;
-  alignas(64) std::array<std::byte, page> previous;
+  constexpr std::size_t smallest_page = 4 << 10;
+  if (!target.locks_mapping || address % smallest_page + length > smallest_page) return false;
+  alignas(64) std::array<std::byte, smallest_page> current;
+  alignas(64) std::array<std::byte, smallest_page> previous;
   const Accumulation* accumulation = access.accumulation;
   if (accumulation != nullptr && accumulation->has_padding()) return false;
   const RangeLocks::Hold hold{target.locks, address};

@@ -88,29 +88,29 @@ bool FileCall::enter_file(MPI_File handle) {
 bool FileCall::check_system(int system_error, const char* action) {
   if (system_error == 0 || !ok()) return ok();
   system_error_ = system_error;
-  return reject(error_class_of_errno(system_error), "cannot {} '{}': {}", action, file_->name,
-                error_text(system_error));
+  return reject(error_class_of_errno(system_error), "cannot {} '{}': {}", action,
+                file_->name.c_str(), error_text(system_error).c_str());
 }
 
 bool FileCall::check_status(const Status& status) {
   if (status.ok() || !ok()) return ok();
-  return reject(error_class_of(status.error), "'{}': {}", file_->name,
-                ranks_->queue().explain(status));
+  return reject(error_class_of(status.error), "'{}': {}", file_->name.c_str(),
+                ranks_->queue().explain(status).c_str());
 }
 
 bool FileCall::check_allows(Direction direction) {
   if (direction == Direction::write) {
     return !file_->has_mode(MPI_MODE_RDONLY) ||
-           reject(MPI_ERR_READ_ONLY, "'{}' was opened with MPI_MODE_RDONLY", file_->name);
+           reject(MPI_ERR_READ_ONLY, "'{}' was opened with MPI_MODE_RDONLY", file_->name.c_str());
   }
   return !file_->has_mode(MPI_MODE_WRONLY) ||
-         reject(MPI_ERR_ACCESS, "'{}' was opened with MPI_MODE_WRONLY", file_->name);
+         reject(MPI_ERR_ACCESS, "'{}' was opened with MPI_MODE_WRONLY", file_->name.c_str());
 }
 
 bool FileCall::check_seekable() {
   return !file_->has_mode(MPI_MODE_SEQUENTIAL) ||
          reject(MPI_ERR_UNSUPPORTED_OPERATION, "'{}' was opened with MPI_MODE_SEQUENTIAL",
-                file_->name);
+                file_->name.c_str());
 }
 
 void FileCall::gather_bytes(Bytes mine, MutableBytes all) {
@@ -130,7 +130,7 @@ bool FileCall::agree_on(std::int64_t value, const char* argument) {
   const auto other = std::ranges::find_if(all, [&](std::int64_t it) { return it != value; });
   if (!ok() || other == all.end()) return ok();
   return reject(MPI_ERR_NOT_SAME, "rank {} gave another {} for '{}'", other - all.begin(), argument,
-                file_->name);
+                file_->name.c_str());
 }
 
 TAGWIRE_MPI(MPI_File_set_info)(MPI_File fh, MPI_Info info) {

@@ -91,7 +91,7 @@ class ViewChange {
   }
 
   bool reject_filetype(const char* fault) {
-    return call_.reject(MPI_ERR_TYPE, "the filetype for '{}' {}", file_.name, fault);
+    return call_.reject(MPI_ERR_TYPE, "the filetype for '{}' {}", file_.name.c_str(), fault);
   }
 
   void check_same(const std::vector<Terms>& all, std::uint64_t Terms::*term, const char* what) {
@@ -124,7 +124,7 @@ bool check_seek(FileCall& call, MPI_Offset offset, int whence, std::uint64_t& cu
   const __int128_t target = __int128_t{offset} + current;
   if (target < 0 || target > INT64_MAX) {
     return call.reject(MPI_ERR_ARG, "offset {} from {} is outside the view of '{}'", offset,
-                       current, file.name);
+                       current, file.name.c_str());
   }
   current = static_cast<std::uint64_t>(target);
   return true;

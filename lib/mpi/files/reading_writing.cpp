@@ -9,7 +9,7 @@
 namespace tagwire::mpi {
 namespace {
 
-enum class Positioning : std::uint8_t { at_offset, individual, shared, ordered };
+enum class Positioning : std::uint8_t { at_offset, individual, shared, in_rank_order };
 
 struct AccessForm {
   /// Tells the split collectives apart.
@@ -41,7 +41,7 @@ class FileAccess {
     if (!call_.ok() || !check(given)) bring_nothing();
     if (!locate(given.offset)) bring_nothing();
     std::optional<Moved> moved;
-    if (form_.collective && form_.positioning != Positioning::ordered)
+    if (form_.collective && form_.positioning != Positioning::in_rank_order)
       moved = transfer_in_two_phases(call_, form_.direction, position_, data_);
     if (!moved) moved = transfer_alone();
     if (moved->error != 0) call_.check_system(moved->error, writes() ? "write" : "read");
@@ -73,7 +73,7 @@ class FileAccess {
     if (file_.view.capacity() == 0 && !writes()) bring_nothing();
     return file_.etype_size == 1 || bytes_ % file_.etype_size == 0 ||
            call_.reject(MPI_ERR_TYPE, "{} bytes are no whole number of the etype's {} in '{}'",
-                        bytes_, file_.etype_size, file_.name);
+                        bytes_, file_.etype_size, file_.name.c_str());
   }
 
   [[nodiscard]] std::uint64_t etypes() const { return bytes_ / file_.etype_size; }
@@ -87,14 +87,14 @@ class FileAccess {
         call_.attempt([&] { file_.shared_pointer.expect_independent_use(); });
         if (call_.ok()) advance_shared(etypes(), offset);
         break;
-      case Positioning::ordered: offset = take_turn(); break;
+      case Positioning::in_rank_order: offset = take_turn(); break;
     }
     if (!call_.ok() || bytes_ == 0) return false;
     position_ = offset * file_.etype_size;
     if (__uint128_t{offset} * file_.etype_size + bytes_ <= file_.view.capacity()) return true;
     if (form_.positioning == Positioning::individual) file_.pointer -= etypes();
     return call_.reject(MPI_ERR_ARG, "the view of '{}' has no room for {} bytes at offset {}",
-                        file_.name, bytes_, offset);
+                        file_.name.c_str(), bytes_, offset);
   }
 
   void advance_shared(std::uint64_t by, std::uint64_t& previous) {
@@ -204,11 +204,11 @@ int end_split(FileCall call, AccessForm form, MPI_File handle, MPI_Status* statu
 #define FILE_PARAMETER_at_offset MPI_Offset offset,
 #define FILE_PARAMETER_individual
 #define FILE_PARAMETER_shared
-#define FILE_PARAMETER_ordered
+#define FILE_PARAMETER_in_rank_order
 #define FILE_OFFSET_at_offset offset
 #define FILE_OFFSET_individual 0
 #define FILE_OFFSET_shared 0
-#define FILE_OFFSET_ordered 0
+#define FILE_OFFSET_in_rank_order 0
 
 /// The arguments after `collective` are the function's last parameter, which is called `last`.
 #define DEFINE_FILE_ACCESS(name, Count, run, verb, Buffer, how, collective, ...)    \
@@ -231,16 +231,16 @@ int end_split(FileCall call, AccessForm form, MPI_File handle, MPI_Status* statu
   TAGWIRE_MPI(MPI_File_##verb##suffix##_end)(MPI_File fh, Buffer, MPI_Status * status) {         \
     return end_split(FileCall{__func__}, {Direction::verb, Positioning::how, true}, fh, status); \
   }
-#define DEFINE_FILE_ACCESSES(verb, Buffer)                      \
-  DEFINE_FILE_BOTH_WAYS(_at, verb, Buffer, at_offset, false)    \
-  DEFINE_FILE_BOTH_WAYS(_at_all, verb, Buffer, at_offset, true) \
-  DEFINE_FILE_BOTH_WAYS(, verb, Buffer, individual, false)      \
-  DEFINE_FILE_BOTH_WAYS(_all, verb, Buffer, individual, true)   \
-  DEFINE_FILE_BOTH_WAYS(_shared, verb, Buffer, shared, false)   \
-  DEFINE_FILE_BLOCKING(_ordered, verb, Buffer, ordered, true)   \
-  DEFINE_FILE_SPLIT(_at_all, verb, Buffer, at_offset)           \
-  DEFINE_FILE_SPLIT(_all, verb, Buffer, individual)             \
-  DEFINE_FILE_SPLIT(_ordered, verb, Buffer, ordered)
+#define DEFINE_FILE_ACCESSES(verb, Buffer)                          \
+  DEFINE_FILE_BOTH_WAYS(_at, verb, Buffer, at_offset, false)        \
+  DEFINE_FILE_BOTH_WAYS(_at_all, verb, Buffer, at_offset, true)     \
+  DEFINE_FILE_BOTH_WAYS(, verb, Buffer, individual, false)          \
+  DEFINE_FILE_BOTH_WAYS(_all, verb, Buffer, individual, true)       \
+  DEFINE_FILE_BOTH_WAYS(_shared, verb, Buffer, shared, false)       \
+  DEFINE_FILE_BLOCKING(_ordered, verb, Buffer, in_rank_order, true) \
+  DEFINE_FILE_SPLIT(_at_all, verb, Buffer, at_offset)               \
+  DEFINE_FILE_SPLIT(_all, verb, Buffer, individual)                 \
+  DEFINE_FILE_SPLIT(_ordered, verb, Buffer, in_rank_order)
 // NOLINTEND(bugprone-macro-parentheses)
 
 DEFINE_FILE_ACCESSES(read, void*)

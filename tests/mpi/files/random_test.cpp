@@ -158,7 +158,7 @@ class Random : public Files {
     if (kind >= 2) deal_views();
     while (std::ssize(views_) < size) {
       if (same_views_ && !views_.empty()) {
-        views_.push_back(FileView{views_[0]});
+        views_.push_back(views_[0]);
       } else {
         views_.push_back({draw_displacement(), draw_shape(draw(0, 3), false)});
       }

@@ -7,17 +7,18 @@ module profiler
 
 contains
   subroutine interception()
-    integer, asynchronous :: numbers(3)
+    ! In a BIND(C) procedure, gfortran 12 reads beyond the descriptor of a scalar such as MPI_IN_PLACE.
+    integer, asynchronous :: ones(3), numbers(3)
     HANDLE(MPI_Request) :: request
-    numbers = rank
+    ones = 1
     call MPI_Barrier(world, ierror)
     call PMPI_Barrier(world, ierror)
-    call MPI_Iscan(MPI_IN_PLACE, numbers, 3, MPI_INTEGER, MPI_SUM, world, request, ierror)
+    call MPI_Iscan(ones, numbers, 3, MPI_INTEGER, MPI_SUM, world, request, ierror)
     call MPI_Wait(request, MPI_STATUS_IGNORE, ierror)
-    call PMPI_Iscan(MPI_IN_PLACE, numbers, 3, MPI_INTEGER, MPI_SUM, world, request, ierror)
+    call PMPI_Iscan(ones, numbers, 3, MPI_INTEGER, MPI_SUM, world, request, ierror)
     call MPI_Wait(request, MPI_STATUS_IGNORE, ierror)
     CHECK(barriers == 1 .and. elements == 3)
-    CHECK(numbers == rank)
+    CHECK(numbers == rank + 1)
   end subroutine
 end module
 

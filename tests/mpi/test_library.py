@@ -145,7 +145,8 @@ FAMILIES = {
 
 def test_the_manual_says_which_functions_are_built(source_dir, built, unsupported):
     manual = (source_dir / "docs/mpi.md").read_text()
-    table = re.findall(r"^\| ([^|]+) \| (yes|no) \|(.*)", manual, re.MULTILINE)
+    section = manual.split("\n## Functions\n")[1].split("\n## ")[0]
+    table = re.findall(r"^\| ([^|]+) \| (yes|no) \|(.*)", section, re.MULTILINE)
     rows = {family: (answer, text) for family, answer, text in table}
     assert rows.keys() == FAMILIES.keys()
     left = built | unsupported

@@ -69,6 +69,7 @@ TEST(Regions, RandomProgramsAgreeWithTheModelUnderLoss) {
   for (std::uint64_t seed = 1; seed <= 30; ++seed) {
     RegionJob regions{seed, RegionJob::size * stretch};
     std::vector<RegionProgram> programs;
+    programs.reserve(RegionJob::size);
     for (Rank rank = 0; rank < RegionJob::size; ++rank)
       programs.emplace_back(10 * seed + rank, cell_size);
     for (int epoch = 0; epoch < 6; ++epoch) {

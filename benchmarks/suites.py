@@ -206,8 +206,8 @@ UDP = Suite(
 )
 
 
-def with_osc(peer: Contender, name: str, components: str) -> Contender:
-    return replace(peer, name=name, launch_options=(*peer.launch_options, *mca(osc=components)))
+def with_mca(peer: Contender, name: str, **settings: str) -> Contender:
+    return replace(peer, name=name, launch_options=(*peer.launch_options, *mca(**settings)))
 
 
 # Open MPI's sm component has only allocated windows, and no other is the best at all the rest.
@@ -215,10 +215,10 @@ ONE_SIDED = replace(
     ONE_NODE,
     name="one-sided",
     peers=[
-        with_osc(ONE_NODE.peers[0], "debian-rdma", "sm,rdma"),
-        with_osc(ONE_NODE.peers[0], "debian-pt2pt", "pt2pt"),
-        with_osc(ONE_NODE.peers[1], "ompi5-rdma", "sm,rdma"),
-        with_osc(ONE_NODE.peers[2], "ompi5-ucx", "ucx"),
+        with_mca(ONE_NODE.peers[0], "debian-rdma", osc="sm,rdma"),
+        with_mca(ONE_NODE.peers[0], "debian-pt2pt", osc="pt2pt"),
+        with_mca(ONE_NODE.peers[1], "ompi5-rdma", osc="sm,rdma"),
+        with_mca(ONE_NODE.peers[2], "ompi5-ucx", osc="ucx"),
     ],
     cases=[
         *by_bytes("put", NANOSECONDS, {8: 1.1}),
@@ -239,9 +239,9 @@ ONE_SIDED_UDP = replace(
     UDP,
     name="one-sided-udp",
     peers=[
-        with_osc(TCP_PEERS[0], "debian-pt2pt", "pt2pt"),
-        with_osc(TCP_PEERS[1], "ompi5-rdma", "rdma"),
-        with_osc(TCP_PEERS[2], "ompi5-ucx", "ucx"),
+        with_mca(TCP_PEERS[0], "debian-pt2pt", osc="pt2pt"),
+        with_mca(TCP_PEERS[1], "ompi5-rdma", osc="rdma"),
+        with_mca(TCP_PEERS[2], "ompi5-ucx", osc="ucx"),
     ],
     cases=[
         *by_bytes("own-put", MICROSECONDS, {8: 1.2}),
@@ -252,10 +252,6 @@ ONE_SIDED_UDP = replace(
 )
 
 
-def with_io(peer: Contender, name: str, component: str) -> Contender:
-    return replace(peer, name=name, launch_options=(*peer.launch_options, *mca(io=component)))
-
-
 # Contiguous accesses aim to be within 5% of the bare system calls in the rows above them.
 FILES = replace(
     ONE_NODE,
@@ -263,10 +259,10 @@ FILES = replace(
     rounds=7,
     seconds=0.02,
     peers=[
-        with_io(ONE_NODE.peers[0], "debian-ompio", "ompio"),
-        with_io(ONE_NODE.peers[0], "debian-romio", "romio321"),
-        with_io(ONE_NODE.peers[1], "ompi5-ompio", "ompio"),
-        with_io(ONE_NODE.peers[1], "ompi5-romio", "romio341"),
+        with_mca(ONE_NODE.peers[0], "debian-ompio", io="ompio"),
+        with_mca(ONE_NODE.peers[0], "debian-romio", io="romio321"),
+        with_mca(ONE_NODE.peers[1], "ompi5-ompio", io="ompio"),
+        with_mca(ONE_NODE.peers[1], "ompi5-romio", io="romio341"),
     ],
     cases=[
         *by_number("array-write", {64: 1.2, 192: 1.2}),

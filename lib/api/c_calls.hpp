@@ -1,11 +1,13 @@
 // What the functions of the C API share: checking arguments, and turning exceptions into errors.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <exception>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "tagwire/tagwire.h"
 #include "tagwire/tagwire.hpp"
@@ -57,6 +59,14 @@ T& required(T* pointer, const char* name) {
 template <class T>
 std::span<T> array_of(T* first, std::size_t count, const char* name) {
   return {count == 0 ? first : &required(first, name), count};
+}
+
+/// Stores what fits of `all`, and the count that it has.
+template <class T>
+tw_error copy_out(const std::vector<T>& all, std::span<T> room, std::size_t& count) {
+  count = all.size();
+  std::copy_n(all.begin(), std::min(count, room.size()), room.begin());
+  return count <= room.size() ? TW_OK : TW_ERR_TRUNCATED;
 }
 
 inline Queue& from_c(const tw_queue* queue) { return *required(queue, "queue").queue; }

@@ -84,9 +84,7 @@ tw_error tw_region_key(const tw_region* region, void* key, size_t capacity, size
   return guarded(__func__, [&] {
     const RegionKey bytes = required(region, "region").region.key();
     const std::span room = array_of(static_cast<std::byte*>(key), capacity, "key");
-    required(length, "length") = bytes.size();
-    std::copy_n(bytes.begin(), std::min(bytes.size(), capacity), room.begin());
-    return bytes.size() <= capacity ? TW_OK : TW_ERR_TRUNCATED;
+    return copy_out(bytes, room, required(length, "length"));
   });
 }
 

@@ -1,5 +1,4 @@
 // The C API's errors, jobs and queues.
-#include <algorithm>
 #include <vector>
 
 #include "lib/api/c_calls.hpp"
@@ -36,14 +35,6 @@ Options options_of(unsigned bits) {
     refuse("unknown bits in options " + std::to_string(bits));
   }
   return {bits != 0, (bits & TW_AUTO_QUEUES) != 0 ? auto_queues : 1};
-}
-
-/// Stores what fits of `all`, as tw_address and tw_counters promise.
-template <class T>
-tw_error copy_out(const std::vector<T>& all, std::span<T> room, std::size_t& count) {
-  count = all.size();
-  std::copy_n(all.begin(), std::min(count, room.size()), room.begin());
-  return count <= room.size() ? TW_OK : TW_ERR_TRUNCATED;
 }
 
 }  // namespace

@@ -3,8 +3,7 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
-#include <system_error>
-
+#include "lib/base/thread.hpp"
 #include "lib/queue/waiter.hpp"
 
 namespace tagwire {
@@ -22,13 +21,7 @@ void ProgressThread::start() {
   waiter_.lock.set_locking(true);
   if (!thread_.joinable()) {
     wake_.reset(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
-    try {
-      const SignalsBlocked blocked;
-      thread_ = std::thread{[this] { run(); }};
-    } catch (const std::system_error& error) {
-      errno = error.code().value();
-      throw_system_error("start a thread");
-    }
+    thread_ = start_thread([this] { run(); });
     pthread_setname_np(thread_.native_handle(), "tagwire-async");
   }
   wanted_ = true;

@@ -5,9 +5,9 @@
 
 #include <algorithm>
 #include <array>
-#include <system_error>
 
 #include "lib/base/settings.hpp"
+#include "lib/base/thread.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -26,13 +26,7 @@ void AsyncProgress::start(Client& client, const Settings& settings) {
       std::min({settings.peer_timeout, settings.connect_timeout, settings.ofi_connect_timeout});
   longest_sleep_ = std::clamp<Duration>(shortest_timeout / 16, tick, 250ms);
   timer_.reset(checked(timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC), "make a timer"));
-  try {
-    const SignalsBlocked blocked;
-    thread_ = std::thread{[this] { run(); }};
-  } catch (const std::system_error& error) {
-    errno = error.code().value();
-    throw_system_error("start a thread");
-  }
+  thread_ = start_thread([this] { run(); });
 }
 
 void AsyncProgress::stop() {

@@ -172,6 +172,12 @@ class alignas(64) Communicator {
   std::atomic<bool> senders_set_ = false;
 };
 
+struct ReleaseCommunicator {
+  void operator()(Communicator* communicator) const { communicator->release(); }
+};
+/// Owns one of a communicator's references.
+using CommunicatorReference = std::unique_ptr<Communicator, ReleaseCommunicator>;
+
 /// Keeps a communicator from going while a call uses it.
 class CommunicatorHold {
  public:
@@ -183,11 +189,7 @@ class CommunicatorHold {
   explicit operator bool() const { return held_ != nullptr; }
 
  private:
-  struct Release {
-    void operator()(Communicator* communicator) const { communicator->release(); }
-  };
-
-  std::unique_ptr<Communicator, Release> held_;
+  CommunicatorReference held_;
 };
 
 /// By another thread, while a call uses it.

@@ -27,9 +27,6 @@ struct FileHints {
 };
 
 struct File {
-  struct Release {
-    void operator()(Communicator* it) const { it->release(); }
-  };
   /// A split collective between its two calls.
   struct Split {
     int kind;
@@ -43,7 +40,7 @@ struct File {
   void set_hints(const FileHints& agreed);
 
   /// Has the file's handle and error handler, and carries its messages.
-  std::unique_ptr<Communicator, Release> communicator;
+  CommunicatorReference communicator;
   std::string name;            ///< As the program gave it.
   std::string path_to_delete;  ///< Absolute, since the working directory may change.
   int amode = 0;

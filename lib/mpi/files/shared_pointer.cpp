@@ -6,9 +6,7 @@ namespace tagwire::mpi {
 
 RegionKey SharedPointer::create(Queue& queue, bool alone) {
   constexpr std::size_t word = sizeof(std::uint64_t);
-  constexpr std::size_t mappable = 64 << 10;
-  block_.reset(static_cast<std::byte*>(allocate(alone ? word : mappable)));
-  if (!block_) throw std::bad_alloc{};
+  block_ = allocate_block(alone ? word : least_mappable);
   std::memset(block_.get(), 0, word);
   region_ = Region{queue, block_.get(), word, Region::Progress::in_calls};
   return region_.key();

@@ -1,10 +1,9 @@
 // A file's shared pointer: one word in a region of the first rank's.
 #pragma once
 
-#include <memory>
 #include <mutex>
 
-#include "tagwire/memory.hpp"
+#include "lib/mpi/block.hpp"
 #include "tagwire/region.hpp"
 
 namespace tagwire::mpi {
@@ -28,11 +27,7 @@ class SharedPointer {
   void abandon() { [[maybe_unused]] const std::byte* lost = block_.release(); }
 
  private:
-  struct Deallocate {
-    void operator()(std::byte* block) const { deallocate(block); }
-  };
-
-  std::unique_ptr<std::byte, Deallocate> block_;
+  Block block_;
   Region region_;
   RemoteRegion remote_;
   bool distant_ranks_ = false;

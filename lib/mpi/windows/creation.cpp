@@ -14,9 +14,6 @@
 namespace tagwire::mpi {
 namespace {
 
-/// Only blocks of this size can be mapped by neighbours. Their untouched pages cost nothing.
-constexpr std::size_t least_mappable = 64 << 10;
-
 struct WindowArguments {
   int flavor;
   void* base;  ///< The program's memory, or where to store the address of ours.
@@ -117,15 +114,13 @@ class WindowMaker {
   }
   bool agree() { return exchange(Bytes{}, MutableBytes{}); }
 
-  static Window::Block allocate_block(std::size_t size, std::size_t alignment) {
-    void* block = allocate(std::max(size, least_mappable), alignment);
-    if (block == nullptr) throw std::bad_alloc{};
-    return Window::Block{static_cast<std::byte*>(block)};
+  static Block allocate_mappable(std::size_t size, std::size_t alignment) {
+    return allocate_block(std::max(size, least_mappable), alignment);
   }
 
   void register_control() {
     const std::size_t size = WindowLock::control_size(parent_.size());
-    window_->control_block = allocate_block(size, 64);
+    window_->control_block = allocate_mappable(size, 64);
     std::memset(window_->control_block.get(), 0, size);
     window_->control =
         Region{window_->queue(), window_->control_block.get(), size, first_progress()};
@@ -188,7 +183,8 @@ class WindowMaker {
       const std::string* wanted = hints_.find("mpi_minimum_memory_alignment");
       const std::size_t alignment =
           wanted != nullptr ? whole_number<std::uint32_t>(*wanted).value_or(0) : 0;
-      window.data_block = allocate_block(size, std::bit_ceil(std::max<std::size_t>(alignment, 64)));
+      window.data_block =
+          allocate_mappable(size, std::bit_ceil(std::max<std::size_t>(alignment, 64)));
       window.base = window.data_block.get();
     }
     window.data = Region{window.queue(), window.base, size, first_progress()};

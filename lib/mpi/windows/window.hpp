@@ -6,9 +6,9 @@
 #include <mutex>
 #include <vector>
 
+#include "lib/mpi/block.hpp"
 #include "lib/mpi/call.hpp"
 #include "lib/runtime/shared_region.hpp"
-#include "tagwire/memory.hpp"
 #include "tagwire/region.hpp"
 
 namespace tagwire::mpi {
@@ -41,13 +41,6 @@ struct Window {
   struct Lock : BiasedLock::Hold {
     explicit Lock(Window& window) : Hold(runtime.threaded ? &window.lock : nullptr) {}
   };
-  struct Deallocate {
-    void operator()(std::byte* block) const { deallocate(block); }
-  };
-  struct Release {
-    void operator()(Communicator* it) const { it->release(); }
-  };
-  using Block = std::unique_ptr<std::byte, Deallocate>;
 
   /// One rank's part of the window.
   struct Target {
@@ -90,7 +83,7 @@ struct Window {
 
   /// Has the window's handle, error handler, attributes, name and hints, and carries its barriers
   /// and notices.
-  std::unique_ptr<Communicator, Release> communicator;
+  CommunicatorReference communicator;
 
   // What the predefined attributes give.
   void* base = nullptr;

@@ -18,6 +18,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+import conda
 import guest
 import pytest
 from hosts import Hosts
@@ -117,6 +118,17 @@ def mpifort():
     if not (BUILD_DIR / "lib/mpi/libmpifort_abi.so").exists():
         pytest.skip("this build has no Fortran")
     return BUILD_DIR / "tools/tagwire-mpifort"
+
+
+@pytest.fixture(scope="session")
+def mpich(sanitized):
+    """The prefix of MPICH 5: the one that TW_MPICH names, or else conda-forge's."""
+    if sanitized:
+        pytest.skip("MPICH's programs and library have no sanitizers")
+    if named := os.environ.get("TW_MPICH"):
+        assert Path(named, "bin/mpicxx_abi").exists(), "TW_MPICH names no MPICH with the MPI ABI"
+        return Path(named)
+    return conda.environment(run_command, "mpich", "mpich=5")
 
 
 @pytest.fixture(scope="session")

@@ -1,35 +1,6 @@
 """The standard ABI against MPICH 5: the one that TW_MPICH names, or else conda-forge's."""
 
-import os
-import shutil
 from pathlib import Path
-
-import pytest
-
-INSTALLED = "installed"  # A file that tells a whole installation from an interrupted one.
-
-
-@pytest.fixture(scope="module")
-def mpich(run, sanitized, build_dir):
-    """Its prefix. What micromamba installs is kept in the build directory."""
-    if sanitized:
-        pytest.skip("MPICH's programs and library have no sanitizers")
-    if named := os.environ.get("TW_MPICH"):
-        assert Path(named, "bin/mpicxx_abi").exists(), "TW_MPICH names no MPICH with the MPI ABI"
-        return Path(named)
-    prefix = build_dir / "mpich"
-    if (prefix / INSTALLED).exists():
-        return prefix
-    if not shutil.which("micromamba"):
-        pytest.skip("there is no micromamba to install MPICH 5, and TW_MPICH is not set")
-    shutil.rmtree(prefix, ignore_errors=True)
-    create = ["micromamba", "create", "-y", "-q", "-p", prefix, "--override-channels"]
-    result = run("timeout", 120, *create, "-c", "conda-forge", "mpich=5", timeout=150, check=False)
-    if result.returncode != 0:
-        why = " ".join(result.stderr.split())[-300:] or f"status {result.returncode}"
-        pytest.skip(f"micromamba could not install MPICH 5: {why}")
-    (prefix / INSTALLED).touch()
-    return prefix
 
 
 def test_their_header_on_our_library(mpich, run, run_job, build_dir, tmp_path):

@@ -2,9 +2,9 @@
 #pragma once
 
 #include <cstdint>
-#include <cstring>
 
 #include "lib/mpi/call.hpp"
+#include "lib/mpi/status_layout.hpp"
 
 namespace tagwire::mpi {
 
@@ -62,22 +62,13 @@ struct Envelope {
   return true;
 }
 
-// MPI_Status::MPI_internal holds the length in bytes, then whether the request was cancelled.
-inline constexpr int cancelled_word = 2;
-
-inline std::size_t length_in(const MPI_Status& status) {
-  std::size_t length = 0;
-  std::memcpy(&length, status.MPI_internal, sizeof length);
-  return length;
-}
-
 /// Fills in all but MPI_ERROR, which belongs to the calls that complete several requests.
 inline void describe_in(MPI_Status* out, const Status& status) {
   if (out == MPI_STATUS_IGNORE) return;
   const auto tag = static_cast<std::uint64_t>(status.tag);
   out->MPI_SOURCE = static_cast<int>(tag >> 32);
   out->MPI_TAG = static_cast<int>(tag);
-  std::memcpy(out->MPI_internal, &status.length, sizeof status.length);
+  set_length_in(*out, status.length);
   out->MPI_internal[cancelled_word] = status.error == Errc::cancelled ? 1 : 0;
 }
 

@@ -31,7 +31,7 @@ mpi_core = declare_dependency(dependencies: [replicated_core, tagwire_dep],
   link_args: link_time + one_partition)
 
 mpi_library = shared_library('mpi_abi',
-  'call.cpp', 'fortran_support.cpp',
+  'call.cpp', 'binding_support.cpp',
   'communicators/attributes.cpp', 'communicators/cartesian.cpp', 'communicators/comm_creation.cpp',
   'communicators/communicator.cpp', 'communicators/graphs.cpp', 'communicators/group.cpp',
   'communicators/hardware.cpp', 'communicators/intercomm.cpp',
@@ -55,7 +55,9 @@ mpi_library = shared_library('mpi_abi',
   include_directories: mpi_headers,
   dependencies: mpi_core,
   gnu_symbol_visibility: 'inlineshidden',
-  link_args: '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map',
+  # Its own calls of PMPI_ functions must not end in libmpi.so.12, which has the same names.
+  link_args: ['-Wl,-Bsymbolic-functions',
+    '-Wl,--version-script=' + meson.current_source_dir() / 'exports.map'],
   link_depends: 'exports.map',
   soversion: 1,
   install: true,
@@ -65,16 +67,19 @@ mpi_library = shared_library('mpi_abi',
 
 mpi_dep = declare_dependency(link_with: mpi_library, include_directories: mpi_headers)
 
+# More would only slow the build of so many small functions.
+binding_level = get_option('optimization') == '3' ? '2' : get_option('optimization')
+binding_level = get_option('b_sanitize') == 'none' ? binding_level : '0'
+
+subdir('bindings/mpich')
+
 if has_fortran
-  # More would only slow the build of so many small functions.
-  fortran_level = get_option('optimization') == '3' ? '2' : get_option('optimization')
-  fortran_level = get_option('b_sanitize') == 'none' ? fortran_level : '0'
   mpi_fortran_library = shared_library('mpifort_abi', fortran_sources, fortran_modules[0],
     cpp_args: ['-fno-exceptions', '-idirafter', descriptor_dir.strip()],
     include_directories: all_headers,
     dependencies: mpi_dep,
     gnu_symbol_visibility: 'inlineshidden',
-    override_options: joined + ['optimization=' + fortran_level],
+    override_options: joined + ['optimization=' + binding_level],
     soversion: 1,
     install: true,
     install_dir: mpi_library_dir,

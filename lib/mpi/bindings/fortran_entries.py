@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from c_binding import c_type
 from fortran_modules import Specific, specifics
-from table import HANDLES, Argument
+from table import HANDLES, LENGTHS, Argument
 
 # How an argument is passed on, by its kind, or by its intent and kind. {} is its name.
 CONVERSIONS = {
@@ -62,8 +62,7 @@ def handles(argument: Argument) -> str:
     if length is None:
         maker = f"to_handle<{handle}>" if argument.intent == "in" else f"OneHandle{types}"
         return f"{maker}({name})"
-    of_comm = length in ("peers", "indegree", "outdegree")
-    size = f"{length}_of(to_handle<MPI_Comm>(comm))" if of_comm else f"*{length}"
+    size = LENGTHS.get(length, f"*{length}").format("to_handle<MPI_Comm>(comm)")
     if name == "sendtypes" and length == "peers":
         size = f"is_in_place(sendbuf) ? 0 : {size}"
     return f"Handles{types}({name}, {size})"

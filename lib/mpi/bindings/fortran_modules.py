@@ -198,7 +198,7 @@ def integer_parameters(values: dict[str, tuple[str, int]], handles: bool) -> Ite
 
 
 def sentinels(is_f08: bool) -> Iterator[str]:
-    """As Sentinels in lib/mpi/fortran_support.hpp."""
+    """As Sentinels in lib/mpi/binding_support.hpp."""
     names = "BOTTOM IN_PLACE BUFFER_AUTOMATIC ERRCODES_IGNORE(1) UNWEIGHTED(1) WEIGHTS_EMPTY(1)"
     members = [("integer", name) for name in names.split()]
     if is_f08:

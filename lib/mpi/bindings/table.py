@@ -49,6 +49,13 @@ WIDER = {
     "MPI_Datarep_conversion_function": "MPI_Datarep_conversion_function_c",
 }
 
+# The lengths that a communicator gives, in C++.
+LENGTHS = {
+    "peers": "tagwire_mpi_peers({})",
+    "indegree": "tagwire_mpi_degrees({}).in",
+    "outdegree": "tagwire_mpi_degrees({}).out",
+}
+
 MARKS = {"large", "async", "c_only", "no_f08", "unsupported"}
 INTENTS = {"": "in", ">": "out", "&": "inout"}
 ROW = re.compile(r"(\w+)\((.*)\)(?: -> (\w+))?((?: \w+)*)")
@@ -98,6 +105,11 @@ def parse_row(row: str) -> list[Function]:
     return [function, twin] if "large" in function.marks else [function]
 
 
-def read_functions(path: Path = Path(__file__).with_name("functions.txt")) -> list[Function]:
+def read_rows(path: Path) -> list[str]:
+    """Without comments, and each with the indented lines that continue it."""
     rows = re.sub(r"\n +", " ", path.read_text()).splitlines()
-    return [each for row in rows if row and not row.startswith("#") for each in parse_row(row)]
+    return [row for row in rows if row and not row.startswith("#")]
+
+
+def read_functions(path: Path = Path(__file__).with_name("functions.txt")) -> list[Function]:
+    return [each for row in read_rows(path) for each in parse_row(row)]

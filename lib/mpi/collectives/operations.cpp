@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <array>
-#include <climits>
+#include <limits>
 
 namespace tagwire::mpi {
 namespace {
@@ -80,28 +80,37 @@ bool check_operation(Call& call, MPI_Op handle, const Datatype& type, Operation&
 
 void Operation::call_user(const std::byte* left, const Elements& result) const {
   const Elements operand{left, result.count(), result.type()};
-  const std::size_t most = user != nullptr ? INT_MAX : result.count();
-  for (std::size_t done = 0; done < result.count(); done += most) {
-    MPI_Datatype type = handle_of(result.type());
-    auto count = static_cast<MPI_Count>(std::min(most, result.count() - done));
-    auto narrow_count = static_cast<int>(count);
-    void* in = operand.slice(done, count).base();
-    void* inout = result.slice(done, count).base();
-    user != nullptr ? user(in, inout, &narrow_count, &type) : wide_user(in, inout, &count, &type);
+  for (std::size_t done = 0; done < result.count(); done += user->most) {
+    const std::size_t count = std::min(user->most, result.count() - done);
+    user->function(operand.slice(done, count).base(), result.slice(done, count).base(),
+                   static_cast<MPI_Count>(count), handle_of(result.type()));
   }
+}
+
+int tagwire_mpi_create_op(const char* name, UserFunction function, MPI_Count most, int commute,
+                          MPI_Op* op) {
+  Call call{name};
+  if (!call.check_pointer(function ? &function : nullptr, "user_fn") ||
+      !call.check_pointer(op, "op"))
+    return call.error();
+  auto user = std::make_shared<Operation::User>(
+      Operation::User{std::move(function), static_cast<std::size_t>(most)});
+  const auto [handle, operation] = user_operations.add(Guard{});
+  operation.user = std::move(user);
+  operation.commutes = commute != 0;
+  return call.give(op, handle, "op");
 }
 
 namespace {
 
-template <class Function>
-int create(Call call, Function* Operation::*kind, Function* function, int commute, MPI_Op* op) {
-  if (!call.check_pointer(reinterpret_cast<void*>(function), "user_fn") ||
-      !call.check_pointer(op, "op"))
-    return call.error();
-  const auto [handle, operation] = user_operations.add(Guard{});
-  operation.*kind = function;
-  operation.commutes = commute != 0;
-  return call.give(op, handle, "op");
+template <class Count>
+int create_operation(const char* name, void (*function)(void*, void*, Count*, MPI_Datatype*),
+                     int commute, MPI_Op* op) {
+  const auto by_address = [function](void* in, void* inout, Count count, MPI_Datatype type) {
+    function(in, inout, &count, &type);
+  };
+  return tagwire_mpi_create_op(name, function != nullptr ? UserFunction{by_address} : nullptr,
+                               std::numeric_limits<Count>::max(), commute, op);
 }
 
 int reduce_local(Call call, const void* in, void* inout, MPI_Count count, MPI_Datatype type,
@@ -120,11 +129,11 @@ int reduce_local(Call call, const void* in, void* inout, MPI_Count count, MPI_Da
 }  // namespace
 
 TAGWIRE_MPI(MPI_Op_create)(MPI_User_function* function, int commute, MPI_Op* op) {
-  return create(Call{__func__}, &Operation::user, function, commute, op);
+  return create_operation(__func__, function, commute, op);
 }
 
 TAGWIRE_MPI(MPI_Op_create_c)(MPI_User_function_c* function, int commute, MPI_Op* op) {
-  return create(Call{__func__}, &Operation::wide_user, function, commute, op);
+  return create_operation(__func__, function, commute, op);
 }
 
 TAGWIRE_MPI(MPI_Op_free)(MPI_Op* op) {

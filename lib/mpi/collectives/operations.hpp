@@ -4,13 +4,19 @@
 #include <mpi.h>
 
 #include <cstddef>
+#include <memory>
 
+#include "lib/mpi/binding_support.hpp"
 #include "lib/mpi/call.hpp"
 
 namespace tagwire::mpi {
 
 struct Operation {
   using Kernel = Reduction;
+  struct User {
+    UserFunction function;
+    std::size_t most;  ///< Elements in one call.
+  };
 
   Operation() = default;
   Operation(Kernel* its_kernel) : kernel(its_kernel) {}
@@ -22,10 +28,9 @@ struct Operation {
   }
   void call_user(const std::byte* left, const Elements& result) const;
 
-  // One of these three is set.
+  // One of these two is set.
   Kernel* kernel = nullptr;
-  MPI_User_function* user = nullptr;
-  MPI_User_function_c* wide_user = nullptr;
+  std::shared_ptr<const User> user;
   bool commutes = false;
 };
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <map>
 
+#include "lib/mpi/binding_support.hpp"
 #include "lib/mpi/call.hpp"
-#include "lib/mpi/fortran_support.hpp"
 
 namespace tagwire::mpi {
 

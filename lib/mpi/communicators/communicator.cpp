@@ -124,7 +124,7 @@ void Communicator::set_senders() {
 
 void Communicator::destroy() {
   if (senders_set_) queue_->set_senders(point_to_point_context(), {});
-  assign(Guard{}, error_handler, {});
+  assign(Guard{}, error_handler, MPI_ERRORS_ARE_FATAL);
   if (inter()) joint_->release();
   delete this;
 }

@@ -34,12 +34,6 @@ struct ContextId {
   std::uint64_t vcis;  ///< How many every member has.
 };
 
-/// A function of the user's, or else one of the predefined handlers.
-struct ErrorHandler {
-  MPI_Errhandler handle = MPI_ERRORS_ARE_FATAL;
-  MPI_Comm_errhandler_function* function = nullptr;
-};
-
 /// How a communicator's ranks are spread over nodes, which it numbers in the order of their first
 /// ranks.
 struct Nodes {
@@ -137,9 +131,9 @@ class alignas(64) Communicator {
   }
 
   MPI_Comm handle = MPI_COMM_NULL;
-  ErrorHandler error_handler;              ///< Under the Guard.
-  std::shared_ptr<AttachedBuffer> buffer;  ///< Under the Guard.
-  MPI_Session session = MPI_SESSION_NULL;  ///< That it stems from.
+  MPI_Errhandler error_handler = MPI_ERRORS_ARE_FATAL;  ///< Under the Guard.
+  std::shared_ptr<AttachedBuffer> buffer;               ///< Under the Guard.
+  MPI_Session session = MPI_SESSION_NULL;               ///< That it stems from.
   std::shared_ptr<const Topology> topology;
   Attributes attributes{Attributes::Owner::communicator};
   std::string name;

@@ -1,6 +1,7 @@
 // The types that pick a part of a many-dimensional array.
 #include <algorithm>
 
+#include "lib/mpi/binding_support.hpp"
 #include "lib/mpi/datatypes/construction.hpp"
 
 namespace tagwire::mpi {
@@ -94,7 +95,8 @@ int darray(const char* function, int size, int rank, int ndims, Numbers sizes,
     below /= ranks;
     const int how = distributions[i];
     MPI_Count length = how == MPI_DISTRIBUTE_CYCLIC ? 1 : (sizes[i] - 1) / ranks + 1;
-    if (how != MPI_DISTRIBUTE_NONE && lengths[i] != MPI_DISTRIBUTE_DFLT_DARG) length = lengths[i];
+    if (how != MPI_DISTRIBUTE_NONE && lengths[i] != MPI_DISTRIBUTE_DFLT_DARG)
+      length = lengths[i] == literal_darg ? MPI_DISTRIBUTE_DFLT_DARG : lengths[i];
     if (how < MPI_DISTRIBUTE_NONE || how > MPI_DISTRIBUTE_CYCLIC || sizes[i] < 1 || length < 1 ||
         (how != MPI_DISTRIBUTE_CYCLIC && length * ranks < sizes[i])) {
       return it.call.fail(

@@ -56,7 +56,7 @@ int set_elements(Call call, MPI_Status* status, MPI_Datatype datatype, MPI_Count
       call.check_count(count)) {
     const std::size_t bytes =
         convert(count, *type, &Datatype::basic_elements, &Datatype::size).value_or(0);
-    std::memcpy(status->MPI_internal, &bytes, sizeof bytes);
+    set_length_in(*status, bytes);
   }
   return call.error();
 }

@@ -21,38 +21,56 @@ void release(const Guard& held, MPI_Errhandler handle) {
   if (handler != nullptr && --handler->references == 0) user_handlers.remove(held, handle);
 }
 
+bool returns(MPI_Errhandler handle) {
+  return handle == MPI_ERRORS_RETURN || bits_of(handle) == errors_return_twin;
+}
+
 bool check_handler(Call& call, MPI_Errhandler handle) {
-  return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT ||
-         handle == MPI_ERRORS_RETURN || user_handlers.find(handle) != nullptr ||
+  return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT || returns(handle) ||
+         user_handlers.find(handle) != nullptr ||
          call.reject_handle(MPI_ERR_ERRHANDLER, "error handler", bits_of(handle));
 }
 
-int create_handler(Call call, MPI_Comm_errhandler_function* function, HandlerKind kind,
+template <class Handle>
+int create_handler(const char* name, void (*function)(Handle*, int*, ...), HandlerKind kind,
                    MPI_Errhandler* errhandler) {
-  if (call.check_pointer(reinterpret_cast<void*>(function), "the function") &&
-      call.check_pointer(errhandler, "errhandler")) {
-    *errhandler = user_handlers.add(Guard{}, function, kind).handle;
-  }
-  return call.error();
+  const auto by_address = [function](std::uintptr_t owner, int code) {
+    auto handle = handle_from<Handle>(owner);
+    function(&handle, &code);
+  };
+  return tagwire_mpi_create_errhandler(
+      name, function != nullptr ? HandlerFunction{by_address} : nullptr, kind, errhandler);
 }
 
 int give_handler(Call& call, MPI_Errhandler* errhandler) {
   if (!call.check_pointer(errhandler, "errhandler")) return call.error();
   const Guard guard;
-  *errhandler = call.communicator().error_handler.handle;
+  *errhandler = call.communicator().error_handler;
   retain(guard, *errhandler);
   return MPI_SUCCESS;
 }
 
 }  // namespace
 
-void assign(const Guard& held, ErrorHandler& place, ErrorHandler handler) {
-  retain(held, handler.handle);
-  release(held, std::exchange(place, handler).handle);
+int tagwire_mpi_create_errhandler(const char* name, HandlerFunction function, HandlerKind kind,
+                                  MPI_Errhandler* errhandler) {
+  Call call{name};
+  if (call.check_pointer(function ? &function : nullptr, "the function") &&
+      call.check_pointer(errhandler, "errhandler")) {
+    const auto shared = std::make_shared<HandlerFunction>(std::move(function));
+    *errhandler = user_handlers.add(Guard{}, shared, kind).handle;
+  }
+  return call.error();
+}
+
+void assign(const Guard& held, MPI_Errhandler& place, MPI_Errhandler handler) {
+  retain(held, handler);
+  release(held, std::exchange(place, handler));
 }
 
 void raise_error(const Communicator* communicator, int error_class, const std::string& message) {
-  ErrorHandler handler;
+  MPI_Errhandler handler = MPI_ERRORS_ARE_FATAL;
+  std::shared_ptr<const HandlerFunction> function;
   MPI_Comm comm = MPI_COMM_NULL;
   {
     const Guard guard;
@@ -61,11 +79,12 @@ void raise_error(const Communicator* communicator, int error_class, const std::s
       handler = communicator->error_handler;
       comm = communicator->handle;
     }
+    if (const UserHandler* user = user_handlers.find(handler)) function = user->function;
   }
   remember_error(error_class, message);
-  if (handler.function != nullptr) {
-    handler.function(&comm, &error_class);
-  } else if (handler.handle != MPI_ERRORS_RETURN) {
+  if (function) {
+    (*function)(bits_of(comm), error_class);
+  } else if (!returns(handler)) {
     const std::string_view name = error_class_name(error_class);
     abort_job(error_class, name.empty() ? message : fmt::format("{} ({})", message, name));
   }
@@ -81,7 +100,7 @@ bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle, Handler
                        named == HandlerKind::file ? "files" : "windows");
   }
   const Guard guard;
-  assign(guard, owner.error_handler, {handle, user != nullptr ? user->function : nullptr});
+  assign(guard, owner.error_handler, handle);
   self_has_handler |= &owner == self;
   return true;
 }
@@ -98,9 +117,7 @@ TAGWIRE_MPI(MPI_Errhandler_free)(MPI_Errhandler* errhandler) {
 #define DEFINE_HANDLERS(Kind, kind, entered)                                                 \
   TAGWIRE_MPI(MPI_##Kind##_create_errhandler)                                                \
   (MPI_##Kind##_errhandler_function * function, MPI_Errhandler * errhandler) {               \
-    return create_handler(Call{__func__},                                                    \
-                          reinterpret_cast<MPI_Comm_errhandler_function*>(function),         \
-                          HandlerKind::kind, errhandler);                                    \
+    return create_handler(__func__, function, HandlerKind::kind, errhandler);                \
   }                                                                                          \
   TAGWIRE_MPI(MPI_##Kind##_set_errhandler)(MPI_##Kind handle, MPI_Errhandler errhandler) {   \
     Call call{__func__};                                                                     \

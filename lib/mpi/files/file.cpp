@@ -15,7 +15,7 @@ Communicator& null_file() {
   static Communicator* const holder = [] {
     auto* made = new Communicator{self->context_id(), self->own_group(), 0};
     made->handle = handle_from<MPI_Comm>(bits_of(MPI_FILE_NULL));
-    made->error_handler = {MPI_ERRORS_RETURN};
+    made->error_handler = MPI_ERRORS_RETURN;
     return made;
   }();
   return *holder;

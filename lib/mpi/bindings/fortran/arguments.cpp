@@ -4,43 +4,6 @@
 #include <string_view>
 
 namespace tagwire::mpi::fortran {
-namespace {
-
-struct Degrees {
-  int in = 0;
-  int out = 0;
-};
-
-Degrees degrees_of(MPI_Comm comm) {
-  Degrees degrees;
-  int topology = MPI_UNDEFINED;
-  int number = 0;
-  PMPI_Topo_test(comm, &topology);
-  if (topology == MPI_CART) {
-    PMPI_Cartdim_get(comm, &number);
-    degrees = {2 * number, 2 * number};
-  } else if (topology == MPI_GRAPH) {
-    PMPI_Comm_rank(comm, &number);
-    PMPI_Graph_neighbors_count(comm, number, &degrees.in);
-    degrees.out = degrees.in;
-  } else if (topology == MPI_DIST_GRAPH) {
-    PMPI_Dist_graph_neighbors_count(comm, &degrees.in, &degrees.out, &number);
-  }
-  return degrees;
-}
-
-}  // namespace
-
-int peers_of(MPI_Comm comm) {
-  int inter = 0;
-  int size = 0;
-  if (PMPI_Comm_test_inter(comm, &inter) == MPI_SUCCESS)
-    (inter != 0 ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
-  return size;
-}
-
-int indegree_of(MPI_Comm comm) { return degrees_of(comm).in; }
-int outdegree_of(MPI_Comm comm) { return degrees_of(comm).out; }
 
 StringIn::StringIn(const char* text, std::size_t length, bool stripped) {
   std::string_view rest{text, length};

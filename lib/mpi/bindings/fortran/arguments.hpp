@@ -10,7 +10,7 @@
 #include <cstdint>
 #include <string>
 
-#include "lib/mpi/fortran_support.hpp"
+#include "lib/mpi/binding_support.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
 /// Another name of a function, which a profiler may replace.
@@ -137,11 +137,6 @@ class Handles {
   std::array<Handle, 128> few_;
   Handle* handles_ = few_.data();
 };
-
-/// The lengths of a collective's arrays. They are 0 if the communicator is of the wrong kind.
-int peers_of(MPI_Comm comm);
-int indegree_of(MPI_Comm comm);
-int outdegree_of(MPI_Comm comm);
 
 class IndexOut {
  public:

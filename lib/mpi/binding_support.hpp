@@ -1,9 +1,11 @@
-// What libmpi_abi exports for libmpifort_abi alone, beyond MPI's functions.
+// What libmpi_abi exports beyond MPI's functions, for libmpifort_abi and libmpi.so.12 alone.
 #pragma once
 
 #include <mpi.h>
 
+#include <climits>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <variant>
 
@@ -22,6 +24,25 @@ struct Sentinels {
 
 using HandlerOwner = std::variant<MPI_Comm, MPI_Win, MPI_File>;
 
+/// A user's operation and error handler, with whatever state they need.
+using UserFunction = std::function<void(void* in, void* inout, MPI_Count count, MPI_Datatype type)>;
+using HandlerFunction = std::function<void(std::uintptr_t owner, int code)>;
+
+/// What a handler of the user's was made for. Sessions count as communicators.
+enum class HandlerKind : std::uint8_t { communicator, window, file };
+
+/// An error handler that is MPI_ERRORS_RETURN under another handle. MPICH's C++ binding throws when
+/// it finds that one set.
+inline constexpr int errors_return_twin = 0x17f;
+/// A block length of 19 in a distributed array, where 19 itself is MPI_DISTRIBUTE_DFLT_DARG.
+inline constexpr int literal_darg = INT_MIN + MPI_DISTRIBUTE_DFLT_DARG;
+
+/// The lengths of a collective's arrays.
+struct Degrees {
+  int in = 0;
+  int out = 0;
+};
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -31,6 +52,17 @@ extern Sentinels tagwire_mpi_sentinels_;  // NOLINT(readability-identifier-namin
 /// it is an attribute's value or a key's extra state.
 void* tagwire_mpi_box(const void* bytes, std::size_t size);
 bool tagwire_mpi_is_box(const void* address);
+
+/// These are 0 if the communicator is of the wrong kind.
+int tagwire_mpi_peers(MPI_Comm comm);
+Degrees tagwire_mpi_degrees(MPI_Comm comm);
+
+/// As the PMPI_ function of this name. An empty function is an error. An operation is given at most
+/// `most` elements at a time.
+int tagwire_mpi_create_op(const char* name, UserFunction function, MPI_Count most, int commute,
+                          MPI_Op* op);
+int tagwire_mpi_create_errhandler(const char* name, HandlerFunction function, HandlerKind kind,
+                                  MPI_Errhandler* errhandler);
 
 /// Makes a collective's request run `before` at each MPI_Start, and `after` when a completion is
 /// first reported.

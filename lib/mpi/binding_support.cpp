@@ -1,5 +1,5 @@
-// The boxes are with the attributes.
-#include "lib/mpi/fortran_support.hpp"
+// Boxes, operations and error handlers are made in the files of their own kinds.
+#include "lib/mpi/binding_support.hpp"
 
 #include "lib/mpi/datatypes/derived.hpp"
 #include "lib/mpi/files/file.hpp"
@@ -40,6 +40,32 @@ class SurroundedTask final : public Task {
 // A compiler may align a common block for its widest vectors. If this were in .bss, the linker
 // would give each library a block of its own, and plugins that are loaded apart would disagree.
 [[gnu::section(".data")]] alignas(64) Sentinels tagwire_mpi_sentinels_{};
+
+int tagwire_mpi_peers(MPI_Comm comm) {
+  int inter = 0;
+  int size = 0;
+  if (PMPI_Comm_test_inter(comm, &inter) == MPI_SUCCESS)
+    (inter != 0 ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
+  return size;
+}
+
+Degrees tagwire_mpi_degrees(MPI_Comm comm) {
+  Degrees degrees;
+  int topology = MPI_UNDEFINED;
+  int number = 0;
+  PMPI_Topo_test(comm, &topology);
+  if (topology == MPI_CART) {
+    PMPI_Cartdim_get(comm, &number);
+    degrees = {2 * number, 2 * number};
+  } else if (topology == MPI_GRAPH) {
+    PMPI_Comm_rank(comm, &number);
+    PMPI_Graph_neighbors_count(comm, number, &degrees.in);
+    degrees.out = degrees.in;
+  } else if (topology == MPI_DIST_GRAPH) {
+    PMPI_Dist_graph_neighbors_count(comm, &degrees.in, &degrees.out, &number);
+  }
+  return degrees;
+}
 
 void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
                           std::function<void()> after) {

@@ -1,0 +1,108 @@
+// Finding libmpi_abi's functions, and the translations that are too long to be inline.
+#include <dlfcn.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "lib/mpi/bindings/mpich/arguments.hpp"
+#include "lib/mpi/status_layout.hpp"
+
+namespace tagwire::mpi::mpich {
+
+Library library;
+
+namespace {
+
+/// By name, since the linker would find this library's own.
+[[gnu::constructor]] void find_functions() {
+  void* standard = dlopen("libmpi_abi.so.1", RTLD_LAZY | RTLD_NOLOAD);
+  auto* place = reinterpret_cast<void**>(&library);
+  for (const char* name = library_names; *name != '\0'; name += std::strlen(name) + 1) {
+    if (standard != nullptr && (*place++ = dlsym(standard, name)) != nullptr) continue;
+    std::fprintf(stderr, "tagwire: libmpi.so.12 cannot use libmpi_abi.so.1: %s\n", dlerror());
+    std::abort();
+  }
+}
+
+/// A callback may make a call of its own, so there are a few.
+struct Spares {
+  ~Spares() {
+    for (const Spare& each : kept) std::free(each.memory);
+    kept = {};
+  }
+  std::array<Spare, 4> kept{};
+  std::size_t taken = 0;
+};
+thread_local Spares spares;
+
+}  // namespace
+
+Spare Spare::take(std::size_t bytes) {
+  const std::size_t depth = spares.taken++;
+  Spare spare = depth < spares.kept.size() ? std::exchange(spares.kept[depth], {}) : Spare{};
+  if (spare.size >= bytes) return spare;
+  std::free(spare.memory);
+  spare = {std::malloc(bytes), bytes};
+  if (spare.memory != nullptr) return spare;
+  std::fprintf(stderr, "tagwire: there is no memory to translate an array of %zu bytes\n", bytes);
+  std::abort();
+}
+
+void Spare::give_back(Spare spare) {
+  const std::size_t depth = --spares.taken;
+  std::free(depth < spares.kept.size() ? std::exchange(spares.kept[depth], spare).memory
+                                       : spare.memory);
+}
+
+int look_up(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, int value) {
+  const auto found = std::ranges::find(pairs, value, from);
+  if (found != pairs.end()) return (*found).*to;
+  return std::ranges::find(pairs, value, to) == pairs.end() ? value : no_constant;
+}
+
+int look_up_bits(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, int bits) {
+  int result = 0;
+  for (const Pair& pair : pairs) {
+    result |= (bits & pair.*from) != 0 ? pair.*to : 0;
+    bits &= ~(pair.*from);
+  }
+  return bits == 0 ? result : result | no_constant;
+}
+
+int Error::in(int code) {
+  if (code > last.theirs) return code - shift;
+  const int ours = Enumeration::in(code);
+  return ours != no_constant ? ours : MPI_ERR_UNKNOWN;
+}
+
+int Error::failure_out(int code) {
+  if (code > last.ours && code <= INT_MAX - shift) return code + shift;
+  return Enumeration::out(code != no_constant ? code : MPI_ERR_UNKNOWN);
+}
+
+MPI_Status load_length(const Status& status) {
+  const std::uint32_t high = status.length_high_and_cancelled;
+  MPI_Status ours{};
+  set_length_in(ours, std::size_t{high >> 1} << 32 | status.length_low);
+  ours.MPI_internal[cancelled_word] = static_cast<int>(high & 1);
+  return ours;
+}
+
+void store_length(const MPI_Status& from, Status& to) {
+  const std::size_t length = length_in(from);
+  to.length_low = static_cast<std::uint32_t>(length);
+  to.length_high_and_cancelled =
+      static_cast<std::uint32_t>(length >> 32 << 1) | from.MPI_internal[cancelled_word];
+}
+
+StatusesOut::StatusesOut(Status* theirs, int size)
+    : theirs_(theirs), ours_(is_ignored(theirs) ? 0 : size) {
+  for (MPI_Status& each : ours_.elements()) clear(each);
+}
+
+StatusesOut::~StatusesOut() {
+  Status* theirs = theirs_;
+  for (const MPI_Status& each : ours_.elements()) store(each, *theirs++);
+}
+
+}  // namespace tagwire::mpi::mpich

@@ -132,6 +132,15 @@ def mpich(sanitized):
 
 
 @pytest.fixture(scope="session")
+def mpich_solver(mpich, tmp_path_factory):
+    """examples/solver.c, built with MPICH. Its RPATH names that library, as conda's programs do."""
+    program, source = tmp_path_factory.mktemp("mpich") / "solver", SOURCE_DIR / "examples/solver.c"
+    rpath = f"-Wl,--disable-new-dtags,-rpath,{mpich}/lib"
+    run_command(mpich / "bin/mpicc", "-cc=cc", rpath, source, "-o", program)
+    return program
+
+
+@pytest.fixture(scope="session")
 def run():
     """run(*command, input=, env=, timeout=, check=, **popen_options): see run_command."""
     return run_command

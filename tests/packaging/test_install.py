@@ -289,6 +289,15 @@ def test_the_shared_heap_is_installed(user, prefix):
     assert " 0 wrong points" in output and "note" not in output
 
 
+def test_mpichs_interface_is_installed(user, prefix, mpich_solver):
+    (directory,) = prefix.glob("**/tagwire/mpich")
+    preloads = user("mpirun -n 1 --abi mpich printenv LD_PRELOAD")
+    assert preloads == f"{directory}/libmpi.so.12:{directory}/libmpich.so.12\n"
+    assert f"libmpi_abi.so.1 => {prefix}" in user(f"ldd {directory}/libmpi.so.12")
+    output = user(f"mpirun -n 2 --abi mpich {mpich_solver} 2>&1")
+    assert output.count(" 0 wrong points") == 1 and "warning" not in output
+
+
 def test_only_the_api_is_exported(run, prefix):
     (library,) = prefix.glob("**/libtagwire.so.0")
     names = run("nm", "-DCj", "--defined-only", library).stdout.splitlines()

@@ -34,13 +34,26 @@ bool has_standard_abi(const std::filesystem::path& library) {
   return library.filename().native().starts_with("libmpi_abi");
 }
 
-/// Ours has the standard ABI's name too, but needs libtagwire.
+bool has_mpich_abi(const std::filesystem::path& library) {
+  const std::string name = library.filename().native() + '.';
+  return name.starts_with("libmpi.so.12.") || name.starts_with("libmpich.so.12.");
+}
+
+/// Ours have the names of both interfaces too, but need libtagwire or carry its name as a mark.
 bool mentions_tagwire(const std::string& path) {
   std::ifstream file{path, std::ios::binary};
   for (std::string text; std::getline(file, text, '\0');) {
-    if (text.starts_with("libtagwire.so")) return true;
+    if (text.find("libtagwire.so") != std::string::npos) return true;
   }
   return !file.eof();  // A file that cannot be read is given the benefit of the doubt.
+}
+
+const char* remedy_for(const std::filesystem::path& library) {
+  if (has_mpich_abi(library)) return "give tagwire-run the option --abi mpich";
+  if (has_standard_abi(library)) {
+    return "put the directory of tagwire's libmpi_abi.so first in LD_LIBRARY_PATH";
+  }
+  return "rebuild the program, or the module that it loads, with tagwire-mpicc";
 }
 
 std::string found_in_path(const std::string& program) {
@@ -111,7 +124,8 @@ std::optional<std::string> ForeignMpiSearch::foreign_library(std::string_view pa
   };
   if (std::ranges::none_of(mpi_library_names, matches)) return std::nullopt;
   std::string library{path};
-  if (!has_standard_abi(library) || !mentions_tagwire(library)) return library;
+  const bool may_be_ours = has_standard_abi(library) || has_mpich_abi(library);
+  if (!may_be_ours || !mentions_tagwire(library)) return library;
   our_libraries_.insert(std::move(library));
   return std::nullopt;
 }
@@ -120,10 +134,7 @@ std::string foreign_mpi_warning(int rank, const std::string& library) {
   return fmt::format(
       "warning: rank {} uses {}, which is another MPI's library, so each rank runs as a job of "
       "one; {}, or start it with that MPI's own mpirun",
-      rank, library,
-      has_standard_abi(library)
-          ? "put the directory of tagwire's libmpi_abi.so first in LD_LIBRARY_PATH"
-          : "rebuild the program, or the module that it loads, with tagwire-mpicc");
+      rank, library, remedy_for(library));
 }
 
 void exec_library_listing(const std::string& program) {

@@ -11,6 +11,7 @@
 #include "lib/base/parse.hpp"
 #include "lib/topology/cpu_list.hpp"
 #include "tools/run/arguments.hpp"
+#include "tools/run/preload.hpp"
 #include "tools/run/sharing.hpp"
 
 namespace tagwire::run {
@@ -67,6 +68,7 @@ struct Choices {
   std::vector<std::string> variables;  ///< Of -genv.
   std::vector<std::string> mca_names;
   std::vector<std::string> unset_variables;
+  bool mpich_abi = false;
   bool shared_heap = false;
   bool quiet = false;
 };
@@ -234,6 +236,10 @@ void add_job_options(CLI::App& app, Options& options, Choices& choices) {
   app.add_flag("--tag-output", options.tag_output, "Start each line with its rank and stream");
   app.add_flag("--explain,--report-bindings,--display-map", options.explain,
                "Print each rank's binding, its transports and its way to each peer");
+  app.add_option_function<std::string>(
+         "--abi", [&](const std::string& abi) { choices.mpich_abi = abi == "mpich"; },
+         "The MPI binary interface that the programs were built for (default standard)")
+      ->check(CLI::IsMember({"standard", "mpich"}));
   app.add_flag("--shared-heap", choices.shared_heap,
                "Put malloc's large blocks where the node's ranks can map them");
   app.add_flag("--keep-going", options.keep_going, "Let the other ranks go on when one dies");
@@ -406,7 +412,8 @@ std::variant<Options, int> parse_options(std::span<char*> arguments) {
       refuse("--stdin: a job of {} has no rank {}", options.ranks, options.input_rank);
     }
     collect_programs(parts, choices, options);
-    if (choices.shared_heap) options.preloads.emplace_back("libtagwire-malloc.so");
+    if (choices.mpich_abi) options.preloads.assign(mpich_preloads.begin(), mpich_preloads.end());
+    if (choices.shared_heap) options.preloads.emplace_back(shared_heap_preload);
     note_what_is_ignored(choices);
   } catch (const Served& served) {
     return served.status;

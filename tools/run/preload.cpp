@@ -10,11 +10,17 @@
 namespace tagwire::run {
 namespace {
 
+std::string path_in_build_tree(std::string name) {
+  constexpr std::string_view installed = "tagwire/";
+  if (name.starts_with(installed)) name.replace(0, installed.size(), "mpi/bindings/");
+  return name;
+}
+
 std::string find_own_library(const std::string& name) {
   std::error_code absent;
   const auto bin = std::filesystem::read_symlink("/proc/self/exe", absent).parent_path();
   const auto installed = (bin / TAGWIRE_BIN_TO_LIB / name).lexically_normal();
-  const auto in_build_tree = bin.parent_path() / "lib" / name;
+  const auto in_build_tree = bin.parent_path() / "lib" / path_in_build_tree(name);
   for (const auto& path : {installed, in_build_tree}) {
     if (!std::filesystem::exists(path, absent)) continue;
     if (path.native().find_first_of(" :") == std::string::npos) return path;

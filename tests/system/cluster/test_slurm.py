@@ -7,7 +7,7 @@ import shlex
 
 import pytest
 from daemons import start_slurm, wait_until
-from places import BUILD_DIR, RUNNER
+from places import BUILD_DIR, MPICH_PRELOADS, RUNNER
 
 COMPARISON = [BUILD_DIR / "tests/mpi/comparison/comparison", "--quick"]
 HANGS = BUILD_DIR / "tests/system/failures/hangs"
@@ -70,6 +70,11 @@ def test_the_shared_heap_under_srun(login, sanitized):
     settings = {"TAGWIRE_STATS": "1", "TAGWIRE_RENDEZVOUS": "read"}
     result = login(*SRUN, "-N1", "-n2", *preload, *exchange, env=settings)
     assert len(re.findall(r"shm_mapped_copies\W+[1-9]", result.stderr)) == 2
+
+
+def test_a_program_built_with_mpich_under_srun(login, mpich_solver):
+    result = login(*SRUN, "-N2", "-n3", "env", f"LD_PRELOAD={MPICH_PRELOADS}", mpich_solver)
+    assert result.stdout.count(" 0 wrong points") == 1
 
 
 def test_srun_on_one_node(login, run_job):

@@ -45,7 +45,9 @@ def linking(path, rpath=True):
     "name, remedy",
     [
         ("libmpi.so.40", "tagwire-mpicc"),
-        ("libmpich.so.12", "tagwire-mpicc"),
+        ("libmpi.so.120", "tagwire-mpicc"),
+        ("libmpi.so.12.6.1", "--abi mpich"),
+        ("libmpich.so.12", "--abi mpich"),
         ("libmpi_gnu_123.so.12", "tagwire-mpicc"),
         ("libmpi_abi.so.1", "LD_LIBRARY_PATH"),
     ],
@@ -78,10 +80,13 @@ def test_nothing_is_said_of_a_job_of_one_or_of_similar_names(run_job, library, p
     assert run_job(2, program(library("libmpir.so.23"))).stderr == ""
 
 
-def test_nothing_is_said_of_our_own_library(run_job, program, sanitized):
+@pytest.mark.parametrize(
+    "name", ["libmpi_abi.so.1", "bindings/mpich/libmpi.so.12", "bindings/mpich/libmpich.so.12"]
+)
+def test_nothing_is_said_of_our_own_library(run_job, program, sanitized, name):
     if sanitized:
         pytest.skip("a sanitized library needs a sanitized program")
-    ours = BUILD_DIR / "lib/mpi/libmpi_abi.so.1"
+    ours = BUILD_DIR / "lib/mpi" / name
     assert run_job(2, program(ours)).stderr == ""
     lingering = LOADER.replace("input()", "time.sleep(0.3)")
     assert run_job(2, sys.executable, "-c", lingering, ours).stderr == ""

@@ -11,7 +11,7 @@ mpich_link_args = ['-Wl,--disable-new-dtags', '-Wl,--no-as-needed']
 
 mpich_library = shared_library('mpi',
   'attributes.cpp', 'callbacks.cpp', 'datatypes.cpp', 'extensions.cpp', 'fortran.cpp',
-  'library.cpp', 'plain.cpp', mpich_entries,
+  'library.cpp', 'mark.c', 'plain.cpp', mpich_entries,
   cpp_args: ['-fno-exceptions', '-fno-optimize-sibling-calls'],
   include_directories: all_headers,
   dependencies: mpi_dep,
@@ -27,7 +27,7 @@ mpich_library = shared_library('mpi',
 )
 
 # Debian's name for it.
-shared_library('mpich', 'debian.c',
+shared_library('mpich', 'debian.c', 'mark.c',
   include_directories: mpi_headers,
   link_with: mpich_library,
   link_args: '-Wl,--disable-new-dtags',

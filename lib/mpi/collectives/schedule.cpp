@@ -51,6 +51,7 @@ void Schedule::Recycle::operator()(Schedule* schedule) const {
   if (!schedule->empty() || schedule->scratch_used_ > 0 || schedule->held_team_) {
     schedule->steps_.clear();
     schedule->types_.clear();
+    schedule->operation_ = {};
     schedule->node_team_ = nullptr;
     schedule->held_team_.reset();
     schedule->tickets_ = 0;

@@ -47,7 +47,7 @@ def constants_of(run, headers, folder):
     """Each constant's value. Those that are variables are left out."""
     text = run("cc", "-E", "-dD", "-I", headers, "-", input="#include <mpi.h>").stdout
     macros = dict(re.findall(r"^#define (MPI_[A-Z0-9_]+) (.+)", text, re.MULTILINE))
-    listed = " ".join(re.findall(r"\benum\b[\w ]*\{([^}]*)\}", text))
+    listed = " ".join(re.findall(r"\benum\b(?! QMPI)[\w ]*\{([^}]*)\}", text))
     names = {*macros, *re.findall(r"\bMPI_[A-Z0-9_]+\b", listed)}
     names -= {name for name, value in macros.items() if re.search(r'"|tagwire|_FN|Dup|_F_', value)}
     prints = "".join(f'printf("{name} %ld\\n", (long)({name}));' for name in names)

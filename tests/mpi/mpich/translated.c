@@ -241,13 +241,24 @@ void* malloc(size_t size) {
   return __libc_malloc(size);
 }
 
+/* No message arrives, since the library below may allocate for one that is unexpected. */
 static void own_allocations(void) {
-  other = rank;
-  exchange_many(0);
-  const size_t before = allocations;
-  CHECK(before > 0);
-  for (int round = 0; round < 10; ++round) exchange_many(0);
-  CHECK(allocations == before);
+  MPI_Request requests[2 * many];
+  MPI_Status all[2 * many];
+  size_t before = 0;
+  for (int round = 0; round < 10; ++round) {
+    for (int i = 0; i < many; ++i) {
+      MPI_Send(&i, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
+      MPI_Recv(&i, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, all);
+      MPI_Isend(&rank, 1, MPI_INT, MPI_PROC_NULL, 0, MPI_COMM_WORLD, &requests[many + i]);
+      MPI_Irecv(&rank, 1, MPI_INT, other, 0, MPI_COMM_WORLD, &requests[i]);
+      MPI_Cancel(&requests[i]);
+    }
+    MPI_Waitall(2 * many, requests, all);
+    if (round == 0) before = allocations;
+  }
+  CHECK(before > 0 && allocations == before);
+  MPI_Barrier(MPI_COMM_WORLD);
 }
 
 static void own_lacking_extension(void) {

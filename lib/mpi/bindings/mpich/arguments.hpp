@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "lib/mpi/bindings/mpich/translators.hpp"
+#include "lib/mpi/status_layout.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are types, names and lists.
 /// Exports a function or a variable under a name that mpi.h may declare otherwise.
@@ -165,12 +166,18 @@ inline bool is_ignored(const Status* status) {
 
 /// A status with MPICH's length and flag of cancellation, and with nothing else written.
 MPI_Status load_length(const Status& status);
-void store_length(const MPI_Status& from, Status& to);
+
+inline void store_length(const MPI_Status& from, Status& to) {
+  const std::size_t length = length_in(from);
+  to.length_low = static_cast<std::uint32_t>(length);
+  to.length_high_and_cancelled =
+      static_cast<std::uint32_t>(length >> 32 << 1) | from.MPI_internal[cancelled_word];
+}
 
 inline void clear(MPI_Status& status) { status.MPI_SOURCE = status.MPI_ERROR = no_constant; }
 
 /// Stores what has been written since clear().
-inline void store(const MPI_Status& from, Status& to) {
+[[gnu::always_inline]] inline void store(const MPI_Status& from, Status& to) {
   if (from.MPI_ERROR != no_constant) to.error = Error::out(from.MPI_ERROR);
   if (from.MPI_SOURCE == no_constant) return;
   to.source = Rank::out(from.MPI_SOURCE);

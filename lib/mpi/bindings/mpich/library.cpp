@@ -5,7 +5,6 @@
 #include <cstdlib>
 
 #include "lib/mpi/bindings/mpich/arguments.hpp"
-#include "lib/mpi/status_layout.hpp"
 
 namespace tagwire::mpi::mpich {
 
@@ -86,13 +85,6 @@ MPI_Status load_length(const Status& status) {
   set_length_in(ours, std::size_t{high >> 1} << 32 | status.length_low);
   ours.MPI_internal[cancelled_word] = static_cast<int>(high & 1);
   return ours;
-}
-
-void store_length(const MPI_Status& from, Status& to) {
-  const std::size_t length = length_in(from);
-  to.length_low = static_cast<std::uint32_t>(length);
-  to.length_high_and_cancelled =
-      static_cast<std::uint32_t>(length >> 32 << 1) | from.MPI_internal[cancelled_word];
 }
 
 StatusesOut::StatusesOut(Status* theirs, int size)

@@ -29,11 +29,18 @@ struct Enumeration {
   static int out(int value) { return look_up(pairs, &Pair::ours, &Pair::theirs, value); }
 };
 
-/// For numbers whose constants are all negative.
+/// For numbers whose constants are all negative. The first is the commonest.
 template <const auto& pairs>
 struct Number : Enumeration<pairs> {
-  static int in(int value) { return value >= 0 ? value : Enumeration<pairs>::in(value); }
-  static int out(int value) { return value >= 0 ? value : Enumeration<pairs>::out(value); }
+  static int in(int value) { return translate<&Pair::theirs, &Pair::ours>(value); }
+  static int out(int value) { return translate<&Pair::ours, &Pair::theirs>(value); }
+
+ private:
+  template <int Pair::*from, int Pair::*to>
+  static int translate(int value) {
+    if (value >= 0) return value;
+    return value == pairs[0].*from ? pairs[0].*to : look_up(pairs, from, to, value);
+  }
 };
 
 /// An unknown bit gives one that no call takes.
@@ -73,7 +80,7 @@ struct HandleOf {
   using Theirs = int;
   using Ours = Handle;
 
-  static Handle in(int handle) {
+  [[gnu::always_inline]] static Handle in(int handle) {
     const auto bits = static_cast<std::uint32_t>(handle);
     const std::uint32_t number = bits ^ prefix;
     if (number - first_number < numbers - first_number)

@@ -9,6 +9,8 @@
 #include <functional>
 #include <variant>
 
+#include "lib/mpi/handle_directory.hpp"
+
 namespace tagwire::mpi {
 
 /// The common block of Fortran's constants that are known by their addresses.
@@ -43,6 +45,11 @@ struct Degrees {
   int out = 0;
 };
 
+/// They spare a binding the call of MPI_Comm_fromint and its like.
+struct Directories {
+  HandleDirectory comm, datatype, errhandler, group, info, message, op, request, session, win;
+};
+
 #pragma GCC visibility push(default)
 extern "C" {
 
@@ -52,6 +59,8 @@ extern Sentinels tagwire_mpi_sentinels_;  // NOLINT(readability-identifier-namin
 /// it is an attribute's value or a key's extra state.
 void* tagwire_mpi_box(const void* bytes, std::size_t size);
 bool tagwire_mpi_is_box(const void* address);
+
+Directories tagwire_mpi_directories();
 
 /// These are 0 if the communicator is of the wrong kind.
 int tagwire_mpi_peers(MPI_Comm comm);

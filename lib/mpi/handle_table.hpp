@@ -7,6 +7,7 @@
 #include <memory>
 #include <utility>
 
+#include "lib/mpi/handle_directory.hpp"
 #include "lib/mpi/runtime.hpp"
 
 namespace tagwire::mpi {
@@ -79,12 +80,12 @@ class HandleTable {
     return slot.bits.load(std::memory_order_relaxed) == bits_of(handle) ? &slot.object : nullptr;
   }
 
-  /// The handle whose lower half is `number`. A predefined handle is all lower half.
+  [[nodiscard]] HandleDirectory directory() const {
+    constexpr std::size_t word = sizeof(void*);
+    return {chunks_.data(), sizeof(Slot), (sizeof(Object) + word - 1) / word * word + word};
+  }
   [[nodiscard]] Handle with_number(int number) const {
-    const std::uintptr_t lower = static_cast<std::uint32_t>(number);
-    const Slot* chunk = chunk_of(handle_from<Handle>(lower));
-    const std::uintptr_t bits = chunk != nullptr ? chunk[lower % chunk_size].bits.load() : 0;
-    return handle_from<Handle>((bits & -generation) | lower);
+    return handle_from<Handle>(directory().bits_for(number));
   }
 
   void remove(const Guard& /*held*/, Handle handle) {
@@ -103,11 +104,12 @@ class HandleTable {
   }
 
  private:
-  static constexpr std::uintptr_t generation = std::uintptr_t{1} << 32;
+  static constexpr std::uintptr_t generation = HandleDirectory::generation;
   /// A free slot has its neighbour's number, so no handle that leads to it is equal to its bits.
   static constexpr std::uintptr_t vacant = 1;
-  static constexpr std::uint32_t chunk_size = 1024;
+  static constexpr std::uint32_t chunk_size = HandleDirectory::chunk_size;
 
+  /// directory() knows where `bits` is.
   struct Slot {
     Slot() {
       if constexpr (reused) new (&object) Object;
@@ -122,7 +124,8 @@ class HandleTable {
   };
 
   [[nodiscard]] Slot* chunk_of(Handle handle) const {
-    return chunks_[bits_of(handle) / chunk_size % chunks_.size()].load(std::memory_order_acquire);
+    return static_cast<Slot*>(
+        chunks_[bits_of(handle) / chunk_size % chunks_.size()].load(std::memory_order_acquire));
   }
 
   static Slot& slot_of(Object& object) { return *reinterpret_cast<Slot*>(&object); }
@@ -143,7 +146,7 @@ class HandleTable {
     size_ += chunk_size;
   }
 
-  std::array<std::atomic<Slot*>, std::size_t{1} << 16> chunks_{};  ///< By number.
+  std::array<std::atomic<void*>, HandleDirectory::chunk_count> chunks_{};  ///< By number.
   std::uint32_t size_ = 0;
   Stock<Object> stock_;
   std::mutex growing_;

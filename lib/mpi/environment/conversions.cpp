@@ -43,6 +43,19 @@ DEFINE_CONVERSIONS(Type, MPI_Datatype, derived_types.with_number(number))
 DEFINE_CONVERSIONS(File, MPI_File, files.with_number(number))
 DEFINE_CONVERSIONS(Win, MPI_Win, windows.with_number(number))
 
+Directories tagwire_mpi_directories() {
+  return {.comm = communicators.directory(),
+          .datatype = derived_types.directory(),
+          .errhandler = user_handlers.directory(),
+          .group = groups.directory(),
+          .info = infos.directory(),
+          .message = probed_messages.directory(),
+          .op = user_operations.directory(),
+          .request = request_table.directory(),
+          .session = sessions.directory(),
+          .win = windows.directory()};
+}
+
 TAGWIRE_MPI(MPI_Status_c2f)(const MPI_Status* c_status, MPI_Fint* f_status) {
   return copy_status(Call{__func__}, c_status, f_status);
 }

@@ -81,7 +81,8 @@ class One {
         before_(intent == Intent::out || place == nullptr ? unwritten<Ours>()
                                                           : Translator::in(*place)) {}
   ~One() {
-    if (value_ != before_) *place_ = Translator::out(value_);
+    if (value_ != (intent == Intent::out ? unwritten<Ours>() : before_))
+      *place_ = Translator::out(value_);
   }
   operator Ours*() { return place_ != nullptr ? &value_ : nullptr; }
 

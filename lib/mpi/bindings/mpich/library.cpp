@@ -8,12 +8,14 @@
 
 namespace tagwire::mpi::mpich {
 
+Directories directories;
 Library library;
 
 namespace {
 
 /// By name, since the linker would find this library's own.
 [[gnu::constructor]] void find_functions() {
+  directories = tagwire_mpi_directories();
   void* standard = dlopen("libmpi_abi.so.1", RTLD_LAZY | RTLD_NOLOAD);
   auto* place = reinterpret_cast<void**>(&library);
   for (const char* name = library_names; *name != '\0'; name += std::strlen(name) + 1) {

@@ -12,7 +12,8 @@
 
 namespace tagwire::mpi::mpich {
 
-/// Filled when this library is loaded.
+// These are filled when this library is loaded.
+[[gnu::visibility("hidden")]] extern Directories directories;
 [[gnu::visibility("hidden")]] extern Library library;
 
 /// No call takes this for a constant, and none gives it.
@@ -38,7 +39,8 @@ struct Number : Enumeration<pairs> {
  private:
   template <int Pair::*from, int Pair::*to>
   static int translate(int value) {
-    if (value >= 0) return value;
+    if (value >= 0) [[likely]]
+      return value;
     return value == pairs[0].*from ? pairs[0].*to : look_up(pairs, from, to, value);
   }
 };
@@ -75,7 +77,7 @@ struct Displacement {
 
 /// A handle of MPICH's has two bits that say where the object is, four for its kind, and a number.
 /// Ours are all "indirect", with the number that MPI_Comm_toint and its like give.
-template <class Handle, const auto& pairs, auto Library::*from_int>
+template <class Handle, const auto& pairs, HandleDirectory Directories::*directory>
 struct HandleOf {
   using Theirs = int;
   using Ours = Handle;
@@ -83,16 +85,18 @@ struct HandleOf {
   [[gnu::always_inline]] static Handle in(int handle) {
     const auto bits = static_cast<std::uint32_t>(handle);
     const std::uint32_t number = bits ^ prefix;
-    if (number - first_number < numbers - first_number)
-      return (library.*from_int)(static_cast<int>(number));
+    if (__builtin_expect(number - first_number < numbers - first_number, std::size(pairs) < 8))
+      return reinterpret_cast<Handle>((directories.*directory).bits_for(number));
     const Pair& listed = predefined[place_of(bits)];
-    const bool is_listed = listed.theirs == handle && listed.ours != 0;
-    return reinterpret_cast<Handle>(is_listed ? std::uintptr_t(listed.ours) : invalid(bits));
+    if (listed.theirs != handle || listed.ours == 0) [[unlikely]]
+      return reinterpret_cast<Handle>(invalid(bits));
+    return reinterpret_cast<Handle>(std::uintptr_t(listed.ours));
   }
 
   static int out(Handle handle) {
     const auto number = static_cast<std::uint32_t>(reinterpret_cast<std::uintptr_t>(handle));
-    if (number >= first_number) return static_cast<int>(prefix | number);
+    if (number >= first_number) [[likely]]
+      return static_cast<int>(prefix | number);
     const int ours = static_cast<int>(number);
     return ours == pairs[0].ours ? pairs[0].theirs : Enumeration<pairs>::out(ours);
   }
@@ -132,17 +136,16 @@ struct File {
   }
 };
 
-using Comm = HandleOf<MPI_Comm, constants::comm, &Library::PMPI_Comm_fromint>;
-using Datatype = HandleOf<MPI_Datatype, constants::datatype, &Library::PMPI_Type_fromint>;
-using Errhandler =
-    HandleOf<MPI_Errhandler, constants::errhandler, &Library::PMPI_Errhandler_fromint>;
-using Group = HandleOf<MPI_Group, constants::group, &Library::PMPI_Group_fromint>;
-using Info = HandleOf<MPI_Info, constants::info, &Library::PMPI_Info_fromint>;
-using Message = HandleOf<MPI_Message, constants::message, &Library::PMPI_Message_fromint>;
-using Op = HandleOf<MPI_Op, constants::op, &Library::PMPI_Op_fromint>;
-using Request = HandleOf<MPI_Request, constants::request, &Library::PMPI_Request_fromint>;
-using Session = HandleOf<MPI_Session, constants::session, &Library::PMPI_Session_fromint>;
-using Win = HandleOf<MPI_Win, constants::win, &Library::PMPI_Win_fromint>;
+using Comm = HandleOf<MPI_Comm, constants::comm, &Directories::comm>;
+using Datatype = HandleOf<MPI_Datatype, constants::datatype, &Directories::datatype>;
+using Errhandler = HandleOf<MPI_Errhandler, constants::errhandler, &Directories::errhandler>;
+using Group = HandleOf<MPI_Group, constants::group, &Directories::group>;
+using Info = HandleOf<MPI_Info, constants::info, &Directories::info>;
+using Message = HandleOf<MPI_Message, constants::message, &Directories::message>;
+using Op = HandleOf<MPI_Op, constants::op, &Directories::op>;
+using Request = HandleOf<MPI_Request, constants::request, &Directories::request>;
+using Session = HandleOf<MPI_Session, constants::session, &Directories::session>;
+using Win = HandleOf<MPI_Win, constants::win, &Directories::win>;
 
 using Rank = Number<constants::rank>;
 using Tag = Number<constants::tag>;

@@ -36,6 +36,9 @@ enum class HandlerKind : std::uint8_t { communicator, window, file };
 /// An error handler that is MPI_ERRORS_RETURN under another handle. MPICH's C++ binding throws when
 /// it finds that one set.
 inline constexpr int errors_return_twin = 0x17f;
+/// MPI_REAL2, which stands in for MPICH's MPIX_C_FLOAT16. mpi4py sends NumPy's float16 as that.
+/// It is listed first, so that a decoded type has it: gfortran has no REAL*2.
+inline constexpr int c_float16 = 0x2ca;
 /// A block length of 19 in a distributed array, where 19 itself is MPI_DISTRIBUTE_DFLT_DARG.
 inline constexpr int literal_darg = INT_MIN + MPI_DISTRIBUTE_DFLT_DARG;
 

@@ -222,7 +222,8 @@ static void own_bad_arguments(void) {
     CHECK(MPI_Comm_free(&copy) == MPI_ERR_COMM && copy == bad[i]);
   }
   CHECK(MPI_Type_size(0x209, &number) == MPI_ERR_TYPE);
-  CHECK(MPI_Type_size(MPIX_C_FLOAT16, &number) == MPI_ERR_TYPE);
+  CHECK(MPI_Type_size(0x4c00024c, &number) == MPI_ERR_TYPE); /* MPIX_BFLOAT16 */
+  CHECK(MPI_Type_size(MPIX_C_FLOAT16, &number) == MPI_SUCCESS && number == 2);
   CHECK(MPI_Iprobe(0, -2, MPI_COMM_WORLD, &number, MPI_STATUS_IGNORE) == MPI_ERR_TAG);
   CHECK(MPI_Send(NULL, 0, MPI_INT, -4, 0, MPI_COMM_WORLD) == MPI_ERR_RANK);
   CHECK(MPI_Comm_dup(MPI_COMM_WORLD, NULL) == MPI_ERR_ARG);

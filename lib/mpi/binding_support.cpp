@@ -44,16 +44,16 @@ class SurroundedTask final : public Task {
 int tagwire_mpi_peers(MPI_Comm comm) {
   int inter = 0;
   int size = 0;
-  if (PMPI_Comm_test_inter(comm, &inter) == MPI_SUCCESS)
+  if (find_communicator(comm) != nullptr && PMPI_Comm_test_inter(comm, &inter) == MPI_SUCCESS)
     (inter != 0 ? PMPI_Comm_remote_size : PMPI_Comm_size)(comm, &size);
   return size;
 }
 
 Degrees tagwire_mpi_degrees(MPI_Comm comm) {
-  Degrees degrees;
+  Degrees degrees{};
   int topology = MPI_UNDEFINED;
   int number = 0;
-  PMPI_Topo_test(comm, &topology);
+  if (find_communicator(comm) != nullptr) PMPI_Topo_test(comm, &topology);
   if (topology == MPI_CART) {
     PMPI_Cartdim_get(comm, &number);
     degrees = {2 * number, 2 * number};
@@ -91,6 +91,14 @@ MPI_Datatype tagwire_mpi_spread(MPI_Count count, MPI_Datatype type, std::size_t 
   MPI_Datatype spread = hand_out(*builder.finish());
   PMPI_Type_commit(&spread);
   return spread;
+}
+
+MPI_Datatype tagwire_mpi_marker(bool is_upper) {
+  static const auto make = [](bool Datatype::*is_set) {
+    return hand_out(*TypeBuilder{}.mark(is_set).finish());
+  };
+  static const std::array markers{make(&Datatype::lb_is_set), make(&Datatype::ub_is_set)};
+  return markers[is_upper ? 1 : 0];
 }
 
 int tagwire_mpi_fail(const char* function, const HandlerOwner& owner, int error_class,

@@ -44,8 +44,8 @@ inline constexpr int literal_darg = INT_MIN + MPI_DISTRIBUTE_DFLT_DARG;
 
 /// The lengths of a collective's arrays.
 struct Degrees {
-  int in = 0;
-  int out = 0;
+  int in;
+  int out;
 };
 
 /// They spare a binding the call of MPI_Comm_fromint and its like.
@@ -87,6 +87,9 @@ void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
 MPI_Datatype tagwire_mpi_spread(MPI_Count count, MPI_Datatype type, std::size_t runs,
                                 std::size_t length,
                                 const std::function<MPI_Count(MPI_Count)>& place_of);
+
+/// MPI-1's MPI_LB or MPI_UB: an empty datatype that sets one bound.
+MPI_Datatype tagwire_mpi_marker(bool is_upper);
 
 /// Runs the error handler of `owner` as if the PMPI_ function of this name had failed, and returns
 /// the error.

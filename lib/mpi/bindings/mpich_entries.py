@@ -13,7 +13,7 @@ from table import HANDLES, LENGTHS, Argument, Function, read_functions, read_row
 # What mpich/*.cpp define, beside the functions that take a callback.
 BY_HAND = re.compile(
     r"MPI_(Abort|Abi_get_version|Status_([gs]et_(source|tag|error)|\w+2\w+)|\w+_(get_attr|c2f|f2c)"
-    r"|Attr_get|\w+_(to|from)int|Type_(create_struct|get_contents)(_c)?)"
+    r"|Attr_get|\w+_(to|from)int|Type_get_contents(_c)?)"
 )
 # The kinds that are not plain integers in MPICH.
 OWN_TYPES = {"file": "File::Theirs", "status": "Status"}
@@ -45,7 +45,7 @@ def tables(mpi_h: str) -> Iterator[str]:
     handles = dict(re.findall(r"#define (\w+) \(\(MPI_\w+\)(0x\w+)\)", mpi_h))
     yield "struct Pair {\n  int theirs;\n  int ours;\n};\nnamespace constants {"
     for group in read_groups():
-        if group.name == "address":
+        if group.name == "single":
             for name, value in group.values.items():
                 yield f"inline constexpr std::intptr_t {name[4:].lower()} = {value};"
         elif group.name not in ("event", "size"):
@@ -87,7 +87,8 @@ def converted(argument: Argument, function: Function, groups: dict[str, str]) ->
     types = f"<{translator(group)}, Intent::{intent}>"
     if length is None:
         return f"{translator(group)}::in({name})" if intent == "in" else f"One{types}({name})"
-    size = LENGTHS.get(length, length).format("Comm::in(comm)")
+    is_given = any(each.name == length for each in function.arguments)
+    size = length if is_given else LENGTHS[length].format("Comm::in(comm)")
     if name == "sendtypes" and length == "peers":
         size = f"to_buffer(sendbuf) == MPI_IN_PLACE ? 0 : {size}"
     if any(each.name == length and each.intent != "in" for each in function.arguments):

@@ -10,10 +10,13 @@ namespace {
 
 using List = std::vector<int>;
 
-bool take_ranks(Call& call, const int* ranks, int count, const char* role, List& list) {
+bool take_ranks(Call& call, const int* ranks, int count, const char* role, List& list,
+                bool may_be_null = false) {
   if (!call.check_array(ranks, count, role)) return false;
   list.assign(ranks, ranks + count);
-  return std::ranges::all_of(list, [&](int rank) { return call.check_rank(rank, role); });
+  return std::ranges::all_of(list, [&](int rank) {
+    return (may_be_null && rank == MPI_PROC_NULL) || call.check_rank(rank, role);
+  });
 }
 
 /// Without weights, each edge gets 1.
@@ -156,8 +159,9 @@ TAGWIRE_MPI(MPI_Dist_graph_create_adjacent)
   Call call{__func__};
   Topology graph{.kind = MPI_DIST_GRAPH,
                  .weighted = sourceweights != MPI_UNWEIGHTED && destweights != MPI_UNWEIGHTED};
-  if (!call.enter_intra(comm) || !take_ranks(call, sources, indegree, "source", graph.sources) ||
-      !take_ranks(call, destinations, outdegree, "destination", graph.destinations) ||
+  if (!call.enter_intra(comm) ||
+      !take_ranks(call, sources, indegree, "source", graph.sources, true) ||
+      !take_ranks(call, destinations, outdegree, "destination", graph.destinations, true) ||
       !take_weights(call, sourceweights, indegree, graph.source_weights) ||
       !take_weights(call, destweights, outdegree, graph.destination_weights)) {
     return call.error();

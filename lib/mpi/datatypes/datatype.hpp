@@ -60,7 +60,9 @@ struct Datatype {
   std::ptrdiff_t true_extent = 0;
   std::ptrdiff_t alignment = 1;
   std::size_t basic_elements = 1;
-  bool resized = false;  ///< Its bounds were set, in it or in a part, and so are not padded.
+  // Whether a bound was set, in it or in a part. Only MPI-1's markers set one alone.
+  bool lb_is_set = false;
+  bool ub_is_set = false;
   bool committed = true;
 };
 

@@ -101,10 +101,17 @@ TypeBuilder& TypeBuilder::add(std::ptrdiff_t offset, std::ptrdiff_t count, std::
 
 // Bounds that were set outrank those of data.
 void TypeBuilder::add_bounds(std::ptrdiff_t least, std::ptrdiff_t most, const Datatype& type) {
-  if (type.resized || (type.size > 0 && !type_.resized)) {
-    const bool first = type.resized ? !std::exchange(type_.resized, true) : type_.size == 0;
-    widen(type_.lb, type_.extent, first, least + type.lb, most + type.lb + type.extent);
-  }
+  const auto bound = [&](bool Datatype::*is_set, std::ptrdiff_t old, std::ptrdiff_t its,
+                         std::ptrdiff_t outer) {
+    if (type.*is_set) return std::exchange(type_.*is_set, true) ? outer : its;
+    if (type.size == 0 || type_.*is_set) return old;
+    return type_.size == 0 ? its : outer;
+  };
+  const std::ptrdiff_t old_ub = type_.lb + type_.extent;
+  const std::ptrdiff_t lb = least + type.lb;
+  const std::ptrdiff_t ub = most + type.lb + type.extent;
+  type_.lb = bounded(bound(&Datatype::lb_is_set, type_.lb, lb, std::min(type_.lb, lb)));
+  type_.extent = bounded(bound(&Datatype::ub_is_set, old_ub, ub, std::max(old_ub, ub)) - type_.lb);
   if (type.size == 0) return;
   widen(type_.true_lb, type_.true_extent, type_.size == 0, least + type.true_lb,
         most + type.true_lb + type.true_extent);
@@ -153,7 +160,7 @@ void TypeBuilder::push(Run run) {
 }
 
 TypeBuilder& TypeBuilder::pad() {
-  if (!type_.resized)
+  if (!type_.ub_is_set)
     type_.extent += (type_.alignment - type_.extent % type_.alignment) % type_.alignment;
   return *this;
 }
@@ -161,7 +168,11 @@ TypeBuilder& TypeBuilder::pad() {
 TypeBuilder& TypeBuilder::resize(std::ptrdiff_t lb, std::ptrdiff_t extent) {
   type_.lb = bounded(lb);
   type_.extent = bounded(extent);
-  type_.resized = true;
+  return mark(&Datatype::lb_is_set).mark(&Datatype::ub_is_set);
+}
+
+TypeBuilder& TypeBuilder::mark(bool Datatype::*is_set) {
+  type_.*is_set = true;
   return *this;
 }
 

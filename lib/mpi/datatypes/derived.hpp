@@ -59,6 +59,7 @@ class TypeBuilder {
   /// As a compiler pads a struct.
   TypeBuilder& pad();
   TypeBuilder& resize(std::ptrdiff_t lb, std::ptrdiff_t extent);
+  TypeBuilder& mark(bool Datatype::*is_set);
   TypeHold finish();
 
  private:

@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 OURS = BUILD_DIR / "lib/mpi/bindings/mpich/libmpi.so.12"
 COMMON_CASES = """
     statuses threads removed_functions distributed_arrays predefined_attributes callbacks
-    generalized_requests
+    generalized_requests unusual_values
 """.split()
 
 
@@ -65,8 +65,8 @@ def test_every_constant(run, mpich, generator, tmp_path):
     assert len(theirs) > 300
     wrong = {name for name in theirs if name in ours and (ours[name] - theirs[name]) % 2**32}
     assert wrong == set()
-    # The first two are translated by hand, and no call takes or gives the others.
-    unknown = "LB UB COMBINER_HVECTOR_INTEGER COMBINER_HINDEXED_INTEGER COMBINER_STRUCT_INTEGER"
+    # No call takes or gives these.
+    unknown = "COMBINER_HVECTOR_INTEGER COMBINER_HINDEXED_INTEGER COMBINER_STRUCT_INTEGER"
     unknown += " T_VERBOSITY_INVALID T_BIND_INVALID T_SCOPE_INVALID T_PVAR_CLASS_INVALID"
     assert theirs.keys() - ours.keys() == {f"MPI_{name}" for name in unknown.split()}
     assert {name for name in listed if name.isupper()} <= theirs.keys()

@@ -84,6 +84,12 @@ static void removed_functions(void) {
   CHECK(MPI_Type_lb(type, &number) == 0 && number == -8);
   CHECK(MPI_Type_ub(type, &number) == 0 && number == 40);
   CHECK(MPI_Type_size(type, &size) == 0 && size == 8);
+  MPI_Datatype nested[] = {MPI_INT, MPI_INT};
+  MPI_Datatype outer;
+  MPI_Aint nested_places[] = {8, 0};
+  MPI_Type_struct(2, (int*)lengths + 1, places + 1, types + 1, &nested[0]);
+  MPI_Type_struct(2, (int*)lengths, nested_places, nested, &outer);
+  CHECK(MPI_Type_extent(outer, &number) == 0 && number == 48);
   MPI_Type_hvector(2, 1, 100, type, &type);
   CHECK(MPI_Type_extent(type, &number) == 0 && number == 148);
   MPI_Type_hindexed(2, (int*)lengths, places, MPI_INT, &type);
@@ -108,6 +114,19 @@ static void distributed_arrays(void) {
   MPI_Type_get_contents(type, 12, 0, 1, numbers, NULL, &type);
   CHECK(type == MPI_CHAR && numbers[11] == MPI_ORDER_FORTRAN);
   CHECK(!memcmp(numbers + 5, ways, sizeof ways) && !memcmp(numbers + 7, lengths, sizeof lengths));
+}
+
+static void unusual_values(void) {
+  MPI_Gather((void*)1, 0, MPI_INT, (void*)2, 0, MPI_INT, 0, MPI_COMM_WORLD);
+  const int neighbours[] = {MPI_PROC_NULL, other};
+  int seen[] = {7, 7};
+  MPI_Comm graph;
+  MPI_Dist_graph_create_adjacent(MPI_COMM_WORLD, 2, neighbours, MPI_UNWEIGHTED, 2, neighbours,
+                                 MPI_UNWEIGHTED, MPI_INFO_NULL, 0, &graph);
+  MPI_Neighbor_allgather(&rank, 1, MPI_INT, seen, 1, MPI_INT, graph);
+  CHECK(seen[0] == 7 && seen[1] == other);
+  MPI_Dist_graph_neighbors(graph, 2, seen, MPI_UNWEIGHTED, 2, seen, MPI_UNWEIGHTED);
+  CHECK(seen[0] == MPI_PROC_NULL && seen[1] == other);
 }
 
 static int attribute(MPI_Win win, int keyval) {
@@ -138,6 +157,10 @@ static void predefined_attributes(void) {
 }
 
 static int seen_class;
+static int seen_code;
+static void note_code(MPI_Comm* comm, int* code, ...) {
+  seen_code = *comm == MPI_COMM_SELF ? *code : 0;
+}
 static MPI_File seen_file;
 static void note_file_error(MPI_File* file, int* code, ...) {
   seen_file = *file;
@@ -164,6 +187,12 @@ static void callbacks(void) {
   CHECK(MPI_File_f2c(MPI_File_c2f(file)) == file && MPI_File_c2f(MPI_FILE_NULL) == 0);
   CHECK(MPI_File_close(&file) == 0 && file == MPI_FILE_NULL);
 
+  MPI_Errhandler_create(note_code, &handler);
+  MPI_Comm_set_errhandler(MPI_COMM_SELF, handler);
+  const int codes[] = {54, 1001, 16383, 100000, MPI_ERR_LASTCODE - 1};
+  for (int i = 0; i < 5; ++i)
+    CHECK(MPI_Comm_call_errhandler(MPI_COMM_SELF, codes[i]) == 0 && seen_code == codes[i]);
+
   int state = 0;
   MPI_Comm comm;
   MPI_Comm_dup(MPI_COMM_WORLD, &comm);
@@ -184,7 +213,7 @@ static void callbacks(void) {
 }
 
 static int describe(void* state, MPI_Status* status) {
-  status->MPI_SOURCE = MPI_PROC_NULL;
+  status->MPI_SOURCE = -4;
   status->MPI_TAG = *(int*)state;
   MPI_Status_set_cancelled(status, 0);
   return MPI_Status_set_elements(status, MPI_INT, 3);
@@ -201,7 +230,7 @@ static void generalized_requests(void) {
   MPI_Grequest_complete(request);
   CHECK(MPI_Wait(&request, &status) == MPI_SUCCESS && state == 0);
   MPI_Get_count(&status, MPI_INT, &count);
-  CHECK(status.MPI_SOURCE == MPI_PROC_NULL && status.MPI_TAG == 9 && count == 3);
+  CHECK(status.MPI_SOURCE == -4 && status.MPI_TAG == 9 && count == 3);
 }
 
 /* 0x101 is the standard ABI's MPI_COMM_WORLD, -2 its MPI_ANY_TAG and -4 its MPI_ROOT. */
@@ -275,6 +304,7 @@ int main(int argc, char** argv) {
 #define CASE(name) {#name, name}
       CASE(statuses),
       CASE(threads),
+      CASE(unusual_values),
       CASE(removed_functions),
       CASE(distributed_arrays),
       CASE(predefined_attributes),

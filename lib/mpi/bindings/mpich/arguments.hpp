@@ -52,8 +52,11 @@ Ours unwritten() {
 template <class Void>
 Void* to_buffer(Void* buffer) {
   static_assert(constants::in_place == -1 && constants::buffer_automatic == -2);
-  const std::uintptr_t negated = -reinterpret_cast<std::uintptr_t>(buffer);
-  return negated <= 2 ? reinterpret_cast<Void*>(negated) : buffer;
+  const auto address = reinterpret_cast<std::intptr_t>(buffer);
+  if (address < -2 || address > 2) [[likely]]
+    return buffer;
+  // An empty buffer may be at 1 or 2, as Rust's are. Those are our own constants.
+  return reinterpret_cast<Void*>(address > 0 ? 3 : -address);
 }
 
 class BufferOut {
@@ -122,9 +125,9 @@ class Scratch {
 
  private:
   std::size_t size_;
-  Element* data_ = few_.data();
   Spare spare_{};
   std::array<Element, few> few_;
+  Element* data_ = few_.data();
 };
 
 template <class Translator, Intent intent>

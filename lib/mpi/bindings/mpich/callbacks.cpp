@@ -128,7 +128,7 @@ int query_request(void* state, MPI_Status* ours) {
   *ours = load_length(theirs);
   ours->MPI_SOURCE = Rank::in(theirs.source);
   ours->MPI_TAG = Tag::in(theirs.tag);
-  ours->MPI_ERROR = theirs.error == no_constant ? no_constant : Error::in(theirs.error);
+  ours->MPI_ERROR = Error::in(theirs.error);
   return code;
 }
 

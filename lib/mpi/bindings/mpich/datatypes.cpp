@@ -1,50 +1,8 @@
-// Datatypes with MPI-1's bounds and functions, and the constants in a datatype's contents.
-#include <optional>
-#include <vector>
-
+// MPI-1's datatype functions, and the constants in a datatype's contents.
 #include "lib/mpi/bindings/mpich/arguments.hpp"
 
 namespace tagwire::mpi::mpich {
 namespace {
-
-/// MPI_LB and MPI_UB.
-constexpr int lower_bound = 0x4c000010;
-constexpr int upper_bound = 0x4c000011;
-
-bool is_bound(int type) { return type == lower_bound || type == upper_bound; }
-
-/// A struct with bounds among its types is the struct without them, resized.
-template <class Create, class Count, class Bytes>
-int create_struct(Create* create, Count count, const Count* lengths, const Bytes* displacements,
-                  const int* types, int* made) {
-  One<Datatype, Intent::out> result{made};
-  if (count < 0 || lengths == nullptr || displacements == nullptr || types == nullptr ||
-      std::none_of(types, types + count, is_bound)) {
-    return Error::out(
-        create(count, lengths, displacements, Array<Datatype, Intent::in>(types, count), result));
-  }
-  std::vector<Count> own_lengths(lengths, lengths + count);
-  std::vector<MPI_Datatype> own_types;
-  std::optional<MPI_Aint> lower;
-  std::optional<MPI_Aint> upper;
-  for (Count i = 0; i < count; ++i) {
-    const MPI_Aint at = displacements[i];
-    if (types[i] == lower_bound && lengths[i] > 0) lower = std::min(lower.value_or(at), at);
-    if (types[i] == upper_bound && lengths[i] > 0) upper = std::max(upper.value_or(at), at);
-    if (is_bound(types[i])) own_lengths[i] = std::min<Count>(lengths[i], 0);
-    own_types.push_back(is_bound(types[i]) ? MPI_BYTE : Datatype::in(types[i]));
-  }
-  MPI_Datatype plain = MPI_DATATYPE_NULL;
-  int code = create(count, own_lengths.data(), displacements, own_types.data(), &plain);
-  if (code != MPI_SUCCESS) return Error::out(code);
-  MPI_Aint start = 0;
-  MPI_Aint extent = 0;
-  library.PMPI_Type_get_extent(plain, &start, &extent);
-  extent = upper.value_or(start + extent) - lower.value_or(start);
-  code = library.PMPI_Type_create_resized(plain, lower.value_or(start), extent, result);
-  library.PMPI_Type_free(&plain);
-  return Error::out(code);
-}
 
 /// Ends MPI_Type_get_contents. An array's order is its last integer, and before that come a
 /// distributed array's distributions, block lengths and processes.
@@ -65,17 +23,6 @@ int finish_contents(int code, int type, int* integers) {
 }
 
 }  // namespace
-
-TAGWIRE_MPICH(int, MPI_Type_create_struct,
-              (int count, const int* lengths, const MPI_Aint* at, const int* types, int* made)) {
-  return create_struct(library.PMPI_Type_create_struct, count, lengths, at, types, made);
-}
-
-TAGWIRE_MPICH(int, MPI_Type_create_struct_c,
-              (MPI_Count count, const MPI_Count* lengths, const MPI_Count* at, const int* types,
-               int* made)) {
-  return create_struct(library.PMPI_Type_create_struct_c, count, lengths, at, types, made);
-}
 
 TAGWIRE_MPICH(int, MPI_Type_get_contents,
               (int type, int most_integers, int most_addresses, int most_types, int* integers,
@@ -98,7 +45,9 @@ TAGWIRE_MPICH(int, MPI_Type_get_contents_c,
 
 TAGWIRE_MPICH(int, MPI_Type_struct,
               (int count, const int* lengths, const MPI_Aint* at, const int* types, int* made)) {
-  return create_struct(library.PMPI_Type_create_struct, count, lengths, at, types, made);
+  return Error::out(library.PMPI_Type_create_struct(count, lengths, at,
+                                                    Array<Datatype, Intent::in>(types, count),
+                                                    One<Datatype, Intent::out>(made)));
 }
 
 TAGWIRE_MPICH(int, MPI_Type_hindexed,

@@ -58,7 +58,10 @@ void Spare::give_back(Spare spare) {
 int look_up(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, int value) {
   const auto found = std::ranges::find(pairs, value, from);
   if (found != pairs.end()) return (*found).*to;
-  return std::ranges::find(pairs, value, to) == pairs.end() ? value : no_constant;
+  for (auto taken = std::ranges::find(pairs, value, to); taken != pairs.end();
+       taken = std::ranges::find(pairs, value, to))
+    value = (*taken).*from;
+  return value;
 }
 
 int look_up_bits(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, int bits) {
@@ -71,14 +74,14 @@ int look_up_bits(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, in
 }
 
 int Error::in(int code) {
-  if (code > last.theirs) return code - shift;
-  const int ours = Enumeration::in(code);
-  return ours != no_constant ? ours : MPI_ERR_UNKNOWN;
+  if (code < last.ours) return Enumeration::in(code);
+  return code >= last.theirs ? code - shift : code - last.theirs + 1 + INT_MAX;
 }
 
 int Error::failure_out(int code) {
-  if (code > last.ours && code <= INT_MAX - shift) return code + shift;
-  return Enumeration::out(code != no_constant ? code : MPI_ERR_UNKNOWN);
+  if (code < last.ours) return Enumeration::out(code);
+  return code - last.ours <= INT_MAX - last.theirs ? code + shift
+                                                   : code - INT_MAX + last.theirs - 1;
 }
 
 MPI_Status load_length(const Status& status) {

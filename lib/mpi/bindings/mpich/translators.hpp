@@ -19,7 +19,8 @@ namespace tagwire::mpi::mpich {
 /// No call takes this for a constant, and none gives it.
 inline constexpr int no_constant = INT_MIN;
 
-/// A value that is not listed stays as it is, unless that would give it a meaning.
+/// A value that is not listed stays as it is or, if that would give it a meaning, becomes one that
+/// has none. Either way the opposite call brings it back.
 int look_up(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, int value);
 
 template <const auto& pairs>
@@ -56,7 +57,8 @@ struct Bits {
   static int out(int bits) { return look_up_bits(pairs, &Pair::ours, &Pair::theirs, bits); }
 };
 
-/// The codes that a program adds follow MPI_ERR_LASTCODE in both.
+/// The codes that a program adds follow MPI_ERR_LASTCODE in both. The numbers between ours and
+/// theirs, which a callback may return, go to the top.
 struct Error : Enumeration<constants::error> {
   static constexpr Pair last = std::end(constants::error)[-1];
   static constexpr int shift = last.theirs - last.ours;
@@ -89,7 +91,7 @@ struct HandleOf {
       return reinterpret_cast<Handle>((directories.*directory).bits_for(number));
     const Pair& listed = predefined[place_of(bits)];
     if (listed.theirs != handle || listed.ours == 0) [[unlikely]]
-      return reinterpret_cast<Handle>(invalid(bits));
+      return unlisted(bits);
     return reinterpret_cast<Handle>(std::uintptr_t(listed.ours));
   }
 
@@ -106,9 +108,14 @@ struct HandleOf {
   static constexpr std::uint32_t numbers = 1U << 26;
   static constexpr std::uint32_t prefix = 0xc0000000U | pairs[0].theirs;
 
-  /// No object's generation is 0, and none has a number below the first.
-  static std::uintptr_t invalid(std::uint32_t bits) {
-    return bits >= 2 * first_number ? bits : bits | std::uintptr_t{1} << 32;
+  [[gnu::cold]] static Handle unlisted(std::uint32_t bits) {
+    if constexpr (std::is_same_v<Handle, MPI_Datatype>) {
+      if (bits == constants::lb || bits == constants::ub)
+        return tagwire_mpi_marker(bits == constants::ub);
+    }
+    // No object's generation is 0, and none has a number below the first.
+    return reinterpret_cast<Handle>(bits >= 2 * first_number ? bits
+                                                             : bits | HandleDirectory::generation);
   }
 
   static constexpr std::size_t place_of(std::uint32_t bits) {

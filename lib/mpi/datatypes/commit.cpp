@@ -29,6 +29,15 @@ Labels* labels_of(Call& call, MPI_Datatype handle) {
               .first->second;
 }
 
+/// False, after raising an error, if an attribute's callback fails.
+bool remove_labels(Call& call, MPI_Datatype handle) {
+  if (const Guard guard; !all_labels().contains(handle)) return true;
+  if (!labels_of(call, handle)->attributes.clear(call, handle)) return false;
+  const Guard guard;
+  all_labels().erase(handle);
+  return true;
+}
+
 }  // namespace
 
 TAGWIRE_MPI(MPI_Type_commit)(MPI_Datatype* datatype) {
@@ -70,11 +79,9 @@ TAGWIRE_MPI(MPI_Type_free)(MPI_Datatype* datatype) {
     call.reject_handle(MPI_ERR_TYPE, "datatype", bits_of(*datatype));
     return call.error();
   }
-  const bool last = type->users.size() == 1;
-  if (last && !labels_of(call, *datatype)->attributes.clear(call, *datatype)) return call.error();
+  if (type->users.size() == 1 && !remove_labels(call, *datatype)) return call.error();
   const Guard guard;
-  if (last) all_labels().erase(*datatype);
-  const TypeHold until_the_end = type->users.back();
+  const TypeHold until_the_end = std::move(type->users.back());
   type->users.pop_back();
   *datatype = MPI_DATATYPE_NULL;
   return MPI_SUCCESS;

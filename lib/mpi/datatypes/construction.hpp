@@ -12,7 +12,9 @@ class Construction {
  public:
   /// `large` says that the call is a _c one.
   Construction(const char* function, int combiner, bool large)
-      : call(function), recipe_{combiner}, large_(large) {}
+      : call(function), recipe_{combiner}, large_(large) {
+    recipe_.integers.reserve(3);  // Those of a vector.
+  }
 
   void note_integer(int number) { recipe_.integers.push_back(number); }
   void note_count(MPI_Count number) {
@@ -44,9 +46,11 @@ class Construction {
   int finish(MPI_Datatype* newtype, const Build& build) {
     if (!call.check_pointer(newtype, "newtype")) return call.error();
     try {
-      const TypeHold made = build();
-      derived_types.find(made->handle)->recipe = std::move(recipe_);
-      *newtype = hand_out(*made);
+      TypeHold made = build();
+      Derived& type = *derived_types.find(made->handle);
+      type.recipe = std::move(recipe_);
+      type.users.push_back(std::move(made));  // No other thread knows of it yet.
+      *newtype = type.handle;
       return MPI_SUCCESS;
     } catch (const TooLarge&) {
       return call.fail(MPI_ERR_COUNT, "the type would be larger than memory can hold");
@@ -59,10 +63,5 @@ class Construction {
   Recipe recipe_;
   bool large_;
 };
-
-/// `length` elements, one after another.
-inline TypeHold block_of(MPI_Count length, const Datatype& type) {
-  return length == 1 ? TypeHold{&type} : TypeBuilder{}.add(0, length, type.extent, type).finish();
-}
 
 }  // namespace tagwire::mpi

@@ -23,7 +23,7 @@ int vector(Construction it, Unit unit, MPI_Count count, MPI_Count length, MPI_Co
     // Without two blocks that hold something, the stride may be anything.
     const std::ptrdiff_t bytes =
         count < 2 || length == 0 ? 0 : product(stride, unit == Unit::bytes ? 1 : it.type().extent);
-    return TypeBuilder{}.add(0, count, bytes, *block_of(length, it.type())).finish();
+    return TypeBuilder{}.add_blocks(count, bytes, length, it.type()).finish();
   });
 }
 

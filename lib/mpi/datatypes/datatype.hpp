@@ -105,6 +105,7 @@ class TypeHold {
     if (is_derived()) retain();
   }
   TypeHold(const TypeHold& other) : TypeHold(other.type_) {}
+  TypeHold(TypeHold&& other) noexcept : type_(std::exchange(other.type_, nullptr)) {}
   TypeHold& operator=(TypeHold other) noexcept {
     std::swap(type_, other.type_);
     return *this;

@@ -87,6 +87,27 @@ TypeBuilder& TypeBuilder::add(std::ptrdiff_t offset, std::ptrdiff_t count, std::
   add_bounds(bounded(offset) + std::min<std::ptrdiff_t>(span, 0),
              offset + std::max<std::ptrdiff_t>(span, 0), type);
   if (type.size == 0) return *this;
+  add_part(count, type);
+  add_runs(offset, count, stride, type);
+  return *this;
+}
+
+TypeBuilder& TypeBuilder::add_blocks(std::ptrdiff_t count, std::ptrdiff_t stride,
+                                     std::ptrdiff_t length, const Datatype& type) {
+  const bool gapless = type.plan.empty() && std::cmp_equal(type.extent, type.size);
+  if (!gapless || count == 0 || length == 0 || type.size == 0)
+    return add(0, count, stride, *block_of(length, type));
+  // Such a block needs no type of its own. ScaLAPACK makes a vector for every message.
+  const std::ptrdiff_t bytes = product(length, type.extent);
+  const std::ptrdiff_t span = product(count - 1, stride);
+  add_bounds(std::min<std::ptrdiff_t>(span, 0),
+             std::max<std::ptrdiff_t>(span, 0) + bytes - type.extent, type);
+  add_part(product(count, length), type);
+  push({type.true_lb, static_cast<std::size_t>(bytes), static_cast<std::size_t>(count), stride});
+  return *this;
+}
+
+void TypeBuilder::add_part(std::ptrdiff_t count, const Datatype& type) {
   const bool uniform = type_.size == 0 || type_.predefined == predefined_in(type);
   type_.predefined = uniform ? predefined_in(type) : nullptr;
   type_.size = bounded(type_.size + product(count, static_cast<std::ptrdiff_t>(type.size)));
@@ -95,8 +116,6 @@ TypeBuilder& TypeBuilder::add(std::ptrdiff_t offset, std::ptrdiff_t count, std::
   if (type_.parts.empty() || &*type_.parts.back().type != &type)
     type_.parts.push_back({TypeHold{&type}, 0});
   type_.parts.back().count += count;
-  add_runs(offset, count, stride, type);
-  return *this;
 }
 
 // Bounds that were set outrank those of data.
@@ -181,7 +200,7 @@ TypeHold TypeBuilder::finish() {
   const bool one_piece = runs.size() == 1 && runs[0].count == 1 && runs[0].inner == nullptr;
   if (!one_piece) type_.plan = runs;
   type_.strided = strided_form(runs);
-  return hold_;
+  return std::move(hold_);
 }
 
 }  // namespace tagwire::mpi

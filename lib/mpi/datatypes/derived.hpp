@@ -56,14 +56,19 @@ class TypeBuilder {
   /// `count` elements, `stride` bytes apart, from `offset` on.
   TypeBuilder& add(std::ptrdiff_t offset, std::ptrdiff_t count, std::ptrdiff_t stride,
                    const Datatype& type);
+  /// `count` blocks of `length` elements each, `stride` bytes apart.
+  TypeBuilder& add_blocks(std::ptrdiff_t count, std::ptrdiff_t stride, std::ptrdiff_t length,
+                          const Datatype& type);
   /// As a compiler pads a struct.
   TypeBuilder& pad();
   TypeBuilder& resize(std::ptrdiff_t lb, std::ptrdiff_t extent);
   TypeBuilder& mark(bool Datatype::*is_set);
+  /// The last call.
   TypeHold finish();
 
  private:
   void add_bounds(std::ptrdiff_t least, std::ptrdiff_t most, const Datatype& type);
+  void add_part(std::ptrdiff_t count, const Datatype& type);
   void add_runs(std::ptrdiff_t offset, std::size_t count, std::ptrdiff_t stride,
                 const Datatype& type);
   void push(Run run);
@@ -71,6 +76,11 @@ class TypeBuilder {
   Derived& type_;
   TypeHold hold_{&type_};
 };
+
+/// `length` elements, one after another.
+inline TypeHold block_of(MPI_Count length, const Datatype& type) {
+  return length == 1 ? TypeHold{&type} : TypeBuilder{}.add(0, length, type.extent, type).finish();
+}
 
 /// Hands the user a reference that MPI_Type_free gives back.
 MPI_Datatype hand_out(const Datatype& type);

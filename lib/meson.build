@@ -33,7 +33,7 @@ replicated_core = declare_dependency(
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
     'queue/progress_thread.cpp', 'queue/watches.cpp',
     'topology/choice.cpp',
-    'transport/async_progress.cpp', 'transport/memcheck.cpp',
+    'transport/async_progress.cpp', 'transport/gpu/payload.cpp', 'transport/memcheck.cpp',
     'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',
     transport_sources,
     cpp_args: fast_path_args, dependencies: base, link_with: reductions,

@@ -32,3 +32,6 @@ subdir('transports/reliable/simulator')
 subdir('transports/shm')
 subdir('transports/udp')
 subdir('transports/verbs')
+
+# It reuses parts of the above.
+subdir('gpu')

@@ -12,7 +12,7 @@ LAYERS = [
     ["include"],
     ["lib/base"],
     ["lib/transport"],
-    ["transports/self", "transports/shm", "transports/reliable"],
+    ["transports/self", "transports/shm", "transports/reliable", "lib/cuda"],
     ["transports/udp", "transports/verbs", "transports/ofi"],
     ["transports/mlx5"],
     ["lib/match"],

@@ -496,6 +496,7 @@ __attribute__((visibility("default"))) extern MPI_Fint* const tagwire_mpi_ignore
   __attribute__((visibility("default"))) result name parameters; \
   __attribute__((visibility("default"))) result P##name parameters
 
+#include "mpi-ext.h"
 #include "mpi_functions.h"
 
 #undef TW_MPI

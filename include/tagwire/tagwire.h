@@ -30,7 +30,8 @@ typedef enum tw_error {
   TW_ERR_OVERFLOW = 10,    /* The peer sent more unreceived messages than TAGWIRE_MAX_UNEXPECTED. */
   TW_ERR_CLOSED = 11,      /* This queue is closed. */
   TW_ERR_SYSTEM = 12,      /* The operating system refused a resource. */
-  TW_ERR_OUT_OF_RANGE = 13 /* An access lies outside its region, or the region is gone. */
+  TW_ERR_OUT_OF_RANGE = 13, /* An access lies outside its region, or the region is gone. */
+  TW_ERR_GPU = 14           /* A copy of GPU memory failed, or there was no memory to pin. */
 } tw_error;
 
 typedef struct tw_job tw_job;

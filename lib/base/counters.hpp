@@ -66,7 +66,17 @@
   X(packets_short)              \
   X(packets_garbled)            \
   X(packets_stale)              \
-  X(packets_foreign)
+  X(packets_foreign)            \
+  X(gpu_eager_copies)           \
+  X(gpu_windows_out)            \
+  X(gpu_windows_in)             \
+  X(gpu_prefetch_hits)          \
+  X(gpu_buffers_pinned)         \
+  X(gpu_buffer_waits)           \
+  X(gpu_ipc_copies)             \
+  X(gpu_ipc_opens)              \
+  X(gpu_registrations)          \
+  X(gpu_failures)
 
 namespace tagwire {
 

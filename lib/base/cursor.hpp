@@ -17,6 +17,7 @@ class Cursor {
       : base_(const_cast<void*>(buffer.base)), size_(buffer.size), layout_(buffer.layout) {}
 
   [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] Layout layout() const { return layout_; }
   [[nodiscard]] bool contiguous() const { return layout_ == Layout::contiguous; }
   /// Only if contiguous().
   [[nodiscard]] std::byte* data() const { return static_cast<std::byte*>(base_); }

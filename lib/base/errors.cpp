@@ -18,6 +18,7 @@ const char* describe(Errc error) noexcept {
     case Errc::closed: return "the queue is closed";
     case Errc::system: return "the system refused a resource";
     case Errc::out_of_range: return "the access lies outside the region";
+    case Errc::gpu: return "a GPU buffer could not be copied";
   }
   return "unknown error";
 }

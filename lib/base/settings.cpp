@@ -171,6 +171,15 @@ constexpr std::array table{
             }},
     Setting{"TAGWIRE_OFI_CONNECT_TIMEOUT", "5", "Seconds to wait for a msg endpoint to connect.",
             seconds<&Settings::ofi_connect_timeout>},
+    Setting{"TAGWIRE_GPU", "1", "0 takes every buffer for the host's, and loads no GPU driver.",
+            flag<&Settings::gpu>},
+    Setting{"TAGWIRE_GPU_BUFFERS", "32",
+            "How many windows a queue may pin for staging, in each direction.",
+            size<&Settings::gpu_buffers, 1, 4096>},
+    Setting{"TAGWIRE_GPU_IPC", "1", "0 stages GPU buffers even within a node.",
+            flag<&Settings::gpu_ipc>},
+    Setting{"TAGWIRE_GPU_RDMA", "1", "0 never registers GPU memory with an adapter.",
+            flag<&Settings::gpu_rdma>},
 };
 
 Text name_of(Text variable) { return variable.substr(0, variable.find('=')); }

@@ -58,6 +58,10 @@ struct Settings {
   bool mlx5_gre{};
   OfiEndpoint ofi_endpoint{};
   Duration ofi_connect_timeout{};
+  bool gpu{};
+  std::size_t gpu_buffers{};
+  bool gpu_ipc{};
+  bool gpu_rdma{};
 };
 
 struct Setting {

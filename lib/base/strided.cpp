@@ -188,6 +188,19 @@ void Strided::pack(std::size_t offset, MutableBytes out) const {
   copy_range(packed_side(out.data(), offset, strides), side_of(*this), strides, offset, out.size());
 }
 
+void Strided::list(std::size_t offset, std::size_t bytes, std::vector<Rows>& out) const {
+  for (const std::size_t end = offset + bytes; offset < end;) {
+    const std::size_t row = offset / strides.length % strides.rows;
+    const std::size_t byte = offset % strides.length;
+    Rows rows{side_of(*this).at(offset / strides.length / strides.rows, row, byte).start,
+              std::min<std::size_t>(end - offset, strides.length - byte), 1, strides.row_stride};
+    if (rows.length == strides.length)
+      rows.count = std::min<std::size_t>((end - offset) / rows.length, strides.rows - row);
+    out.push_back(rows);
+    offset += rows.length * rows.count;
+  }
+}
+
 void Strided::unpack(std::size_t offset, Bytes in) const {
   copy_range(side_of(*this), packed_side(in.data(), offset, strides), strides, offset, in.size());
 }

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "lib/base/bytes.hpp"
 #include "tagwire/buffer.hpp"
@@ -29,10 +30,20 @@ struct Strides {
   std::int64_t plane_stride = 0;
 };
 
+/// `count` rows of `length` bytes: what one 2-D copy moves.
+struct Rows {
+  std::uintptr_t start;
+  std::size_t length;
+  std::size_t count = 1;
+  std::int64_t stride = 0;
+};
+
 /// Offsets count the bytes of rows only, and callers keep within them. No gap is read or written.
 struct Strided {
   void pack(std::size_t offset, MutableBytes out) const;
   void unpack(std::size_t offset, Bytes in) const;
+  /// Appends where `bytes` bytes from `offset` on lie.
+  void list(std::size_t offset, std::size_t bytes, std::vector<Rows>& out) const;
 
   std::uintptr_t start;  ///< Of the first row.
   Strides strides;
@@ -42,9 +53,12 @@ struct Strided {
 class StridedPacker : public Packer {
  public:
   /// Marks a buffer whose Packer is one of these. Only the library makes such buffers.
-  static constexpr Layout layout{0xff};
+  static constexpr Layout layout{0x7f};
 
   [[nodiscard]] virtual std::optional<Strided> strided() const = 0;
+  /// As Strided::list(). One that appends nothing is in the host's memory.
+  virtual void list(std::size_t /*offset*/, std::size_t /*bytes*/,
+                    std::vector<Rows>& /*out*/) const {}
 };
 
 class Cursor;

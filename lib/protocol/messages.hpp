@@ -36,6 +36,8 @@ enum class Kind : std::uint8_t {
   flush,         //          region
   key_request,   //          region
   response,      //  flags   offset   length   what was asked for, or part of it
+  // For a window whose data the sender could not fetch from a GPU.
+  spoiled,  //  fault  session  the bytes of the window that will not come
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;
@@ -54,6 +56,11 @@ inline constexpr RemoteBuffer nowhere{~std::uint64_t{0}, 0};
 constexpr bool exists(const RemoteBuffer& remote) { return remote.address != nowhere.address; }
 
 struct Rts {
+  /// A sender that could not fetch its data says why in the key of nowhere.
+  [[nodiscard]] std::uint32_t fault() const {
+    return exists(readable) ? 0 : static_cast<std::uint32_t>(readable.key);
+  }
+
   Token token;
   RemoteBuffer readable = nowhere;
 };

@@ -29,6 +29,8 @@ struct Operation : detail::Outcome {
   bool pooled = true;
 };
 
+struct GpuSend;
+
 struct Send : Operation, Hook<> {
   enum class Stage : std::uint8_t { queued, fragmenting, rts_sent, withdrawing };
 
@@ -41,6 +43,7 @@ struct Send : Operation, Hook<> {
   std::size_t posted = 0;  ///< Bytes of an eager message handed to the link.
   Token token = 0;
   std::optional<RegisteredBuffer> registered;
+  GpuSend* gpu = nullptr;
   std::uint32_t open_windows = 0;
   Stage stage = Stage::queued;
   bool synchronous;

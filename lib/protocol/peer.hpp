@@ -28,6 +28,7 @@ struct Assembly {
   Cursor room;
   std::size_t arrived = 0;
   std::size_t length = 0;
+  std::vector<std::byte> gathered{};  ///< For a receive in GPU memory.
 
   [[nodiscard]] bool active() const { return arrived < length; }
 };

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "lib/queue/route_log.hpp"
+#include "lib/transport/gpu/payload.hpp"
 
 namespace tagwire {
 namespace {
@@ -154,6 +155,7 @@ void PeerTable::fail(Peer& peer, Errc error, std::string reason) {
 }
 
 std::string PeerTable::explain(const Status& status) const {
+  if (status.error == Errc::gpu) return gpu::explain(status);
   const Peer* peer = known(status.source);
   if (status.error == Errc::truncated) {
     return fmt::format("a message of {} bytes from rank {} does not fit the buffer of {}",

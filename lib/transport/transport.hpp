@@ -20,6 +20,10 @@
 
 namespace tagwire {
 
+namespace gpu {
+class Driver;
+}
+
 /// Names a queue among all queues anywhere.
 struct Identity {
   std::uint64_t key;  ///< Random, and shared by the queues of one job.
@@ -79,6 +83,8 @@ class Link {
     std::size_t eager_limit;  ///< Above this a rendezvous is faster.
     bool reads = false;       ///< It has get(), though any one read may be refused.
     bool writes = false;      ///< It has write(), and registers memory for `access`.
+    bool same_node = false;
+    bool reaches_gpu = false;  ///< register_memory(), and get() of over 64 KiB, take GPU memory.
   };
 
   explicit Link(const Limits& its_limits) : limits(its_limits) {}
@@ -200,6 +206,7 @@ struct TransportContext {
   Sink& sink;
   bool crowded = false;  ///< The processes of the node share cores.
   std::string device{};  ///< A name from the transport's survey. Empty leaves the choice to it.
+  tagwire::gpu::Driver* gpu = nullptr;  ///< Null unless its memory may be registered.
 };
 
 class Transport {

@@ -9,6 +9,9 @@ table = files('functions.txt', 'table.py', 'c_binding.py')
 mpi_h = files('../../../include/mpi/mpi.h')
 configure_file(input: mpi_h, output: 'mpi.h', capture: true, command: ['cat', mpi_h],
   install_dir: mpi_header_dir)
+mpi_ext_h = files('../../../include/mpi/mpi-ext.h')
+configure_file(input: mpi_ext_h, output: 'mpi-ext.h', capture: true, command: ['cat', mpi_ext_h],
+  install_dir: mpi_header_dir)
 configure_file(input: table, output: 'mpi_functions.h', capture: true,
   command: [python, files('c_binding.py')], install_dir: mpi_header_dir)
 configure_file(input: table, output: 'mpi_unsupported.h', capture: true,

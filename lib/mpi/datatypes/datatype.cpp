@@ -82,6 +82,23 @@ class Walk {
   std::size_t left_;
 };
 
+void list_run(const Run& run, std::uintptr_t origin, std::size_t skip, std::size_t& left,
+              std::vector<Rows>& out) {
+  const std::uintptr_t start = origin + run.offset;
+  if (run.inner == nullptr) {
+    const std::size_t bytes = std::min(left, run.bytes() - skip);
+    left -= bytes;
+    return Strided{start, {run.length, run.count, run.stride}}.list(skip, bytes, out);
+  }
+  const std::span<const Run> plan = run.inner->plan;
+  std::size_t block = skip / run.length;
+  for (skip %= run.length; block < run.count && left > 0; ++block) {
+    auto it = std::ranges::upper_bound(plan, skip, {}, &Run::before) - 1;
+    for (skip -= it->before; it != plan.end() && left > 0; ++it)
+      list_run(*it, start + block * run.stride, std::exchange(skip, 0), left, out);
+  }
+}
+
 }  // namespace
 
 Run Elements::as_run() const { return {0, type_->size, count_, type_->extent, 0, type_}; }
@@ -120,6 +137,12 @@ void copy(Elements from, Elements to) {
     from.pack(offset, piece);
     to.unpack(offset, piece);
   }
+}
+
+void Elements::list(std::size_t offset, std::size_t bytes, std::vector<Rows>& out) const {
+  if (contiguous()) return out.push_back({bits_of(data()) + offset, bytes});
+  if (const auto rows = strided()) return rows->list(offset, bytes, out);
+  if (bytes > 0) list_run(as_run(), bits_of(base_), offset, bytes, out);
 }
 
 }  // namespace tagwire::mpi

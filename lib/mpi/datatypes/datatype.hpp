@@ -165,6 +165,7 @@ class Elements final : public StridedPacker {
   void pack(std::size_t offset, std::span<std::byte> out) override;
   void unpack(std::size_t offset, std::span<const std::byte> in) override;
   [[nodiscard]] std::optional<Strided> strided() const override;
+  void list(std::size_t offset, std::size_t bytes, std::vector<Rows>& out) const override;
 
  private:
   template <class Buffer>

@@ -257,7 +257,7 @@ class Cache::Impl {
   const std::size_t most_idle_bytes_ = most_idle_bytes();
 };
 
-Cache::Cache(Registrar& registrar, Counters& counters)
+Cache::Cache(Registrar& registrar, Counters& counters, gpu::Driver* /*gpu*/)
     : impl_(std::make_unique<Impl>(registrar, counters)) {}
 
 Cache::~Cache() = default;

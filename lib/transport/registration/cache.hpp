@@ -8,6 +8,10 @@
 #include "lib/base/bytes.hpp"
 #include "lib/base/counters.hpp"
 
+namespace tagwire::gpu {
+class Driver;
+}
+
 namespace tagwire::registration {
 
 /// What the device may do with the memory, beyond reading it. `remote_both` is for memory that
@@ -31,6 +35,11 @@ class Registrar {
  public:
   /// Nothing, with errno set, if it is refused.
   virtual std::optional<Keys> register_memory(Bytes memory, Access access) = 0;
+  /// The same for a GPU's memory, which starts at `offset` in a dma-buf.
+  virtual std::optional<Keys> register_dma_buf(Bytes /*memory*/, int /*fd*/,
+                                               std::uint64_t /*offset*/, Access /*access*/) {
+    return std::nullopt;
+  }
   virtual void deregister_memory(const Keys& keys) = 0;
 
  protected:
@@ -45,7 +54,7 @@ struct Region {
 /// One thread at a time calls a cache.
 class Cache {
  public:
-  Cache(Registrar& registrar, Counters& counters);
+  Cache(Registrar& registrar, Counters& counters, gpu::Driver* gpu = nullptr);
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
   ~Cache();

@@ -1,0 +1,5 @@
+subdir('model')
+subdir('driver')
+subdir('mpi')
+subdir('queue')
+subdir('remote')

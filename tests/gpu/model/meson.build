@@ -1,0 +1,8 @@
+# Without sanitizers, so that any program can load it.
+shared_library('cuda', 'contexts.cpp', 'copies.cpp', 'memory.cpp', 'sharing.cpp',
+  soversion: 1,
+  dependencies: threads,
+  cpp_args: '-fno-sanitize=all',
+  link_args: ['-fno-sanitize=all', '-Wl,-Bsymbolic', '-Wl,-z,nodelete'],
+  override_options: quick_to_build,
+)

@@ -89,18 +89,21 @@ bool worth_two_phases(const File& file, std::vector<Intent>& intents) {
 }
 
 /// A buffer's message from some byte on.
-class MessageTail final : public Packer {
+class MessageTail final : public StridedPacker {
  public:
   template <class Buffer>
   Buffer buffer(Elements& data, std::size_t first, std::size_t bytes) {
     if (data.contiguous()) return {data.data() + first, bytes};
     data_ = &data;
     first_ = first;
-    return Buffer::of_packer(*this, bytes);
+    Buffer packed = Buffer::of_packer(*this, bytes);
+    packed.layout = StridedPacker::layout;  // Not the program's, so any thread may run it.
+    return packed;
   }
 
   void pack(std::size_t offset, MutableBytes out) override { data_->pack(first_ + offset, out); }
   void unpack(std::size_t offset, Bytes in) override { data_->unpack(first_ + offset, in); }
+  [[nodiscard]] std::optional<Strided> strided() const override { return std::nullopt; }
 
  private:
   Elements* data_ = nullptr;

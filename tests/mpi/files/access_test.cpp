@@ -119,6 +119,28 @@ TEST_F(Races, TheSharedPointerOfASequentialFileNeedsNoCallOfAnotherRank) {
   expect_bytes(stored(), {'a', 'b'});
 }
 
+// The first rank makes no call until the last, having its message, empties the file.
+TEST_F(Races, ASendStillNeedsNoCallAfterTwoPhasesOnScatteredMemory) {
+  open();
+  view_lane(8, size);
+  Bytes data = pattern(1 << 20, 0);
+  ok(access(Way::write, together, 0, data.data(), 100, resized(contiguous(8, MPI_BYTE), 16)));
+  MPI_Barrier(comm);
+  if (size == 1) return;
+  if (rank == size - 1) {
+    ok(MPI_Recv(data.data(), 1 << 20, MPI_BYTE, 0, 0, comm, &status));
+    EXPECT_EQ(truncate(name.c_str(), 0), 0);
+  }
+  if (rank != 0) return;
+  MPI_Request request = MPI_REQUEST_NULL;
+  ok(MPI_Isend(data.data(), 1 << 20, MPI_BYTE, size - 1, 0, comm, &request));
+  struct stat about {};
+  for (int i = 0; i < 20000 && stat(name.c_str(), &about) == 0 && about.st_size > 0; ++i)
+    usleep(1000);
+  EXPECT_EQ(about.st_size, 0);
+  ok(MPI_Wait(&request, &status));
+}
+
 TEST_F(Races, RequestsOutliveTheirTypesAndEndInAnyOrder) {
   constexpr int calls = 6;
   constexpr int length = 2000;

@@ -1,6 +1,7 @@
 #include "lib/mpi/call.hpp"
 
 #include "lib/mpi/environment/error_handler.hpp"
+#include "lib/transport/gpu/payload.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -90,6 +91,8 @@ void Call::fail_status(const Status& status) {
     fail(MPI_ERR_TRUNCATE,
          "a message of {} bytes from world rank {} was truncated to the buffer's {} bytes",
          status.sent_length, status.source, status.length);
+  } else if (status.error == Errc::gpu) {  // Also in the calls that need no queue.
+    fail(error_class_of(status.error), "{}", gpu::explain(status));
   } else {
     const Communicator& where = communicator_ != nullptr ? *communicator_ : *world;
     fail(error_class_of(status.error), "{}", where.queue().explain(status));

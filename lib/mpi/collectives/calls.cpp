@@ -2,17 +2,44 @@
 #include "lib/mpi/collectives/arguments.hpp"
 #include "lib/mpi/collectives/forms.hpp"
 #include "lib/mpi/collectives/intercomm.hpp"
+#include "lib/mpi/collectives/mirrors.hpp"
 #include "lib/mpi/communicators/topology.hpp"
+#include "lib/transport/gpu/driver.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
 /// What all the calls have.
 struct Entry {
+  /// As Form::run(). If there may be GPU buffers, `substitute` first gives them mirrors.
+  template <class Substitute, class Plan>
+  int run(Call& call, const Substitute& substitute, const Plan& plan) const {
+    return form.run(call, [&](Schedule& schedule) {
+      if (gpu::driver == nullptr) [[likely]]
+        return plan(schedule);
+      plan_with_mirrors(schedule, std::cref(substitute), std::cref(plan));
+    });
+  }
+
   const char* function;
   MPI_Comm comm;
   Form form;
 };
+
+using Use = Mirrors::Use;
+
+/// Gatherv, Scatterv, Alltoallv and Alltoallw only send, receive and copy, so they need no mirrors.
+/// Nor do the neighbourhood collectives.
+template <class Argument>
+constexpr bool is_direct = std::is_same_v<Argument, ListedArgument>;
+
+int run_reduction(const Entry& entry, Call& call, Reduction& it, const auto& plan) {
+  const auto substitute = [&](Mirrors& mirrors) {
+    mirrors.operand(it.mine);
+    mirrors.result(it.result);
+  };
+  return entry.run(call, substitute, plan);
+}
 
 int run_barrier(const Entry& entry) {
   Call call{entry.function};
@@ -28,17 +55,34 @@ int run_bcast(const Entry& entry, const BufferArgument& buffer, int root) {
     return call.error();
   }
   const auto plan = call.communicator().inter() ? intercomm::plan_bcast : plan_bcast;
-  return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, data, root); });
+  return entry.run(
+      call, [&](Mirrors& mirrors) { mirrors.packed(data, role.root ? Use::input : Use::output); },
+      [&](Schedule& schedule) { plan(schedule, data, root); });
 }
 
-template <auto plan_intra, auto plan_inter, class Argument>
+/// `use` is that of the buffer with all the parts.
+void mirror_parts(Mirrors& mirrors, const Call& call, OneAndAll& it, Role role, bool in_place,
+                  Use use) {
+  if (role.root) mirrors.packed(it.all, call.communicator().size(), use);
+  if (role.root && in_place) {
+    it.mine = it.all[call.communicator().rank()];
+  } else {
+    mirrors.packed(it.mine, use == Use::input ? Use::output : Use::input);
+  }
+}
+
+template <auto plan_intra, auto plan_inter, Use use, class Argument>
 int run_rooted(const Entry& entry, const BufferArgument& one, const Argument& every, int root) {
   Call call{entry.function};
   OneAndAll it;
   Role role;
   if (!role.enter(call, entry.comm, root) || !it.check(call, one, every, role)) return call.error();
   const auto plan = call.communicator().inter() ? plan_inter : plan_intra;
-  return entry.form.run(call, [&](Schedule& schedule) { plan(schedule, it.mine, it.all, root); });
+  const auto substitute = [&](Mirrors& mirrors) {
+    if (!is_direct<Argument>) mirror_parts(mirrors, call, it, role, is_in_place(call, one), use);
+  };
+  return entry.run(call, substitute,
+                   [&](Schedule& schedule) { plan(schedule, it.mine, it.all, root); });
 }
 
 template <auto plan, class Argument>
@@ -46,7 +90,10 @@ int run_allgather(const Entry& entry, const BufferArgument& one, const Argument&
   Call call{entry.function};
   OneAndAll it;
   if (!call.enter(entry.comm) || !it.check(call, one, every, {})) return call.error();
-  return entry.form.run(call, [&](Schedule& schedule) {
+  const auto substitute = [&](Mirrors& mirrors) {
+    mirror_parts(mirrors, call, it, {}, is_in_place(call, one), Use::output);
+  };
+  return entry.run(call, substitute, [&](Schedule& schedule) {
     if (!call.communicator().inter()) return plan(schedule, it.mine, it.all);
     intercomm::plan_alltoall(schedule, Parts::same(it.mine), it.all);
   });
@@ -62,8 +109,14 @@ int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv)
     return call.error();
   }
   const auto plan = call.communicator().inter() ? intercomm::plan_alltoall : plan_intra;
-  return entry.form.run(
-      call, [&](Schedule& it) { plan(it, send.in_place() ? incoming : outgoing, incoming); });
+  const auto substitute = [&](Mirrors& mirrors) {
+    if (is_direct<Argument>) return;
+    if (!send.in_place()) mirrors.packed(outgoing, call.communicator().size(), Use::input);
+    mirrors.packed(incoming, call.communicator().size(), Use::output);
+  };
+  return entry.run(call, substitute, [&](Schedule& it) {
+    plan(it, send.in_place() ? incoming : outgoing, incoming);
+  });
 }
 
 /// What an allgather sends to each neighbour.
@@ -100,8 +153,9 @@ int run_reduce(const Entry& entry, const BufferArgument& input, void* output, MP
   if (!role.enter(call, entry.comm, root) || !it.check(call, input, output, op, role))
     return call.error();
   const auto plan = call.communicator().inter() ? intercomm::plan_reduce : plan_reduce;
-  return entry.form.run(
-      call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result, root); });
+  return run_reduction(entry, call, it, [&](Schedule& schedule) {
+    plan(schedule, it.operation, it.mine, it.result, root);
+  });
 }
 
 int run_allreduce(const Entry& entry, const BufferArgument& input, void* output, MPI_Op op) {
@@ -109,8 +163,9 @@ int run_allreduce(const Entry& entry, const BufferArgument& input, void* output,
   Reduction it;
   if (!call.enter(entry.comm) || !it.check(call, input, output, op, {})) return call.error();
   const auto plan = call.communicator().inter() ? intercomm::plan_allreduce : plan_allreduce;
-  return entry.form.run(
-      call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result); });
+  return run_reduction(entry, call, it, [&](Schedule& schedule) {
+    plan(schedule, it.operation, it.mine, it.result);
+  });
 }
 
 template <auto plan>
@@ -118,11 +173,13 @@ int run_scan(const Entry& entry, const BufferArgument& input, void* output, MPI_
   Call call{entry.function};
   Reduction it;
   if (!call.enter_intra(entry.comm)) return call.error();
-  const bool gets_result =
-      plan != plan_exscan || call.communicator().rank() > 0 || input.in_place();
-  if (!it.check(call, input, output, op, {.root = gets_result})) return call.error();
-  return entry.form.run(
-      call, [&](Schedule& schedule) { plan(schedule, it.operation, it.mine, it.result); });
+  const bool gets_result = plan != plan_exscan || call.communicator().rank() > 0;
+  if (!it.check(call, input, output, op, {.root = gets_result || input.in_place()}))
+    return call.error();
+  if (!gets_result) it.result = {};
+  return run_reduction(entry, call, it, [&](Schedule& schedule) {
+    plan(schedule, it.operation, it.mine, it.result);
+  });
 }
 
 /// With a `step` of zero, all ranks have the one count.
@@ -148,7 +205,14 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
       !check_operation(call, op, result.type(), operation)) {
     return call.error();
   }
-  return entry.form.run(call, [&](Schedule& it) {
+  const auto substitute = [&](Mirrors& mirrors) {
+    const Elements whole = Parts::listed(parts).whole(static_cast<int>(parts.size()));
+    Elements mirror = whole;
+    mirrors.operand(mirror);
+    for (Elements& part : parts) part = same_part_of(mirror, part, whole);
+    mirrors.result(result);
+  };
+  return entry.run(call, substitute, [&](Schedule& it) {
     if (inter) return intercomm::plan_reduce_scatter(it, operation, Parts::listed(parts), result);
     plan_reduce_scatter(it, operation, Parts::listed(parts), result, in_place);
   });
@@ -183,19 +247,20 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
 #define AS_ONE(it) BufferArgument{it, it##_count, it##_type}
 #define AS_V(it) ListedArgument{it, it##_counts, it##_places, &it##_type}
 #define AS_W(it) ListedArgument{it, it##_counts, it##_places, it##_types, true}
-#define ROOTED(within, between) (run_rooted<plan_##within, intercomm::plan_##between>)
+#define ROOTED(within, between, use) \
+  (run_rooted<plan_##within, intercomm::plan_##between, Use::use>)
 #define REDUCTION(counts) const void* in, void* out, counts, MPI_Datatype type, MPI_Op op,
 
 #define COLLECTIVES(c, Count)                                                                    \
   FORMS(Bcast, Ibcast, c, (ONE(void, data, Count) int root, ), run_bcast, AS_ONE(data), root)    \
   FORMS(Gather, Igather, c, (ONE(const void, in, Count) ONE(void, out, Count) int root, ),       \
-        ROOTED(gather, gather), AS_ONE(in), AS_ONE(out), root)                                   \
+        ROOTED(gather, gather, output), AS_ONE(in), AS_ONE(out), root)                           \
   FORMS(Gatherv, Igatherv, c, (ONE(const void, in, Count) V(void, out, Count) int root, ),       \
-        ROOTED(gatherv, gather),  AS_ONE(in), AS_V(out), root)                                   \
+        ROOTED(gatherv, gather, output), AS_ONE(in), AS_V(out), root)                            \
   FORMS(Scatter, Iscatter, c, (ONE(const void, in, Count) ONE(void, out, Count) int root, ),     \
-        ROOTED(scatter, scatter), AS_ONE(out), AS_ONE(in), root)                                 \
+        ROOTED(scatter, scatter, input), AS_ONE(out), AS_ONE(in), root)                          \
   FORMS(Scatterv, Iscatterv, c, (V(const void, in, Count) ONE(void, out, Count) int root, ),     \
-        ROOTED(scatterv, scatter), AS_ONE(out), AS_V(in), root)                                  \
+        ROOTED(scatterv, scatter, input), AS_ONE(out), AS_V(in), root)                           \
   FORMS(Allgather, Iallgather, c, (ONE(const void, in, Count) ONE(void, out, Count)),            \
         run_allgather<plan_allgather>, AS_ONE(in), AS_ONE(out))                                  \
   FORMS(Allgatherv, Iallgatherv, c, (ONE(const void, in, Count) V(void, out, Count)),            \

@@ -4,6 +4,8 @@
 #include <array>
 #include <limits>
 
+#include "lib/mpi/datatypes/any_memory.hpp"
+
 namespace tagwire::mpi {
 namespace {
 
@@ -113,17 +115,30 @@ int create_operation(const char* name, void (*function)(void*, void*, Count*, MP
                                std::numeric_limits<Count>::max(), commute, op);
 }
 
+Status reduce_on_mirrors(const Operation& operation, const Elements& left, const Elements& result) {
+  const HostMirror operand{left};
+  const HostMirror total{result};
+  Status status = copy_any(left, operand.data);
+  if (status.ok()) status = copy_any(result, total.data);
+  if (!status.ok()) return status;
+  operation(operand.data.base(), total.data.base(), total.data);
+  return copy_any(total.data, result);
+}
+
 int reduce_local(Call call, const void* in, void* inout, MPI_Count count, MPI_Datatype type,
                  MPI_Op op) {
   Elements left;
   Elements result;
   Operation operation;
-  if (call.check_elements(in, count, type, left) &&
-      call.check_elements(inout, count, type, result) &&
-      check_operation(call, op, left.type(), operation)) {
-    operation(left.base(), result.base(), result);
+  if (!call.check_elements(in, count, type, left) ||
+      !call.check_elements(inout, count, type, result) ||
+      !check_operation(call, op, left.type(), operation)) {
+    return call.error();
   }
-  return call.error();
+  if (gpu::driver != nullptr && (on_gpu(left) || on_gpu(result)))
+    return call.check(reduce_on_mirrors(operation, left, result)) ? MPI_SUCCESS : call.error();
+  operation(left.base(), result.base(), result);
+  return MPI_SUCCESS;
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "lib/mpi/collectives/shared/node_team.hpp"
+#include "lib/mpi/datatypes/any_memory.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -78,17 +79,8 @@ std::size_t Schedule::footprint() const {
 
 Elements Schedule::scratch(std::size_t count, const Datatype& type) {
   if (type.name != nullptr) return {allocate(count * type.extent), count, type};
-  // A user's operation may touch all of an element, and expects it aligned.
-  const std::ptrdiff_t span = count > 0 ? static_cast<std::ptrdiff_t>(count - 1) * type.extent : 0;
-  std::ptrdiff_t low = type.true_lb;
-  std::ptrdiff_t high = type.true_lb + type.true_extent;
-  if (type.extent > 0 && type.lb <= low && high <= type.lb + type.extent && count > 0) {
-    low = type.lb;
-    high = type.lb + type.extent;
-  }
-  low = (low + std::min<std::ptrdiff_t>(span, 0)) & -std::ptrdiff_t{alignof(std::max_align_t)};
-  high += std::max<std::ptrdiff_t>(span, 0);
-  return {Elements::of_bytes(allocate(high - low), 0).at(-low), count, type};
+  const BlockLayout block{count, type};
+  return {block.base_in(allocate(block.bytes)), count, type};
 }
 
 Elements Schedule::scratch_like(const Elements& model) {
@@ -246,8 +238,12 @@ void Schedule::spoil(std::uint32_t failure_code) {
 void Schedule::run_copy(const Step& step) {
   const std::size_t bytes = step.source.bytes();
   const std::size_t room = step.data.bytes();
+  if (failure_ != 0 && on_gpu(step.data)) return;  // Its mirror may never have been filled.
   if (bytes > room) spoil({Errc::truncated, own_rank_, tag_, room, bytes});
-  mpi::copy(step.source, step.data);
+  if (gpu::driver == nullptr) return mpi::copy(step.source, step.data);
+  Status status = copy_any(step.source, step.data);
+  status.source = own_rank_;
+  if (!status.ok()) spoil(status);
 }
 
 }  // namespace tagwire::mpi

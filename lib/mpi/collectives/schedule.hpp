@@ -22,6 +22,7 @@ inline bool same_memory(const Elements& one, const Elements& other) {
 /// after the next fence, and the list ends with one. A failure is remembered and the remaining
 /// steps still run, so that other ranks are not left waiting. Once data is missing, each send
 /// passes that failure on in place of its data, so every rank whose result depends on it fails too.
+/// Sends, receives and copies may name a GPU's memory. Other steps need Mirrors.
 class Schedule {
   struct Recycle {
     void operator()(Schedule* schedule) const;

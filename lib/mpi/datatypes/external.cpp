@@ -6,6 +6,7 @@
 #include <cstring>
 #include <string_view>
 
+#include "lib/mpi/datatypes/any_memory.hpp"
 #include "lib/mpi/datatypes/derived.hpp"
 #include "lib/mpi/datatypes/packing.hpp"
 
@@ -97,10 +98,16 @@ int pack_or_unpack(Call call, const char* datarep, const void* buffer, MPI_Count
     return call.error();
   }
   std::vector<std::byte> native(data.bytes());
-  if (convert == to_external) data.pack(0, native);
-  convert_all<convert>(data.type(), data.count(), native.data(), external.data());
-  if (convert == from_external) data.unpack(0, native);
-  return MPI_SUCCESS;
+  const Elements given = Elements::of_bytes(external.data(), external.size());
+  std::vector<std::byte> mirror(on_gpu(given) ? external.size() : 0);
+  constexpr bool packs = convert == to_external;
+  Status status = packs ? pack_any(data, 0, native) : pack_any(given, 0, mirror);
+  if (status.ok()) {
+    convert_all<convert>(data.type(), data.count(), native.data(),
+                         mirror.empty() ? external.data() : mirror.data());
+    status = packs ? unpack_any(given, 0, mirror) : unpack_any(data, 0, native);
+  }
+  return end_packing(call, status, position, external);
 }
 
 int packed_size(Call call, const char* datarep, MPI_Count count, MPI_Datatype handle,

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "lib/mpi/datatypes/any_memory.hpp"
 #include "lib/mpi/datatypes/derived.hpp"
 #include "lib/mpi/envelope.hpp"
 #include "lib/mpi/numbers.hpp"
@@ -74,33 +75,39 @@ int pack_size(Call call, Count count, MPI_Datatype datatype, MPI_Comm comm, Coun
 }  // namespace
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
-#define DEFINE_PACKING(c, Count)                                                               \
-  TAGWIRE_MPI(MPI_Pack##c)                                                                     \
-  (const void* in, Count count, MPI_Datatype type, void* out, Count size, Count* position,     \
-   MPI_Comm comm) {                                                                            \
-    Call call{__func__};                                                                       \
-    Elements data;                                                                             \
-    MutableBytes packed;                                                                       \
-    if (call.enter(comm) && call.check_elements(in, count, type, data) &&                      \
-        take_packed(call, out, size, position, data.bytes(), packed)) {                        \
-      data.pack(0, packed);                                                                    \
-    }                                                                                          \
-    return call.error();                                                                       \
-  }                                                                                            \
-  TAGWIRE_MPI(MPI_Unpack##c)                                                                   \
-  (const void* in, Count size, Count* position, void* out, Count count, MPI_Datatype type,     \
-   MPI_Comm comm) {                                                                            \
-    Call call{__func__};                                                                       \
-    Elements room;                                                                             \
-    MutableBytes packed;                                                                       \
-    if (call.enter(comm) && call.check_elements(out, count, type, room) &&                     \
-        take_packed(call, in, size, position, room.bytes(), packed)) {                         \
-      room.unpack(0, packed);                                                                  \
-    }                                                                                          \
-    return call.error();                                                                       \
-  }                                                                                            \
-  TAGWIRE_MPI(MPI_Pack_size##c)(Count count, MPI_Datatype type, MPI_Comm comm, Count * size) { \
-    return pack_size(Call{__func__}, count, type, comm, size);                                 \
+#define DEFINE_PACKING(c, Count)                                                                   \
+  TAGWIRE_MPI(MPI_Pack##c)                                                                         \
+  (const void* in, Count count, MPI_Datatype type, void* out, Count size, Count* position,         \
+   MPI_Comm comm) {                                                                                \
+    Call call{__func__};                                                                           \
+    Elements data;                                                                                 \
+    MutableBytes packed;                                                                           \
+    if (call.enter(comm) && call.check_elements(in, count, type, data) &&                          \
+        take_packed(call, out, size, position, data.bytes(), packed)) {                            \
+      if (gpu::driver != nullptr)                                                                  \
+        return end_packing(call, copy_any(data, Elements::of_bytes(packed.data(), packed.size())), \
+                           position, packed);                                                      \
+      data.pack(0, packed);                                                                        \
+    }                                                                                              \
+    return call.error();                                                                           \
+  }                                                                                                \
+  TAGWIRE_MPI(MPI_Unpack##c)                                                                       \
+  (const void* in, Count size, Count* position, void* out, Count count, MPI_Datatype type,         \
+   MPI_Comm comm) {                                                                                \
+    Call call{__func__};                                                                           \
+    Elements room;                                                                                 \
+    MutableBytes packed;                                                                           \
+    if (call.enter(comm) && call.check_elements(out, count, type, room) &&                         \
+        take_packed(call, in, size, position, room.bytes(), packed)) {                             \
+      if (gpu::driver != nullptr)                                                                  \
+        return end_packing(call, copy_any(Elements::of_bytes(packed.data(), packed.size()), room), \
+                           position, packed);                                                      \
+      room.unpack(0, packed);                                                                      \
+    }                                                                                              \
+    return call.error();                                                                           \
+  }                                                                                                \
+  TAGWIRE_MPI(MPI_Pack_size##c)(Count count, MPI_Datatype type, MPI_Comm comm, Count * size) {     \
+    return pack_size(Call{__func__}, count, type, comm, size);                                     \
   }
 
 #define DEFINE_ELEMENTS(suffix, Count)                          \

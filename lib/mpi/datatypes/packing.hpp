@@ -27,4 +27,11 @@ bool take_packed(Call& call, const void* buffer, Count size, Count* position, st
   return true;
 }
 
+/// Ends a call that has taken `packed`, which it gives back if the copy has failed.
+template <class Count>
+int end_packing(Call& call, const Status& copied, Count* position, Bytes packed) {
+  if (!copied.ok()) *position -= static_cast<Count>(packed.size());
+  return call.check(copied) ? MPI_SUCCESS : call.error();
+}
+
 }  // namespace tagwire::mpi

@@ -1,6 +1,7 @@
 // The calls that read and write. Each has finished its transfer when it returns, whatever its form.
 #include <numeric>
 
+#include "lib/mpi/datatypes/any_memory.hpp"
 #include "lib/mpi/envelope.hpp"
 #include "lib/mpi/files/datarep.hpp"
 #include "lib/mpi/files/transfers.hpp"
@@ -39,7 +40,32 @@ class FileAccess {
   /// Returns the bytes of memory that were transferred.
   [[gnu::always_inline]] std::size_t run(const AccessArguments& given) {
     if (!call_.ok() || !check(given)) bring_nothing();
-    if (!locate(given.offset)) bring_nothing();
+    if (gpu::driver != nullptr && on_gpu(data_)) [[unlikely]]
+      return run_on_mirror(given.offset);
+    return locate_and_transfer(given.offset);
+  }
+
+ private:
+  [[nodiscard]] bool writes() const { return form_.direction == Direction::write; }
+
+  /// The mirror is packed, unless a conversion needs the type.
+  [[gnu::noinline]] std::size_t run_on_mirror(std::uint64_t offset) {
+    const Elements given = data_;
+    std::optional<HostMirror> mirror;
+    call_.attempt([&] {
+      data_ = mirror.emplace(converter_ ? given : Elements::of_bytes(nullptr, given.bytes())).data;
+      if (writes()) call_.check_status(copy_any(given, data_));
+    });
+    if (!call_.ok()) bring_nothing();
+    const std::size_t bytes = locate_and_transfer(offset);
+    if (writes() || bytes == 0) return bytes;
+    const Status stored = copy_any(data_, given, bytes);
+    call_.check_status(stored);
+    return stored.ok() ? bytes : 0;
+  }
+
+  [[gnu::always_inline]] std::size_t locate_and_transfer(std::uint64_t offset) {
+    if (!locate(offset)) bring_nothing();
     std::optional<Moved> moved;
     if (form_.collective && form_.positioning != Positioning::in_rank_order)
       moved = transfer_in_two_phases(call_, form_.direction, position_, data_);
@@ -47,9 +73,6 @@ class FileAccess {
     if (moved->error != 0) call_.check_system(moved->error, writes() ? "write" : "read");
     return moved->bytes;
   }
-
- private:
-  [[nodiscard]] bool writes() const { return form_.direction == Direction::write; }
 
   void bring_nothing() {
     data_ = Elements::of_bytes(nullptr, 0);

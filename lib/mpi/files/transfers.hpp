@@ -1,5 +1,5 @@
 // Moving data between memory and a file, from a position of the rank's view on. The view must have
-// the capacity. Nothing here converts data.
+// the capacity. Nothing here converts data, or takes a GPU's memory.
 #pragma once
 
 #include "lib/mpi/files/file.hpp"

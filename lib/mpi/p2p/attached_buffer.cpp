@@ -144,7 +144,10 @@ bool buffered_send(Call& call, Transfer& transfer) {
   }
 
   const auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes);
-  transfer.data.pack(0, {copy.get(), bytes});
+  if (const Status packed = pack_or_spoil(transfer, {copy.get(), bytes}); !packed.ok()) {
+    buffer->release(*ticket, bytes, {});
+    return call.check(packed);
+  }
   Request send =
       queue.isend(transfer.envelope.peer, transfer.envelope.label(), {copy.get(), bytes});
   if (send.done()) {

@@ -2,6 +2,7 @@
 #include <memory>
 #include <vector>
 
+#include "lib/mpi/datatypes/any_memory.hpp"
 #include "lib/mpi/p2p/transfer.hpp"
 
 namespace tagwire::mpi {
@@ -14,6 +15,7 @@ struct Exchange {
   Transfer out;
   Transfer in;
   std::vector<std::byte> outgoing_copy;
+  Status copied;  ///< After a failure, only the receive is left to do.
 
   bool check(Call& call, const Arguments& send, const Arguments& receive, Replace replace) {
     if (!out.check(call, Mode::standard, send) || !in.check(call, Mode::receive, receive)) {
@@ -21,7 +23,8 @@ struct Exchange {
     }
     if (replace == Replace::yes && !out.envelope.proc_null() && !in.envelope.proc_null()) {
       outgoing_copy.resize(out.data.bytes());
-      out.data.pack(0, outgoing_copy);
+      copied = pack_or_spoil(out, outgoing_copy);
+      if (!copied.ok()) out.envelope = {};
       out.data = Elements::of_bytes(outgoing_copy.data(), outgoing_copy.size());
     }
     return true;
@@ -33,11 +36,13 @@ class ExchangeTask final : public Task {
   explicit ExchangeTask(Exchange exchange)
       : out_(Mode::standard, exchange.out),
         in_(Mode::receive, exchange.in),
-        outgoing_copy_(std::move(exchange.outgoing_copy)) {}
+        outgoing_copy_(std::move(exchange.outgoing_copy)),
+        copied_(exchange.copied) {}
 
   bool start(Call& call) override { return out_.start(call) && in_.start(call); }
   [[nodiscard]] bool done() const override { return out_.done() && in_.done(); }
   [[nodiscard]] Status status() const override {
+    if (!copied_.ok()) return copied_;
     return out_.status().ok() ? in_.status() : out_.status();
   }
   // No cancel(): it could succeed for one half only, which no status can report.
@@ -46,14 +51,17 @@ class ExchangeTask final : public Task {
   TransferTask out_;
   TransferTask in_;
   std::vector<std::byte> outgoing_copy_;
+  Status copied_;
 };
 
 int finish(Call& call, Exchange& exchange, MPI_Status* status) {
   // The send goes first, since the peer is waiting for it.
   Request send = exchange.out.post(Mode::standard);
-  if (send && send.done() && !call.check(send.status())) return call.error();
+  // After a GPU's failure the peer still lives, and its send needs this receive.
+  if (send && send.done() && send.status().error != Errc::gpu && !call.check(send.status()))
+    return call.error();
   const int error = report(call, exchange.in.run(Mode::receive), status);
-  const Status sent = send ? exchange.out.queue->wait(send) : Status{};
+  const Status sent = send ? exchange.out.queue->wait(send) : exchange.copied;
   return error != MPI_SUCCESS ? error : report(call, sent, MPI_STATUS_IGNORE);
 }
 
@@ -71,6 +79,14 @@ int send_and_receive(Call call, const Arguments& send, const Arguments& receive,
 }
 
 }  // namespace
+
+Status pack_or_spoil(const Transfer& send, MutableBytes copy) {
+  const Status status = pack_any(send.data, 0, copy);
+  if (status.ok()) return status;
+  const SendBuffer spoiled = gpu::spoiled(static_cast<gpu::Fault>(status.sent_length), copy.size());
+  const Request unobserved = send.queue->isend(send.envelope.peer, send.envelope.label(), spoiled);
+  return status;
+}
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names and types.
 #define DEFINE_SENDRECV(name, Count, Result)                                                      \

@@ -77,6 +77,10 @@ struct Transfer {
   }
 };
 
+/// Packs a send's data. If a GPU fails to give it, this sends the failure, so that the receive
+/// ends.
+[[nodiscard]] Status pack_or_spoil(const Transfer& send, MutableBytes copy);
+
 class TransferTask : public Task {
  public:
   TransferTask(Mode mode, Transfer what)

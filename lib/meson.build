@@ -61,7 +61,7 @@ queue_api_source = files('api/queue.cpp', 'api/region.cpp')
 
 tagwire_library = shared_library('tagwire',
   'api/c_messages.cpp', 'api/c_regions.cpp', 'api/c_setup.cpp', queue_api_source,
-  'runtime/malloc/attach.cpp', 'runtime/memory.cpp', 'runtime/resources.cpp',
+  'runtime/gpu.cpp', 'runtime/malloc/attach.cpp', 'runtime/memory.cpp', 'runtime/resources.cpp',
   objects: api_objects,
   cpp_args: api_args,
   # It is never unloaded, since malloc's blocks may be in its heap.
@@ -114,6 +114,16 @@ shared_module('tagwire-topology', locator_sources, 'topology/resources.cpp',
   dependencies: [base, hwloc],
   link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
   gnu_symbol_visibility: 'hidden',
+  install: true,
+)
+
+# It needs neither CUDA's toolkit nor its driver to build.
+shared_module('tagwire-cuda',
+  'cuda/context.cpp', 'cuda/copy.cpp', 'cuda/driver.cpp', 'cuda/mappings.cpp',
+  dependencies: base,
+  link_args: ['-Wl,--exclude-libs,ALL', '-Wl,-z,defs'],
+  gnu_symbol_visibility: 'hidden',
+  override_options: joined,
   install: true,
 )
 

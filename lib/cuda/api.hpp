@@ -14,6 +14,8 @@
   X(invalid_context, CUDA_ERROR_INVALID_CONTEXT, 201)                                \
   X(already_mapped, CUDA_ERROR_ALREADY_MAPPED, 208)                                  \
   X(not_ready, CUDA_ERROR_NOT_READY, 600)                                            \
+  X(illegal_address, CUDA_ERROR_ILLEGAL_ADDRESS, 700)                                \
+  X(context_is_destroyed, CUDA_ERROR_CONTEXT_IS_DESTROYED, 709)                      \
   X(launch_failed, CUDA_ERROR_LAUNCH_FAILED, 719)                                    \
   X(not_supported, CUDA_ERROR_NOT_SUPPORTED, 801)                                    \
   X(pointer_context, CU_POINTER_ATTRIBUTE_CONTEXT, 1)                                \
@@ -31,6 +33,7 @@
   X(device_write_ordering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING, 118) \
   X(device_dma_buf, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED, 124)                      \
   X(ordered_for_owner, CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER, 100)                \
+  X(context_sync_memops, CU_CTX_SYNC_MEMOPS, 0x80)                                   \
   X(stream_non_blocking, CU_STREAM_NON_BLOCKING, 1)                                  \
   X(event_without_timing, CU_EVENT_DISABLE_TIMING, 2)                                \
   X(register_portable, CU_MEMHOSTREGISTER_PORTABLE, 1)                               \
@@ -82,6 +85,11 @@
   X(cuMemcpyDtoH_v2, void*, Pointer, std::size_t)                                        \
   X(cuMemcpyDtoD_v2, Pointer, Pointer, std::size_t)
 
+// These may be null: a driver for CUDA 12.0 lacks the second.
+#define TAGWIRE_CUDA_OPTIONAL_FUNCTIONS(X) \
+  X(cuCtxGetFlags, unsigned*)              \
+  X(cuCtxSetFlags, unsigned)
+
 namespace tagwire::cuda {
 
 using Pointer = unsigned long long;
@@ -121,11 +129,15 @@ struct Api {
   if (name == nullptr) return #name;
     TAGWIRE_CUDA_FUNCTIONS(TAGWIRE_CUDA_LOAD)
 #undef TAGWIRE_CUDA_LOAD
+#define TAGWIRE_CUDA_TRY(name, ...) name = reinterpret_cast<decltype(name)>(dlsym(library, #name));
+    TAGWIRE_CUDA_OPTIONAL_FUNCTIONS(TAGWIRE_CUDA_TRY)
+#undef TAGWIRE_CUDA_TRY
     return nullptr;
   }
 
 #define TAGWIRE_CUDA_MEMBER(name, ...) int (*name)(__VA_ARGS__) = nullptr;
   TAGWIRE_CUDA_FUNCTIONS(TAGWIRE_CUDA_MEMBER)
+  TAGWIRE_CUDA_OPTIONAL_FUNCTIONS(TAGWIRE_CUDA_MEMBER)
 #undef TAGWIRE_CUDA_MEMBER
 };
 

@@ -4,15 +4,29 @@
 
 #include <fmt/core.h>
 
+#include <mutex>
+
+#include "lib/runtime/gpu.hpp"
 #include "lib/runtime/transports.hpp"
 #include "transports/shm/heap.hpp"
 
 namespace tagwire {
+namespace {
+
+/// The first call sets this library's gpu::driver, which an engine reads as it is made.
+Settings settings_with_driver() {
+  Settings settings = Settings::from_environment();
+  static std::once_flag found;
+  std::call_once(found, [&] { gpu::driver = detail::find_gpu_driver(settings).driver; });
+  return settings;
+}
+
+}  // namespace
 
 Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int index)
     : engine({{job.key, job.rank},
               job.size,
-              Settings::from_environment(),
+              settings_with_driver(),
               [line, index](Rank rank) { return line->address_of(rank, index); },
               this,
               job.crowded,

@@ -26,6 +26,7 @@ replicated_core = declare_dependency(
     'match/index.cpp', 'match/queues.cpp',
     'protocol/credits.cpp', 'protocol/outbox.cpp', 'protocol/rails.cpp', 'protocol/receiver.cpp',
     'protocol/rendezvous_receiver.cpp', 'protocol/sender.cpp', 'protocol/sizes.cpp',
+    'protocol/gpu_receiver.cpp', 'protocol/gpu_sender.cpp', 'transport/gpu/pinned_pool.cpp',
     'protocol/mapped_rows.cpp', 'protocol/remote/atomics.cpp', 'protocol/remote/region_table.cpp',
     'protocol/remote/requester.cpp', 'protocol/remote/responder.cpp',
     'queue/address.cpp', 'queue/dispatcher.cpp', 'queue/engine.cpp', 'queue/pairing.cpp',

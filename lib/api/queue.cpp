@@ -118,7 +118,8 @@ bool Queue::inject(Rank to, Label label, const void* data, std::size_t size) {
   Impl& impl = *impl_;
   bool injected = false;
   const auto attempt = [&]() __attribute__((always_inline)) {
-    injected = impl.engine.inject(to, label, {static_cast<const std::byte*>(data), size});
+    if (impl.engine.detours()) return false;
+    injected = impl.engine.inject_directly(to, label, {static_cast<const std::byte*>(data), size});
     return true;
   };
   return impl.waiter.lock.if_free(attempt) ? injected : inject_locked(impl, to, label, data, size);

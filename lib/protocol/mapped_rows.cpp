@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/protocol/gpu_receiver.hpp"
+
 namespace tagwire::protocol {
 namespace {
 
@@ -28,6 +30,11 @@ std::optional<MappedRows> offer_rows(Link& link, const Cursor& payload, const Se
 
 void check_after_rts(Bytes after_rts, std::size_t length) {
   if (after_rts.size() <= max_rts_data) return;
+  if (has_export(after_rts)) {
+    const gpu::Export block = *take<gpu::Export>(after_rts);
+    if (length <= block.size && block.offset <= block.size - length) return;
+    throw Violation{"a message outside the GPU memory that it names"};
+  }
   if (!has_strides(after_rts)) throw Violation{"a malformed RTS"};
   const Strides strides = *take<Strides>(after_rts);
   if (!strides.span() || strides.bytes() != length) {

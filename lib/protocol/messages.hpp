@@ -16,12 +16,12 @@ static_assert(std::endian::native == std::endian::little);
 /// request to send (RTS), a clear to send (CTS) for each window that is not read, and a FIN.
 enum class Kind : std::uint8_t {
   //                 value   first    second   payload
-  eager = 1,     //  length  context  tag      the data, or its start if fragments follow
-  fragment,      //                            more of the last eager message
-  rts,           //  length  context  tag      Rts, then the data if it is small, or Strides
-  cts,           //          token    session  TidWindow
-  data,          //          session  offset   part of a window, from that offset in it
-  fin,           //          token
+  eager = 1,  //  length  context  tag      the data, or its start if fragments follow
+  fragment,   //                            more of the last eager message
+  rts,   //  length  context  tag      Rts, then the data if it is small, or Strides, or an Export
+  cts,   //          token    session  TidWindow
+  data,  //          session  offset   part of a window, from that offset in it
+  fin,   //          token
   withdraw,      //          context  tag      the token of an RTS
   withdrawn,     //          token
   credit,        //  bytes

@@ -20,7 +20,7 @@ struct TidSession;
 // The queue-wide lists that a peer can be in.
 struct Backlogged;
 struct Starved;
-struct AwaitingSlot;
+struct AwaitingSlot;  // Or a pinned buffer.
 
 /// An eager message whose fragments are still arriving.
 struct Assembly {

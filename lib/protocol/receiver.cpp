@@ -9,12 +9,29 @@ Receiver::~Receiver() {
 }
 
 void Receiver::assemble(Peer& peer, Receive& receive, Bytes start) {
+  if (gpu::is_marked(receive.room.layout)) [[unlikely]]
+    return assemble_for_gpu(peer, receive, start);
   Cursor room{receive.room};
   room.write(0, start.first(std::min(start.size(), room.size())));
   const std::size_t length = receive.status.sent_length;
   if (start.size() == length) return operations_.complete(receive);
   if (peer.failed()) return operations_.fail(receive, peer.failure, peer.rank);
   peer.assembly = {&receive, room, start.size(), length};
+  ++assembling_;
+}
+
+void Receiver::assemble_for_gpu(Peer& peer, Receive& receive, Bytes start) {
+  const std::size_t length = receive.status.sent_length;
+  const Bytes fitting = start.first(std::min(start.size(), receive.status.length));
+  if (start.size() == length) {
+    gpu_.write_whole(receive, fitting);
+    return operations_.complete(receive);
+  }
+  if (peer.failed()) return operations_.fail(receive, peer.failure, peer.rank);
+  std::vector<std::byte> gathered(receive.status.length);
+  std::ranges::copy(fitting, gathered.begin());
+  const Cursor room{RecvBuffer{gathered.data(), gathered.size()}};
+  peer.assembly = {&receive, room, start.size(), length, std::move(gathered)};
   ++assembling_;
 }
 
@@ -31,6 +48,7 @@ void Receiver::on_fragment(Peer& peer, Bytes payload) {
   if (assembly.active()) return;
   if (assembly.receive != nullptr) {
     --assembling_;
+    if (!assembly.gathered.empty()) gpu_.write_whole(*assembly.receive, assembly.gathered);
     operations_.complete(*assembly.receive);
   }
   assembly = {};

@@ -31,8 +31,9 @@ struct UnexpectedMessage : detail::Held, match::Unexpected, Hook<> {
 
 class Receiver {
  public:
-  Receiver(Operations& operations, Credits& credits, RendezvousReceiver& rendezvous)
-      : operations_(operations), credits_(credits), rendezvous_(rendezvous) {}
+  Receiver(Operations& operations, Credits& credits, RendezvousReceiver& rendezvous,
+           GpuReceiver& gpu)
+      : operations_(operations), credits_(credits), rendezvous_(rendezvous), gpu_(gpu) {}
   Receiver(const Receiver&) = delete;
   Receiver& operator=(const Receiver&) = delete;
   ~Receiver();
@@ -86,6 +87,8 @@ class Receiver {
  private:
   /// Directs the peer's message into `receive`; `start` is what has arrived of it.
   void assemble(Peer& peer, Receive& receive, Bytes start);
+  /// The same for a room in a GPU's memory, which takes one copy, after the last fragment.
+  void assemble_for_gpu(Peer& peer, Receive& receive, Bytes start);
   UnexpectedMessage& hold(Peer& peer, const match::Envelope& envelope, std::size_t length,
                           std::size_t room, Bytes start);
   static void free_data(UnexpectedMessage& message);
@@ -93,6 +96,7 @@ class Receiver {
   Operations& operations_;
   Credits& credits_;
   RendezvousReceiver& rendezvous_;
+  GpuReceiver& gpu_;
   std::size_t assembling_ = 0;
   Pool<UnexpectedMessage> pool_;
   List<UnexpectedMessage> on_heap_;  ///< Those whose data the destructor must free.

@@ -4,6 +4,7 @@
 #include <cstddef>
 
 #include "lib/base/slot_table.hpp"
+#include "lib/protocol/gpu_receiver.hpp"
 #include "lib/protocol/outbox.hpp"
 
 namespace tagwire::protocol {
@@ -19,8 +20,10 @@ struct Fetch : Transfer, Hook<> {
   Receive* receive;
   Token token;
   Cursor room;
+  std::optional<gpu::Payload> gpu_room;  ///< If it is there, `room` is of no use.
   std::size_t granted = 0;
-  std::size_t arrived = 0;
+  std::size_t arrived = 0;  ///< In the room, or given up after a fault.
+  gpu::Fault fault = 0;
 };
 
 /// A TID session: one granted window.
@@ -32,6 +35,7 @@ struct TidSession : Hook<> {
   TidWindow window;
   Path* path = nullptr;
   std::optional<RegisteredBuffer> registered;
+  gpu::PinnedBuffer* staging = nullptr;  ///< Takes the window of a GPU's room.
   TidSessionId id = 0;
   std::size_t next_offset = 0;
   std::size_t arrived = 0;
@@ -40,17 +44,20 @@ struct TidSession : Hook<> {
 class RendezvousReceiver {
  public:
   RendezvousReceiver(const Settings& settings, Operations& operations, Outbox& outbox,
-                     Counters& counters);
+                     GpuReceiver& gpu, Counters& counters);
 
-  /// `receive` has matched the RTS, and its status says how much to fetch. `enclosed` is the data
-  /// or the Strides that came with the RTS.
+  /// `receive` has matched the RTS, and its status says how much to fetch. `enclosed` is the
+  /// data, the Strides or the Export that came with the RTS.
   void start(Peer& peer, Receive& receive, const Rts& rts, Bytes enclosed);
   /// Someone waits for this fetch, so it gets the next free slots.
   void hurry(Fetch& fetch);
 
   void on_transferred(Transfer& transfer, bool copied);
   void on_data(Peer& peer, const Header& header, Bytes payload);
+  void on_spoiled(Peer& peer, const Header& header);
   void on_landed(Peer& peer, TidSessionId id);
+  /// Goes on with the fetches whose copies to a GPU have ended; returns whether any had.
+  bool poll_landings();
   /// The link by which a window was granted. Null, and counted, if the session is over.
   Link* link_of(TidSessionId id);
   /// Grants anew, by the first link, the windows of one that has been disconnected.
@@ -63,6 +70,9 @@ class RendezvousReceiver {
   void trim() { fetches_.trim(); }
 
  private:
+  /// Starts one copy of the whole message, if there is a way.
+  bool read(Fetch& fetch, const Rts& rts, Bytes enclosed);
+  void fall_back_to_windows(Fetch& fetch);
   void await_windows(Fetch& fetch);
   void get_in_line(Peer& peer);
   void grant_windows();
@@ -73,6 +83,10 @@ class RendezvousReceiver {
   /// Null, and counted, if the session is over.
   TidSession* find(const Peer& peer, TidSessionId id);
   void on_filled(TidSession& session);
+  /// Nothing more is granted, and the fetch fails once its open windows have ended.
+  void spoil(Fetch& fetch, gpu::Fault fault);
+  /// May end the fetch.
+  void add_arrived(Fetch& fetch, std::size_t bytes);
   void close(TidSession& session);
   void finish(Fetch& fetch);
   Receive& discard(Fetch& fetch);
@@ -80,6 +94,7 @@ class RendezvousReceiver {
   const Settings& settings_;
   Operations& operations_;
   Outbox& outbox_;
+  GpuReceiver& gpu_;
   Counters& counters_;
   Pool<Fetch> fetches_;
   std::size_t fetch_count_ = 0;
@@ -87,7 +102,9 @@ class RendezvousReceiver {
   SlotTable<TidSession, TidSessionId, session_slot_bits> sessions_;
   /// A peer that is computing fills no window, so none may hold all the slots.
   std::size_t slots_per_peer_;
-  List<Peer, AwaitingSlot> line_;  ///< Peers take turns, a window each.
+  std::size_t staged_per_peer_;               ///< Nor all the pinned buffers.
+  List<Peer, AwaitingSlot> line_;             ///< Peers take turns, a window each.
+  List<Peer, AwaitingSlot> awaiting_buffer_;  ///< Those whose turn came with no pinned one free.
 };
 
 }  // namespace tagwire::protocol

@@ -71,7 +71,18 @@ bool Sender::flush(Peer& peer) {
   return posted;
 }
 
+// Strictly from the front, so that a window that has a buffer never waits behind one that has none.
+void Sender::stage_windows(Path& path) {
+  for (GrantedWindow* it = path.windows.front(); it != nullptr; it = path.windows.after(*it)) {
+    if (!is_staged(*it->send)) continue;
+    if (gpu_.stage(*it->send->gpu, it->staged, it->window.offset, it->window.length)) continue;
+    if (!std::exchange(it->has_waited, true)) counters_.add(Count::gpu_buffer_waits);
+    return;
+  }
+}
+
 bool Sender::fill_windows(Path& path) {
+  if (gpu_.has_sends()) stage_windows(path);
   int steps = 0;
   while (steps < steps_per_turn && !path.windows.empty() &&
          fill(*path.link, *path.windows.front())) {
@@ -82,11 +93,13 @@ bool Sender::fill_windows(Path& path) {
 
 bool Sender::advance(Peer& peer, Send& send) {
   if (send.stage == Stage::fragmenting) return post_eager(peer, send);
-  if (!send.synchronous && send.payload.size() <= peer.eager_limit) {
+  const bool small = send.payload.size() <= peer.eager_limit;
+  if (small && is_staged(send)) gpu_.copy_whole(send);
+  if (small && !send.synchronous && !is_staged(send)) {
     if (peer.credit > 0) return post_eager(peer, send);
     if (!peer.budget_full) return false;
   }
-  if (!peer.leaving) return post_rts(peer, send);
+  if (!peer.leaving) return is_staged(send) ? post_staged_rts(peer, send) : post_rts(peer, send);
   settle(send, Errc::peer_closed);
   return true;
 }
@@ -110,25 +123,47 @@ bool Sender::post_eager(Peer& peer, Send& send) {
 
 bool Sender::post_rts(Peer& peer, Send& send) {
   const std::size_t length = send.payload.size();
-  std::size_t enclosed = length <= std::min(max_rts_data, peer.eager_limit) ? length : 0;
-  if (!send.registered && enclosed < length && send.payload.contiguous() &&
-      settings_.rendezvous != Rendezvous::tid) {
-    send.registered =
-        peer.link->register_memory({send.payload.data(), length}, RegisteredBuffer::To::reads);
+  if (length <= std::min(max_rts_data, peer.eager_limit)) {
+    std::array<std::byte, max_rts_data> data{};
+    send.payload.read(0, {data.data(), length});
+    return announce(peer, send, nowhere, {data.data(), length});
   }
-  Rts rts{open_rts_.insert(send), send.registered ? send.registered->remote : nowhere};
-  std::array<std::byte, sizeof rts + sizeof(Strides)> body{};
-  send.payload.read(0, {body.data() + sizeof rts, enclosed});
-  if (enclosed < length && !send.payload.contiguous()) {
-    if (const auto rows = offer_rows(*peer.link, send.payload, settings_)) {
-      rts.readable = rows->start;
-      std::memcpy(body.data() + sizeof rts, &rows->strides, enclosed = sizeof(Strides));
-    }
-  }
-  std::memcpy(body.data(), &rts, sizeof rts);
+  if (send.payload.contiguous()) return announce(peer, send, open_to_reads(peer, send), {});
+  const std::optional<MappedRows> rows = offer_rows(*peer.link, send.payload, settings_);
+  if (!rows) return announce(peer, send, nowhere, {});
+  return announce(peer, send, rows->start, bytes_of(rows->strides));
+}
 
-  if (!peer.link->inject(header_of(Kind::rts, length, send.label),
-                         {body.data(), sizeof rts + enclosed})) {
+bool Sender::post_staged_rts(Peer& peer, Send& send) {
+  if (const gpu::Fault fault = send.gpu->fault) {
+    if (!announce(peer, send, {nowhere.address, fault}, {})) return false;
+    settle(send, Errc::gpu);
+    return true;
+  }
+  if (const auto shared = gpu_.share(peer, *send.gpu)) {
+    return announce(peer, send, nowhere, bytes_of(*shared));
+  }
+  const bool direct = peer.link->limits.reaches_gpu && send.payload.contiguous();
+  if (!announce(peer, send, direct ? open_to_reads(peer, send) : nowhere, {})) return false;
+  if (!send.registered) gpu_.prefetch_first(*send.gpu);
+  return true;
+}
+
+RemoteBuffer Sender::open_to_reads(Peer& peer, Send& send) const {
+  if (!send.registered && settings_.rendezvous != Rendezvous::tid) {
+    send.registered = peer.link->register_memory({send.payload.data(), send.payload.size()},
+                                                 RegisteredBuffer::To::reads);
+  }
+  return send.registered ? send.registered->remote : nowhere;
+}
+
+bool Sender::announce(Peer& peer, Send& send, const RemoteBuffer& readable, Bytes enclosed) {
+  const Rts rts{open_rts_.insert(send), readable};
+  std::array<std::byte, sizeof rts + sizeof(gpu::Export)> body;
+  std::memcpy(body.data(), &rts, sizeof rts);
+  std::ranges::copy(enclosed, body.begin() + sizeof rts);
+  if (!peer.link->inject(header_of(Kind::rts, send.payload.size(), send.label),
+                         {body.data(), sizeof rts + enclosed.size()})) {
     open_rts_.erase(rts.token);
     return false;
   }
@@ -156,6 +191,7 @@ void Sender::on_cts(Peer& peer, Path& path, const Header& header, Bytes payload)
 }
 
 bool Sender::fill(Link& link, GrantedWindow& granted) {
+  if (is_staged(*granted.send)) return fill_staged(link, granted);
   TidWindow& window = granted.window;
   Cursor& payload = granted.send->payload;
   std::size_t part = window.length - granted.posted;
@@ -179,7 +215,27 @@ bool Sender::fill(Link& link, GrantedWindow& granted) {
   return true;
 }
 
+// Neither lend() nor put() says when it is done with the bytes, which would tie up the buffer.
+bool Sender::fill_staged(Link& link, GrantedWindow& granted) {
+  GpuSend& send = *granted.send->gpu;
+  std::size_t part = granted.window.length - granted.posted;
+  const Bytes ready =
+      gpu_.ready(send, granted.staged, granted.window.offset + granted.posted, part);
+  if (send.fault != 0) {
+    if (!link.inject(header_of(Kind::spoiled, send.fault, granted.session, part), {})) return false;
+  } else {
+    Cursor bytes{SendBuffer{ready}};
+    part = std::min(ready.size(), link.limits.max_payload);
+    const Header header = header_of(Kind::data, 0, granted.session, granted.posted);
+    if (part == 0 || !link.send(header, bytes, 0, part)) return false;
+  }
+  granted.posted += part;
+  if (granted.posted == granted.window.length) retire(granted);
+  return true;
+}
+
 void Sender::retire(GrantedWindow& granted) {
+  gpu_.unstage(granted.staged);
   --granted.send->open_windows;
   granted.unlink();
   granted_windows_.recycle(granted);
@@ -253,6 +309,12 @@ void Sender::settle(Send& send, Errc error) {
     send.peer->for_each_path([&](Path& path) { path.link->recall(send.payload); });
   }
   send.unlink();
+  const gpu::Fault fault = send.gpu != nullptr ? gpu_.release(send) : 0;
+  if (fault != 0 && (error == Errc::ok || error == Errc::gpu)) {
+    counters_.add(Count::gpu_failures);
+    send.status = gpu::status_of(fault, send.peer->rank);
+    return operations_.complete(send);
+  }
   if (error == Errc::ok) return operations_.complete(send);
   operations_.fail(send, error, send.peer->rank);
 }

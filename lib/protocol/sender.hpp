@@ -6,6 +6,7 @@
 
 #include "lib/base/slot_table.hpp"
 #include "lib/protocol/credits.hpp"
+#include "lib/protocol/gpu_sender.hpp"
 #include "lib/protocol/outbox.hpp"
 
 namespace tagwire::protocol {
@@ -19,12 +20,19 @@ struct GrantedWindow : Hook<> {
   TidSessionId session;
   TidWindow window;
   std::size_t posted = 0;
+  StagedPart staged;
+  bool has_waited = false;  ///< For a pinned buffer.
 };
 
 class Sender {
  public:
-  Sender(const Settings& settings, Operations& operations, Outbox& outbox, Counters& counters)
-      : settings_(settings), operations_(operations), outbox_(outbox), counters_(counters) {}
+  Sender(const Settings& settings, Operations& operations, Outbox& outbox, GpuSender& gpu,
+         Counters& counters)
+      : settings_(settings),
+        operations_(operations),
+        outbox_(outbox),
+        gpu_(gpu),
+        counters_(counters) {}
 
   /// The peer has got its link.
   void open(Peer& peer) const;
@@ -64,11 +72,17 @@ class Sender {
   bool advance(Peer& peer, Send& send);
   bool post_eager(Peer& peer, Send& send);
   bool post_rts(Peer& peer, Send& send);
+  bool post_staged_rts(Peer& peer, Send& send);
+  bool announce(Peer& peer, Send& send, const RemoteBuffer& readable, Bytes enclosed);
   bool fill(Link& link, GrantedWindow& granted);
+  bool fill_staged(Link& link, GrantedWindow& granted);
+  void stage_windows(Path& path);
   /// Returns whether anything went.
   bool fill_windows(Path& path);
   void retire(GrantedWindow& granted);
 
+  /// Nowhere if the link refuses.
+  RemoteBuffer open_to_reads(Peer& peer, Send& send) const;
   /// The RTS that the peer names; throws Violation if there is none.
   Send& send_named(const Peer& peer, Token token) const;
   void settle(Send& send, Errc error);
@@ -78,6 +92,7 @@ class Sender {
   const Settings& settings_;
   Operations& operations_;
   Outbox& outbox_;
+  GpuSender& gpu_;
   Counters& counters_;
   SlotTable<Send, Token, 32> open_rts_;
   Pool<GrantedWindow> granted_windows_;

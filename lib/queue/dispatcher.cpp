@@ -49,7 +49,7 @@ bool Dispatcher::admit_aside(Peer& peer, Link& link, const Header& header) {
     return false;
   }
   const Kind kind = protocol::kind_of(header);
-  if (kind != Kind::cts && kind != Kind::data) peer.other_link = &link;
+  if (kind != Kind::cts && kind != Kind::data && kind != Kind::spoiled) peer.other_link = &link;
   return true;
 }
 
@@ -101,6 +101,7 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
       if (&link == peer.link) return protocols_.sender.on_cts(peer, peer, header, payload);
       return protocols_.sender.on_cts(peer, peer.rail_for(link), header, payload);
     case Kind::data: return protocols_.rendezvous.on_data(peer, header, payload);
+    case Kind::spoiled: return protocols_.rendezvous.on_spoiled(peer, header);
     case Kind::fin: return protocols_.sender.on_fin(peer, header.first);
     case Kind::withdraw: return on_withdraw(peer, payload);
     case Kind::withdrawn: return protocols_.sender.on_withdrawn(peer, header.first);

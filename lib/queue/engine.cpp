@@ -32,6 +32,23 @@ Rank Engine::connect(Bytes address) {
   return peers_.connect(address);
 }
 
+bool Engine::may_inject(Rank to, Bytes data) const {
+  // The size first, which spares a larger message a second question to the driver.
+  const Peer* peer = peers_.known(to);
+  return !closing_ && peer != nullptr && data.size() < peer->inject_below &&
+         (data.empty() || !gpu::holds(data.data()));
+}
+
+void Engine::locate(RecvBuffer& room) {
+  if (!gpu::Payload{Cursor{room}}.on_gpu()) return;
+  room.layout = gpu::marked(room.layout);
+  poll_copies_from_now_on();
+}
+
+void Engine::poll_copies_from_now_on() {
+  if (!copy_poller_) router_.poll_also(copy_poller_.emplace(protocols_));
+}
+
 Send& Engine::send(Rank to, Label label, const SendBuffer& data, bool synchronous) {
   Send& send = protocols_.operations.make_send(label, data, synchronous);
   Peer* peer = closing_ ? nullptr : peers_.reach(to);
@@ -42,6 +59,7 @@ Send& Engine::send(Rank to, Label label, const SendBuffer& data, bool synchronou
   } else if (data.size > protocol::max_length) {
     protocols_.operations.fail(send, Errc::bad_argument, to);
   } else {
+    if (detours_ && protocols_.gpu_sender.adopt(send)) poll_copies_from_now_on();
     protocols_.sender.start(*peer, send);
   }
   return send;
@@ -49,7 +67,6 @@ Send& Engine::send(Rank to, Label label, const SendBuffer& data, bool synchronou
 
 std::optional<Status> Engine::obstacle(const match::Selector& selector) {
   Rank source = selector.source;
-  if (closing_) return Status{Errc::closed, source};
   if (source == any_source) {
     source = matching_.wildcard_failures.take(selector.context).value_or(any_source);
     if (source == any_source) return std::nullopt;
@@ -63,8 +80,12 @@ std::optional<Status> Engine::obstacle(const match::Selector& selector) {
 
 void Engine::match_or_post(Receive& receive) {
   const match::Selector& selector = receive.selector;
+  if (detours_) [[unlikely]] {
+    if (closing_) return protocols_.operations.fail(receive, Errc::closed, selector.source);
+    locate(receive.room);
+  }
   UnexpectedMessage* message = nullptr;
-  if (const std::optional<Status> found = probe(selector, &message); !found) {
+  if (const std::optional<Status> found = find_message(selector, &message); !found) {
     matching_.posted.push(receive);
   } else if (message == nullptr) {
     protocols_.operations.fail(receive, found->error, found->source);
@@ -74,9 +95,13 @@ void Engine::match_or_post(Receive& receive) {
 }
 
 std::optional<Status> Engine::probe(const match::Selector& selector, UnexpectedMessage** claimed) {
-  if (!closing_) peers_.reach(selector.source);  // First, since connecting may deliver messages.
-  auto* message =
-      closing_ ? nullptr : static_cast<UnexpectedMessage*>(matching_.unexpected.find(selector));
+  return closing_ ? Status{Errc::closed, selector.source} : find_message(selector, claimed);
+}
+
+std::optional<Status> Engine::find_message(const match::Selector& selector,
+                                           UnexpectedMessage** claimed) {
+  peers_.reach(selector.source);  // First, since connecting may deliver messages.
+  auto* message = static_cast<UnexpectedMessage*>(matching_.unexpected.find(selector));
   if (message == nullptr) return obstacle(selector);
   if (claimed != nullptr) {
     matching_.remove_unexpected(*message);
@@ -90,6 +115,7 @@ Receive& Engine::receive_claimed(UnexpectedMessage* message, const RecvBuffer& r
   if (message == nullptr || closing_) {
     protocols_.operations.fail(receive, closing_ ? Errc::closed : Errc::bad_argument, any_source);
   } else {
+    if (detours_) locate(receive.room);
     protocols_.receiver.take_unexpected(*message, receive);
   }
   return receive;
@@ -190,7 +216,7 @@ bool Engine::catch_up() {
 
 void Engine::begin_closing() {
   peers_.log_new_routes();
-  closing_ = true;
+  closing_ = detours_ = true;
   watches_.cancel_all();
   matching_.posted.for_each(
       [&](match::Posted& receive) { cancel(static_cast<Receive&>(receive)); });
@@ -226,6 +252,11 @@ void Engine::shut_down() {
   begin_closing();
   peers_.for_each([&](Peer& peer) { peers_.fail(peer, Errc::closed, "this queue was closed"); });
   router_.destroy_transports();
+  if (!copy_poller_) return;
+  copy_poller_.reset();
+  protocols_.gpu_sender.unpin_all();
+  protocols_.gpu_receiver.pool.clear();
+  gpu::driver->unmap_idle();
 }
 
 void Engine::explain_transports() const {

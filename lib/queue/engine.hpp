@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 
+#include "lib/queue/copy_poller.hpp"
 #include "lib/queue/dispatcher.hpp"
 #include "lib/queue/watches.hpp"
 
@@ -26,7 +27,13 @@ class Engine {
   ~Engine();
 
   [[nodiscard]] TransportContext transport_context() {
-    return {config_.identity, config_.settings, protocols_.counters, dispatcher_, config_.crowded};
+    return {config_.identity,
+            config_.settings,
+            protocols_.counters,
+            dispatcher_,
+            config_.crowded,
+            {},
+            config_.settings.gpu_rdma ? gpu::driver : nullptr};
   }
   Router& router() { return router_; }
   protocol::Operations& operations() { return protocols_.operations; }
@@ -38,9 +45,17 @@ class Engine {
   /// See Queue::connect().
   Rank connect(Bytes address);
 
+  /// Whether the queue is closing, or a buffer may be in a GPU's memory. The shortest paths test
+  /// this one flag for both.
+  [[nodiscard]] bool detours() const { return detours_; }
+
   [[nodiscard]] bool inject(Rank to, Label label, Bytes data) {
+    return (!detours_ || may_inject(to, data)) && inject_directly(to, label, data);
+  }
+  /// Stands in for inject() unless the queue detours().
+  [[nodiscard]] bool inject_directly(Rank to, Label label, Bytes data) {
     protocol::Peer* peer = peers_.known(to);
-    return peer != nullptr && !closing_ && protocols_.sender.inject(*peer, label, data);
+    return peer != nullptr && protocols_.sender.inject(*peer, label, data);
   }
 
   protocol::Send& send(Rank to, Label label, const SendBuffer& data, bool synchronous);
@@ -58,7 +73,7 @@ class Engine {
   /// Whether post() may stand in for start(): nothing that is here can match or fail such a
   /// receive.
   [[nodiscard, gnu::always_inline]] bool can_post(const match::Selector& selector) const {
-    if (closing_ || matching_.unexpected.may_hold(selector)) return false;
+    if (detours_ || matching_.unexpected.may_hold(selector)) return false;
     const protocol::Peer* peer = peers_.known(selector.source);
     if (peer != nullptr) [[likely]]
       return !peer->failed() && !peer->leaving;
@@ -155,7 +170,14 @@ class Engine {
 
   /// Why no further message can come for `selector`, if so.
   std::optional<Status> obstacle(const match::Selector& selector);
+  /// As probe(), for a queue that is not closing.
+  std::optional<Status> find_message(const match::Selector& selector,
+                                     protocol::UnexpectedMessage** claimed);
   void match_or_post(protocol::Receive& receive);
+  [[nodiscard]] bool may_inject(Rank to, Bytes data) const;
+  /// Marks a room in a GPU's memory. Needs a driver.
+  void locate(RecvBuffer& room);
+  void poll_copies_from_now_on();
   void cancel_send(protocol::Send& send);
   bool flush_backlog();
   bool flush_remote_backlog();
@@ -168,7 +190,9 @@ class Engine {
   Dispatcher dispatcher_;
   std::uint64_t services_ = 0;
   bool closing_ = false;
-  Router router_;  ///< Last, so that the transports go first.
+  bool detours_ = gpu::driver != nullptr;
+  std::optional<CopyPoller> copy_poller_;  ///< From the first GPU buffer on.
+  Router router_;                          ///< Last, so that the transports go first.
 };
 
 }  // namespace tagwire

@@ -13,9 +13,11 @@ struct Protocols {
       : operations(owner),
         outbox(operations, counters),
         credits(settings.unexpected_budget, outbox, counters),
-        sender(settings, operations, outbox, counters),
-        rendezvous(settings, operations, outbox, counters),
-        receiver(operations, credits, rendezvous),
+        gpu_sender(settings, counters),
+        gpu_receiver(settings, counters),
+        sender(settings, operations, outbox, gpu_sender, counters),
+        rendezvous(settings, operations, outbox, gpu_receiver, counters),
+        receiver(operations, credits, rendezvous, gpu_receiver),
         regions(node_memory),
         requester(operations, counters),
         responder(regions, counters) {}
@@ -44,6 +46,8 @@ struct Protocols {
   protocol::Operations operations;
   protocol::Outbox outbox;
   protocol::Credits credits;
+  protocol::GpuSender gpu_sender;
+  protocol::GpuReceiver gpu_receiver;
   protocol::Sender sender;
   protocol::RendezvousReceiver rendezvous;
   protocol::Receiver receiver;

@@ -26,6 +26,8 @@ class Router {
   /// Among equals, transports are preferred in the order added. Peers see `route`, with the
   /// transport's address, and with its name unless it talks to those of another.
   void add(std::unique_ptr<Transport> transport, QueueAddress::Route route = {});
+  /// Makes it active, though it reaches no peer. Not during a poll.
+  void poll_also(Transport& transport) { active_.push_back(&transport); }
   /// Notes why a transport could not be opened, for the error if no other reaches a peer.
   void reject(std::string_view name, std::string_view reason);
   void destroy_transports();

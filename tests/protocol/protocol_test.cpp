@@ -202,6 +202,50 @@ TEST(MappedRows, ThatDoNotFitTheirMessageCutOffTheSender) {
   }
 }
 
+// These engines have no driver, like a rank whose peer alone has a GPU.
+TEST(GpuPeers, AFaultInAnRtsFailsTheReceiveWithNoAnswer) {
+  ScriptedJob job;
+  std::vector<std::byte> room(1024);
+  job.arrive(1, header_of(Kind::rts, 1024, Tag{1}), bytes_of(Rts{42, {nowhere.address, 719}}));
+  const Receive& receive = job.engine.receive({any_source, any_tag()}, std::span{room});
+  EXPECT_TRUE(receive.done && receive.status.tag == Tag{1} && job.links[1].posted.empty());
+  EXPECT_EQ(job.engine.explain(receive.status), "rank 1 could not copy a GPU buffer: error 719");
+}
+
+TEST(GpuPeers, ASpoiledWindowEndsTheGrantsAndTheReceiveAwaitsTheOpenOnes) {
+  ScriptedJob job{{"TAGWIRE_TID_WINDOW=1K", "TAGWIRE_TID_SLOTS=8"}};
+  std::vector<std::byte> room(8 << 10);
+  const Receive& receive = rts(job, 1, room);
+  job.arrive(1, header_of(Kind::spoiled, 719, take_posted(job.links[1]).second, 1024));
+  EXPECT_FALSE(receive.done);
+  EXPECT_TRUE(fill(job, 1));
+  EXPECT_TRUE(receive.done && receive.status.error == Errc::gpu);
+  EXPECT_EQ(kind_of(take_posted(job.links[1])), Kind::fin);
+}
+
+TEST(GpuPeers, AReportWithNoFaultOrBeyondItsWindowCutsOffTheSender) {
+  for (const auto& [fault, bytes] : {std::pair{0UL, 1024}, {1UL << 32, 1024}, {719UL, 1025}}) {
+    ScriptedJob job;
+    std::vector<std::byte> room(1024);
+    const Receive& receive = rts(job, 1, room);
+    job.arrive(1, header_of(Kind::spoiled, fault, take_posted(job.links[1]).second, bytes));
+    EXPECT_TRUE(receive.done && receive.status.error == Errc::peer_failed);
+  }
+}
+
+TEST(GpuPeers, AnExportIsCheckedAndNeverTakenForData) {
+  for (const std::uint64_t offset : {std::uint64_t{0}, std::uint64_t{1}, UINT64_MAX}) {
+    ScriptedJob job;
+    std::vector<std::byte> room(64), body;
+    const Receive& receive = job.engine.receive({1, Tag{1}}, std::span{room});
+    append(body, bytes_of(Rts{42}));
+    append(body, bytes_of(gpu::Export{1, 2, 4096, room.size(), offset, {}}));
+    job.arrive(1, header_of(Kind::rts, room.size(), Tag{1}), body);
+    EXPECT_EQ(kind_of(take_posted(job.links[1])) == Kind::cts, offset == 0);
+    EXPECT_EQ(receive.done && receive.status.error == Errc::peer_failed, offset != 0);
+  }
+}
+
 TEST(Violations, CutOffThatPeerAlone) {
   const Rts some_rts{1, {0, 0}};
   const TidWindow outside{8000, 1000};

@@ -6,7 +6,8 @@
 namespace tagwire {
 namespace {
 
-constexpr Link::Limits self_limits{.max_payload = 16 << 10, .eager_limit = 64 << 10, .reads = true};
+constexpr Link::Limits self_limits{
+    .max_payload = 16 << 10, .eager_limit = 64 << 10, .reads = true, .same_node = true};
 constexpr std::size_t max_waiting_bytes = 256 << 10;
 
 /// Messages wait in a buffer until the next poll, because the Sink must not be re-entered.

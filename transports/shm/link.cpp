@@ -59,7 +59,8 @@ Resources::Resources(const TransportContext& its_context, Copier* its_copier)
 ShmLink::ShmLink(Resources& resources, const ShmAddress& address)
     : Link({.max_payload = max_payload,
             .eager_limit = resources.context.crowded ? crowded_eager_limit : eager_limit,
-            .reads = true}),
+            .reads = true,
+            .same_node = true}),
       resources_(resources),
       address_(address) {
   // In this order, the pidfd is known to be of the process that owns the segment.

@@ -34,6 +34,11 @@ class Payload {
   /// Null unless it is contiguous.
   [[nodiscard]] std::byte* data() const { return layout_ == Layout::contiguous ? base_ : nullptr; }
 
+  /// Whether the list of all its rows is short, or no longer than one that the program has made.
+  [[nodiscard]] bool is_regular() const {
+    return layout_ != StridedPacker::layout || reinterpret_cast<StridedPacker*>(base_)->strided();
+  }
+
   [[nodiscard]] std::unique_ptr<Copy> start(Direction direction, std::size_t offset,
                                             MutableBytes packed) const;
   /// These two wait.

@@ -28,8 +28,13 @@ class PinnedPool {
   /// Waits for its copy.
   void give_back(PinnedBuffer& buffer);
   [[nodiscard]] std::size_t in_use() const { return all_.size() - free_.size(); }
+  [[nodiscard]] bool exhausted() const { return in_use() == most_; }
+  /// Unpins and unmaps all buffers, of which none may be in use.
+  void clear();
 
  private:
+  bool grow();
+
   std::size_t most_;
   std::size_t size_;
   Counters& counters_;

@@ -30,7 +30,7 @@ constexpr KnownError known_errors[] = {
     {already_mapped, "CUDA_ERROR_ALREADY_MAPPED", "already mapped"},
     {invalid_handle, "CUDA_ERROR_INVALID_HANDLE", "invalid handle"},
     {not_ready, "CUDA_ERROR_NOT_READY", "not ready"},
-    {700, "CUDA_ERROR_ILLEGAL_ADDRESS", "illegal address"},
+    {illegal_address, "CUDA_ERROR_ILLEGAL_ADDRESS", "illegal address"},
     {context_is_destroyed, "CUDA_ERROR_CONTEXT_IS_DESTROYED", "the context is destroyed"},
     {already_registered, "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", "already registered"},
     {not_registered, "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", "not registered"},
@@ -92,6 +92,7 @@ void deactivate(Context& context) {
     if (block.context == &context) release(block);
   }
   context.id = 0;
+  context.flags = 0;
 }
 
 bool is_device(int device) { return device >= 0 && device < state().devices; }
@@ -271,12 +272,12 @@ int cuDevicePrimaryCtxGetState(int device, unsigned* flags, int* active) {
   MODEL_ENTER(start);
   if (!is_device(device)) return invalid_device;
   if (flags == nullptr || active == nullptr) return invalid_value;
-  *flags = 0;
+  *flags = state().contexts[device].flags;
   *active = state().contexts[device].id != 0 ? 1 : 0;
   return success;
 }
 
-int cuCtxCreate_v2(Handle* handle, unsigned /*flags*/, int device) {
+int cuCtxCreate_v2(Handle* handle, unsigned flags, int device) {
   MODEL_ENTER(start);
   if (!is_device(device)) return invalid_device;
   auto& all = state().contexts;
@@ -284,6 +285,7 @@ int cuCtxCreate_v2(Handle* handle, unsigned /*flags*/, int device) {
                                  [](const Context& it) { return it.id == 0; });
   Context& context = dead != all.end() ? *dead : all.emplace_back();
   context.device = device;
+  context.flags = flags;
   activate(context);
   *handle = &context;
   return push(&context);
@@ -331,6 +333,20 @@ int cuCtxGetCurrent(Handle* handle) {
 int cuCtxGetDevice(int* device) {
   MODEL_ENTER(context);
   *device = call.context->device;
+  return success;
+}
+
+int cuCtxGetFlags(unsigned* flags) {
+  MODEL_ENTER(context);
+  *flags = call.context->flags;
+  return success;
+}
+
+/// Unlike the pointer's attribute, it promises nothing about copies that are under way.
+int cuCtxSetFlags(unsigned flags) {
+  MODEL_ENTER(context);
+  if (flags > 0xff) return invalid_value;
+  call.context->flags = flags;
   return success;
 }
 

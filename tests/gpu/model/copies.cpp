@@ -189,7 +189,8 @@ int copy_now(Call& call, const Copy2D& copy) {
   const auto insists = [](const Block* block) {
     return block != nullptr && (block->sync_memops || block->exported || !block->hidden());
   };
-  if (on_host(it.to) || insists(it.from.block) || insists(it.to.block)) {
+  if (on_host(it.to) || (call.context->flags & context_sync_memops) != 0 ||
+      insists(it.from.block) || insists(it.to.block)) {
     enqueue(stream, std::move(it), false);
     wait_for(call, stream, issued(stream));
     return success;

@@ -197,7 +197,7 @@ TEST(Documented, AResetFreesAllButPooledMemory) {
   OK(cuCtxSynchronize());
   OK(cuCtxGetId(it.context, &ids[0]));
   OK(cuDevicePrimaryCtxReset_v2(0));
-  GIVES(709, cuMemAlloc_v2(&pooled, 8));
+  GIVES(cuda::context_is_destroyed, cuMemAlloc_v2(&pooled, 8));
   OK(cuCtxGetId(use_device(0), &ids[1]));
   EXPECT_NE(ids[0], ids[1]);
   EXPECT_EQ(attribute_of<int>(it.block, cuda::pointer_type), 0);
@@ -279,6 +279,12 @@ TEST(Strict, ASynchronousUploadIsLateUnlessToldNotToBe) {
   const unsigned yes = 1;
   OK(cuMemcpyHtoD_v2(it.block, Text(length, 'b').data(), length));
   EXPECT_FALSE(arrived('b'));
+  OK(cuCtxSetFlags(cuda::context_sync_memops));
+  EXPECT_FALSE(arrived('b'));
+  OK(cuMemcpyHtoD_v2(it.block, Text(length, 'd').data(), length));
+  EXPECT_TRUE(arrived('d'));
+  OK(cuCtxSetFlags(0));
+  OK(cuMemcpyHtoD_v2(it.block, Text(length, 'b').data(), length));
   OK(cuPointerSetAttribute(&yes, cuda::pointer_sync_memops, it.block));
   EXPECT_TRUE(arrived('b'));
   OK(cuMemcpyHtoD_v2(it.block, Text(length, 'c').data(), length));

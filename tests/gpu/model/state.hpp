@@ -19,7 +19,8 @@
 namespace tagwire::cuda {
 extern "C" {
 #define MODEL_DECLARE(name, ...) int name(__VA_ARGS__);
-TAGWIRE_CUDA_FUNCTIONS(MODEL_DECLARE)  // NOLINT(readability-identifier-naming)
+TAGWIRE_CUDA_FUNCTIONS(MODEL_DECLARE)           // NOLINT(readability-identifier-naming)
+TAGWIRE_CUDA_OPTIONAL_FUNCTIONS(MODEL_DECLARE)  // NOLINT(readability-identifier-naming)
 #undef MODEL_DECLARE
 }
 }  // namespace tagwire::cuda
@@ -30,7 +31,6 @@ inline constexpr int no_device = 100;
 inline constexpr int invalid_device = 101;
 inline constexpr int map_failed = 205;
 inline constexpr int invalid_handle = 400;
-inline constexpr int context_is_destroyed = 709;
 inline constexpr int already_registered = 712;
 inline constexpr int not_registered = 713;
 
@@ -46,6 +46,7 @@ struct Context {
   bool primary = false;
   std::uint64_t id = 0;  ///< Zero while it is inactive or destroyed.
   int references = 0;
+  unsigned flags = 0;
   Stream* default_stream = nullptr;
 };
 

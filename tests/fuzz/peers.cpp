@@ -1,5 +1,7 @@
 #include "tests/fuzz/peers.hpp"
 
+#include "lib/transport/gpu/driver.hpp"
+
 namespace tagwire::fuzz {
 
 using namespace protocol;
@@ -63,8 +65,16 @@ Message MessagePeer::compose(Script& script) {
     }
     case Kind::rts: {
       const auto length = script.near<std::uint64_t>(script.size());
-      Buffer body = buffer_of(bytes_of(Rts{script.below(4), {script.below(2), 0}}));
-      if (length <= max_rts_data) append(body, filler(script, length));
+      const Token token = script.below(4);
+      const std::uint64_t way = script.below(32);
+      const RemoteBuffer readable{way < 28 ? way % 2 : nowhere.address,
+                                  way == 28 ? script.any<gpu::Fault>() : 0};
+      Buffer body = buffer_of(bytes_of(Rts{token, readable}));
+      if (way > 29) {
+        append(body, bytes_of(gpu::Export{1, 2, 3, script.near(length), script.near(0UL), {}}));
+      } else if (length <= max_rts_data) {
+        append(body, filler(script, length));
+      }
       return {header_of(kind, length, label()), std::move(body)};
     }
     case Kind::cts: {
@@ -77,6 +87,11 @@ Message MessagePeer::compose(Script& script) {
     }
     case Kind::data: {
       Named& cts = pick(open_cts_, script);
+      if (script.seldom()) {
+        const std::uint64_t rest = cts.length - std::exchange(cts.done, cts.length);
+        const auto fault = script.any<gpu::Fault>();
+        return {header_of(Kind::spoiled, fault, script.near(cts.name), script.near(rest)), {}};
+      }
       Buffer part = filler(script, cts.length - cts.done);
       const Header header{header_of(kind).control, script.near(cts.name), script.near(cts.done)};
       cts.done = std::min(cts.length, cts.done + part.size());

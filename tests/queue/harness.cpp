@@ -12,6 +12,7 @@ namespace {
 
 Options options;
 std::size_t divisor = 1;
+std::string_view gpu_ranks;
 std::optional<Job> job;
 
 class ExitOnFailure : public testing::EmptyTestEventListener {
@@ -27,6 +28,10 @@ bool take_flag(std::string_view flag) {
   if (flag.starts_with(scale_down)) {
     divisor = std::strtoul(flag.substr(scale_down.size()).data(), nullptr, 10);
     return divisor > 0;
+  }
+  if (flag == "--gpu=all" || flag == "--gpu=odd") {
+    gpu_ranks = flag.substr(flag.find('=') + 1);
+    return true;
   }
   options.thread_safe = true;
   return flag == "--thread-safe";
@@ -53,6 +58,7 @@ Rank ranks() {
 }
 
 bool thread_safe() { return options.thread_safe; }
+bool payloads_on_gpu() { return gpu_ranks == "all" || (gpu_ranks == "odd" && me() % 2 == 1); }
 std::size_t scaled(std::size_t amount) { return std::max<std::size_t>(amount / divisor, 1); }
 
 std::vector<std::size_t> sizes_up_to(std::size_t limit) {
@@ -97,7 +103,8 @@ int main(int argc, char** argv) {
   testing::InitGoogleTest(&argc, argv);
   for (int i = 1; i < argc; ++i) {
     if (tagwire::test::take_flag(argv[i])) continue;
-    std::fprintf(stderr, "bad flag %s: there are --thread-safe and --scale-down=N\n", argv[i]);
+    std::fprintf(stderr, "bad flag %s: there are --thread-safe, --scale-down=N and --gpu=all|odd\n",
+                 argv[i]);
     return 2;
   }
   testing::UnitTest::GetInstance()->listeners().Append(new tagwire::test::ExitOnFailure);

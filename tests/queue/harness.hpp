@@ -1,7 +1,8 @@
 // What the queue's test programs share. Every case runs on every rank, and the first failure ends
-// the process, so that the launcher ends the job. The programs take two flags:
+// the process, so that the launcher ends the job. The programs take these flags:
 //   --thread-safe    join with Options::thread_safe
 //   --scale-down=N   divide the largest sizes and the repeat counts by N, for slow transports
+//   --gpu=all|odd    keep the payloads of those ranks in a GPU's memory
 #pragma once
 
 #include <gtest/gtest.h>
@@ -37,6 +38,7 @@ inline Rank previous() { return (me() + ranks() - 1) % ranks(); }
 
 bool crowded();
 bool thread_safe();
+bool payloads_on_gpu();
 std::size_t scaled(std::size_t amount);
 /// From 0 to `limit`, with both sides of every power of two.
 std::vector<std::size_t> sizes_up_to(std::size_t limit);

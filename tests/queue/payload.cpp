@@ -5,6 +5,7 @@
 #include <cstring>
 #include <random>
 
+#include "../gpu/gpu_buffer.hpp"
 #include "harness.hpp"
 
 namespace tagwire::test {
@@ -56,10 +57,13 @@ std::vector<std::size_t> piece_lengths(std::size_t size, Layout layout) {
 Payload::Payload(std::size_t size, Layout layout) : size_(size), layout_(layout) {
   const auto lengths = piece_lengths(size, layout);
   memory_.resize(2 * guard + size + lengths.size());
+  if (payloads_on_gpu() && layout != Layout::packed)
+    twin_ = std::make_unique<GpuBuffer>(memory_.size());
   wipe();
   std::byte* at = memory_.data() + guard;
   for (const std::size_t length : lengths) {
     pieces_.push_back({at, length});
+    offered_.push_back({twin_ ? twin_->data() + (at - memory_.data()) : at, length});
     at += length + 1;
   }
 }
@@ -67,11 +71,18 @@ Payload::Payload(std::size_t size, Layout layout) : size_(size), layout_(layout)
 Payload::Payload(std::size_t size, std::uint64_t seed, Layout layout) : Payload(size, layout) {
   walk_stream(pieces_, seed, size,
               [](std::byte* at, auto run) { std::memcpy(at, run.data(), run.size()); });
+  if (twin_) twin_->upload(memory_.data(), memory_.size());
 }
 
-void Payload::wipe() { std::memset(memory_.data(), static_cast<int>(blank), memory_.size()); }
+Payload::~Payload() = default;
+
+void Payload::wipe() {
+  std::memset(memory_.data(), static_cast<int>(blank), memory_.size());
+  if (twin_) twin_->upload(memory_.data(), memory_.size());
+}
 
 testing::AssertionResult Payload::holds(std::uint64_t seed, std::size_t length) const {
+  if (twin_) twin_->download(memory_.data(), memory_.size());
   const std::byte* checked = memory_.data();
   bool right = length <= size_;
   bool clean = true;

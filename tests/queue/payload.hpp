@@ -11,8 +11,11 @@
 
 namespace tagwire::test {
 
+class GpuBuffer;
+
 /// Bytes at an odd address between two guard zones. In the layouts other than contiguous, the
-/// queue reaches them through iovecs of uneven lengths or through a Packer.
+/// queue reaches them through iovecs of uneven lengths or through a Packer. Under --gpu it gets a
+/// twin of the memory on a GPU, unless there is a Packer.
 class Payload final : private Packer {
  public:
   /// Room to receive in.
@@ -21,6 +24,7 @@ class Payload final : private Packer {
   Payload(std::size_t size, std::uint64_t seed, Layout layout = Layout::contiguous);
   Payload(const Payload&) = delete;
   Payload& operator=(const Payload&) = delete;
+  ~Payload() override;
 
   [[nodiscard]] SendBuffer data() { return view<SendBuffer>(); }
   [[nodiscard]] RecvBuffer room() { return view<RecvBuffer>(); }
@@ -38,9 +42,9 @@ class Payload final : private Packer {
  private:
   template <class Buffer>
   Buffer view() {
-    if (layout_ == Layout::pieces) return Buffer::of_pieces(pieces_);
+    if (layout_ == Layout::pieces) return Buffer::of_pieces(offered_);
     if (layout_ == Layout::packed) return Buffer::of_packer(*this, size_);
-    return {pieces_.front().iov_base, size_};
+    return {offered_.front().iov_base, size_};
   }
 
   void pack(std::size_t offset, std::span<std::byte> out) override;
@@ -49,8 +53,10 @@ class Payload final : private Packer {
 
   std::size_t size_;
   Layout layout_;
-  std::vector<std::byte> memory_;
-  std::vector<iovec> pieces_;  ///< In order of address, with guard bytes between them.
+  mutable std::vector<std::byte> memory_;
+  std::unique_ptr<GpuBuffer> twin_;
+  std::vector<iovec> pieces_;   ///< In order of address, with guard bytes between them.
+  std::vector<iovec> offered_;  ///< The same, or their places in the twin.
 };
 
 /// Sends `size` bytes to the next rank, receives as many from the previous one, and checks them.

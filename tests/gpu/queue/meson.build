@@ -1,0 +1,1 @@
+executable('gpu-messages', 'messages.cpp', dependencies: queue_harness)

@@ -38,7 +38,7 @@ Status unpack_any(Elements room, std::size_t offset, Bytes in) {
   return {};
 }
 
-Status copy_any(Elements from, Elements to, std::size_t most) {
+Status copy_any(const Elements& from, const Elements& to, std::size_t most) {
   const std::size_t common = std::min(from.bytes(), to.bytes());
   const std::size_t bytes = std::min(common, most);
   const bool from_gpu = on_gpu(from);

@@ -17,7 +17,8 @@ inline bool on_gpu(Elements data) {
 [[nodiscard]] Status pack_any(Elements data, std::size_t offset, MutableBytes out);
 [[nodiscard]] Status unpack_any(Elements room, std::size_t offset, Bytes in);
 /// As copy(), for at most `most` bytes. Either side may be anywhere.
-[[nodiscard]] Status copy_any(Elements from, Elements to, std::size_t most = SIZE_MAX);
+[[nodiscard]] Status copy_any(const Elements& from, const Elements& to,
+                              std::size_t most = SIZE_MAX);
 
 /// What `count` elements take in memory, with their gaps.
 struct BlockLayout {

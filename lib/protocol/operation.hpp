@@ -112,7 +112,7 @@ class Operations {
   }
 
   /// Publishes the status that the operation holds. The caller must not touch it again.
-  void complete(Operation& operation) {
+  [[gnu::always_inline]] void complete(Operation& operation) {
     if (operation.released) [[unlikely]]
       return complete_released(operation);
     operation.done.store(true, std::memory_order_release);

@@ -191,7 +191,8 @@ def test_the_exports_are_the_declared_functions_and_their_twins(run, build_dir, 
     listing = run("nm", "-D", "--defined-only", build_dir / "lib/mpi/libmpi_abi.so.1").stdout
     address_of = {name: address for address, _, name in map(str.split, listing.splitlines())}
     public = {name for name in address_of if not name.startswith("tagwire_mpi_")}
-    assert public == declared | {f"P{name}" for name in declared}
+    queries = {f"MPIX_Query_{kind}_support" for kind in ("cuda", "rocm", "hip")}
+    assert public == declared | {f"P{name}" for name in declared} | queries
     assert all(address_of[name] == address_of[f"P{name}"] for name in declared)
 
 
@@ -202,7 +203,7 @@ def test_what_a_process_has_once_is_only_in_libtagwire(run, build_dir):
     native = names("libtagwire.so", "--defined-only")
     own = names("mpi/libmpi_abi.so.1", "--defined-only")
     imported = names("mpi/libmpi_abi.so.1", "-D", "--undefined-only")
-    for entry in "heap_key_of", "heap_file", "module_symbol", "open_bootstrap":
+    for entry in "heap_key_of", "heap_file", "module_symbol", "open_bootstrap", "find_gpu_driver":
         assert f"tagwire::detail::{entry}(" in imported
     for part in "Heap::own(", "HeapFile::map(", "allocate_private_block(", "claim_pmix_rank(":
         assert part in native and part not in own

@@ -9,6 +9,7 @@
 #include "lib/mpi/communicators/group.hpp"
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
+#include "lib/mpi/environment/memory_kinds.hpp"
 #include "lib/mpi/text.hpp"
 #include "lib/mpi/windows/notice.hpp"
 
@@ -131,8 +132,9 @@ void Communicator::destroy() {
 
 void adopt_hints(Communicator& comm, const Info& hints) {
   for (const auto& [key, value] : hints.entries) {
-    if (key.starts_with("mpi_assert_")) comm.hints.set(key, value);
+    if (key.starts_with("mpi_assert_") && key != asserted_kinds_key) comm.hints.set(key, value);
   }
+  adopt_asserted_kinds(comm.hints, hints);
 }
 
 std::string words_for(const Pattern& pattern) {
@@ -246,7 +248,9 @@ TAGWIRE_MPI(MPI_Comm_set_info)(MPI_Comm comm, MPI_Info info) {
 
 TAGWIRE_MPI(MPI_Comm_get_info)(MPI_Comm comm, MPI_Info* info_used) {
   Call call{__func__};
-  return call.enter(comm) ? give_info(call, call.communicator().hints, info_used) : call.error();
+  if (!call.enter(comm)) return call.error();
+  const Communicator& it = call.communicator();
+  return give_info(call, with_memory_kinds(it.hints, it.session), info_used);
 }
 
 #define DEFINE_ATTRIBUTES(setter, getter, deleter)                                       \

@@ -3,13 +3,15 @@
 #include <algorithm>
 #include <cstring>
 
+#include "lib/mpi/environment/memory_kinds.hpp"
 #include "lib/mpi/text.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
 Info& environment_info() {
-  static auto& info = *new Info{{{"command", program_invocation_name}}};
+  static auto& info =
+      *new Info{with_memory_kinds({{{"command", program_invocation_name}}}, MPI_SESSION_NULL)};
   return info;
 }
 

@@ -4,6 +4,7 @@
 
 #include "lib/mpi/communicators/group.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
+#include "lib/mpi/environment/memory_kinds.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -33,6 +34,8 @@ TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Sess
   *session = sessions.add(Guard{}, holder).handle;
   holder->handle = handle_from<MPI_Comm>(bits_of(*session));
   holder->hints.set("thread_level", runtime.threaded ? multiple : "MPI_THREAD_SERIALIZED");
+  set_memory_kinds(holder->hints, hints);
+  adopt_asserted_kinds(holder->hints, hints);
   set_handler(call, *holder, errhandler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : errhandler);
   return call.error();
 }

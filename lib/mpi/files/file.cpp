@@ -6,6 +6,7 @@
 
 #include "lib/base/number.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
+#include "lib/mpi/environment/memory_kinds.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -137,7 +138,10 @@ TAGWIRE_MPI(MPI_File_set_info)(MPI_File fh, MPI_Info info) {
   FileCall call{__func__};
   if (!call.enter_file(fh)) return call.error();
   FileHints hints = call.file().hints;
-  if (Info given; check_hints(call, info, given)) hints.adopt(given);
+  if (Info given; check_hints(call, info, given)) {
+    hints.adopt(given);
+    adopt_asserted_kinds(call.file().communicator->hints, given);
+  }
   hints = call.agree(hints).front();
   if (call.ok()) call.file().set_hints(hints);
   return call.error();
@@ -147,7 +151,7 @@ TAGWIRE_MPI(MPI_File_get_info)(MPI_File fh, MPI_Info* info_used) {
   FileCall call{__func__};
   if (!call.enter_file(fh)) return call.error();
   const File& file = call.file();
-  Info info = file.communicator->hints;
+  Info info = with_memory_kinds(file.communicator->hints, file.communicator->session);
   if (file.name.size() < MPI_MAX_INFO_VAL) info.set("filename", file.name);
   info.set("cb_buffer_size", std::to_string(file.hints.cb_buffer_size));
   info.set("cb_nodes", std::to_string(file.aggregators.size()));

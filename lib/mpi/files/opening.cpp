@@ -12,6 +12,7 @@
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/communicators/comm_creation.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
+#include "lib/mpi/environment/memory_kinds.hpp"
 #include "lib/mpi/files/file.hpp"
 
 namespace tagwire::mpi {
@@ -137,6 +138,7 @@ class FileOpener {
       file.communicator.reset(new Communicator{context_id, parent_.own_group(), parent_.rank()});
       file.communicator->session = parent_.session;
       if (wanted_permissions()) file.communicator->hints.set("file_perm", *info_.find("file_perm"));
+      adopt_asserted_kinds(file.communicator->hints, info_);
       file.block_size = first.block_size;
       file.set_hints(first.hints);
       if (file.has_mode(MPI_MODE_APPEND)) file.pointer = first.size;

@@ -1,6 +1,7 @@
 // Setting and getting a file's view and its two pointers.
 #include <algorithm>
 
+#include "lib/mpi/environment/memory_kinds.hpp"
 #include "lib/mpi/files/datarep.hpp"
 
 namespace tagwire::mpi {
@@ -21,6 +22,7 @@ class ViewChange {
         return;
       }
       mine.hints.adopt(given);
+      adopt_asserted_kinds(file_.communicator->hints, given);
       mine = {mine.hints, std::hash<std::string_view>{}(datarep), etype_size_,
               view_.contiguous() ? 0U : 1U};
     });

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "lib/mpi/communicators/group.hpp"
+#include "lib/mpi/environment/memory_kinds.hpp"
 #include "lib/mpi/numbers.hpp"
 #include "lib/mpi/text.hpp"
 
@@ -158,6 +159,7 @@ void adopt_window_hints(Window& window, const Info& hints) {
       {"same_disp_unit", "false"},
   }};
   Info& kept = window.communicator->hints;
+  adopt_asserted_kinds(kept, hints);
   for (const auto& [key, value] : defaults) {
     if (const std::string* given = hints.find(key)) {
       kept.set(key, *given);
@@ -226,7 +228,8 @@ TAGWIRE_MPI(MPI_Win_set_info)(MPI_Win win, MPI_Info info) {
 TAGWIRE_MPI(MPI_Win_get_info)(MPI_Win win, MPI_Info* info_used) {
   Call call{__func__};
   if (enter_window(call, win) == nullptr) return call.error();
-  return give_info(call, call.communicator().hints, info_used);
+  const Communicator& it = call.communicator();
+  return give_info(call, with_memory_kinds(it.hints, it.session), info_used);
 }
 
 TAGWIRE_MPI(MPI_Win_set_attr)(MPI_Win win, int keyval, void* value) {

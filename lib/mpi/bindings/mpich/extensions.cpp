@@ -3,7 +3,7 @@
 
 namespace tagwire::mpi::mpich {
 
-TAGWIRE_MPICH(int, MPIX_Query_cuda_support, ()) { return 0; }
+TAGWIRE_MPICH(int, MPIX_Query_cuda_support, ()) { return tagwire_mpi_supports_gpu("cuda"); }
 TAGWIRE_MPICH(int, MPIX_Query_hip_support, ()) { return 0; }
 TAGWIRE_MPICH(int, MPIX_Query_ze_support, ()) { return 0; }
 

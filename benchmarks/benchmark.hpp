@@ -2,6 +2,7 @@
 //   mpicxx -std=c++20 -O3 benchmarks/*.cpp -lfmt
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -18,6 +19,9 @@ struct Offsets {
   int receive = 0;
 };
 
+/// Where buffers come from. `mpi` is MPI_Alloc_mem, or MPI_Win_allocate.
+enum class Memory { heap, mpi, device };
+
 /// One row of a table, as one rank sees it.
 struct Setup {
   /// Whether every message is written before it is sent, and read after it has arrived.
@@ -30,7 +34,7 @@ struct Setup {
   bool validate;
   bool touched = false;
   Offsets offsets{};
-  bool alloc_mem = false;  ///< Buffers come from MPI_Alloc_mem, or MPI_Win_allocate.
+  Memory memory = Memory::heap;
 };
 
 /// The communication that is timed. All ranks step together.
@@ -63,6 +67,7 @@ inline constexpr Repeats fewest{2, 20};
 
 enum class Axis { bytes, depth, side, none, threads, rows };
 enum class Ranks { two, even, several, any };
+enum class Device { refused, allowed, needed };
 
 struct Benchmark {
   std::string name;
@@ -76,7 +81,17 @@ struct Benchmark {
   int alignment = 1;  ///< That its buffers need.
   bool touched = false;
   bool uses_files = false;
+  Device device = Device::refused;  ///< The option --device.
 };
+
+/// Lets all take --device but for those that are named.
+inline std::vector<Benchmark> allowing_device(std::vector<Benchmark> all,
+                                              const std::vector<std::string_view>& except) {
+  for (Benchmark& benchmark : all) {
+    if (std::ranges::count(except, benchmark.name) == 0) benchmark.device = Device::allowed;
+  }
+  return all;
+}
 
 template <class Pattern>
 std::unique_ptr<Kernel> prepare(const Setup& setup) {
@@ -87,6 +102,7 @@ inline double step_time(const Setup& /*setup*/, double seconds) { return seconds
 
 std::vector<Benchmark> message_benchmarks();
 std::vector<Benchmark> collective_benchmarks();
+std::vector<Benchmark> copy_benchmarks();
 std::vector<Benchmark> file_benchmarks();
 std::vector<Benchmark> grid_benchmarks();
 std::vector<Benchmark> one_sided_benchmarks();

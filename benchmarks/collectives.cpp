@@ -13,8 +13,8 @@ class Collective : public Kernel {
  public:
   explicit Collective(const Setup& setup)
       : setup_(setup),
-        outgoing_(setup.size, setup.ranks, true, setup.offsets.send),
-        incoming_(setup.size, setup.ranks, true, setup.offsets.receive) {}
+        outgoing_(setup.size, setup.ranks, true, setup.offsets.send, setup.memory),
+        incoming_(setup.size, setup.ranks, true, setup.offsets.receive, setup.memory) {}
 
   [[nodiscard]] std::int64_t damaged() const final { return damaged_; }
 
@@ -77,13 +77,15 @@ struct Alltoall final : Collective {
 struct Allreduce final : Collective {
   using Collective::Collective;
   void step() override {
-    auto* mine = reinterpret_cast<double*>(outgoing_.slot(0));
-    auto* sums = reinterpret_cast<double*>(incoming_.slot(0));
+    auto* mine = reinterpret_cast<double*>(outgoing_.on_host(0));
+    auto* sums = reinterpret_cast<double*>(incoming_.on_host(0));
     const int count = setup_.size / 8;
     const int touched = setup_.touches() ? count : 0;
     const auto first = static_cast<double>(++steps_ * (setup_.rank + 1));
     for (int i = 0; i < touched; ++i) mine[i] = first + i;
-    MPI_Allreduce(mine, sums, count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    if (touched > 0) outgoing_.upload(0);
+    MPI_Allreduce(outgoing_.slot(0), incoming_.slot(0), count, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+    if (touched > 0) incoming_.download(0);
     const double ranks = setup_.ranks;
     const double first_sum = static_cast<double>(steps_) * ranks * (ranks + 1) / 2;
     std::uint64_t difference = 0;
@@ -103,13 +105,14 @@ std::vector<Benchmark> collective_benchmarks() {
         name,   title,    axis, Ranks::several, some, few, {{"us", "Call (us)", step_time}},
         kernel, alignment};
   };
-  return {
+  std::vector<Benchmark> all{
       row("barrier", "Barrier", Axis::none, prepare<Barrier>),
       row("bcast", "Broadcast", Axis::bytes, prepare<Bcast>),
       row("allgather", "Allgather", Axis::bytes, prepare<Allgather>),
       row("alltoall", "All-to-All", Axis::bytes, prepare<Alltoall>),
       row("allreduce", "Allreduce", Axis::bytes, prepare<Allreduce>, alignof(double)),
   };
+  return allowing_device(all, {"barrier"});
 }
 
 }  // namespace bench

@@ -34,8 +34,8 @@ class Exchange : public Kernel {
         length_(length),
         slots_(slots),
         touch_data_(touch_data),
-        outgoing_(length, slots, distinct, setup.offsets.send, setup.alloc_mem),
-        incoming_(length, slots, distinct, setup.offsets.receive, setup.alloc_mem),
+        outgoing_(length, slots, distinct, setup.offsets.send, setup.memory),
+        incoming_(length, slots, distinct, setup.offsets.receive, setup.memory),
         requests_(2 * static_cast<std::size_t>(slots)) {}
 
   virtual void communicate() = 0;
@@ -254,7 +254,7 @@ class Halo final : public Exchange {
 
 std::unique_ptr<Kernel> prepare_allocated_stream(const Setup& setup) {
   Setup allocated = setup;
-  allocated.alloc_mem = true;
+  allocated.memory = Memory::mpi;
   return prepare<Stream>(allocated);
 }
 
@@ -279,7 +279,7 @@ std::vector<Benchmark> message_benchmarks() {
   constexpr Metric one_way{"mb_per_s", "Bandwidth (MB/s)", bandwidth};
   constexpr Metric per_entry{"us", "Per message (us)", entry_time};
   // clang-format off
-  return {
+  return allowing_device({
       {"latency", "Latency", Axis::bytes, Ranks::two, many, some,
        {{"us", "Latency (us)", one_way_time}}, prepare<PingPong>},
       {"bandwidth", "Bandwidth", Axis::bytes, Ranks::two, few, fewest,
@@ -300,7 +300,7 @@ std::vector<Benchmark> message_benchmarks() {
        {{"us", "Exchange (us)", step_time}}, prepare<Ring>},
       {"halo", "Halo Exchange", Axis::bytes, Ranks::several, some, few,
        {{"us", "Exchange (us)", step_time}}, prepare<Halo>},
-  };
+  }, {"alloc-bw"});
   // clang-format on
 }
 

@@ -53,8 +53,8 @@ def build_with_open_mpi(wrapper: str, launcher: str) -> Library:
     """The program is named after all that goes into it, so checkouts share it."""
     compiler = os.environ.get("CXX", "c++")
     digest = hashlib.sha256(f"{wrapper} {os.stat(wrapper).st_mtime} {compiler}".encode())
-    solver = SOURCES.parent / "examples" / "poisson.h"
-    for path in sorted([*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), solver]):
+    borrowed = [SOURCES.parent / "examples/poisson.h", SOURCES.parent / "lib/cuda/api.hpp"]
+    for path in sorted([*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), *borrowed]):
         digest.update(path.read_bytes())
     bench = CACHE / "peers" / f"bench-{digest.hexdigest()[:16]}"
     if not bench.exists():

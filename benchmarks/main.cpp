@@ -7,9 +7,11 @@
 #include <cstdio>
 #include <fstream>
 #include <new>
+#include <stdexcept>
 #include <string>
 
 #include "benchmark.hpp"
+#include "device.hpp"
 #include "options.hpp"
 #include "placement.hpp"
 #include "report.hpp"
@@ -68,8 +70,14 @@ int run(const Options& options, std::span<const Table> tables, PlacementProbe* p
   for (const auto& [benchmark, sizes, offsets] : tables) {
     if (report) report->begin(*benchmark);
     for (const int size : sizes) {
-      const Setup setup{rank,   ranks, size, options.window, options.validate, benchmark->touched,
-                        offsets};
+      const Setup setup{rank,
+                        ranks,
+                        size,
+                        options.window,
+                        options.validate,
+                        benchmark->touched,
+                        offsets,
+                        options.device ? Memory::device : Memory::heap};
       const Measurement row = measure(*benchmark, setup, options, probe);
       if (report) report->add(*benchmark, row);
       damaged += row.damaged;
@@ -94,6 +102,7 @@ int run_on_cue(const Options& options, PlacementProbe* probe, int rank, int rank
 }
 
 int run(const Options& options, int rank, int ranks) {
+  if (options.device) choose_device();
   const auto probe = options.placement ? PlacementProbe::open(rank) : nullptr;
   if (options.placement && !probe) return 1;
   if (!options.cues.empty()) return run_on_cue(options, probe.get(), rank, ranks);
@@ -120,6 +129,9 @@ int main(int argc, char** argv) {
     status = options ? bench::run(*options, rank, ranks) : get<bench::ExitStatus>(parsed).value;
   } catch (const std::bad_alloc&) {
     fmt::print(stderr, "tagwire-bench: out of memory; lower --sizes or --window\n");
+    MPI_Abort(MPI_COMM_WORLD, 1);
+  } catch (const std::runtime_error& error) {
+    fmt::print(stderr, "tagwire-bench: {}\n", error.what());
     MPI_Abort(MPI_COMM_WORLD, 1);
   }
   std::fflush(stdout);

@@ -24,15 +24,17 @@ class OneSided : public Kernel {
 
  protected:
   OneSided(const Setup& setup, int slots)
-      : setup_(setup), local_(setup.size, slots, setup.validate, setup.offsets.send) {
+      : setup_(setup),
+        local_(setup.size, slots, setup.validate, setup.offsets.send,
+               setup.memory == Memory::device ? Memory::device : Memory::heap) {
     const MPI_Aint size = MPI_Aint{setup.size} * slots;
-    if (setup.alloc_mem) {
+    if (setup.memory == Memory::mpi) {
       start_ = setup.offsets.receive;
       MPI_Win_allocate(start_ + size, 1, MPI_INFO_NULL, MPI_COMM_WORLD,
                        static_cast<void*>(&exposed_), &window_);
       exposed_ += start_;
     } else {
-      exposed_ = own_.emplace(setup.size, slots, true, setup.offsets.receive).slot(0);
+      exposed_ = own_.emplace(setup.size, slots, true, setup.offsets.receive, setup.memory).slot(0);
       MPI_Win_create(exposed_, size, 1, MPI_INFO_NULL, MPI_COMM_WORLD, &window_);
     }
   }
@@ -51,9 +53,9 @@ class OneSided : public Kernel {
   MPI_Win window_ = MPI_WIN_NULL;
   std::uint64_t steps_ = 0;
   std::int64_t damaged_ = 0;
+  std::optional<Mailbox> own_;
 
  private:
-  std::optional<Mailbox> own_;
   MPI_Aint start_ = 0;
 };
 
@@ -70,8 +72,10 @@ class Passive : public OneSided {
  protected:
   Passive(const Setup& setup, int slots, bool zeros) : OneSided(setup, slots) {
     local_.write(0, 0);
-    std::fill_n(exposed_, static_cast<std::size_t>(setup.size) * slots, 0);
-    if (!zeros) std::copy_n(local_.slot(0), setup.size, exposed_);
+    unsigned char* on_host = own_ ? own_->on_host(0) : exposed_;
+    std::fill_n(on_host, static_cast<std::size_t>(setup.size) * slots, 0);
+    if (!zeros) std::copy_n(local_.on_host(0), setup.size, on_host);
+    for (int slot = 0; own_ && slot < slots; ++slot) own_->upload(slot);
     MPI_Win_lock_all(0, window_);
     MPI_Win_sync(window_);
   }
@@ -80,7 +84,10 @@ class Passive : public OneSided {
 
   /// Overwrites the local slot first, so that a get which brings nothing is noticed.
   void fetch(int slot) {
-    if (setup_.validate) std::fill_n(local_.slot(slot), setup_.size, 0xff);
+    if (setup_.validate) {
+      std::fill_n(local_.on_host(slot), setup_.size, 0xff);
+      local_.upload(slot);
+    }
     MPI_Get(local_.slot(slot), setup_.size, MPI_BYTE, target_rank, place_of(slot), setup_.size,
             MPI_BYTE, window_);
     flush();
@@ -217,7 +224,7 @@ std::unique_ptr<Kernel> prepare_puts(const Setup& setup) {
 template <auto prepare_kernel>
 std::unique_ptr<Kernel> allocated(const Setup& setup) {
   Setup changed = setup;
-  changed.alloc_mem = true;
+  changed.memory = Memory::mpi;
   return prepare_kernel(changed);
 }
 
@@ -233,7 +240,7 @@ std::vector<Benchmark> one_sided_benchmarks() {
                       Axis axis = Axis::bytes, int alignment = 1) {
     return Benchmark{name, title, axis, Ranks::two, some, fewest, {metric}, kernel, alignment};
   };
-  return {
+  std::vector<Benchmark> all{
       row("put", "Put", flushed, allocated<prepare_put>),
       row("get", "Get", flushed, allocated<prepare<Get>>),
       row("accumulate", "Accumulate", flushed, allocated<prepare<Accumulate>>, Axis::bytes,
@@ -248,6 +255,9 @@ std::vector<Benchmark> one_sided_benchmarks() {
       row("fence", "Put and Fence", epoch, allocated<prepare<Fence>>),
       row("pscw", "Post, Start, Put, Complete and Wait", epoch, allocated<prepare<PostStart>>),
   };
+  // MPI_Win_allocate gives the host's memory.
+  return allowing_device(all,
+                         {"put", "get", "accumulate", "fetch-op", "put-rate", "fence", "pscw"});
 }
 
 }  // namespace bench

@@ -37,6 +37,7 @@ const std::vector<Benchmark>& all_benchmarks() {
     }
     std::ranges::copy(one_sided_benchmarks(), std::back_inserter(joined));
     std::ranges::copy(file_benchmarks(), std::back_inserter(joined));
+    std::ranges::copy(copy_benchmarks(), std::back_inserter(joined));
     return joined;
   }();
   return all;
@@ -145,7 +146,7 @@ struct Choice {
   std::string sides = "8:64";
 };
 
-std::vector<Table> choose(const Choice& choice, int ranks) {
+std::vector<Table> choose(const Choice& choice, int ranks, bool device) {
   const std::vector<int> by_axis[] = {parse_rows(Axis::bytes, choice.sizes, "--sizes"),
                                       parse_rows(Axis::depth, choice.depths, "--depths"),
                                       parse_rows(Axis::side, choice.sides, "--sides"),
@@ -159,6 +160,11 @@ std::vector<Table> choose(const Choice& choice, int ranks) {
     const std::size_t before = tables.size();
     for (const Benchmark& benchmark : all_benchmarks()) {
       if (!goes_by(benchmark, name)) continue;
+      if (benchmark.device == (device ? Device::refused : Device::needed)) {
+        if (name == "all" || name == "touched") continue;
+        throw CLI::ValidationError(name +
+                                   (device ? " cannot run with --device" : " needs --device"));
+      }
       if (benchmark.axis == Axis::threads && !threads_allowed()) {
         throw CLI::ValidationError("threads needs --thread-multiple, and an MPI that provides it");
       }
@@ -209,6 +215,7 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
       ->check(CLI::Range(0.001, 3600.0))
       ->excludes(iterations);
   app.add_flag("-c,--validate", options.validate, "Check every byte; the times include the checks");
+  app.add_flag("--device", options.device, "Put the buffers in the memory of a CUDA device");
   app.add_flag("--thread-multiple")->description("Ask for MPI_THREAD_MULTIPLE");
   app.add_flag("--placement", options.placement,
                "Time a cache line's trip between two ranks just before and after each row");
@@ -219,7 +226,7 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
 
   try {
     app.parse(argc, argv);
-    options.tables = choose(choice, ranks);
+    options.tables = choose(choice, ranks, options.device);
     if (options.placement && ranks != 2) {
       throw CLI::ValidationError("--placement needs exactly 2 ranks, but the job has " +
                                  std::to_string(ranks));

@@ -24,6 +24,7 @@ struct Options {
   std::optional<std::int64_t> warmup;
   std::optional<double> seconds;
   bool validate = false;
+  bool device = false;
   bool placement = false;
   bool json = false;
   std::string cues;

@@ -15,7 +15,7 @@ tagwire_run = executable('tagwire-run',
 )
 
 executable('tagwire-info',
-  '../lib/runtime/transports.cpp',
+  '../lib/runtime/gpu.cpp', '../lib/runtime/transports.cpp',
   'info/main.cpp', 'info/text.cpp', 'info/topology.cpp', 'info/transports.cpp',
   cpp_args: '-DTAGWIRE_VERSION="@0@"'.format(meson.project_version()),
   dependencies: [core, topology, dependency('CLI11'), dependency('nlohmann_json')],

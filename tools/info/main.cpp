@@ -3,10 +3,12 @@
 
 #include <CLI/CLI.hpp>
 #include <cstdlib>
+#include <sstream>
 
 #include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
 #include "lib/base/system.hpp"
+#include "lib/runtime/gpu.hpp"
 #include "lib/topology/placement.hpp"
 #include "tools/info/report.hpp"
 
@@ -37,6 +39,15 @@ Json describe_settings() {
   return all;
 }
 
+Json describe_gpus(const Settings& settings) {
+  const detail::FoundDriver& found = detail::find_gpu_driver(settings);
+  if (found.driver == nullptr) return {{"kind", nullptr}, {"reason", found.why_not}};
+  Json lines = Json::array();
+  std::istringstream survey{found.driver->survey()};
+  for (std::string line; std::getline(survey, line);) lines.push_back(line);
+  return {{"kind", found.driver->name()}, {"found", lines}};
+}
+
 Json make_report(Rank rank, Rank ranks) {
   const Settings settings = Settings::from_environment();
   const Seat seat{Placement(ranks, {}).cpuset_of(rank), rank};
@@ -46,6 +57,7 @@ Json make_report(Rank rank, Rank ranks) {
           {"ranks", ranks},
           {"cpuset", seat.cpuset.empty() ? Json{} : Json(seat.cpuset)},
           {"transports", describe_transports(settings, seat)},
+          {"gpus", describe_gpus(settings)},
           {"settings", describe_settings()}};
 }
 

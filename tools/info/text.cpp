@@ -52,6 +52,13 @@ std::string transport_lines(const Json& transport) {
   return text;
 }
 
+std::string gpu_lines(const Json& gpus) {
+  if (gpus.at("kind").is_null()) return fmt::format("  none: {}\n", word(gpus, "reason"));
+  std::string text;
+  for (const Json& line : gpus.at("found")) text += "  " + line.get<std::string>() + '\n';
+  return text;
+}
+
 }  // namespace
 
 std::string as_text(const Json& report) {
@@ -62,6 +69,7 @@ std::string as_text(const Json& report) {
                       report.at("ranks").get<Rank>(),
                       bound ? "bound to processors " + word(report, "cpuset") : "not bound");
   for (const Json& transport : report.at("transports")) text += transport_lines(transport);
+  text += "\nGPUs\n" + gpu_lines(report.at("gpus"));
   text += "\nSettings\n";
   for (const Json& setting : report.at("settings")) {
     text += fmt::format("  {}={} (default {})\n    {}\n", word(setting, "name"),

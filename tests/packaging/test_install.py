@@ -306,6 +306,12 @@ def test_only_the_api_is_exported(run, prefix):
     assert names and [name for name in names if not re.match(api, name) or "::Impl::" in name] == []
 
 
+def test_the_cuda_module_is_installed_and_needs_no_toolkit(run, source_dir, deb, prefix, user):
+    assert "cuda" not in run("dpkg-deb", "-f", deb, "Depends").stdout
+    assert "driver for CUDA" in user(f"{source_dir}/tests/with-cuda-model tagwire-info")
+    assert any(prefix.glob("include/**/mpi-ext.h"))
+
+
 def test_every_file_of_the_package_has_our_name_in_its_path(run, deb):
     """So it cannot collide with another MPI."""
     listing = [line.split() for line in run("dpkg-deb", "-c", deb).stdout.splitlines()]

@@ -37,9 +37,7 @@ constexpr bool alike(int (*)(Ours...), CUresult (*)(Theirs...)) {
   static_assert(std::string_view{#name} == EXPANDED(name), #name " is outdated"); \
   static_assert(alike(static_cast<int (*)(__VA_ARGS__)>(nullptr), &::name), #name);
 TAGWIRE_CUDA_FUNCTIONS(CHECK_FUNCTION)
-#if CUDA_VERSION >= 12010
 TAGWIRE_CUDA_OPTIONAL_FUNCTIONS(CHECK_FUNCTION)
-#endif
 
 #define CHECK_FIELD(field, theirs)                                                  \
   static_assert(offsetof(ours::Copy2D, field) == offsetof(CUDA_MEMCPY2D, theirs) && \

@@ -19,8 +19,11 @@ SWITCHED_OFF = {"TAGWIRE_GPU": "0"}
 @pytest.fixture
 def toolkit():
     places = [Path(os.environ.get("CUDA_HOME", "/usr/local/cuda")), Path("/usr")]
-    found = next((place for place in places if (place / "include/cuda.h").exists()), None)
-    return found or pytest.skip("there is no cuda.h here; CUDA_HOME can name a toolkit")
+    for place in places:
+        header = place / "include/cuda.h"
+        if header.exists() and b"CU_CTX_SYNC_MEMOPS" in header.read_bytes():
+            return place
+    pytest.skip("there is no cuda.h of CUDA 12.1 or later here; CUDA_HOME can name a toolkit")
 
 
 @pytest.fixture(scope="module")

@@ -109,6 +109,9 @@ class TAGWIRE_API Region {
 /// be seen here; the next flush reports any other failure. Atomic operations on one RemoteRegion
 /// take effect in order, and nothing else is ordered. Threads may share one if the queue is
 /// thread-safe.
+///
+/// Regions and buffers may be in a GPU's memory. A copy that fails is Errc::gpu, from the operation
+/// or from the next flush, and the operation may then have been done in whole or in part.
 class TAGWIRE_API RemoteRegion {
  public:
   RemoteRegion() = default;
@@ -128,8 +131,8 @@ class TAGWIRE_API RemoteRegion {
   /// The highest value if the region is dynamic.
   [[nodiscard]] std::uint64_t size() const;
   /// The region's start in this process, or null. Our own regions are mapped, and so are those in
-  /// blocks of 64 KiB or more from a neighbour's allocate(), unless they are dynamic. Operations on
-  /// a mapped region have finished when they return.
+  /// blocks of 64 KiB or more from a neighbour's allocate(), unless they are dynamic or on a GPU.
+  /// Operations on a mapped region have finished when they return.
   [[nodiscard]] std::byte* mapped() const;
 
   [[nodiscard]] Errc put(std::uint64_t offset, const void* data, std::size_t size);

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "lib/api/c_calls.hpp"
+#include "lib/transport/gpu/payload.hpp"
 
 using namespace tagwire;
 using namespace tagwire::c;
@@ -33,6 +34,8 @@ tw_error operate(const char* name, tw_remote* remote, std::uint64_t offset, std:
       throw Error(error, fmt::format("{} {} at offset {} pass the end of a region of {} bytes",
                                      size, unit, offset, region.size()));
     }
+    if (error == Errc::gpu) throw Error(error, gpu::explain(gpu::status_of(gpu::last_fault)));
+    if (error == Errc::system) throw Error(error, "there is no memory to mirror a GPU buffer");
     if (error != Errc::ok)
       refuse("a buffer is null, or the size, operation or element is not allowed");
     return TW_OK;

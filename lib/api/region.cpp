@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "lib/protocol/remote/gpu_memory.hpp"
 #include "lib/runtime/queue_impl.hpp"
 
 namespace tagwire {
@@ -34,17 +35,75 @@ detail::LocalRegion* add_region(Queue::Impl& impl, std::uint64_t base, std::uint
   return extent.is_within(target->region.size) ? Errc::ok : Errc::out_of_range;
 }
 
-[[gnu::noinline]] Errc start_access(Target& target, const protocol::RegionAccess& access) {
-  if (access.extent.length > protocol::Access::max_length) return Errc::bad_argument;
-  if (access.extent.length == 0) return Errc::ok;
-  Queue::Impl& impl = queue_of(target);
-  const QueueLock::Scope lock{impl.waiter.lock};
-  impl.engine.requester().start(target, access);
+protocol::LockedMemory mapped_at(const Target& target, std::uint64_t offset) {
+  return {target.locks, target.mapped + offset, target.region.base + offset};
+}
+
+/// The region is mapped, and the buffers are the host's.
+[[gnu::always_inline]] inline Errc apply_mapped(const Target& target,
+                                                const protocol::RegionAccess& access) {
+  const auto [offset, length] = access.extent;
+  std::byte* there = target.mapped + offset;
+  if (access.kind == Kind::put) {
+    copy_bytes(there, access.data, length);
+  } else if (access.kind == Kind::get) {
+    copy_bytes(access.result, there, length);
+  } else if (const Accumulation* accumulation = access.accumulation) {
+    accumulation->apply(mapped_at(target, offset), access.data, access.result,
+                        accumulation->count_in(length));
+  } else {
+    const protocol::RangeLocks::Hold hold{target.locks, target.region.base + offset};
+    protocol::compare_swap(there, {access.data, 2 * length}, access.result);
+  }
   return Errc::ok;
 }
 
-protocol::LockedMemory mapped_at(const Target& target, std::uint64_t offset) {
-  return {target.locks, target.mapped + offset, target.region.base + offset};
+Errc count_failure(const Target& target, Errc error) {
+  if (error != Errc::gpu) return error;
+  Queue::Impl& impl = queue_of(target);
+  const QueueLock::Scope lock{impl.waiter.lock};
+  impl.engine.counters().add(Count::gpu_failures);
+  return error;
+}
+
+/// The region is mapped, and the buffers may be on a GPU.
+[[gnu::noinline]] Errc apply_anywhere(const Target& target, protocol::RegionAccess access) {
+  protocol::Mirror mirror{access};
+  if (!mirror.is_needed()) return apply_mapped(target, access);
+  if (access.is_copy())
+    return gpu::status_of(mirror.copy_directly(target.mapped + access.extent.offset)).error;
+  if (const Status loaded = mirror.load(access); !loaded.ok()) return loaded.error;
+  apply_mapped(target, access);
+  return mirror.store().error;
+}
+
+/// For a target that is not `direct`.
+[[gnu::noinline]] Errc start_access(Target& target, const protocol::RegionAccess& access) {
+  if (access.extent.length > protocol::Access::max_length) return Errc::bad_argument;
+  if (access.extent.length == 0) return Errc::ok;
+  if (target.mapped != nullptr) return count_failure(target, apply_anywhere(target, access));
+  Queue::Impl& impl = queue_of(target);
+  const QueueLock::Scope lock{impl.waiter.lock};
+  protocol::Requester& requester = impl.engine.requester();
+  gpu::driver != nullptr ? requester.start_anywhere(target, access)
+                         : requester.start(target, access);
+  return Errc::ok;
+}
+
+/// The same for a compare-and-swap, whose operands are joined here.
+[[gnu::noinline]] Errc start_compare_swap(Target& target, const Extent& extent,
+                                          const void* expected, const void* desired,
+                                          std::byte* previous) {
+  std::array<std::byte, 2 * protocol::max_compared> operands;
+  const std::size_t size = extent.length;
+  const auto fetch = [&](const void* operand, std::byte* to) {
+    if (gpu::holds(operand)) return gpu::Payload{operand, size}.read(0, {to, size}) == 0;
+    copy_bytes(to, static_cast<const std::byte*>(operand), size);
+    return true;
+  };
+  if (!fetch(expected, operands.data()) || !fetch(desired, operands.data() + size))
+    return count_failure(target, Errc::gpu);
+  return start_access(target, {Kind::compare_swap, extent, operands.data(), previous});
 }
 
 [[gnu::noinline]] void poll_for_flush(const Target& target) {
@@ -150,6 +209,7 @@ RemoteRegion::RemoteRegion(Queue& queue, std::span<const std::byte> key) {
   const QueueLock::Scope lock{queue.impl_->waiter.lock};
   target_ = &queue.impl_->engine.open_region(key);
   target_->owner = queue.impl_.get();
+  if (gpu::driver == nullptr) target_->direct = target_->mapped;
 }
 
 RemoteRegion::~RemoteRegion() {
@@ -169,8 +229,8 @@ Errc RemoteRegion::put(std::uint64_t offset, const void* data, std::size_t size)
   const auto* from = static_cast<const std::byte*>(data);
   if (const Errc error = check_access(target_, {offset, size}, data != nullptr); error != Errc::ok)
     return error;
-  if (target_->mapped == nullptr) return start_access(*target_, {Kind::put, {offset, size}, from});
-  copy_bytes(target_->mapped + offset, from, size);
+  if (target_->direct == nullptr) return start_access(*target_, {Kind::put, {offset, size}, from});
+  copy_bytes(target_->direct + offset, from, size);
   return Errc::ok;
 }
 
@@ -178,9 +238,9 @@ Errc RemoteRegion::get(std::uint64_t offset, void* room, std::size_t size) {
   auto* to = static_cast<std::byte*>(room);
   if (const Errc error = check_access(target_, {offset, size}, room != nullptr); error != Errc::ok)
     return error;
-  if (target_->mapped == nullptr)
+  if (target_->direct == nullptr)
     return start_access(*target_, {Kind::get, {offset, size}, nullptr, to});
-  copy_bytes(to, target_->mapped + offset, size);
+  copy_bytes(to, target_->direct + offset, size);
   return Errc::ok;
 }
 
@@ -195,7 +255,7 @@ Errc RemoteRegion::accumulate(std::uint64_t offset, AtomicOp op, Element element
   if (error != Errc::ok || count == 0 || (reads_only && previous == nullptr)) return error;
   const auto* from = reads_only ? nullptr : static_cast<const std::byte*>(operands);
   auto* to = static_cast<std::byte*>(previous);
-  if (target_->mapped == nullptr)
+  if (target_->direct == nullptr)
     return start_access(*target_, {Kind::accumulate, extent, from, to, accumulation});
   accumulation->apply(mapped_at(*target_, offset), from, to, count);
   return Errc::ok;
@@ -207,16 +267,13 @@ Errc RemoteRegion::compare_swap(std::uint64_t offset, const void* expected, cons
   const bool has_buffers = expected != nullptr && desired != nullptr && previous != nullptr;
   if (const Errc error = check_access(target_, {offset, size}, has_buffers); error != Errc::ok)
     return error;
+  auto* to = static_cast<std::byte*>(previous);
+  if (target_->direct == nullptr)
+    return start_compare_swap(*target_, {offset, size}, expected, desired, to);
   std::array<std::byte, 2 * protocol::max_compared> operands;
   copy_bytes(operands.data(), static_cast<const std::byte*>(expected), size);
   copy_bytes(operands.data() + size, static_cast<const std::byte*>(desired), size);
-  auto* to = static_cast<std::byte*>(previous);
-  if (target_->mapped == nullptr) {
-    return start_access(*target_, {Kind::compare_swap, {offset, size}, operands.data(), to});
-  }
-  const protocol::RangeLocks::Hold hold{target_->locks, target_->region.base + offset};
-  protocol::compare_swap(target_->mapped + offset, {operands.data(), 2 * size}, to);
-  return Errc::ok;
+  return apply_mapped(*target_, {Kind::compare_swap, {offset, size}, operands.data(), to});
 }
 
 Status RemoteRegion::flush() { return flush_target(target_, true); }

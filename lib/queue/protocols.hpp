@@ -19,8 +19,8 @@ struct Protocols {
         rendezvous(settings, operations, outbox, gpu_receiver, counters),
         receiver(operations, credits, rendezvous, gpu_receiver),
         regions(node_memory),
-        requester(operations, counters),
-        responder(regions, counters) {}
+        requester(operations, counters, settings.gpu_ipc),
+        responder(regions, counters, settings.gpu_ipc) {}
 
   /// Fails all that is under way with a peer that has failed.
   void abandon(protocol::Peer& peer) {

@@ -79,12 +79,15 @@ struct Transfer : Hook<Transfer> {
 class Link {
  public:
   struct Limits {
+    /// A longer transfer never goes through a link's own buffers.
+    static constexpr std::size_t most_bounced = 64 << 10;
+
     std::size_t max_payload;  ///< Of one message. At least 256.
     std::size_t eager_limit;  ///< Above this a rendezvous is faster.
     bool reads = false;       ///< It has get(), though any one read may be refused.
     bool writes = false;      ///< It has write(), and registers memory for `access`.
     bool same_node = false;
-    bool reaches_gpu = false;  ///< register_memory(), and get() of over 64 KiB, take GPU memory.
+    bool reaches_gpu = false;  ///< register_memory(), and long transfers, take GPU memory.
   };
 
   explicit Link(const Limits& its_limits) : limits(its_limits) {}

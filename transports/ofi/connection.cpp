@@ -15,7 +15,11 @@ constexpr unsigned bit_of(Type type) { return 1U << static_cast<unsigned>(type);
 /// Where the provider copies anyway, a rendezvous saves less, and its round trip costs more.
 Link::Limits limits_on(const Resources& resources) {
   const std::size_t most = resources.frame_size - sizeof(Frame) - sizeof(Header);
-  return {most, resources.domain.wants_descriptors() ? most : 4 * most, true, true};
+  return {.max_payload = most,
+          .eager_limit = resources.domain.wants_descriptors() ? most : 4 * most,
+          .reads = true,
+          .writes = true,
+          .reaches_gpu = resources.domain.reaches_gpu()};
 }
 
 }  // namespace

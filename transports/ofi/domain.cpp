@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/transport/gpu/driver.hpp"
 #include "transports/ofi/providers.hpp"
 
 namespace tagwire::ofi {
@@ -28,12 +29,20 @@ std::uint64_t flags_for(Access access) {
   return 0;
 }
 
+bool has_cuda(const TransportContext& context) {
+  return context.gpu != nullptr && context.gpu->name() == "cuda";
+}
+
 }  // namespace
 
 Domain::Domain(const TransportContext& context)
-    : info_(find_offer(context.settings, context.device)),
+    : info_(find_offer(context.settings, context.device, has_cuda(context))),
+      gpu_(has_cuda(context) && (info_->caps & FI_HMEM) != 0 &&
+                   info_->fabric_attr->api_version >= dma_buf_version
+               ? context.gpu
+               : nullptr),
       epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")),
-      cache_(*this, context.counters) {
+      cache_(*this, context.counters, gpu_) {
   fid_fabric* fabric = nullptr;
   check(fi_fabric(info_->fabric_attr, &fabric, nullptr), "open the fabric");
   fabric_.reset(fabric);
@@ -109,14 +118,37 @@ bool Domain::watch_listed() {
   return all;
 }
 
-int Domain::register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& region) {
+// Without FI_MR_HMEM a provider would take GPU memory unregistered, but by means of its own.
+bool Domain::wants_descriptor_for(Bytes memory) const {
+  return wants_descriptors() || (reaches_gpu() && gpu_->locate(memory.data()));
+}
+
+int Domain::register_on_gpu(const DmaBufRange& range, std::uint64_t access, std::uint64_t key,
+                            fid_mr** made) const {
+  const auto owner = gpu_->locate(reinterpret_cast<const void*>(range.base + range.offset));
+  if (!owner) return -FI_EINVAL;
+  RegionAttributes attributes{};
+  fi_mr_attr& wanted = attributes.known;
+  wanted.mr_iov = reinterpret_cast<const iovec*>(&range);
+  wanted.iov_count = 1;
+  wanted.access = access;
+  wanted.requested_key = key;
+  wanted.iface = FI_HMEM_CUDA;
+  wanted.device.cuda = owner->device;
+  return fi_mr_regattr(get(), &wanted, dma_buf_flag, made);
+}
+
+int Domain::register_memory(Bytes memory, std::uint64_t access, const DmaBufRange* dma_buf,
+                            Owned<fid_mr>& region) {
   const std::size_t key_bits = 8 * std::clamp<std::size_t>(info_->domain_attr->mr_key_size, 1, 8);
   fid_mr* made = nullptr;
   int result = -FI_ENOKEY;
   // A key that we choose is random, so that a late or stray write finds nothing under it.
   for (int tries = 0; result == -FI_ENOKEY && tries < 16; ++tries) {
     const std::uint64_t key = has(FI_MR_PROV_KEY) ? 0 : random_word() >> (65 - key_bits);
-    result = fi_mr_reg(get(), memory.data(), memory.size(), access, 0, key, 0, &made, nullptr);
+    result = dma_buf != nullptr ? register_on_gpu(*dma_buf, access, key, &made)
+                                : fi_mr_reg(get(), memory.data(), memory.size(), access, 0, key, 0,
+                                            &made, nullptr);
   }
   if (result != 0) return result;
   region.reset(made);
@@ -128,15 +160,27 @@ int Domain::register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& r
 Owned<fid_mr> Domain::pin(MutableBytes memory) {
   Owned<fid_mr> region;
   if (wants_descriptors()) {
-    check(register_memory(memory, FI_SEND | FI_RECV | FI_READ | FI_WRITE, region),
+    check(register_memory(memory, FI_SEND | FI_RECV | FI_READ | FI_WRITE, nullptr, region),
           "register its buffers (see ulimit -l)");
   }
   return region;
 }
 
 std::optional<registration::Keys> Domain::register_memory(Bytes memory, Access access) {
+  return keys_for(memory, access, nullptr);
+}
+
+std::optional<registration::Keys> Domain::register_dma_buf(Bytes memory, int fd,
+                                                           std::uint64_t offset, Access access) {
+  const DmaBufRange range{fd, offset, memory.size(),
+                          reinterpret_cast<std::uintptr_t>(memory.data()) - offset};
+  return keys_for(memory, access, &range);
+}
+
+std::optional<registration::Keys> Domain::keys_for(Bytes memory, Access access,
+                                                   const DmaBufRange* dma_buf) {
   Owned<fid_mr> region;
-  errno = -register_memory(memory, flags_for(access), region);
+  errno = -register_memory(memory, flags_for(access), dma_buf, region);
   if (errno != 0) return std::nullopt;
   fid_mr* kept = region.release();
   return {{kept, reinterpret_cast<std::uintptr_t>(fi_mr_desc(kept)), fi_mr_key(kept)}};

@@ -11,6 +11,7 @@
 #include "lib/base/system.hpp"
 #include "lib/transport/registration/cache.hpp"
 #include "lib/transport/transport.hpp"
+#include "transports/ofi/dma_buf.hpp"
 #include "transports/ofi/handles.hpp"
 
 namespace tagwire::ofi {
@@ -34,6 +35,9 @@ class Domain final : registration::Registrar {
   void bind_regions_to(fid_ep* endpoint) { region_owner_ = endpoint; }
   /// Whether even local buffers need a region.
   [[nodiscard]] bool wants_descriptors() const { return has(FI_MR_LOCAL); }
+  /// The same for one of the program's, which may be on a GPU if reaches_gpu().
+  [[nodiscard]] bool wants_descriptor_for(Bytes memory) const;
+  [[nodiscard]] bool reaches_gpu() const { return gpu_ != nullptr; }
   /// For our own buffers. Null unless wants_descriptors(). Throws Error.
   Owned<fid_mr> pin(MutableBytes memory);
   registration::Cache& registrations() { return cache_; }
@@ -52,12 +56,21 @@ class Domain final : registration::Registrar {
   void watch(fid& queue);
   /// Follows the changing list of descriptors that the completion queue has.
   bool watch_listed();
-  int register_memory(Bytes memory, std::uint64_t access, Owned<fid_mr>& region);
+  /// `dma_buf` is null for the host's memory.
+  int register_memory(Bytes memory, std::uint64_t access, const DmaBufRange* dma_buf,
+                      Owned<fid_mr>& region);
+  int register_on_gpu(const DmaBufRange& range, std::uint64_t access, std::uint64_t key,
+                      fid_mr** made) const;
+  std::optional<registration::Keys> keys_for(Bytes memory, registration::Access access,
+                                             const DmaBufRange* dma_buf);
   std::optional<registration::Keys> register_memory(Bytes memory,
                                                     registration::Access access) override;
+  std::optional<registration::Keys> register_dma_buf(Bytes memory, int fd, std::uint64_t offset,
+                                                     registration::Access access) override;
   void deregister_memory(const registration::Keys& keys) override;
 
   Owned<fi_info> info_;
+  gpu::Driver* gpu_;  ///< Null unless the provider takes its memory.
   Owned<fid_fabric> fabric_;
   Owned<fid_eq> events_;
   Owned<fid_domain> domain_;

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lib/transport/device.hpp"
+#include "transports/ofi/dma_buf.hpp"
 
 namespace tagwire::ofi {
 namespace {
@@ -27,6 +28,10 @@ std::size_t tier_of(const fi_info& info) {
   const std::string_view core = provider_of(info).substr(0, provider_of(info).find(';'));
   const auto* found = std::ranges::find(software, core);
   return found == software.end() ? 0 : found - software.begin() + 1;
+}
+
+bool is_shared_memory(const fi_info& info) {
+  return provider_of(info) == "shm" || provider_of(info) == "sm2";
 }
 
 /// Empty if it has none.
@@ -62,7 +67,7 @@ bool is_allowed(const fi_info& info, const Settings& settings) {
 }
 
 /// Asks for what the transport needs, and offers every mode that it obeys.
-void ask_for(fi_ep_type type, std::vector<Owned<fi_info>>& offers) {
+void ask_for(fi_ep_type type, bool for_gpu, std::vector<Owned<fi_info>>& offers) {
   const Owned<fi_info> hints{fi_allocinfo()};
   hints->caps = FI_MSG | FI_RMA;
   hints->mode = FI_CONTEXT | FI_CONTEXT2 | FI_RX_CQ_DATA;
@@ -73,8 +78,13 @@ void ask_for(fi_ep_type type, std::vector<Owned<fi_info>>& offers) {
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   // Connected endpoints share their regions, which therefore cannot be bound to one.
   if (type == FI_EP_RDM) hints->domain_attr->mr_mode |= FI_MR_ENDPOINT;
+  if (for_gpu) {
+    hints->caps |= FI_HMEM;
+    hints->domain_attr->mr_mode |= FI_MR_HMEM;
+  }
   fi_info* found = nullptr;
-  if (fi_getinfo(api_version, nullptr, nullptr, 0, hints.get(), &found) != 0) return;
+  const std::uint32_t version = for_gpu ? dma_buf_version : api_version;
+  if (fi_getinfo(version, nullptr, nullptr, 0, hints.get(), &found) != 0) return;
   const Owned<fi_info> list{found};
   for (; found != nullptr; found = found->next) {
     if (!ip_of(*found).starts_with("fe80:")) offers.emplace_back(fi_dupinfo(found));
@@ -82,16 +92,16 @@ void ask_for(fi_ep_type type, std::vector<Owned<fi_info>>& offers) {
 }
 
 /// Best first.
-std::vector<Owned<fi_info>> all_offers(const Settings& settings) {
+std::vector<Owned<fi_info>> all_offers(const Settings& settings, bool for_gpu = false) {
   // Naming a utility provider, as in "tcp;ofi_rxm", also lets its core provider through.
   const char* named = std::getenv("FI_PROVIDER");
   const bool layered = named != nullptr && *named != '^' && std::strchr(named, ';') != nullptr;
   std::vector<Owned<fi_info>> offers;
   if (settings.ofi_endpoint == OfiEndpoint::msg ||
       (settings.ofi_endpoint == OfiEndpoint::automatic && !layered)) {
-    ask_for(FI_EP_MSG, offers);
+    ask_for(FI_EP_MSG, for_gpu, offers);
   }
-  if (settings.ofi_endpoint != OfiEndpoint::msg) ask_for(FI_EP_RDM, offers);
+  if (settings.ofi_endpoint != OfiEndpoint::msg) ask_for(FI_EP_RDM, for_gpu, offers);
   std::ranges::stable_sort(offers, {}, [&](const Owned<fi_info>& it) {
     return std::tuple{!is_allowed(*it, settings), tier_of(*it), it->ep_attr->type != FI_EP_MSG,
                       stays_on_node(*it), it->addr_format == FI_SOCKADDR_IN6};
@@ -147,13 +157,23 @@ void survey(const Settings& settings, std::vector<DeviceInfo>& devices) {
 
 bool stays_on_node(const fi_info& info) {
   const std::string ip = ip_of(info);
-  return provider_of(info) == "shm" || provider_of(info) == "sm2" || ip == "::1" ||
-         ip.starts_with("127.");
+  return is_shared_memory(info) || ip == "::1" || ip.starts_with("127.");
 }
 
-Owned<fi_info> find_offer(const Settings& settings, const std::string& device) {
+Owned<fi_info> find_offer(const Settings& settings, const std::string& device, bool for_gpu) {
   for (auto& offer : all_offers(settings)) {
-    if (name_of(*offer) == device) return std::move(offer);
+    if (name_of(*offer) != device) continue;
+    // With FI_HMEM, shm gives up cross-memory calls for the host's memory too.
+    if (!for_gpu || fi_version() < dma_buf_version || is_shared_memory(*offer))
+      return std::move(offer);
+    // It must differ in nothing that a peer without a GPU would notice.
+    for (auto& twin : all_offers(settings, true)) {
+      if (name_of(*twin) == device && twin->ep_attr->type == offer->ep_attr->type &&
+          twin->ep_attr->protocol == offer->ep_attr->protocol && ip_of(*twin) == ip_of(*offer)) {
+        return std::move(twin);
+      }
+    }
+    return std::move(offer);
   }
   throw Error(Errc::unreachable, "libfabric no longer offers " + device);
 }

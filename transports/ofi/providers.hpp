@@ -8,8 +8,9 @@
 
 namespace tagwire::ofi {
 
-/// The description of a `device` that the survey has named. Throws Error.
-Owned<fi_info> find_offer(const Settings& settings, const std::string& device);
+/// The description of a `device` that the survey has named. With `for_gpu` it has FI_HMEM if
+/// libfabric and the device can do that through dma-bufs. Throws Error.
+Owned<fi_info> find_offer(const Settings& settings, const std::string& device, bool for_gpu);
 
 /// Whether its addresses mean something on this node alone.
 bool stays_on_node(const fi_info& info);

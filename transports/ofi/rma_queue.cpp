@@ -19,7 +19,7 @@ Work* RmaQueue::add(Work::Kind kind, Bytes memory, const RemoteBuffer& remote, b
   Domain& domain = resources_.domain;
   const Access access = kind == Work::Kind::read ? Access::local_write : Access::local_read;
   const Region* region = nullptr;
-  if (domain.wants_descriptors() && !may_bounce) {
+  if (!may_bounce && domain.wants_descriptor_for(memory)) {
     region = domain.registrations().acquire(memory, access);
     if (region == nullptr) return nullptr;
   }

@@ -25,6 +25,11 @@ unsigned flags_for(Access access) {
   }
 }
 
+std::optional<registration::Keys> keys_of(ibv_mr* region) {
+  if (region == nullptr) return std::nullopt;
+  return registration::Keys{region, region->lkey, region->rkey};
+}
+
 }  // namespace
 
 class Device::Impl final : public registration::Registrar {
@@ -32,6 +37,7 @@ class Device::Impl final : public registration::Registrar {
   Impl(const TransportContext& transport, const Port& its_port)
       : settings(transport.settings),
         counters(transport.counters),
+        gpu_driver(transport.gpu),
         port(its_port),
         context(open_context(port.device)),
         domain(ibv_alloc_pd(context.get())) {
@@ -45,9 +51,15 @@ class Device::Impl final : public registration::Registrar {
   }
 
   std::optional<registration::Keys> register_memory(Bytes memory, Access access) override {
-    ibv_mr* region = create_mr(memory, access);
-    if (region == nullptr) return std::nullopt;
-    return registration::Keys{region, region->lkey, region->rkey};
+    return keys_of(create_mr(memory, access));
+  }
+
+  // Requests then name the memory by its address, as they do the host's.
+  std::optional<registration::Keys> register_dma_buf(Bytes memory, int fd, std::uint64_t offset,
+                                                     Access access) override {
+    return keys_of(ibv_reg_dmabuf_mr(domain.get(), offset, memory.size(),
+                                     reinterpret_cast<std::uintptr_t>(memory.data()), fd,
+                                     static_cast<int>(flags_for(access))));
   }
 
   void deregister_memory(const registration::Keys& keys) override {
@@ -69,6 +81,7 @@ class Device::Impl final : public registration::Registrar {
 
   const Settings& settings;
   Counters& counters;
+  gpu::Driver* gpu_driver;
   Port port;
   Context context;
   Owned<ibv_pd, ibv_dealloc_pd> domain;
@@ -144,7 +157,15 @@ void Device::throw_pinning_error(const char* action) const {
 }
 
 registration::Cache& Device::registrations() {
-  return impl_->cache ? *impl_->cache : impl_->cache.emplace(*impl_, impl_->counters);
+  return impl_->cache ? *impl_->cache
+                      : impl_->cache.emplace(*impl_, impl_->counters, impl_->gpu_driver);
+}
+
+// Only a driver that takes dma-bufs gets as far as looking at the descriptor.
+bool Device::reaches_gpu() const {
+  return impl_->gpu_driver != nullptr &&
+         ibv_reg_dmabuf_mr(domain(), 0, getpagesize(), 0, -1, IBV_ACCESS_LOCAL_WRITE) == nullptr &&
+         errno == EBADF;
 }
 
 std::vector<AsyncError> Device::take_async_errors() {

@@ -53,6 +53,8 @@ class Device {
   [[noreturn]] void throw_pinning_error(const char* action) const;
   /// For the application's buffers. A region's keys are its lkey and rkey.
   registration::Cache& registrations();
+  /// Whether registrations() can take a GPU's memory. Asks the kernel.
+  [[nodiscard]] bool reaches_gpu() const;
 
   /// Does not wait. Also services the cache.
   std::vector<AsyncError> take_async_errors();

@@ -11,6 +11,7 @@ using registration::Access;
 using registration::Region;
 
 constexpr std::size_t eager_limit = 16 << 10;
+static_assert(eager_limit <= Link::Limits::most_bounced);
 constexpr int most_reads = 16;
 /// Seven would mean for ever on Soft-RoCE.
 constexpr std::uint8_t retries = 6;
@@ -22,7 +23,8 @@ QueuePair::QueuePair(Resources& resources)
     : Link({.max_payload = buffer_size - sizeof(Header),
             .eager_limit = eager_limit,
             .reads = true,
-            .writes = true}),
+            .writes = true,
+            .reaches_gpu = resources.reaches_gpu}),
       resources_(resources),
       depth_(std::min({most_depth, resources.most_requests / 4,
                        static_cast<std::uint32_t>(resources.device.attributes().max_qp_wr)})) {

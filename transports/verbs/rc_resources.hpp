@@ -72,6 +72,7 @@ class Resources : public ProgressState {
 
   TransportContext context;
   Device device;
+  const bool reaches_gpu = device.reaches_gpu();
   const std::uint32_t receives;
   /// For all send queues together. It counts unsignalled requests, which complete if they fail.
   const std::uint32_t most_requests;

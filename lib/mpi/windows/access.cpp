@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "lib/mpi/collectives/operations.hpp"
+#include "lib/mpi/datatypes/any_memory.hpp"
 #include "lib/mpi/datatypes/derived.hpp"
 #include "lib/mpi/windows/pieces.hpp"
 
@@ -150,8 +151,7 @@ class GeneralAccess {
     if (target().mapped && !given_.atomic()) {
       const Elements there{remote_.at(static_cast<std::ptrdiff_t>(bits_of(target().data.mapped()))),
                            remote_.count(), remote_.type()};
-      given_.fetches() ? copy(there, result_) : copy(source_, there);
-      return true;
+      return call_.check(given_.fetches() ? copy_any(there, result_) : copy_any(source_, there));
     }
     Pieces remote{remote_};
     if (!padded() && (is_fragmented(source_) || is_fragmented(result_))) return stage(remote);
@@ -170,8 +170,11 @@ class GeneralAccess {
 
   [[nodiscard]] bool is_fragmented(const Elements& elements) const {
     const std::size_t pieces = Pieces::count(elements);
-    return pieces > 1 && elements.bytes() / pieces < least_direct_piece &&
-           pieces / 2 > Pieces::count(remote_);
+    const std::size_t theirs = Pieces::count(remote_);
+    const std::size_t most = std::max(pieces, theirs);
+    // From a GPU, each piece of either side would take a copy of its own.
+    return most > 1 && elements.bytes() / most < least_direct_piece &&
+           (pieces / 2 > theirs || on_gpu(elements));
   }
 
   // Waits for each stretch, so that no temporary outlives the call. That needs no call of the
@@ -184,12 +187,12 @@ class GeneralAccess {
       const std::size_t operands = source_.bytes() - std::min(done, source_.bytes());
       const MutableBytes out{room.get(), std::min(length, operands)};
       const MutableBytes in{room.get() + most, given_.fetches() ? length : 0};
-      if (!out.empty()) source_.pack(done, out);
+      if (!out.empty() && !call_.check(pack_any(source_, done, out))) return false;
       const bool started = start_pieces(remote, Elements::of_bytes(out.data(), out.size()),
                                         Elements::of_bytes(in.data(), in.size()), length);
       const Status status = target().data.flush_local();
       if (!started || !check_flush(call_, status)) return false;
-      if (!in.empty()) result_.unpack(done, in);
+      if (!in.empty() && !call_.check(unpack_any(result_, done, in))) return false;
     }
     return true;
   }
@@ -228,6 +231,7 @@ class GeneralAccess {
                                   accumulation_.element, source, length / unit_->size,
                                   given_.fetches() ? result : nullptr);
     }
+    if (error == Errc::gpu) return call_.check(gpu::status_of(gpu::last_fault));
     return check_flush(call_, {error, region.owner(), Tag{offset}, length});
   }
 

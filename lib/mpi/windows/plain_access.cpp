@@ -4,6 +4,7 @@
 
 #include "lib/mpi/p2p/request_state.hpp"
 #include "lib/mpi/windows/access.hpp"
+#include "lib/transport/gpu/payload.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -24,49 +25,58 @@ using Kind = Access::Kind;
          bits_of(buffer.address) > bits_of(MPI_IN_PLACE);
 }
 
-[[gnu::always_inline]] inline bool try_start(RemoteRegion& region, std::uint64_t offset,
+[[gnu::always_inline]] inline Errc try_start(RemoteRegion& region, std::uint64_t offset,
                                              std::size_t bytes, const Access& given) {
   const void* source = given.source.address;
   void* result = const_cast<void*>(given.result.address);
-  if (given.kind == Kind::put) return region.put(offset, source, bytes) == Errc::ok;
-  if (given.kind == Kind::get) return region.get(offset, result, bytes) == Errc::ok;
+  if (given.kind == Kind::put) return region.put(offset, source, bytes);
+  if (given.kind == Kind::get) return region.get(offset, result, bytes);
   if (given.kind == Kind::compare_and_swap) {
-    return given.compare != nullptr && allows_compare_and_swap(*find_predefined(given.type)) &&
-           region.compare_swap(offset, given.compare, source, bytes, result) == Errc::ok;
+    if (given.compare == nullptr || !allows_compare_and_swap(*find_predefined(given.type)))
+      return Errc::bad_argument;
+    return region.compare_swap(offset, given.compare, source, bytes, result);
   }
   const auto* entry = accumulation_entry(given.op, given.type);
-  if (entry == nullptr) return false;
+  if (entry == nullptr) return Errc::bad_argument;
   const auto known = std::bit_cast<Accumulation>(entry->load(std::memory_order_relaxed));
-  return known.element != Element::none &&
-         region.accumulate(offset, known.op, known.element, source, given.count, result) ==
-             Errc::ok;
+  if (known.element == Element::none) return Errc::bad_argument;
+  return region.accumulate(offset, known.op, known.element, source, given.count, result);
 }
 
-/// False changes nothing.
-[[gnu::always_inline]] inline bool try_access(const Access& given) {
+/// No error but Errc::gpu changes anything.
+[[gnu::always_inline]] inline Errc try_access(const Access& given) {
   const std::size_t size = scalar_size(given.type);
   if (size == 0 || static_cast<std::uint64_t>(given.count) - 1 >= max_count ||
       (given.has_source() && !matches_target(given.source, given)) ||
       (given.fetches() && !matches_target(given.result, given)) ||
       (given.kind == Kind::accumulate && given.op == MPI_NO_OP)) {
-    return false;
+    return Errc::bad_argument;
   }
   Window* window = find_window(given.window);
   Window::Target* target = ready_target(window, given.rank);
   const std::size_t bytes = given.count * size;
   std::uint64_t offset = 0;
   if (target == nullptr || __builtin_mul_overflow(given.disp, target->disp_unit, &offset) ||
-      offset > target->size || bytes > target->size - offset ||
-      !try_start(target->data, target->start + offset, bytes, given)) {
-    return false;
+      offset > target->size || bytes > target->size - offset) {
+    return Errc::bad_argument;
   }
-  window->note_access(*target);
-  return true;
+  const Errc error = try_start(target->data, target->start + offset, bytes, given);
+  if (error == Errc::ok) window->note_access(*target);
+  return error;
+}
+
+[[gnu::noinline]] int report_status(const char* function, MPI_Win win, const Status& status) {
+  Call call{function};
+  return enter_window(call, win) != nullptr && check_flush(call, status) ? MPI_SUCCESS
+                                                                         : call.error();
 }
 
 [[gnu::always_inline]] inline int access_window(const char* function, const Access& given) {
-  if (try_access(given)) [[likely]]
+  const Errc error = try_access(given);
+  if (error == Errc::ok) [[likely]]
     return MPI_SUCCESS;
+  if (error == Errc::gpu) [[unlikely]]
+    return report_status(function, given.window, gpu::status_of(gpu::last_fault));
   // Field by field, so that the short path keeps the arguments in registers.
   return start_access(function, {given.kind,
                                  {given.source.address, given.source.count, given.source.type},
@@ -104,12 +114,6 @@ bool is_passive(Epoch epoch) {
   return epoch == Epoch::lock_all || epoch == Epoch::lock || epoch == Epoch::lazy_lock_all;
 }
 
-[[gnu::noinline]] int report_flush(const char* function, MPI_Win win, const Status& status) {
-  Call call{function};
-  return enter_window(call, win) != nullptr && check_flush(call, status) ? MPI_SUCCESS
-                                                                         : call.error();
-}
-
 /// For a rank to which the epoch has made no access, if the call is right at all.
 [[gnu::noinline]] int flush_unready(const char* function, int rank, MPI_Win win) {
   Call call{function};
@@ -128,7 +132,7 @@ template <bool local>
   if (target == nullptr || !is_passive(window->epoch())) [[unlikely]]
     return flush_unready(function, rank, win);
   const Status status = local ? target->data.flush_local() : target->data.flush();
-  return status.ok() ? MPI_SUCCESS : report_flush(function, win, Status{status});
+  return status.ok() ? MPI_SUCCESS : report_status(function, win, Status{status});
 }
 
 int flush_every(Call call, MPI_Win win, bool local) {

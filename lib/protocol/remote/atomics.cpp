@@ -98,7 +98,7 @@ const Accumulation* Accumulation::find(AtomicOp op, Element element) {
 void Accumulation::apply_by_range(LockedMemory target, const std::byte* operands,
                                   std::byte* previous, std::size_t count) const {
   while (count > 0) {
-    const std::size_t left = RangeLocks::range_size - target.there % RangeLocks::range_size;
+    const std::size_t left = RangeLocks::left_in_range(target.there);
     const std::size_t part = count * stride_ <= left ? count : (left + stride_ - 1) / stride_;
     const RangeLocks::Hold hold{target.locks, target.there};
     apply_unlocked(target.here, operands, previous, part);

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <optional>
@@ -20,6 +21,10 @@ class RangeLocks {
   static constexpr std::size_t table_size = 64 << 10;
   /// An element belongs to the range that has its first byte.
   static constexpr std::size_t range_size = 16 << 10;
+
+  static std::size_t left_in_range(std::uint64_t address) {
+    return range_size - address % range_size;
+  }
 
   /// For a process whose locks no other maps.
   static std::byte* private_table();
@@ -80,6 +85,10 @@ class Accumulation {
   [[nodiscard]] std::size_t stride() const { return stride_; }
 
   [[nodiscard]] bool has_padding() const { return index_offset_ != 0; }
+  /// The offsets and sizes of the value and the index, if has_padding().
+  [[nodiscard]] std::array<std::pair<std::size_t, std::size_t>, 2> fields() const {
+    return {{{0, value_size_}, {index_offset_, size_ - index_offset_}}};
+  }
 
   /// In bytes, which leave out the last element's padding. `count` is not zero.
   [[nodiscard]] std::size_t length_of(std::size_t count) const {

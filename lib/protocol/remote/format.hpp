@@ -52,6 +52,9 @@ struct ResponseFlags {
 
 /// The part of a region that an operation names.
 struct Extent {
+  /// A refusal with this length has a gpu::Fault for its offset.
+  static constexpr std::uint64_t of_fault = ~std::uint64_t{0};
+
   [[nodiscard]] bool is_within(std::uint64_t size) const {
     return length <= size && offset <= size - length;
   }

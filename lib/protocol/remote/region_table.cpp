@@ -2,6 +2,7 @@
 
 #include "lib/base/hash.hpp"
 #include "lib/base/system.hpp"
+#include "lib/transport/gpu/payload.hpp"
 
 namespace tagwire {
 
@@ -28,6 +29,7 @@ bool LocalRegion::attach(const protocol::Extent& range) {
   if (next != attached.end() && next->first < range.offset + range.length) return false;
   if (next != attached.begin() && std::prev(next)->second > range.offset) return false;
   attached.emplace_hint(next, range.offset, range.offset + range.length);
+  has_gpu_memory |= gpu::holds(at(range.offset));
   return true;
 }
 
@@ -60,7 +62,9 @@ LocalRegion& RegionTable::add(std::uint64_t base, std::uint64_t size) {
   locks_ = RangeLocks{node_memory_.lock_table()};
   RegionId id = 0;
   while (id == 0 || regions_.contains(id)) id = random_word() & ~handle_bits;
-  return regions_.try_emplace(id, LocalRegion{id, base, size}).first->second;
+  LocalRegion& region = regions_.try_emplace(id, LocalRegion{id, base, size}).first->second;
+  region.has_gpu_memory = !region.is_dynamic() && size > 0 && gpu::holds(region.at(0));
+  return region;
 }
 
 void RegionTable::remove(LocalRegion& region) {
@@ -78,13 +82,14 @@ LocalRegion* RegionTable::find(RegionId id) {
 }
 
 RegionDescriptor RegionTable::describe(const LocalRegion& region, const Identity& owner) const {
-  const bool mappable = !region.is_dynamic() && region.size > 0;
-  return {owner,
-          region.id,
-          region.base,
-          region.size,
-          mappable ? node_memory_.key_of({region.at(0), region.size}) : 0,
-          node_memory_.key_of({node_memory_.lock_table(), RangeLocks::table_size})};
+  std::uint64_t memory_key = 0;
+  if (!region.is_dynamic() && region.size > 0) {
+    memory_key = region.has_gpu_memory ? RegionDescriptor::gpu_key
+                                       : node_memory_.key_of({region.at(0), region.size});
+  }
+  return {owner,       region.id,
+          region.base, region.size,
+          memory_key,  node_memory_.key_of({node_memory_.lock_table(), RangeLocks::table_size})};
 }
 
 void RegionTable::set_asynchronous(LocalRegion& region, bool asynchronous) {

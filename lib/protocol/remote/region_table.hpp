@@ -22,11 +22,14 @@ struct NodeMemory {
 /// What a RegionKey holds.
 struct RegionDescriptor {
   static constexpr std::uint64_t dynamic_size = ~std::uint64_t{0};
+  /// The memory_key of a region in a GPU's memory.
+  static constexpr std::uint64_t gpu_key = ~std::uint64_t{0};
 
   /// Throws Error.
   static RegionDescriptor parse(Bytes key);
   [[nodiscard]] RegionKey serialize() const;
   [[nodiscard]] bool is_dynamic() const { return size == dynamic_size; }
+  [[nodiscard]] bool is_on_gpu() const { return memory_key == gpu_key; }
 
   Identity owner;
   RegionId id;
@@ -61,6 +64,7 @@ struct detail::LocalRegion {
   std::uint64_t size;
   void* owner = nullptr;  ///< For the API's use.
   bool asynchronous = false;
+  bool has_gpu_memory = false;  ///< A dynamic region has had some, and may have the host's too.
   std::map<std::uint64_t, std::uint64_t> attached{};  ///< From each range's start to its end.
   std::multiset<std::uint64_t> attached_empty{};
   std::map<Rank, Registration> registrations{};

@@ -1,6 +1,7 @@
 #include "lib/protocol/remote/requester.hpp"
 
 #include "lib/protocol/remote/cross_memory.hpp"
+#include "lib/protocol/remote/gpu_memory.hpp"
 
 namespace tagwire::protocol {
 
@@ -15,10 +16,6 @@ constexpr std::size_t least_cross_memory = 16 << 10;
 constexpr unsigned most_bypasses = 256;
 /// Small writes wait in the link for more, since no program can tell before a flush.
 constexpr std::size_t most_held_bytes = 4 << 10;
-
-bool is_copy(const RegionAccess& access) {
-  return access.kind == Kind::put || access.kind == Kind::get;
-}
 
 Access access_of(const RegionAccess& access, std::size_t done) {
   Access made{access.extent.length - done, done > 0};
@@ -44,7 +41,7 @@ Target& Requester::open(Peer& peer, const RegionDescriptor& region, RegionTable&
   channel.targets.push_back(target);
   target.region.id = (region.id & ~handle_bits) | channel.next_handle++;
   target.owner_failure = peer.failure;
-  if (peer.failed() || region.is_dynamic()) return target;
+  if (peer.failed() || region.is_dynamic() || region.is_on_gpu()) return target;
   if (peer.is_self) {
     if (const detail::LocalRegion* own = own_regions.find(region.id)) target.mapped = own->at(0);
     target.locks = own_regions.locks();
@@ -66,26 +63,41 @@ void Requester::close(Target& target) {
 }
 
 void Requester::start(Target& target, const RegionAccess& access) {
-  Peer& peer = target.channel.peer;
-  if (peer.failed() || copy_now(target, access)) return;
-  if (is_copy(access) && peer.link->limits.writes && !target.region.is_dynamic() &&
-      target.rdma != Target::Rdma::refused) {
-    RemoteOperation& operation = add(target, access);
-    if (target.rdma == Target::Rdma::granted) return start_late(operation, true);
-    target.awaiting_key.push_back(operation);
-    if (std::exchange(target.rdma, Target::Rdma::asked) == Target::Rdma::asked) return;
-    return enqueue(add(target, {Kind::key_request}));
-  }
+  if (target.channel.peer.failed() || finish_now(target, access)) return;
+  RemoteOperation& operation = add(target, access);
+  needs_key(target, access) ? start_with_key(operation) : enqueue(operation);
+}
+
+bool Requester::needs_key(const Target& target, const RegionAccess& access) {
+  return access.is_copy() && target.channel.peer.link->limits.writes &&
+         !target.region.is_dynamic() && target.rdma != Target::Rdma::refused;
+}
+
+bool Requester::finish_now(Target& target, const RegionAccess& access) {
+  if (copy_now(target, access)) return true;
+  if (needs_key(target, access)) return false;
   target.dirty |= access.result == nullptr;
-  if (!send_now(target, access)) enqueue(add(target, access));
+  return send_now(target, access);
+}
+
+void Requester::start_with_key(RemoteOperation& operation) {
+  Target& target = *operation.target;
+  if (target.rdma >= Target::Rdma::granted)
+    return start_late(operation, target.rdma == Target::Rdma::granted);
+  target.awaiting_key.push_back(operation);
+  if (std::exchange(target.rdma, Target::Rdma::asked) == Target::Rdma::unasked)
+    enqueue(add(target, {Kind::key_request}));
 }
 
 bool Requester::copy_now(Target& target, const RegionAccess& access) {
   Channel& channel = target.channel;
-  const bool is_long = is_copy(access) && access.extent.length >= least_cross_memory;
-  if ((!is_long && channel.bypasses == 0) || target.region.is_dynamic()) return false;
+  const bool is_long = access.is_copy() && access.extent.length >= least_cross_memory;
+  if ((!is_long && channel.bypasses == 0) || target.region.is_dynamic() ||
+      target.region.is_on_gpu()) {
+    return false;
+  }
   // An atomic operation must not overtake those that have gone as requests.
-  if (!is_copy(access) && (target.dirty || !target.unfinished.empty())) return false;
+  if (!access.is_copy() && (target.dirty || !target.unfinished.empty())) return false;
   if (!is_long) --channel.bypasses;
   if (!access_across_memory(*channel.peer.link, target, access)) return false;
   counters_.add(Count::rma_kernel_copies);
@@ -134,6 +146,8 @@ bool Requester::start_transfer(RemoteOperation& operation) {
 }
 
 void Requester::start_late(RemoteOperation& operation, bool may_transfer) {
+  if (operation.mirror != nullptr && !operation.mirror->is_loaded())
+    return start_directly(operation, may_transfer);
   if (may_transfer && start_transfer(operation)) return;
   operation.wants_response = true;
   enqueue(operation);
@@ -246,8 +260,10 @@ void Requester::on_response(Peer& peer, const Header& header, Bytes payload) {
   if ((flags & ResponseFlags::refused) != 0) {
     const Extent extent =
         operation->kind == Kind::flush ? Extent{header.first, header.second} : operation->extent;
-    if (target.refusal.ok())
-      target.refusal = {Errc::out_of_range, peer.rank, Tag{extent.offset}, extent.length};
+    note(target,
+         header.second == Extent::of_fault
+             ? gpu::status_of(static_cast<gpu::Fault>(header.first) | gpu::at_peer, peer.rank)
+             : Status{Errc::out_of_range, peer.rank, Tag{extent.offset}, extent.length});
     operation->result = nullptr;
   }
   if (operation->result != nullptr) take_result(*operation, payload, last);
@@ -282,6 +298,7 @@ void Requester::take_result(RemoteOperation& operation, Bytes part, bool last) {
 }
 
 void Requester::on_key(Target& target, Bytes key) {
+  if (key.size() == sizeof(gpu::Export)) target.shared = take<gpu::Export>(key);
   const auto granted = take<RemoteBuffer>(key);
   target.rdma = granted ? Target::Rdma::granted : Target::Rdma::refused;
   target.rdma_key = granted.value_or(RemoteBuffer{});
@@ -289,8 +306,17 @@ void Requester::on_key(Target& target, Bytes key) {
     start_late(*waiting, granted.has_value());
 }
 
+bool Requester::note(Target& target, const Status& status) {
+  if (status.error == Errc::gpu) counters_.add(Count::gpu_failures);
+  if (target.refusal.ok()) target.refusal = status;
+  return status.ok();
+}
+
 void Requester::finish(RemoteOperation& operation) {
   Target& target = *operation.target;
+  const Mirror* mirror = operation.mirror;
+  if (mirror != nullptr && mirror->is_loaded() && operation.result != nullptr)
+    note(target, mirror->store());
   discard(operation);
   settle(target);
 }
@@ -299,6 +325,7 @@ void Requester::discard(RemoteOperation& operation) {
   List<RemoteOperation>::remove(operation);
   List<RemoteOperation, Unanswered>::remove(operation);
   List<RemoteOperation, Unfinished>::remove(operation);
+  delete operation.mirror;
   pool_.recycle(operation);
   --unfinished_;
 }

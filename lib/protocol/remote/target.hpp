@@ -7,16 +7,20 @@
 
 #include "lib/protocol/peer.hpp"
 #include "lib/protocol/remote/region_table.hpp"
+#include "lib/transport/gpu/driver.hpp"
 
 namespace tagwire {
 namespace protocol {
 
 struct Channel;
+class Mirror;
 struct Unfinished;
 struct Unanswered;
 
 /// What a program asks of a region.
 struct RegionAccess {
+  [[nodiscard]] bool is_copy() const { return kind == Kind::put || kind == Kind::get; }
+
   Kind kind;
   Extent extent{};
   const std::byte* data = nullptr;
@@ -32,6 +36,7 @@ struct RemoteOperation : RegionAccess, Transfer, Hook<>, Hook<Unfinished>, Hook<
   detail::Target* target;
   /// If set, this is no operation: it completes the request once all before it have finished.
   Operation* request = nullptr;
+  Mirror* mirror = nullptr;  ///< Its own, if a buffer is on a GPU.
   std::size_t posted = 0;
   std::size_t received = 0;
   std::uint32_t responses_due = 0;
@@ -64,6 +69,7 @@ struct detail::Target : Hook<> {
 
   // These need no lock.
   std::byte* mapped = nullptr;
+  std::byte* direct = nullptr;  ///< As `mapped`, but null if an origin's buffer may be on a GPU.
   protocol::RangeLocks locks;
   protocol::RegionDescriptor region;
   std::atomic<Errc> owner_failure = Errc::ok;
@@ -78,6 +84,7 @@ struct detail::Target : Hook<> {
   bool closed = false;
   Rdma rdma = Rdma::unasked;
   RemoteBuffer rdma_key;
+  std::optional<gpu::Export> shared;  ///< What a neighbour gives for GPU memory instead of a key.
   std::shared_ptr<std::byte> memory_mapping;
   std::shared_ptr<std::byte> locks_mapping;
 };

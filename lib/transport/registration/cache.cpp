@@ -8,6 +8,7 @@
 #include <map>
 
 #include "lib/base/list.hpp"
+#include "lib/transport/registration/gpu_regions.hpp"
 #include "lib/transport/registration/watcher.hpp"
 
 namespace tagwire::registration {
@@ -257,21 +258,36 @@ class Cache::Impl {
   const std::size_t most_idle_bytes_ = most_idle_bytes();
 };
 
-Cache::Cache(Registrar& registrar, Counters& counters, gpu::Driver* /*gpu*/)
-    : impl_(std::make_unique<Impl>(registrar, counters)) {}
+Cache::Cache(Registrar& registrar, Counters& counters, gpu::Driver* gpu)
+    : impl_(std::make_unique<Impl>(registrar, counters)),
+      gpu_(gpu),
+      gpu_regions_(gpu != nullptr ? std::make_unique<GpuRegions>(registrar, counters, *gpu)
+                                  : nullptr) {}
 
 Cache::~Cache() = default;
 
 const Region* Cache::acquire(Bytes memory, Access access) {
-  return memory.empty() ? &empty_region : impl_->acquire(memory, access);
+  if (memory.empty()) return &empty_region;
+  if (gpu_ != nullptr) {
+    if (const auto owner = gpu_->locate(memory.data()))
+      return gpu_regions_->acquire(*owner, memory, access);
+  }
+  return impl_->acquire(memory, access);
 }
 
 void Cache::release(const Region& region) {
+  if (region.on_gpu) return gpu_regions_->release(region);
   if (&region != &empty_region) impl_->release(static_cast<Entry&>(const_cast<Region&>(region)));
 }
 
-void Cache::service() { impl_->service(); }
+void Cache::service() {
+  impl_->service();
+  if (gpu_regions_) gpu_regions_->service();
+}
 
-void Cache::evict_idle() { impl_->evict(unlimited); }
+void Cache::evict_idle() {
+  impl_->evict(unlimited);
+  if (gpu_regions_) gpu_regions_->evict_idle();
+}
 
 }  // namespace tagwire::registration

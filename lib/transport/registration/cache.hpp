@@ -49,7 +49,10 @@ class Registrar {
 struct Region {
   Bytes memory;  ///< What the keys cover, which may be more than was asked for.
   Keys keys;
+  bool on_gpu = false;
 };
+
+class GpuRegions;
 
 /// One thread at a time calls a cache.
 class Cache {
@@ -73,6 +76,8 @@ class Cache {
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;
+  gpu::Driver* gpu_;
+  std::unique_ptr<GpuRegions> gpu_regions_;  ///< Null without a driver.
 };
 
 }  // namespace tagwire::registration

@@ -1,11 +1,14 @@
 // A preloaded library that makes libfabric's software providers as demanding as hardware ones: they
 // ask for every mode that tagwire offers, take short messages only, and share no receives. It
 // aborts when a demand is not met. TW_UNBOUND_REGIONS leaves out FI_MR_ENDPOINT, as verbs does.
+// TW_OFFER_HMEM makes them take the dma-bufs of tests/with-cuda-model, as those of libfabric 1.20.
 #include <dlfcn.h>
 #include <fmt/core.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
@@ -13,15 +16,40 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <span>
 
 namespace {
 
 constexpr std::size_t largest_message = 10000;
 
+// Declared apart from tagwire's, so that the two check each other.
+constexpr std::uint32_t dma_buf_version = FI_VERSION(1, 20);
+constexpr std::uint64_t mr_dmabuf = 1ULL << 40;
+struct DmaBuf {
+  int fd;
+  std::uint64_t offset;
+  std::size_t len;
+  char* base_addr;
+};
+
+bool offers_hmem() { return std::getenv("TW_OFFER_HMEM") != nullptr; }
+
+/// Hides that capability from the provider for a while.
+struct WithoutHmem {
+  explicit WithoutHmem(fi_info* its_info) : info(its_info), had(info->caps & FI_HMEM) {
+    info->caps &= ~FI_HMEM;
+  }
+  ~WithoutHmem() { info->caps |= had; }
+  fi_info* info;
+  std::uint64_t had;
+};
+
 struct Region {
   const char* start;
   std::size_t length;
   std::uint64_t access;
+  char* reachable;  ///< Where the provider finds `start`.
+  std::span<char> mapping{};
   bool bound = false;
   bool enabled = false;
   std::set<fid*> receivers{};  ///< Open endpoints that have been given receives in it.
@@ -49,6 +77,7 @@ Wrapped<fi_ops_rma> rma_calls;
 std::mutex mutex;
 std::map<void*, Region> regions;
 bool endpoint_bound = false;
+bool has_hmem = false;
 std::atomic<std::size_t> operations;
 /// A utility provider makes the same calls to the one below it.
 thread_local int depth = 0;
@@ -64,8 +93,9 @@ void require(bool condition, const char* otherwise) {
   std::abort();
 }
 
-void check(const void* buffer, std::size_t length, void* descriptor, std::uint64_t access,
-           void* context) {
+/// Returns where the provider finds the buffer.
+void* check(const void* buffer, std::size_t length, void* descriptor, std::uint64_t access,
+            void* context) {
   const std::lock_guard lock{mutex};
   require(length <= largest_message, "an operation exceeds max_msg_size");
   const auto found = regions.find(descriptor);
@@ -79,6 +109,7 @@ void check(const void* buffer, std::size_t length, void* descriptor, std::uint64
   require(context != nullptr, "an operation has no context");
   std::memset(context, 0xa5, sizeof(fi_context2));
   ++operations;
+  return region.reachable + (start - region.start);
 }
 
 void note_receiver(void* descriptor, fid_ep& endpoint) {
@@ -110,20 +141,21 @@ void wrap(fid_ep& endpoint) {
   fi_ops_rma& rma = rma_calls.take(endpoint.rma);
   rma.read = [](fid_ep* ep, void* at, size_t size, void* desc, fi_addr_t from, uint64_t address,
                 uint64_t key, void* ctx) {
-    check(at, size, desc, FI_READ, ctx);
+    at = check(at, size, desc, FI_READ, ctx);
     return rma_calls.real->read(ep, at, size, nullptr, from, address, key, ctx);
   };
   rma.writedata = [](fid_ep* ep, const void* at, size_t size, void* desc, uint64_t data,
                      fi_addr_t to, uint64_t address, uint64_t key, void* ctx) {
-    check(at, size, desc, FI_WRITE, ctx);
+    at = check(at, size, desc, FI_WRITE, ctx);
     return rma_calls.real->writedata(ep, at, size, nullptr, data, to, address, key, ctx);
   };
   rma.writemsg = [](fid_ep* ep, const fi_msg_rma* write, uint64_t flags) {
     require(write->iov_count == 1 && write->rma_iov_count == 1, "a write exceeds the iov limits");
     require((flags & FI_DELIVERY_COMPLETE) != 0, "a write may complete before it has arrived");
-    check(write->msg_iov->iov_base, write->msg_iov->iov_len, *write->desc, FI_WRITE,
-          write->context);
+    iovec from = *write->msg_iov;
+    from.iov_base = check(from.iov_base, from.iov_len, *write->desc, FI_WRITE, write->context);
     fi_msg_rma plain = *write;
+    plain.msg_iov = &from;
     plain.desc = nullptr;
     return rma_calls.real->writemsg(ep, &plain, flags);
   };
@@ -147,9 +179,34 @@ void wrap(fid_mr& region) {
     const std::lock_guard lock{mutex};
     require(endpoint_bound || regions.at(self).receivers.empty(),
             "a region is closed under the receives of an open endpoint");
-    regions.erase(self);
-    return region_calls.real->close(self);
+    const std::span<char> mapping = regions.extract(self).mapped().mapping;
+    const int result = region_calls.real->close(self);
+    if (!mapping.empty()) munmap(mapping.data(), mapping.size());
+    return result;
   };
+}
+
+// The model's dma-buf is a file, and starts at that file's position.
+int register_dma_buf(fid* domain, const fi_mr_attr* wanted, uint64_t flags, fid_mr** made) {
+  require(has_hmem && flags == mr_dmabuf, "a dma-buf needs FI_HMEM and FI_MR_DMABUF");
+  require(wanted->iface == FI_HMEM_CUDA && wanted->iov_count == 1 && wanted->offset == 0,
+          "a dma-buf is not described as one range of CUDA's");
+  const auto& buffer = *reinterpret_cast<const DmaBuf*>(wanted->mr_iov);
+  require(reinterpret_cast<std::uintptr_t>(buffer.base_addr) % getpagesize() == 0,
+          "a dma-buf's base is not page-aligned");
+  const std::size_t size = buffer.offset + buffer.len;
+  auto* mapped = static_cast<char*>(mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED,
+                                         buffer.fd, lseek(buffer.fd, 0, SEEK_CUR)));
+  require(mapped != MAP_FAILED, "a dma-buf cannot be mapped");
+  char* start = mapped + buffer.offset;
+  const int result = memory_calls.real->reg(domain, start, buffer.len, wanted->access, 0,
+                                            wanted->requested_key, 0, made, nullptr);
+  require(result == 0, "the provider refuses a dma-buf's mapping");
+  const std::lock_guard lock{mutex};
+  regions[&(*made)->fid] = {
+      buffer.base_addr + buffer.offset, buffer.len, wanted->access, start, {mapped, size}};
+  wrap(**made);
+  return 0;
 }
 
 void wrap(fid_domain& domain) {
@@ -157,6 +214,7 @@ void wrap(fid_domain& domain) {
   calls.srx_ctx = [](fid_domain*, fi_rx_attr*, fid_ep**, void*) { return -FI_ENOSYS; };
   calls.endpoint = [](fid_domain* self, fi_info* info, fid_ep** made, void* context) {
     const Nested nested;
+    const WithoutHmem plain{info};
     const int result = domain_calls.real->endpoint(self, info, made, context);
     if (result == 0) wrap(**made);
     return result;
@@ -168,10 +226,12 @@ void wrap(fid_domain& domain) {
         memory_calls.real->reg(self, at, size, access, offset, key, flags, made, context);
     if (result != 0) return result;
     const std::lock_guard lock{mutex};
-    regions[&(*made)->fid] = {static_cast<const char*>(at), size, access};
+    auto* start = static_cast<char*>(const_cast<void*>(at));
+    regions[&(*made)->fid] = {start, size, access, start};
     wrap(**made);
     return 0;
   };
+  memory_calls.ours.regattr = register_dma_buf;
 }
 
 template <class Function>
@@ -185,10 +245,25 @@ Function* real(Function* /*ours*/, const char* name) {
 
 }  // namespace
 
+uint32_t fi_version() { return offers_hmem() ? dma_buf_version : real(fi_version, "fi_version")(); }
+
 int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t flags,
                const fi_info* hints, fi_info** info) {
   const Nested nested;
-  const int result = real(fi_getinfo, "fi_getinfo")(version, node, service, flags, hints, info);
+  const bool adds_hmem = depth == 1 && offers_hmem() && (hints->caps & FI_HMEM) != 0;
+  fi_info* asked = hints != nullptr && depth == 1 && offers_hmem() ? fi_dupinfo(hints) : nullptr;
+  if (asked != nullptr) {
+    require(!adds_hmem ||
+                (version >= dma_buf_version && (hints->domain_attr->mr_mode & FI_MR_HMEM) != 0),
+            "FI_HMEM is asked for without version 1.20 or FI_MR_HMEM");
+    asked->caps &= ~FI_HMEM;
+    // A dma-buf is mapped at another address than the program's, so peers have to use offsets.
+    asked->domain_attr->mr_mode &= ~(FI_MR_HMEM | FI_MR_VIRT_ADDR);
+  }
+  const int result =
+      real(fi_getinfo, "fi_getinfo")(adds_hmem ? FI_VERSION(1, 9) : version, node, service, flags,
+                                     asked != nullptr ? asked : hints, info);
+  fi_freeinfo(asked);
   if (result != 0 || depth > 1) return result;
   const bool binds =
       hints->ep_attr->type == FI_EP_RDM && std::getenv("TW_UNBOUND_REGIONS") == nullptr;
@@ -197,6 +272,10 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
               (~hints->domain_attr->mr_mode & (FI_MR_LOCAL | bound)) == 0,
           "a mode is not offered");
   for (fi_info* offer = *info; offer != nullptr; offer = offer->next) {
+    if (adds_hmem) {
+      offer->caps |= FI_HMEM;
+      offer->fabric_attr->api_version = version;
+    }
     offer->mode |= FI_CONTEXT2;
     offer->domain_attr->mr_mode |= FI_MR_LOCAL | bound;
     offer->domain_attr->max_ep_srx_ctx = 0;
@@ -207,11 +286,21 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
 
 int fi_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
   const Nested nested;
+  const std::uint32_t version = attributes->api_version;
+  if (offers_hmem()) attributes->api_version = FI_VERSION(1, 9);
   const int result = real(fi_fabric, "fi_fabric")(attributes, fabric, context);
+  attributes->api_version = version;
   if (result != 0 || depth > 1) return result;
-  fabric_calls.take((*fabric)->ops).domain = [](fid_fabric* self, fi_info* info, fid_domain** made,
-                                                void* its_context) {
+  fabric_calls.take((*fabric)->ops).passive_ep = [](fid_fabric* self, fi_info* info, fid_pep** made,
+                                                    void* its_context) {
+    const WithoutHmem plain{info};
+    return fabric_calls.real->passive_ep(self, info, made, its_context);
+  };
+  fabric_calls.ours.domain = [](fid_fabric* self, fi_info* info, fid_domain** made,
+                                void* its_context) {
     const Nested inner;
+    const WithoutHmem plain{info};
+    has_hmem = plain.had != 0;
     endpoint_bound = (info->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0;
     const int opened = fabric_calls.real->domain(self, info, made, its_context);
     if (opened == 0) wrap(**made);

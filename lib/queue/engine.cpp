@@ -252,11 +252,11 @@ void Engine::shut_down() {
   begin_closing();
   peers_.for_each([&](Peer& peer) { peers_.fail(peer, Errc::closed, "this queue was closed"); });
   router_.destroy_transports();
+  if (gpu::driver != nullptr) gpu::driver->unmap_idle();
   if (!copy_poller_) return;
   copy_poller_.reset();
   protocols_.gpu_sender.unpin_all();
   protocols_.gpu_receiver.pool.clear();
-  gpu::driver->unmap_idle();
 }
 
 void Engine::explain_transports() const {

@@ -19,6 +19,7 @@ PATHS = {
 
 def assert_passed(result):
     assert len(re.findall(r"\[  PASSED  \] [1-9]", result.stdout)) == 2, result.stdout
+    assert "left at exit" not in result.stderr
 
 
 @pytest.mark.parametrize("path", PATHS)

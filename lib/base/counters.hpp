@@ -76,7 +76,13 @@
   X(gpu_ipc_copies)             \
   X(gpu_ipc_opens)              \
   X(gpu_registrations)          \
-  X(gpu_failures)
+  X(gpu_failures)               \
+  X(rc_sends)                   \
+  X(rc_credit_waits)            \
+  X(rc_credit_messages)         \
+  X(link_recoveries)            \
+  X(failovers)                  \
+  X(fallbacks)
 
 namespace tagwire {
 

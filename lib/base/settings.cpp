@@ -77,10 +77,15 @@ void size(Settings& settings, Text value) {
   settings.*field = parse_size(value, least, most);
 }
 
+template <auto field, auto parse>
+void or_auto(Settings& settings, Text value) {
+  (settings.*field).reset();
+  if (value != "auto") parse(settings, value);
+}
+
 template <auto field, std::size_t least, std::size_t most>
 void size_or_auto(Settings& settings, Text value) {
-  (settings.*field).reset();
-  if (value != "auto") settings.*field = parse_size(value, least, most);
+  or_auto<field, size<field, least, most>>(settings, value);
 }
 
 template <auto field>
@@ -148,8 +153,14 @@ constexpr std::array table{
     Setting{"TAGWIRE_VERBS_PARTITION", "auto", "The partition key.", parse_partition},
     Setting{"TAGWIRE_VERBS_SERVICE_LEVEL", "0", "The service level of RDMA packets.",
             octet<&Settings::verbs_service_level, 15>},
-    Setting{"TAGWIRE_VERBS_TRAFFIC_CLASS", "0", "The traffic class of RDMA packets.",
-            octet<&Settings::verbs_traffic_class, 255>},
+    Setting{"TAGWIRE_VERBS_TRAFFIC_CLASS", "auto", "The traffic class of RDMA packets.",
+            or_auto<&Settings::verbs_traffic_class, octet<&Settings::verbs_traffic_class, 255>>},
+    Setting{"TAGWIRE_VERBS_RELAXED_ORDERING", "auto",
+            "Whether PCIe may reorder a message's payload.",
+            or_auto<&Settings::verbs_relaxed_ordering, flag<&Settings::verbs_relaxed_ordering>>},
+    Setting{"TAGWIRE_REGISTRATION_CACHE", "auto",
+            "How many idle bytes stay registered with a device.",
+            size_or_auto<&Settings::registration_cache, 0, mebi * mebi>},
     Setting{"TAGWIRE_VERBS_ACK_TIMEOUT", "1", "Seconds after which a device repeats an RC packet.",
             seconds<&Settings::verbs_ack_timeout>},
     Setting{"TAGWIRE_VERBS_RNR_TIMEOUT", "0.001",

@@ -50,7 +50,9 @@ struct Settings {
   std::optional<std::uint8_t> verbs_gid_index;
   std::optional<std::uint16_t> verbs_partition;
   std::uint8_t verbs_service_level{};
-  std::uint8_t verbs_traffic_class{};
+  std::optional<std::uint8_t> verbs_traffic_class;  ///< Unset leaves it to the port.
+  std::optional<bool> verbs_relaxed_ordering;
+  std::optional<std::size_t> registration_cache;  ///< In bytes.
   Duration verbs_ack_timeout{};
   Duration verbs_rnr_timeout{};
   std::size_t rc_peers{};

@@ -38,6 +38,8 @@ enum class Kind : std::uint8_t {
   response,      //  flags   offset   length   what was asked for, or part of it
   // For a window whose data the sender could not fetch from a GPU.
   spoiled,  //  fault  session  the bytes of the window that will not come
+  // The first on a link that takes the place of a lost one.
+  resume,  //  how many messages have arrived
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;

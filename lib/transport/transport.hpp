@@ -20,6 +20,9 @@
 
 namespace tagwire {
 
+namespace registration {
+class OwnMemory;
+}
 namespace gpu {
 class Driver;
 }
@@ -72,6 +75,14 @@ struct Transfer : Hook<Transfer> {
   bool of_region = false;  ///< For the Sink's use.
 };
 
+/// What a link that was cut off leaves, so that another can go on where it stopped.
+struct Remains {
+  std::uint64_t received = 0;                    ///< How many messages it has delivered.
+  std::uint64_t first_kept = 0;                  ///< How many it had sent before those that follow.
+  std::vector<std::vector<std::byte>> messages;  ///< Each a Header and its payload.
+  std::vector<Transfer*> transfers;              ///< Those that had not ended.
+};
+
 /// One transport's connection to one peer. It lives as long as the transport.
 ///
 /// A post that returns false has changed nothing, and is tried again after a later poll. That is
@@ -88,6 +99,8 @@ class Link {
     bool writes = false;      ///< It has write(), and registers memory for `access`.
     bool same_node = false;
     bool reaches_gpu = false;  ///< register_memory(), and long transfers, take GPU memory.
+    std::string_view
+        uncached{};  ///< Why the application's memory is registered for each use, if so.
   };
 
   explicit Link(const Limits& its_limits) : limits(its_limits) {}
@@ -161,6 +174,11 @@ class Link {
     return Put::refused;
   }
 
+  /// Stops trying to recover, so that a later poll reports the link as lost.
+  virtual void give_up() {}
+  /// For Sink::lost(), ahead of disconnect(). Nothing unless the peer may still be there.
+  [[nodiscard]] virtual std::optional<Remains> take_remains() { return std::nullopt; }
+
   /// Ends the connection for good. On return no buffer of ours is touched any more, transfers are
   /// forgotten, and the Sink hears nothing further of this link. May be called from the Sink.
   virtual void disconnect() = 0;
@@ -210,6 +228,8 @@ struct TransportContext {
   bool crowded = false;  ///< The processes of the node share cores.
   std::string device{};  ///< A name from the transport's survey. Empty leaves the choice to it.
   tagwire::gpu::Driver* gpu = nullptr;  ///< Null unless its memory may be registered.
+  bool has_fallback = false;            ///< A peer that never answers is declined, and not lost.
+  registration::OwnMemory* own_memory = nullptr;
 };
 
 class Transport {

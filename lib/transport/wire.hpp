@@ -64,6 +64,8 @@ class Wire {
   [[nodiscard]] virtual Limits limits() const = 0;
   /// At most 384 bytes.
   [[nodiscard]] virtual std::vector<std::byte> address() const = 0;
+  /// How often address() has changed, after which peers have to be told.
+  [[nodiscard]] virtual std::uint32_t moves() const { return 0; }
   /// `address` may come from anyone. Throws Error with the reason if it is out of reach.
   virtual std::unique_ptr<Route> resolve(Bytes address) = 0;
 

@@ -135,7 +135,7 @@ ibv_ah_attr Port::path_to(const PortAddress& peer, const Settings& settings) con
     std::ranges::copy(peer.gid, path.grh.dgid.raw);
     path.grh.sgid_index = gid_index;
     path.grh.hop_limit = hop_limit;
-    path.grh.traffic_class = settings.verbs_traffic_class;
+    path.grh.traffic_class = settings.verbs_traffic_class.value_or(0);
   }
   return path;
 }

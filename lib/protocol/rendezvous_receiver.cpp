@@ -11,9 +11,6 @@ namespace {
 /// Generations start just short of wrapping, so that every run tests the wrap.
 constexpr TidSessionId first_generation = (TidSessionId{1} << (32 - session_slot_bits)) - 4;
 
-/// A link may bring a read of this size by way of its own memory, and copy it by processor.
-constexpr std::size_t most_bounced = 64 << 10;
-
 }  // namespace
 
 RendezvousReceiver::RendezvousReceiver(const Settings& settings, Operations& operations,
@@ -61,7 +58,8 @@ bool RendezvousReceiver::read(Fetch& fetch, const Rts& rts, Bytes enclosed) {
   std::byte* target = fetch.room.contiguous() ? fetch.room.data() : nullptr;
   if (fetch.gpu_room) {
     if (gpu_.pull({&fetch, &peer, length}, *fetch.gpu_room, enclosed)) return true;
-    if (peer.link->limits.reaches_gpu && length > most_bounced) target = fetch.gpu_room->data();
+    if (peer.link->limits.reaches_gpu && length > Link::Limits::most_bounced)
+      target = fetch.gpu_room->data();
   }
   if (target == nullptr || !exists(rts.readable) || has_strides(enclosed) ||
       peer.other_link != nullptr || !prefers_reading(settings_, spreads(peer, length))) {
@@ -253,7 +251,7 @@ bool RendezvousReceiver::poll_landings() {
   while (const std::optional<Landing> ended = gpu_.next_ended()) {
     any = true;
     Fetch& fetch = *ended->fetch;
-    if (ended->fault != 0 && ended->window == nullptr) {
+    if (ended->window == nullptr && (ended->fault != 0 || fetch.peer->link->peer_left())) {
       fall_back_to_windows(fetch);
       continue;
     }

@@ -166,6 +166,11 @@ class Link {
     return false;
   }
 
+  /// Whether a peer on this node has let go of us, and so of the buffers that it offered. It is
+  /// true before the Sink hears of that, so a copy from such a buffer holds if this is false after
+  /// it.
+  [[nodiscard]] virtual bool peer_left() const { return false; }
+
   enum class Put : std::uint8_t { posted, again, refused };
   /// Writes `part` to the peer, whose Sink then gets `notice`. The peer's
   /// answer is the only completion. After `refused` the bytes have to go as messages.

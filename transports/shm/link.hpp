@@ -88,8 +88,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
 
   [[nodiscard]] bool connected() const { return connected_; }
   [[nodiscard]] const Mapping& segment() const { return segment_; }
-  /// Whether the peer has let go of us, and so of the buffers that it offered.
-  [[nodiscard]] bool peer_left() const;
+  [[nodiscard]] bool peer_left() const final;
   /// Asks the kernel.
   [[nodiscard]] bool peer_exited() const;
   /// Why the link is of no more use, or empty. Cheap if the peer's pidfd is being watched.

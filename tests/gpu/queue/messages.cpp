@@ -123,6 +123,21 @@ TEST_F(AnyGpu, ClosingEitherEndInMidTransferEndsBothRequests) {
   }
 }
 
+TEST_F(AnyGpu, ABufferThatAClosedSenderHasReusedIsNotDelivered) {
+  for (int round = 0; round < 4; ++round) {  // A queue's service may notice the closing first.
+    GpuBuffer out{many_windows};
+    Block in{Where::device, many_windows};
+    Queue sender;
+    Queue receiver;
+    Request send = sender.isend(sender.connect(receiver.address()), tag, {out.data(), out.size()});
+    while (!receiver.iprobe(any_source, tag)) sender.progress();
+    (void)sender.close(0ms);
+    EXPECT_EQ(sender.wait(send).error, Errc::closed);
+    out.upload("reused", 6);
+    EXPECT_NE(receiver.recv(any_source, tag, in.bytes()).error, Errc::ok);
+  }
+}
+
 using Ipc = JobTest;
 
 TEST_F(Ipc, AMappingIsKeptUntilItsAddressMeansAnotherBlock) {

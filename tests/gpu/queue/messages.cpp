@@ -4,6 +4,7 @@
 #include <deque>
 #include <optional>
 
+#include "../../queue/child.hpp"
 #include "../../queue/harness.hpp"
 #include "../gpu_buffer.hpp"
 
@@ -137,6 +138,60 @@ TEST_F(AnyGpu, ABufferThatAClosedSenderHasReusedIsNotDelivered) {
     EXPECT_NE(receiver.recv(any_source, tag, in.bytes()).error, Errc::ok);
   }
 }
+
+std::uint64_t counter_of(const Queue& own, std::string_view name) {
+  for (const Counter& each : own.counters()) {
+    if (each.name == name) return each.value;
+  }
+  ADD_FAILURE() << "no counter is named " << name;
+  return 0;
+}
+
+/// The receiver has begun a copy from the sender's GPU, or one from the first of many windows.
+Request begin_receiving(Queue& receiver, Block& in) {
+  EXPECT_OK(receiver.probe(any_source, tag));
+  Request receive = receiver.irecv(any_source, tag, in.bytes());
+  while (counter_of(receiver, "gpu_ipc_opens") + counter_of(receiver, "gpu_windows_in") == 0)
+    receiver.progress();
+  return receive;
+}
+
+/// Forks before CUDA has started, since a child cannot use it otherwise.
+void outlive_peer(bool sender_dies) {
+  constexpr std::size_t size = 64 * window;
+  Queue survivor;
+  const Address address = survivor.address();
+  Child victim{[&] {
+    Queue own;
+    Block block{Where::device, size, 1};
+    const Rank peer = own.connect(address);
+    if (sender_dies) return void(own.send(peer, tag, block.bytes()));
+    EXPECT_OK(own.send(peer, tag, {}));
+    const Request receive = begin_receiving(own, block);
+    raise(SIGKILL);
+  }};
+  Block block{Where::device, size, sender_dies ? 0U : 1U};
+  Request request =
+      sender_dies ? begin_receiving(survivor, block)
+                  : survivor.isend(survivor.recv(any_source, tag, {}).source, tag, block.bytes());
+  if (sender_dies) victim.kill();
+  const Status status = survivor.wait(request);
+  // A mapping keeps the block of a dead process, so a copy from it may well end.
+  const bool may_succeed = counter_of(survivor, "gpu_ipc_opens") > 0;
+  EXPECT_TRUE(status.error == Errc::peer_failed || (may_succeed && status.ok() && block.holds(1)))
+      << survivor.explain(status);
+
+  // With a pool of one, these would hang if the dead peer had kept a buffer.
+  Block out{Where::managed, many_windows, 2};
+  Block in{Where::managed, many_windows};
+  Request send = survivor.isend(survivor.rank(), tag, out.bytes());
+  EXPECT_OK(survivor.recv(survivor.rank(), tag, in.bytes()));
+  EXPECT_OK(survivor.wait(send));
+  EXPECT_TRUE(in.holds(2));
+}
+
+TEST(Killed, SenderInMidTransfer) { outlive_peer(true); }
+TEST(Killed, ReceiverInMidTransfer) { outlive_peer(false); }
 
 using Ipc = JobTest;
 

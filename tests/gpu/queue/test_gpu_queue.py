@@ -71,6 +71,13 @@ def test_failures_and_the_pipeline(passes, model_only, way):
     passes(2, MESSAGES, f"--gtest_filter={cases}", env=SIZES | WAYS[way])
 
 
+@pytest.mark.parametrize("way", ["ipc", "one-buffer"])
+@pytest.mark.parametrize("victim", ["Sender", "Receiver"])
+def test_a_peer_killed_in_mid_transfer(passes, way, victim):
+    slow = {"TW_CUDA_RATE": "1e7"}  # So that the death is noticed while a copy is under way.
+    passes(1, MESSAGES, f"--gtest_filter=Killed.{victim}*", env=SIZES | WAYS[way] | slow)
+
+
 def test_ranks_whose_windows_differ(passes):
     choose = 'TAGWIRE_TID_WINDOW=$((TAGWIRE_RANK == 0 ? 20000 : 70000)) exec "$@"'
     passes(2, "sh", "-c", choose, "sh", MESSAGES, "--gtest_filter=AnyGpu.*", env=SIZES | STAGED)

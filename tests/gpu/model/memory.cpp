@@ -164,7 +164,9 @@ void release(Block& block) {
   if (block.pinned()) state().record.pinned_bytes -= block.size;
   if (block.kind != Kind::registered) state().freed.push_back(pages);
   if (block.kind == Kind::managed || block.kind == Kind::host) {
-    (void)mmap(as_address(pages), span_of(block), PROT_NONE, unbacked | MAP_FIXED, -1, 0);
+    if (mmap(as_address(pages), span_of(block), PROT_NONE, unbacked | MAP_FIXED, -1, 0) ==
+        MAP_FAILED)
+      misuse("the process has too many mappings");
   } else if (block.hidden() && block.bytes != as_address(block.base)) {
     munmap(as_address(page_below(as_pointer(block.bytes))), span_of(block));
     // Whoever still maps it now reads zeros.

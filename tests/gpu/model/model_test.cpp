@@ -26,7 +26,9 @@ using Text = std::vector<char>;
 constexpr std::size_t length = 64 << 10;
 constexpr int invalid_handle = 400;
 
-void expect_result(int expected, int found, const char* call) { EXPECT_EQ(found, expected) << call; }
+void expect_result(int expected, int found, const char* call) {
+  EXPECT_EQ(found, expected) << call;
+}
 
 template <class T>
 T attribute_of(Pointer address, int attribute) {
@@ -116,7 +118,8 @@ class Exporter {
 
   cuda::IpcHandle next(char value) {
     cuda::IpcHandle handle{};
-    EXPECT_TRUE(write(requests_[1], &value, 1) > 0 && read(answers_[0], &handle, sizeof handle) > 0);
+    EXPECT_TRUE(write(requests_[1], &value, 1) > 0 &&
+                read(answers_[0], &handle, sizeof handle) > 0);
     return handle;
   }
 
@@ -212,7 +215,8 @@ TEST(Documented, AnotherProcessOpensAHandle) {
   for (const char value : {'x', 'y'}) {
     const cuda::IpcHandle handle = peer.next(value);
     Pointer mapped[2]{};
-    for (Pointer& each : mapped) OK(cuIpcOpenMemHandle_v2(&each, handle, cuda::ipc_lazy_peer_access));
+    for (Pointer& each : mapped)
+      OK(cuIpcOpenMemHandle_v2(&each, handle, cuda::ipc_lazy_peer_access));
     EXPECT_EQ(mapped[0], mapped[1]);
     OK(cuIpcCloseMemHandle(mapped[0]));
     EXPECT_TRUE(holds(mapped[1], value));
@@ -333,7 +337,8 @@ TEST(Strict, CopiesOfOneDirectionTakeTurnsAtTheRate) {
   setenv("TW_CUDA_RATE", "65536e2", 1);
   const Bench it;
   const auto start = std::chrono::steady_clock::now();
-  for (Handle stream : {it.stream, Handle{}}) OK(cuMemcpyAsync(it.host(), it.block, length, stream));
+  for (Handle stream : {it.stream, Handle{}})
+    OK(cuMemcpyAsync(it.host(), it.block, length, stream));
   OK(cuCtxSynchronize());
   EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::milliseconds{20});
   ModelRecord record{};

@@ -22,8 +22,8 @@ libmlx5 = dependency('libmlx5', required: mlx5_wanted)
 libmnl = dependency('libmnl', required: mlx5_wanted)
 
 rdma_device_sources = files(
-  'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/device.cpp', 'verbs/events.cpp',
-  'verbs/port.cpp', 'verbs/survey.cpp',
+  'verbs/adapters.cpp', 'verbs/address.cpp', 'verbs/completion_queue.cpp', 'verbs/device.cpp',
+  'verbs/events.cpp', 'verbs/port.cpp', 'verbs/survey.cpp',
 )
 
 modules = {

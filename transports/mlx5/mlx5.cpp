@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 
+#include "lib/base/pages.hpp"
 #include "transports/mlx5/drops.hpp"
 #include "transports/mlx5/neighbours.hpp"
 #include "transports/mlx5/ports.hpp"
@@ -87,7 +88,8 @@ class RawWire final : public Wire {
   const std::uint32_t frame_size_;
   const std::uint32_t stride_ =
       (frame_offset + frame_size_ + line_size - 1) / line_size * line_size;
-  std::vector<std::byte> buffers_;
+  std::size_t buffers_size_;
+  Pages buffers_;
   std::vector<Owned<ibv_mr, ibv_dereg_mr>> regions_;  ///< The first is of `buffers_`.
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
   std::optional<Queues> queues_;  ///< Empty once there is `trouble_`.
@@ -109,11 +111,12 @@ RawWire::RawWire(const TransportContext& context, const RawPort& raw)
              context.settings.mlx5_gre},
       frame_size_(
           static_cast<std::uint32_t>(raw.interface.mtu + sizeof(EthernetHeader) + vlan_tag)),
-      buffers_(shape_.receivers * Queues::receive_depth * stride_ + line_size),
+      buffers_size_(shape_.receivers * Queues::receive_depth * stride_ + line_size),
+      buffers_(allocate_pages(buffers_size_)),
       channel_(ibv_create_comp_channel(device_.context())) {
   if (!channel_) throw_system_error("create a completion channel on " + device_.name());
   checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "set up a completion channel");
-  regions_.push_back(device_.pin(buffers_));
+  regions_.push_back(device_.pin({buffers_.get(), buffers_size_}));
   start_queues();
 }
 
@@ -122,8 +125,7 @@ void RawWire::start_queues() {
   queues_.emplace(device_, shape_, channel_.get(), [&](const ibv_qp& pair) {
     if (!shape_.hashed()) drops_.follow(pair);
   });
-  const std::size_t skew = reinterpret_cast<std::uintptr_t>(buffers_.data()) % line_size;
-  std::byte* next = buffers_.data() + (line_size - skew) % line_size + frame_offset;
+  std::byte* next = buffers_.get() + frame_offset;
   for (ReceiveRing& ring : queues_->receives()) {
     ring.stock({next, stride_, frame_size_, regions_.front()->lkey});
     next += std::size_t{Queues::receive_depth} * stride_;

@@ -19,7 +19,7 @@ constexpr std::uint16_t intel = 0x8086;
 constexpr std::uint16_t mellanox = 0x15b3;
 
 constexpr std::array families{
-    Family{intel, 0x24f0, 0x24f1, {"Omni-Path 100", 10, false}},
+    Family{intel, 0x24f0, 0x24f1, {"Omni-Path 100", 10, false, true}},
     Family{intel, 0x1591, 0x1593, {"E810", 10, false}},
     Family{mellanox, 0x1003, 0x1007, {"ConnectX-3", 10, false}},
     Family{mellanox, 0x1011, 0x1012, {"Connect-IB", 20, true}},
@@ -76,7 +76,7 @@ Pace pace_of(const ibv_port_attr& port, const Adapter& adapter) {
       (ethernet ? lane.ethernet : lane.infiniband) * by_bit(widths, port.active_width);
   Pace pace{gigabits * 1e9 / 8, lane.latency};
   if (ethernet) pace.latency += ethernet_delay;
-  if (adapter.rank == 0) pace.latency += software_delay;
+  if (adapter.rank == 0 || adapter.emulated) pace.latency += software_delay;
   return pace;
 }
 

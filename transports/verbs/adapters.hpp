@@ -19,6 +19,7 @@ struct Adapter {
   std::string_view model;
   int rank;                  ///< Higher is newer. Zero is software.
   bool dynamic_connections;  ///< Has the DC transport.
+  bool emulated = false;  ///< Its driver does the work of verbs, with a system call for each post.
 };
 
 Adapter adapter_of(PciId id);

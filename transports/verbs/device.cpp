@@ -25,12 +25,24 @@ unsigned flags_for(Access access) {
   }
 }
 
+/// Their root complexes take ordered writes from a device far more slowly than relaxed ones.
+bool has_amd_processor() {
+#ifdef __x86_64__
+  return __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 std::optional<registration::Keys> keys_of(ibv_mr* region) {
   if (region == nullptr) return std::nullopt;
   return registration::Keys{region, region->lkey, region->rkey};
 }
 
 }  // namespace
+
+// rdma-core's own is static, and so cannot be part of a member's type.
+inline void free_thread_domain(ibv_td* domain) { ibv_dealloc_td(domain); }
 
 class Device::Impl final : public registration::Registrar {
  public:
@@ -43,15 +55,29 @@ class Device::Impl final : public registration::Registrar {
         domain(ibv_alloc_pd(context.get())) {
     if (!domain) throw_system_error("allocate a protection domain on " + port.name);
     checked(fcntl(context->async_fd, F_SETFL, O_NONBLOCK), "read the events of " + port.name);
+    if (!port.raw) make_unlocked_domain();
   }
 
-  [[nodiscard]] ibv_mr* create_mr(Bytes memory, Access access) const {
-    return ibv_reg_mr(domain.get(), const_cast<std::byte*>(memory.data()), memory.size(),
-                      flags_for(access));
+  void make_unlocked_domain() {
+    ibv_td_init_attr nothing{};
+    thread_domain.reset(ibv_alloc_td(context.get(), &nothing));
+    if (!thread_domain) return;
+    ibv_parent_domain_init_attr parent{};
+    parent.pd = domain.get();
+    parent.td = thread_domain.get();
+    unlocked_domain.reset(ibv_alloc_parent_domain(context.get(), &parent));
   }
 
+  [[nodiscard]] ibv_mr* create_mr(Bytes memory, unsigned flags) const {
+    return ibv_reg_mr(domain.get(), const_cast<std::byte*>(memory.data()), memory.size(), flags);
+  }
+
+  // A payload is read only after a completion, which stays ordered. But programs poll regions.
   std::optional<registration::Keys> register_memory(Bytes memory, Access access) override {
-    return keys_of(create_mr(memory, access));
+    const bool relaxed = access != Access::remote_both &&
+                         settings.verbs_relaxed_ordering.value_or(has_amd_processor());
+    return keys_of(
+        create_mr(memory, flags_for(access) | (relaxed ? IBV_ACCESS_RELAXED_ORDERING : 0)));
   }
 
   // Requests then name the memory by its address, as they do the host's.
@@ -66,17 +92,17 @@ class Device::Impl final : public registration::Registrar {
     ibv_dereg_mr(static_cast<ibv_mr*>(keys.handle));
   }
 
-  [[nodiscard]] PortAddress current_address() const {
-    PortAddress now = port.address;
-    const GidEntry entry = gid_at(context.get(), port.number, port.gid_index).value_or(GidEntry{});
-    now.gid = entry.gid;
-    now.gid_type = entry.type;
-    now.partition = partition_at(context.get(), port.number, port.partition_index);
-    ibv_port_attr attributes{};
-    if (now.lid != 0 && ibv_query_port(context.get(), port.number, &attributes) == 0) {
-      now.lid = attributes.lid;
-    }
-    return now;
+  /// Returns whether the port is up. Tells `async_errors` if its address has moved in the tables.
+  bool look_again(std::vector<AsyncError>& async_errors) {
+    const auto before = std::pair{port.gid_index, port.partition_index};
+    if (!port.find_address(facts_now(context.get(), port.number))) return false;
+    if (before == std::pair{port.gid_index, port.partition_index}) return true;
+    for (auto& [peer, handle] : handles) former_handles.push_back(std::move(handle));
+    handles.clear();
+    async_errors.push_back({nullptr,
+                            fmt::format("RDMA port {} has had its address set anew", port.name),
+                            AsyncError::Kind::transient});
+    return true;
   }
 
   const Settings& settings;
@@ -85,8 +111,11 @@ class Device::Impl final : public registration::Registrar {
   Port port;
   Context context;
   Owned<ibv_pd, ibv_dealloc_pd> domain;
+  Owned<ibv_td, free_thread_domain> thread_domain;
+  Owned<ibv_pd, ibv_dealloc_pd> unlocked_domain;
   std::map<PortAddress, Owned<ibv_ah, ibv_destroy_ah>> handles;
-  std::optional<registration::Cache> cache;  ///< Made on first use.
+  std::vector<Owned<ibv_ah, ibv_destroy_ah>> former_handles;  ///< Requests may still name them.
+  std::optional<registration::Cache> cache;                   ///< Made on first use.
 };
 
 Device::Device(const TransportContext& context)
@@ -101,6 +130,7 @@ const Port& Device::surveyed() const { return impl_->port; }
 const std::string& Device::name() const { return surveyed().name; }
 ibv_context* Device::context() const { return impl_->context.get(); }
 ibv_pd* Device::domain() const { return impl_->domain.get(); }
+ibv_pd* Device::unlocked_domain() const { return impl_->unlocked_domain.get(); }
 std::uint8_t Device::port() const { return surveyed().number; }
 std::uint16_t Device::partition_index() const { return surveyed().partition_index; }
 const ibv_device_attr& Device::attributes() const { return surveyed().device_attributes; }
@@ -128,22 +158,34 @@ ibv_ah* Device::handle_for(const PortAddress& peer) {
 
 Owned<ibv_qp, ibv_destroy_qp> Device::create_qp(ibv_qp_init_attr& attributes) const {
   const ibv_qp_init_attr asked = attributes;
+  ibv_pd* const home = unlocked_domain() != nullptr ? unlocked_domain() : domain();
   // No query tells how much inline room there is.
   std::uint32_t room = asked.cap.max_inline_data != 0 ? asked.cap.max_inline_data : most_inline;
   for (;; room = room > 32 ? room / 2 : 0) {
     attributes = asked;
     attributes.cap.max_inline_data = room;
-    Owned<ibv_qp, ibv_destroy_qp> qp{ibv_create_qp(domain(), &attributes)};
+    Owned<ibv_qp, ibv_destroy_qp> qp{ibv_create_qp(home, &attributes)};
     if (qp) return qp;
     if (room == 0) throw_pinning_error("create a queue pair");
   }
 }
 
+void Device::restart_datagrams(ibv_qp* qp, std::uint32_t key) const {
+  ibv_qp_attr to{};
+  to.pkey_index = partition_index();
+  to.port_num = port();
+  to.qkey = key;
+  move_to(qp, IBV_QPS_RESET, to, 0);
+  move_to(qp, IBV_QPS_INIT, to, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+  move_to(qp, IBV_QPS_RTR, to, 0);
+  move_to(qp, IBV_QPS_RTS, to, IBV_QP_SQ_PSN);
+}
+
 Owned<ibv_mr, ibv_dereg_mr> Device::pin(MutableBytes memory) {
-  ibv_mr* region = impl_->create_mr(memory, Access::local_write);
+  ibv_mr* region = impl_->create_mr(memory, IBV_ACCESS_LOCAL_WRITE);
   if (region == nullptr && impl_->cache) {
     impl_->cache->evict_idle();
-    region = impl_->create_mr(memory, Access::local_write);
+    region = impl_->create_mr(memory, IBV_ACCESS_LOCAL_WRITE);
   }
   if (region == nullptr) throw_pinning_error("register buffers");
   return Owned<ibv_mr, ibv_dereg_mr>{region};
@@ -171,12 +213,15 @@ bool Device::reaches_gpu() const {
 std::vector<AsyncError> Device::take_async_errors() {
   if (impl_->cache) impl_->cache->service();
   std::vector<AsyncError> async_errors;
+  bool changed = false;
   ibv_async_event event{};
   while (ibv_get_async_event(context(), &event) == 0) {
     ibv_ack_async_event(&event);
-    auto async_error = async_error_of(event, surveyed(), [&] { return impl_->current_address(); });
+    changed |= may_change(event, surveyed());
+    auto async_error = async_error_of(event, surveyed());
     if (async_error) async_errors.push_back(std::move(*async_error));
   }
+  if (changed) up_ = impl_->look_again(async_errors);
   return async_errors;
 }
 

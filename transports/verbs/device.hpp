@@ -33,20 +33,27 @@ class Device {
   [[nodiscard]] const std::string& name() const;
   [[nodiscard]] ibv_context* context() const;
   [[nodiscard]] ibv_pd* domain() const;
+  /// The same protection, for queues that the provider need not lock. Null if it always locks.
+  [[nodiscard]] ibv_pd* unlocked_domain() const;
   [[nodiscard]] std::uint8_t port() const;
   [[nodiscard]] std::uint16_t partition_index() const;
   [[nodiscard]] const ibv_device_attr& attributes() const;
   [[nodiscard]] const ibv_port_attr& port_attributes() const;
   [[nodiscard]] const PortAddress& address() const;
+  /// Whether the port is active and has address(), as of the last take_async_errors().
+  [[nodiscard]] bool is_up() const { return up_; }
 
   /// With the service level, traffic class and GID. Throws Error with the reason if out of reach.
   [[nodiscard]] ibv_ah_attr path_to(const PortAddress& peer) const;
-  /// Cached, and valid as long as the device. Throws Error.
+  /// Cached, and valid as long as the device. Ask again after an AsyncError. Throws Error.
   ibv_ah* handle_for(const PortAddress& peer);
 
   /// Creates a queue pair with as much inline room as the device gives, up to what `attributes`
   /// asks for if that is not zero. `attributes` then holds what was given. Throws Error.
+  /// Only one thread at a time may send on all such pairs, since they share an unlocked doorbell.
   Owned<ibv_qp, ibv_destroy_qp> create_qp(ibv_qp_init_attr& attributes) const;
+  /// Takes a UD queue pair from any state to RTS, with empty queues and this Q_Key. Throws Error.
+  void restart_datagrams(ibv_qp* qp, std::uint32_t key) const;
   /// Registers our own buffers, evicting from the cache if need be. Throws Error.
   Owned<ibv_mr, ibv_dereg_mr> pin(MutableBytes memory);
   /// Throws Error for the errno of a call that needs locked memory.
@@ -64,6 +71,7 @@ class Device {
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;
+  bool up_ = true;
 };
 
 /// Also sets the `fields` of `attributes`. Throws Error.

@@ -12,6 +12,8 @@ namespace tagwire::verbs {
 namespace {
 
 constexpr std::uint8_t hop_limit = 64;
+/// DSCP 26 with ECN, which lossless fabrics are commonly set up for.
+constexpr std::uint8_t usual_roce_class = 106;
 
 struct Objection {
   std::string reason;  ///< Empty if there is none.
@@ -68,6 +70,7 @@ Objection choose_gid(Port& port, const Settings& settings) {
   }
   const GidEntry& best = *std::ranges::min_element(gids, {}, drawbacks);
   port.preference = *place;
+  port.gid_entry = best;
   port.gid_index = static_cast<std::uint8_t>(best.index);
   port.address.gid = best.gid;
   port.address.gid_type = best.type;
@@ -91,13 +94,19 @@ Objection choose_partition(Port& port, const Settings& settings) {
           "have the subnet manager add it"};
 }
 
-/// The same for ports that obstacle_between() does not part, limited members aside.
-std::uint32_t network_of(const PortAddress& address) {
-  Gid subnet{};
-  if (address.gid_type == IBV_GID_TYPE_IB) std::copy_n(address.gid.begin(), 8, subnet.begin());
-  return network_id(fmt::format("{} {} {} {}", static_cast<int>(address.gid_type),
+/// Differs between ports that may not reach each other. Most InfiniBand fabrics keep the default
+/// prefix, so only IPoIB's subnet or the subnet manager's LID tells them apart.
+std::uint32_t network_of(const Port& port) {
+  const PortAddress& address = port.address;
+  std::string subnet = port.gid_entry.subnet;
+  Gid prefix{};
+  if (address.gid_type == IBV_GID_TYPE_IB) {
+    std::copy_n(address.gid.begin(), 8, prefix.begin());
+    if (subnet.empty()) subnet = std::to_string(port.attributes.sm_lid);
+  }
+  return network_id(fmt::format("{} {} {} {} {}", static_cast<int>(address.gid_type),
                                 partition_of(address.partition), is_ipv4(address.gid),
-                                gid_text(subnet)));
+                                gid_text(prefix), subnet));
 }
 
 }  // namespace
@@ -117,7 +126,7 @@ Port::Port(PortFacts facts, const Settings& settings)
 }
 
 DeviceInfo Port::info() const {
-  return {name,       pci_address, {pace.bandwidth, pace.latency, {network_of(address)}},
+  return {name,       pci_address, {pace.bandwidth, pace.latency, {network_of(*this)}},
           preference, rejection,   remedy};
 }
 
@@ -135,9 +144,26 @@ ibv_ah_attr Port::path_to(const PortAddress& peer, const Settings& settings) con
     std::ranges::copy(peer.gid, path.grh.dgid.raw);
     path.grh.sgid_index = gid_index;
     path.grh.hop_limit = hop_limit;
-    path.grh.traffic_class = settings.verbs_traffic_class.value_or(0);
+    path.grh.traffic_class = settings.verbs_traffic_class.value_or(
+        address.gid_type == IBV_GID_TYPE_ROCE_V2 ? traffic_class.value_or(usual_roce_class) : 0);
   }
   return path;
+}
+
+bool Port::find_address(const PortFacts& now) {
+  if (now.attributes.state != IBV_PORT_ACTIVE) return false;
+  if (raw) return true;
+  if (address.lid != 0 && now.attributes.lid != address.lid) return false;
+  // VLANs may share a GID, so the interface counts too.
+  const auto gid = std::ranges::find_if(now.gids, [&](const GidEntry& it) {
+    return it.gid == address.gid && it.type == address.gid_type && it.index <= UINT8_MAX &&
+           (it.type == IBV_GID_TYPE_IB || it.interface == gid_entry.interface);
+  });
+  const auto key = std::ranges::find(now.partitions, address.partition);
+  if (gid == now.gids.end() || key == now.partitions.end()) return false;
+  gid_index = static_cast<std::uint8_t>(gid->index);
+  partition_index = static_cast<std::uint16_t>(key - now.partitions.begin());
+  return true;
 }
 
 void rank(std::vector<Port>& ports) {

@@ -17,6 +17,7 @@ struct GidEntry {
   std::uint32_t index = 0;
   ibv_gid_type type{};
   std::string interface;  ///< On RoCE the one that has this address; on InfiniBand, IPoIB's.
+  std::string subnet{};   ///< The IP subnet of that interface, such as "10.1.0.0", if known.
 };
 
 /// What the device and the kernel say of a port.
@@ -35,7 +36,8 @@ struct PortFacts {
   int numa_node = -1;
   bool on_demand_paging = false;
   bool bonded = false;
-  std::string interface;  ///< Its own network interface, if it has one.
+  std::optional<std::uint8_t> traffic_class;  ///< What the administrator has set for all RoCE.
+  std::string interface;                      ///< Its own network interface, if it has one.
 };
 
 /// A port as the settings would have it used.
@@ -46,6 +48,8 @@ struct Port : PortFacts {
   [[nodiscard]] bool has_atomics() const { return device_attributes.atomic_cap != IBV_ATOMIC_NONE; }
   /// With the service level, traffic class and GID. Throws Error with the reason if out of reach.
   [[nodiscard]] ibv_ah_attr path_to(const PortAddress& peer, const Settings& settings) const;
+  /// Whether the port is active and still has `address`, whose indices this then brings up to date.
+  bool find_address(const PortFacts& now);
 
   std::string name;  ///< Such as "mlx5_0:1".
   Adapter adapter;
@@ -53,6 +57,7 @@ struct Port : PortFacts {
   std::string rejection;  ///< Why it cannot be used. Only if empty is the rest set.
   std::string remedy;
   std::size_t preference = 0;  ///< Its place in TAGWIRE_DEVICES.
+  GidEntry gid_entry;          ///< The chosen one, as first surveyed.
   std::uint8_t gid_index = 0;
   std::uint16_t partition_index = 0;
   PortAddress address;

@@ -1,8 +1,6 @@
 // Asks rdma-core and sysfs for the facts about ports, and decides nothing.
 #pragma once
 
-#include <optional>
-
 #include "transports/verbs/owned.hpp"
 #include "transports/verbs/port.hpp"
 
@@ -16,9 +14,10 @@ using Context = Owned<ibv_context, ibv_close_device>;
 /// Throws Error.
 Context open_context(const std::string& device);
 
-/// Nothing if the entry is empty.
-std::optional<GidEntry> gid_at(ibv_context* context, std::uint8_t port, std::uint32_t index);
-/// Zero if the entry is empty.
-std::uint16_t partition_at(ibv_context* context, std::uint8_t port, std::uint16_t index);
+/// From the first line of a port's `traffic_class` file, which NVIDIA's drivers have.
+std::optional<std::uint8_t> global_traffic_class(std::string_view line);
+
+/// Only what changes while a port is open: its attributes, GIDs and partitions.
+PortFacts facts_now(ibv_context* context, std::uint8_t port);
 
 }  // namespace tagwire::verbs

@@ -201,23 +201,69 @@ TEST(Adapters, BandwidthIsSpeedTimesWidth) {
 }
 
 TEST(Events, HitOnlyWhatTheyConcern) {
+  using Kind = AsyncError::Kind;
   const Port ours = port(roce());
-  PortAddress now = ours.address;
-  const auto at_port = [&](ibv_event_type type, int number) {
-    ibv_async_event event{};
-    event.event_type = type;
-    event.element.port_num = number;
-    return async_error_of(event, ours, [&] { return now; }).value_or(AsyncError{}).reason;
+  const auto at_port = [](ibv_event_type type, int number) {
+    return ibv_async_event{{.port_num = number}, type};
   };
-  EXPECT_EQ(at_port(IBV_EVENT_PORT_ERR, 1), "RDMA port mlx5_0:1 has gone down");
-  EXPECT_EQ(at_port(IBV_EVENT_PORT_ERR, 2), "");
-  EXPECT_EQ(at_port(IBV_EVENT_GID_CHANGE, 1), "");
-  EXPECT_PRED2(mentions, at_port(IBV_EVENT_DEVICE_FATAL, 0), "device");
-  now.gid = {};
-  EXPECT_PRED2(mentions, at_port(IBV_EVENT_GID_CHANGE, 1), "lost its address GID 10.0.0.1");
+  for (const auto type : {IBV_EVENT_PORT_ERR, IBV_EVENT_PORT_ACTIVE, IBV_EVENT_GID_CHANGE}) {
+    EXPECT_FALSE(async_error_of(at_port(type, 1), ours));
+    EXPECT_TRUE(may_change(at_port(type, 1), ours) && !may_change(at_port(type, 2), ours));
+  }
   ibv_qp pair{};
-  EXPECT_EQ(async_error_of({{.qp = &pair}, IBV_EVENT_QP_FATAL}, ours, {}).value_or(AsyncError{}).qp,
-            &pair);
+  const auto at_pair = [&](ibv_event_type type) {
+    const auto error = async_error_of({{.qp = &pair}, type}, ours).value_or(AsyncError{});
+    EXPECT_PRED2(mentions, error.reason, "RDMA port mlx5_0:1 ");
+    return std::pair{error.qp == &pair, error.kind};
+  };
+  EXPECT_TRUE(at_pair(IBV_EVENT_QP_FATAL) == std::pair(true, Kind::transient));
+  EXPECT_TRUE(at_pair(IBV_EVENT_QP_ACCESS_ERR) == std::pair(true, Kind::refusal));
+  EXPECT_TRUE(at_pair(IBV_EVENT_DEVICE_FATAL) == std::pair(false, Kind::device));
+}
+
+TEST(Ports, AreUpOnlyWithTheSameAddress) {
+  Port ours = port(roce());
+  PortFacts now = roce();
+  EXPECT_TRUE(ours.find_address(now));
+  now.attributes.state = IBV_PORT_DOWN;
+  EXPECT_FALSE(ours.find_address(now));
+  now = roce();
+  now.gids[5].interface = "eth0.7";
+  EXPECT_FALSE(ours.find_address(now));
+  now.gids.push_back({ours.address.gid, 9, v2, "eth0"});
+  now.partitions = {0x8001, 0xffff};
+  EXPECT_TRUE(ours.find_address(now) && ours.gid_index == 9 && ours.partition_index == 1);
+  now.partitions.pop_back();
+  EXPECT_FALSE(ours.find_address(now));
+  now = infiniband();
+  ++now.attributes.lid;
+  EXPECT_FALSE(port(infiniband()).find_address(now));
+}
+
+TEST(Ports, OnSeparateFabricsAreOnSeparateNetworks) {
+  const auto network = [](PortFacts facts, const char* subnet, std::uint16_t manager) {
+    for (GidEntry& entry : facts.gids) entry.subnet = subnet;
+    facts.attributes.sm_lid = manager;
+    return port(facts).info().merit.networks.at(0);
+  };
+  EXPECT_EQ(network(roce(), "10.0.0.0", 0), network(roce("other"), "10.0.0.0", 0));
+  EXPECT_NE(network(roce(), "10.0.0.0", 0), network(roce(), "10.1.0.0", 0));
+  EXPECT_NE(network(infiniband(), "10.0.0.0", 1), network(infiniband(), "10.1.0.0", 1));
+  EXPECT_EQ(network(infiniband(), "10.0.0.0", 1), network(infiniband(), "10.0.0.0", 2));
+  EXPECT_NE(network(infiniband(), "", 1), network(infiniband(), "", 2));
+}
+
+TEST(Paths, TakeThePortsTrafficClass) {
+  const auto traffic_class = [](PortFacts facts, const char* line, const Variables& variables) {
+    facts.traffic_class = global_traffic_class(line);
+    const Port ours = port(facts, variables);
+    return int{ours.path_to(ours.address, Settings::from(variables)).grh.traffic_class};
+  };
+  EXPECT_EQ(traffic_class(roce(), "", {}), 106);
+  EXPECT_EQ(traffic_class(roce(), "Global tclass=162", {}), 162);
+  EXPECT_EQ(traffic_class(roce(), "Global tclass=-1", {}), 106);
+  EXPECT_EQ(traffic_class(roce(), "Global tclass=162", {"TAGWIRE_VERBS_TRAFFIC_CLASS=0"}), 0);
+  EXPECT_EQ(traffic_class(roce(), "", {"TAGWIRE_VERBS_GID_INDEX=2"}), 0);
 }
 
 TEST(Events, CongestionIsReadFromEitherHeader) {
@@ -238,6 +284,7 @@ TEST(UdDevices, AreSurveyed) {
   EXPECT_EQ(ports[1].name, "rxe1:1");
   EXPECT_EQ(ports[1].rejection, "");
   EXPECT_EQ(ports[1].address.text(), "GID 192.0.2.2");
+  EXPECT_EQ(ports[1].gid_entry.subnet, "192.0.2.0");
   EXPECT_EQ(ports[1].address.mtu, IBV_MTU_4096);
   EXPECT_EQ(ports[1].adapter.model, "software");
   EXPECT_TRUE(ports[1].has_atomics() && !ports[1].on_demand_paging && !ports[1].bonded);

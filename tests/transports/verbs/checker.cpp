@@ -1,12 +1,9 @@
 // Preloaded, this keeps the books that an adapter keeps and Soft-RoCE does not, and aborts where
 // hardware could fail. TW_MAX_MESSAGE lowers the ports' largest message, in bytes.
-#include <dlfcn.h>
-#include <fmt/core.h>
-#include <infiniband/verbs.h>
+#include "checker.hpp"
 
 #include <algorithm>
-#include <cstdio>
-#include <cstdlib>
+#include <cerrno>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -14,12 +11,8 @@
 #include <string>
 #include <utility>
 
+namespace checker {
 namespace {
-
-[[noreturn]] void fault(const std::string& message) {
-  fmt::print(stderr, "checker: {}\n", message);
-  std::abort();
-}
 
 /// The device sees a ticket in place of each wr_id, so any completion leads back to its request.
 using Ticket = std::uint64_t;
@@ -60,12 +53,6 @@ Books& books = *new Books;  // Outlives the threads that still post at exit.
 [[gnu::destructor]] void report() {
   if (books.last_ticket > 0) fmt::print(stderr, "checker: {} requests seen\n", books.last_ticket);
 }
-
-template <class Function>
-Function* real(const char* name) {
-  return reinterpret_cast<Function*>(dlsym(dlopen("libibverbs.so.1", RTLD_NOW), name));
-}
-#define REAL(function) real<decltype(function)>(#function)
 
 // Any request may complete before the next poll, and after an error unsignalled ones do too.
 void check_room(const WorkQueue& queue) {
@@ -111,6 +98,7 @@ int post(int (*call)(Object*, Request*, Request**), Object* object, const Shared
 }
 
 int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad) {
+  const Unlocked unlocked{qp};
   const std::lock_guard lock{books.mutex};
   const std::size_t limit = qp->qp_type == IBV_QPT_UD ? books.mtu : books.max_message;
   for (const ibv_send_wr* it = first; it != nullptr; it = it->next) {
@@ -131,10 +119,30 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** bad) {
   return post(books.device.post_srq_recv, srq, books.shared.at(srq), first, bad);
 }
 
+int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
+               std::size_t size) {
+  const int error = books.query_port(context, port, attributes, size);
+  if (const char* lower = std::getenv("TW_MAX_MESSAGE")) {
+    attributes->max_msg_sz = std::min<std::size_t>(attributes->max_msg_sz, std::stoul(lower));
+  }
+  return error;
+}
+
+// Completions that Soft-RoCE still holds for the old queues lead back to their requests.
+void empty_queues(ibv_qp* qp) {
+  const std::lock_guard lock{books.mutex};
+  const Pair& pair = books.pairs.at(qp);
+  pair.sends->slots.clear();
+  if (qp->srq == nullptr) pair.receives->slots.clear();
+}
+
+}  // namespace
+
 int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
   const int count = books.device.poll_cq(cq, most, completions);
   for (int i = 0; i < count; ++i) {
     const std::lock_guard lock{books.mutex};
+    if (completions[i].status == IBV_WC_RNR_RETRY_EXC_ERR) fault("a send has found no receive");
     const Ticket ticket = completions[i].wr_id;
     const Posted request = books.posted.at(ticket);
     completions[i].wr_id = request.wr_id;
@@ -147,22 +155,16 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions) {
   return count;
 }
 
-int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
-               std::size_t size) {
-  const int error = books.query_port(context, port, attributes, size);
-  if (const char* lower = std::getenv("TW_MAX_MESSAGE")) {
-    attributes->max_msg_sz = std::min<std::size_t>(attributes->max_msg_sz, std::stoul(lower));
-  }
-  return error;
-}
+}  // namespace checker
 
-}  // namespace
+using namespace checker;
 
 extern "C" {
 
 ibv_context* ibv_open_device(ibv_device* device) {
-  ibv_context* context = REAL(ibv_open_device)(device);
+  ibv_context* context = has_failed(device) ? nullptr : REAL(ibv_open_device)(device);
   if (context == nullptr) return nullptr;
+  equip(context);
   const std::lock_guard lock{books.mutex};
   books.device = context->ops;
   books.query_port = std::exchange(verbs_get_ctx(context)->query_port, query_port);
@@ -170,6 +172,7 @@ ibv_context* ibv_open_device(ibv_device* device) {
   context->ops.post_recv = post_recv;
   context->ops.post_srq_recv = post_srq_recv;
   context->ops.poll_cq = poll_cq;
+  if (is_set("TW_CONNECTX")) add_thread_domains(context);
   ibv_port_attr port{};
   if (ibv_query_port(context, 1, &port) != 0) fault("cannot query the port");
   books.max_message = port.max_msg_sz;
@@ -186,6 +189,8 @@ ibv_cq* ibv_create_cq(ibv_context* context, int cqe, void* cq_context, ibv_comp_
 }
 
 ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
+  errno = EOPNOTSUPP;
+  if (is_set("TW_NO_SRQ")) return nullptr;
   ibv_srq* srq = REAL(ibv_create_srq)(pd, srq_init_attr);
   const std::lock_guard lock{books.mutex};
   books.shared[srq] =
@@ -194,8 +199,9 @@ ibv_srq* ibv_create_srq(ibv_pd* pd, ibv_srq_init_attr* srq_init_attr) {
 }
 
 ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
-  ibv_qp* qp = REAL(ibv_create_qp)(pd, qp_init_attr);
+  ibv_qp* qp = has_failed(pd->context->device) ? nullptr : create_qp(pd, qp_init_attr);
   if (qp == nullptr) return nullptr;
+  enrol(qp);
   const std::lock_guard lock{books.mutex};
   const ibv_qp_cap& reported = qp_init_attr->cap;
   Pair& pair = books.pairs[qp];
@@ -209,8 +215,19 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
   return qp;
 }
 
+// With no retries, a receiver that is not ready shows as a failed completion.
+int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
+  const bool resets = attr->qp_state == IBV_QPS_RESET && (attr_mask & IBV_QP_STATE) != 0;
+  if (!resets && attr->qp_state != IBV_QPS_ERR && has_failed(qp->context->device)) return EIO;
+  if (resets) empty_queues(qp);
+  ibv_qp_attr impatient = *attr;
+  if (is_set("TW_NO_RNR")) impatient.rnr_retry = 0;
+  return REAL(ibv_modify_qp)(qp, &impatient, attr_mask);
+}
+
 // An adapter's driver takes the pair's entries out of its completion queues.
 int ibv_destroy_qp(ibv_qp* qp) {
+  dismiss(qp);
   {
     const std::lock_guard lock{books.mutex};
     const Pair& pair = books.pairs.at(qp);

@@ -2,7 +2,8 @@ if not ibverbs.found()
   subdir_done()
 endif
 
-shared_module('checker', 'checker.cpp', dependencies: [ibverbs, fmt, threads])
+shared_module('checker', 'checker.cpp', 'checker_connectx.cpp', 'checker_faults.cpp',
+  dependencies: [ibverbs, fmt, threads], override_options: quick_to_build)
 executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: quick_to_build)
 executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
   'regions.cpp',

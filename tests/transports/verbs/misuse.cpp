@@ -38,13 +38,13 @@ class Loop {
     connect();
   }
 
-  void write(std::uint32_t length, unsigned flags) {
+  void write(std::uint32_t length, unsigned flags, ibv_wr_opcode opcode = IBV_WR_RDMA_WRITE) {
     ibv_sge piece{reinterpret_cast<std::uintptr_t>(memory_.data()), length, region_->lkey};
     ibv_send_wr request{};
     request.wr_id = own_id;
     request.sg_list = &piece;
     request.num_sge = 1;
-    request.opcode = IBV_WR_RDMA_WRITE;
+    request.opcode = opcode;
     request.send_flags = flags;
     request.wr.rdma = {piece.addr, region_->rkey};
     ibv_send_wr* bad = nullptr;
@@ -80,6 +80,7 @@ class Loop {
     to.ah_attr.is_global = to.ah_attr.grh.sgid_index = to.ah_attr.grh.hop_limit = 1;
     to.timeout = 20;
     to.retry_cnt = 6;
+    to.rnr_retry = 7;
     require(ibv_query_gid(qp_->context, 1, 1, &to.ah_attr.grh.dgid) == 0, "read the GID");
     const auto enter = [&](ibv_qp_state state, int fields) {
       to.qp_state = state;
@@ -113,6 +114,9 @@ int main(int argc, char** argv) {
     for (int i = 0; i <= loop.cq->cqe; ++i) loop.write(8, IBV_SEND_SIGNALED);
   } else if (fault == "oversize") {
     loop.write(loop.port.max_msg_sz + 1, IBV_SEND_SIGNALED);
+  } else if (fault == "unready") {
+    loop.write(8, IBV_SEND_SIGNALED, IBV_WR_SEND);
+    loop.reap();
   } else {
     require(fault == "none", "commit that fault");
     for (int round = 0; round < 3; ++round) {  // Right up to each limit.

@@ -46,8 +46,9 @@ detail::Outcome* begin_send(Queue::Impl& impl, Rank to, Label label, const SendB
   if (!send.linked()) return &send;
   // A program that only ever starts sends would never see the credit that this one waits for.
   if (send.peer->credit <= 0 && !send.peer->budget_full) impl.engine.progress();
-  if (send.linked() && !send.peer->link->limits.reads &&
-      data.size > send.peer->link->limits.max_payload) {
+  if (send.linked() &&
+      (protocol::is_staged(send) ||
+       (!send.peer->link->limits.reads && data.size > send.peer->link->limits.max_payload))) {
     impl.waiter.progress_thread.start_for_send();
   }
   return &send;

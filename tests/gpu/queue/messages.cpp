@@ -3,6 +3,7 @@
 #include <cstring>
 #include <deque>
 #include <optional>
+#include <thread>
 
 #include "../../queue/child.hpp"
 #include "../../queue/harness.hpp"
@@ -84,6 +85,18 @@ TEST_F(AnyGpu, EveryKindOfMemoryReachesEveryOther) {
       }
     }
   }
+}
+
+TEST_F(AnyGpu, AStagedSendGoesOnWhileItsProgramComputes) {
+  Block block{Where::managed, many_windows, sends() ? 1U : 0U};
+  barrier();
+  Request request =
+      sends() ? queue().isend(1, tag, block.bytes()) : queue().irecv(0, tag, block.bytes());
+  for (int naps = 0; sends() && !request.done() && naps < 2000; ++naps)
+    std::this_thread::sleep_for(10ms);
+  EXPECT_TRUE(!sends() || request.done());
+  EXPECT_OK(queue().wait(request));
+  EXPECT_TRUE(block.holds(1));
 }
 
 TEST_F(AnyGpu, UnmatchedSendsLeaveBuffersForTheOneThatIsWanted) {

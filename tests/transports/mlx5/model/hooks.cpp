@@ -1,6 +1,7 @@
 // Leads libibverbs's system calls to the fake kernel, and passes on all others. The functions get
 // their names by label, which neither the headers nor _FILE_OFFSET_BITS can change.
 #include <fcntl.h>
+#include <infiniband/verbs.h>
 #include <linux/netlink.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -82,3 +83,6 @@ int hooked_ioctl(int descriptor, unsigned long request, void* argument) {
   if (is_device(descriptor)) return refuse(ENOTTY);
   return static_cast<int>(syscall(SYS_ioctl, descriptor, request, argument));
 }
+
+// The model works on the process's own memory, which a fork leaves where it is.
+ibv_fork_status ibv_is_fork_initialized() { return IBV_FORK_UNNEEDED; }

@@ -7,6 +7,7 @@
 #include <map>
 
 #include "lib/base/module.hpp"
+#include "lib/topology/fabrics.hpp"
 #include "transports/reliable/reliable.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/udp/udp.hpp"
@@ -18,7 +19,12 @@ using namespace std::chrono_literals;
 
 enum class Use : std::uint8_t { always, off_node, by_name };
 
+SurveyDevices survey_verbs;
+
 struct Maker {
+  /// Whether it goes on over another device if one fails it.
+  [[nodiscard]] bool fails_over() const { return survey == survey_verbs; }
+
   std::string_view name;
   Use use;  ///< When TAGWIRE_TRANSPORTS leaves the choice to us.
   SurveyDevices* survey;
@@ -46,17 +52,13 @@ void survey_mlx5(const Settings& settings, std::vector<DeviceInfo>& devices) {
 
 // Loading libfabric can take half a second, and adapters that verbs drives do not need it.
 void survey_ofi(const Settings& settings, std::vector<DeviceInfo>& devices) {
-  static constexpr std::array drivers{"/sys/class/cxi", "/sys/bus/pci/drivers/efa",
-                                      "/sys/bus/pci/drivers/hfi1"};
-  const bool wanted =
-      settings.transports.empty()
-          ? std::getenv("FI_PROVIDER") != nullptr ||
-                std::ranges::any_of(drivers, [](const char* it) { return access(it, F_OK) == 0; })
-          : std::ranges::count(settings.transports, "ofi") > 0;
+  const bool wanted = settings.transports.empty()
+                          ? std::getenv("FI_PROVIDER") != nullptr || has_adapter_for_libfabric()
+                          : std::ranges::count(settings.transports, "ofi") > 0;
   if (wanted) return module_function<SurveyDevices>("ofi", "tagwire_survey_ofi")(settings, devices);
   devices.push_back(
-      DeviceInfo::none("libfabric is loaded only on request, or for EFA, Slingshot and "
-                       "Omni-Path",
+      DeviceInfo::none("libfabric is loaded only on request, or for EFA, Slingshot, "
+                       "Omni-Path and iWARP",
                        "name ofi in TAGWIRE_TRANSPORTS"));
 }
 
@@ -125,8 +127,8 @@ class Planner {
     const auto [known, is_new] = plans_.try_emplace(maker.survey);
     if (is_new) {
       known->second.devices = survey(maker);
-      known->second.chosen =
-          choose_devices(known->second.devices, settings_, seat_, locate_with_hwloc);
+      known->second.chosen = choose_devices(known->second.devices, settings_, seat_,
+                                            locate_with_hwloc, maker.fails_over());
     }
     TransportPlan plan{maker.name, wanted, known->second.devices, known->second.chosen};
     // A second transport on the same devices is a fallback, and not worth the memory of rails.
@@ -164,7 +166,8 @@ class Planner {
 };
 
 /// Returns whether it opened on any device.
-bool open(Engine& engine, const JobInfo& job, const Maker& maker, const TransportPlan& plan) {
+bool open(Engine& engine, const JobInfo& job, const Maker& maker, const TransportPlan& plan,
+          bool network_follows) {
   Router& router = engine.router();
   if (plan.chosen.empty()) router.reject(maker.name, plan.rejection());
   // mlx5 and udp share their links, so whichever comes second is no further rail.
@@ -173,6 +176,7 @@ bool open(Engine& engine, const JobInfo& job, const Maker& maker, const Transpor
   for (const auto& [device, spare] : plan.chosen) {
     TransportContext context = engine.transport_context();
     context.device = device.name;
+    context.has_fallback = network_follows || (maker.fails_over() && plan.chosen.size() > 1);
     try {
       router.add(maker.make(context, job),
                  {std::string{maker.talks_to}, {}, device.name, device.merit, spare || second});
@@ -192,9 +196,17 @@ bool open(Engine& engine, const JobInfo& job, const Maker& maker, const Transpor
 void open_wanted(Engine& engine, const JobInfo& job, Use use) {
   const Settings& settings = engine.transport_context().settings;
   Planner planner{settings, {.local_rank = job.local_rank}};
+  const Makers wanted = wanted_makers(settings, use);
+  std::vector<TransportPlan> plans;
+  std::size_t last_network = 0;
+  for (const Maker* maker : wanted) {
+    plans.push_back(planner.plan(*maker, true));
+    if (maker->use != Use::always && !plans.back().chosen.empty()) last_network = plans.size() - 1;
+  }
   bool networked = false;
-  for (const Maker* maker : wanted_makers(settings, use)) {
-    networked |= open(engine, job, *maker, planner.plan(*maker, true)) && maker->use != Use::always;
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    const Maker& maker = *wanted[i];
+    networked |= open(engine, job, maker, plans[i], i < last_network) && maker.use != Use::always;
   }
   // TAGWIRE_DEVICES need name no network interface once it has named an RDMA device.
   if (!networked && !planner.bad_setting().empty()) {

@@ -50,7 +50,7 @@ bool on_the_network_of(const DeviceInfo& device, const std::vector<Choice>& chos
 }  // namespace
 
 std::vector<Choice> choose_devices(std::span<const DeviceInfo> devices, const Settings& settings,
-                                   const Seat& seat, LocateDevices& locate) {
+                                   const Seat& seat, LocateDevices& locate, bool fails_over) {
   Contenders all;
   for (const DeviceInfo& device : devices) {
     if (device.usable()) all.push_back({&device});
@@ -71,6 +71,7 @@ std::vector<Choice> choose_devices(std::span<const DeviceInfo> devices, const Se
            it.device->preference != all.front().device->preference;
   });
   std::rotate(all.begin(), all.begin() + turn % static_cast<std::size_t>(far - all.begin()), far);
+  const Contender runner_up = all[all.size() > 1 ? 1 : 0];
   if (!named) all.erase(far, all.end());
 
   // A second device made of software would only share the same core.
@@ -80,6 +81,10 @@ std::vector<Choice> choose_devices(std::span<const DeviceInfo> devices, const Se
   for (const Contender& it : all) chosen.push_back({*it.device});
   // Where a node is on several fabrics, ranks that are near different ones must still meet.
   if (!on_the_network_of(common, chosen)) chosen.push_back({common, true});
+  if (fails_over && chosen.size() == 1 && settings.rails != 1U && is_hardware(runner_up) &&
+      runner_up.device != all.front().device) {
+    chosen.push_back({*runner_up.device, true});
+  }
   return chosen;
 }
 

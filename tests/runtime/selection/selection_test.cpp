@@ -2,10 +2,12 @@
 #include <fmt/format.h>
 #include <gtest/gtest.h>
 
+#include <filesystem>
 #include <fstream>
 
 #include "lib/queue/pairing.hpp"
 #include "lib/topology/choice.hpp"
+#include "lib/topology/fabrics.hpp"
 
 extern "C" tagwire::LocateDevices tagwire_locate_devices;
 
@@ -81,8 +83,8 @@ class Machine : public testing::Test {
 
   Names chosen(const std::string& cpuset, Rank local_rank = 0) {
     Names names;
-    for (const Choice& it :
-         choose_devices(devices, settings, {cpuset, local_rank}, tagwire_locate_devices)) {
+    for (const Choice& it : choose_devices(devices, settings, {cpuset, local_rank},
+                                           tagwire_locate_devices, fails_over)) {
       names.push_back(it.device.name + (it.spare ? " (spare)" : ""));
     }
     return names;
@@ -91,6 +93,7 @@ class Machine : public testing::Test {
   std::string path = fmt::format("{}machine-{}.xml", testing::TempDir(), getpid());
   std::vector<DeviceInfo> devices;
   Settings settings{};
+  bool fails_over = false;
 };
 
 TEST_F(Machine, EachSocketUsesItsOwnAdapter) {
@@ -153,6 +156,35 @@ TEST_F(Machine, RanksNearDifferentFabricsKeepOneInCommon) {
   devices[1].merit.networks = {2};
   EXPECT_EQ(chosen("0"), Names{"nic10"});
   EXPECT_EQ(chosen("4"), (Names{"nic20", "nic10 (spare)"}));
+}
+
+TEST_F(Machine, ATransportThatFailsOverGetsAGoodSecondAdapter) {
+  build({{10}}, {{20}});
+  fails_over = true;
+  EXPECT_EQ(chosen("0"), (Names{"nic10", "nic20 (spare)"}));
+  EXPECT_EQ(chosen("4"), (Names{"nic20", "nic10 (spare)"}));
+  EXPECT_EQ(chosen("0-7"), (Names{"nic10", "nic20"}));
+  settings.rails = 1;
+  EXPECT_EQ(chosen("0"), Names{"nic10"});
+  settings.rails.reset();
+  devices[1].merit.bandwidth /= 10;
+  EXPECT_EQ(chosen("0"), Names{"nic10"});
+}
+
+TEST(Libfabric, IsWantedForIwarpAndSlingshotButNotForInfiniBand) {
+  namespace fs = std::filesystem;
+  const fs::path sysfs = fmt::format("{}sysfs-{}", testing::TempDir(), getpid());
+  const auto with = [&](const char* directory, const char* type) {
+    fs::create_directories(sysfs / directory);
+    std::ofstream{sysfs / directory / "node_type"} << type;
+    const bool wanted = has_adapter_for_libfabric(sysfs);
+    fs::remove_all(sysfs);
+    return wanted;
+  };
+  EXPECT_FALSE(has_adapter_for_libfabric(sysfs));
+  EXPECT_FALSE(with("class/infiniband/mlx5_0", "1: CA\n"));
+  EXPECT_TRUE(with("class/infiniband/irdma0", "4: RNIC\n"));
+  EXPECT_TRUE(with("class/cxi", ""));
 }
 
 QueueAddress::Route route(const char* transport, const char* device, double bandwidth,

@@ -1,6 +1,7 @@
 // The device layer's decisions, on made-up ports. The suites named Ud* need the guest.
 #include <arpa/inet.h>
 
+#include "lib/queue/pairing.hpp"
 #include "tests/transport/wire/conformance.hpp"
 #include "transports/verbs/survey.hpp"
 #include "transports/verbs/ud.hpp"
@@ -200,6 +201,22 @@ TEST(Adapters, BandwidthIsSpeedTimesWidth) {
   EXPECT_LT(port(infiniband()).pace.latency, port(roce()).pace.latency);
 }
 
+TEST(Adapters, GiveWayToANativeFabricOnlyIfSlowOrEmulated) {
+  const auto winner = [](const PortFacts& facts, double native_gigabits) {
+    const std::vector<QueueAddress::Route> routes{
+        {"rc", {}, "", port(facts).info().merit},
+        {"ofi", {}, "", {native_gigabits * 1e9 / 8, 1us}}};
+    return routes[pairings({{1, 0}, routes}, {{1, 1}, routes}).front().ours].transport;
+  };
+  PortFacts facts = roce();
+  facts.attributes.active_width = 1;
+  EXPECT_EQ(winner(facts, 200), "ofi");
+  facts = infiniband();
+  EXPECT_EQ(winner(facts, 100), "rc");
+  facts.pci_id = {0x8086, 0x24f0};
+  EXPECT_EQ(winner(facts, 100), "ofi");
+}
+
 TEST(Events, HitOnlyWhatTheyConcern) {
   using Kind = AsyncError::Kind;
   const Port ours = port(roce());
@@ -289,6 +306,31 @@ TEST(UdDevices, AreSurveyed) {
   EXPECT_EQ(ports[1].adapter.model, "software");
   EXPECT_TRUE(ports[1].has_atomics() && !ports[1].on_demand_paging && !ports[1].bonded);
   EXPECT_EQ(best_of(survey(Settings::from(Variables{"TAGWIRE_DEVICES=veth1"}))).name, "rxe1:1");
+}
+
+// The address handle holds on to the old entry, and another address takes the next.
+TEST(UdDevices, FindTheirAddressAgain) {
+  const auto change = [](const std::string& how, const char* ip) {
+    ASSERT_EQ(std::system(("ip address " + how + " dev veth1 " + ip).c_str()), 0);
+  };
+  const Variables named{"TAGWIRE_DEVICES=198.51.100.1"};
+  change("add", "198.51.100.1/32");
+  while (!survey(Settings::from(named)).front().rejection.empty())
+    ;
+  test::Surroundings surroundings{named};
+  Device device{surroundings.context()};
+  const auto old_index = device.surveyed().gid_index;
+  const ibv_ah* old_handle = device.handle_for(device.address());
+  change("del", "198.51.100.1/32");
+  while (device.is_up()) EXPECT_TRUE(device.take_async_errors().empty());
+  change("add", "198.51.100.2/32");
+  change("add", "198.51.100.1/32");
+  std::vector<AsyncError> errors;
+  while (!device.is_up()) errors = device.take_async_errors();
+  EXPECT_TRUE(errors.size() == 1 && errors[0].kind == AsyncError::Kind::transient);
+  EXPECT_NE(device.surveyed().gid_index, old_index);
+  EXPECT_NE(device.handle_for(device.address()), old_handle);
+  change("flush", "to 198.51.100.0/24");
 }
 
 /// Successive ends take turns, so that the link is between them.

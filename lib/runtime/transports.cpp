@@ -9,6 +9,7 @@
 #include "lib/base/module.hpp"
 #include "lib/topology/fabrics.hpp"
 #include "transports/reliable/reliable.hpp"
+#include "transports/shm/heap.hpp"
 #include "transports/shm/shm.hpp"
 #include "transports/udp/udp.hpp"
 
@@ -175,6 +176,7 @@ bool open(Engine& engine, const JobInfo& job, const Maker& maker, const Transpor
                                          &QueueAddress::Route::transport) > 0;
   for (const auto& [device, spare] : plan.chosen) {
     TransportContext context = engine.transport_context();
+    context.own_memory = &detail::heap_mappings();
     context.device = device.name;
     context.has_fallback = network_follows || (maker.fails_over() && plan.chosen.size() > 1);
     try {

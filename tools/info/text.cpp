@@ -41,6 +41,10 @@ std::string transport_lines(const Json& transport) {
       fmt::format("  {}: {}", word(transport, "name"),
                   transport.at("usable") ? "usable\n" : rejection(transport, "    "));
   for (const Json& device : transport.at("devices")) text += device_lines(device);
+  if (const auto cache = transport.find("registration_cache"); cache != transport.end()) {
+    text += "    registration cache: " +
+            (cache->at("usable") ? "usable\n" : rejection(*cache, "      "));
+  }
   for (const Json& sizes : transport.value("sizes", Json::array())) {
     const std::string protocol = word(sizes, "protocol");
     const Json& last = sizes.at("last");

@@ -20,6 +20,16 @@ Json describe(const std::vector<protocol::SizeRange>& ranges) {
   return all;
 }
 
+Json describe_cache(std::string_view obstacle, const Settings& settings) {
+  if (obstacle.empty()) return {{"usable", true}};
+  return {{"usable", false},
+          {"reason", obstacle},
+          {"remedy", settings.registration_cache == 0U
+                         ? "unset it"
+                         : "remove that cause, or take buffers from MPI_Alloc_mem or run with "
+                           "--shared-heap, whose memory stays registered"}};
+}
+
 /// The limits of a link depend on its device, so this connects two queues of our own. Throws Error.
 Json try_out(const TransportPlan& plan, Settings settings) {
   settings.transports = {std::string{plan.transport}};
@@ -34,7 +44,12 @@ Json try_out(const TransportPlan& plan, Settings settings) {
   const Link& link = ours.router().connect(theirs.router().address());
   const auto rails =
       static_cast<std::size_t>(std::ranges::count(plan.chosen, false, &Choice::spare));
-  return describe(protocol::size_ranges(link.limits, rails, settings));
+  Json found{{"usable", true},
+             {"sizes", describe(protocol::size_ranges(link.limits, rails, settings))}};
+  if (link.limits.reads && !link.limits.same_node) {
+    found["registration_cache"] = describe_cache(link.limits.uncached, settings);
+  }
+  return found;
 }
 
 Json sizes_to_self(const Settings& settings) {
@@ -82,9 +97,7 @@ Json describe(const TransportPlan& plan, const Settings& settings) {
            "name it in TAGWIRE_TRANSPORTS");
   } else {
     try {
-      Json sizes = try_out(plan, settings);
-      entry["usable"] = true;
-      entry["sizes"] = std::move(sizes);
+      entry.update(try_out(plan, settings));
     } catch (const Error& error) {
       reject(error.what(), "remove that cause, or choose another device with TAGWIRE_DEVICES");
     }

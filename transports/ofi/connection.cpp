@@ -12,14 +12,17 @@ using Type = Frame::Type;
 
 constexpr unsigned bit_of(Type type) { return 1U << static_cast<unsigned>(type); }
 
-/// Where the provider copies anyway, a rendezvous saves less, and its round trip costs more.
+/// Where the provider copies anyway, a rendezvous saves less, and its round trip costs more. So it
+/// does where each one needs a registration.
 Link::Limits limits_on(const Resources& resources) {
   const std::size_t most = resources.frame_size - sizeof(Frame) - sizeof(Header);
+  const std::string_view uncached = registration::Cache::obstacle(resources.context.settings);
   return {.max_payload = most,
-          .eager_limit = resources.domain.wants_descriptors() ? most : 4 * most,
+          .eager_limit = resources.domain.wants_descriptors() && uncached.empty() ? most : 4 * most,
           .reads = true,
           .writes = true,
-          .reaches_gpu = resources.domain.reaches_gpu()};
+          .reaches_gpu = resources.domain.reaches_gpu(),
+          .uncached = uncached};
 }
 
 }  // namespace

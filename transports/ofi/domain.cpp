@@ -42,7 +42,8 @@ Domain::Domain(const TransportContext& context)
                ? context.gpu
                : nullptr),
       epoll_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")),
-      cache_(*this, context.counters, gpu_) {
+      cache_(*this, context.counters, gpu_,
+             {context.own_memory, context.settings.registration_cache}) {
   fid_fabric* fabric = nullptr;
   check(fi_fabric(info_->fabric_attr, &fabric, nullptr), "open the fabric");
   fabric_.reset(fabric);

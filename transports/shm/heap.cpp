@@ -335,6 +335,7 @@ void Heap::remove_arena(Arena& arena) {
     arenas_.erase(stretch.memory.data());
   }
   if (retired) {
+    HeapFile::mappings().remove(stretch.memory);
     munmap(stretch.memory.data(), stretch.memory.size());
   } else {
     file_.unmap(stretch);
@@ -395,3 +396,6 @@ void Heap::purge(Extent& extent) {
 
 std::uint64_t tagwire::detail::heap_key_of(Bytes buffer) { return shm::Heap::own().key_of(buffer); }
 tagwire::shm::FileAddress tagwire::detail::heap_file() { return shm::Heap::own().file(); }
+tagwire::registration::OwnMemory& tagwire::detail::heap_mappings() {
+  return shm::HeapFile::mappings();
+}

@@ -130,5 +130,6 @@ namespace tagwire::detail {
 
 [[nodiscard]] TAGWIRE_API std::uint64_t heap_key_of(Bytes buffer);
 [[nodiscard]] TAGWIRE_API shm::FileAddress heap_file();
+[[nodiscard]] TAGWIRE_API registration::OwnMemory& heap_mappings();
 
 }  // namespace tagwire::detail

@@ -8,7 +8,6 @@
 #include <cstring>
 #include <memory>
 
-#include "lib/transport/registration/watcher.hpp"
 #include "transports/shm/heap_view.hpp"
 
 namespace tagwire::shm {
@@ -51,11 +50,16 @@ bool kernel_would_grant(std::size_t length) {
 
 }  // namespace
 
+registration::OwnMemory& HeapFile::mappings() {
+  static constinit registration::OwnMemory all;
+  return all;
+}
+
 FileAddress HeapFile::address() {
   if (!memfd_) {
     const CancellationDisabled disabled;
     name_ = random_word();
-    memfd_ = create_memfd(name_, registration::watchable_memfd_suffix());
+    memfd_ = create_memfd(name_);
     identity_ = identity_of(memfd_);
   }
   return {name_, memfd_.get()};
@@ -93,11 +97,13 @@ std::optional<HeapFile::Stretch> HeapFile::map(std::size_t length) {
     mapped_.erase(offset);
     return std::nullopt;
   }
-  return Stretch{{static_cast<std::byte*>(start), length}, offset};
+  const MutableBytes memory{static_cast<std::byte*>(start), length};
+  mappings().add(memory);
+  return Stretch{memory, offset};
 }
 
-// Unlike a hole that is punched in the file, this is reported to the registration cache.
 void HeapFile::discard(MutableBytes pages) {
+  mappings().discard(pages);
   mprotect(pages.data(), pages.size(), PROT_READ | PROT_WRITE);  // There may be a guard page.
   const auto remove = [&] { return madvise(pages.data(), pages.size(), MADV_REMOVE) == 0; };
   if (remove()) return;
@@ -127,6 +133,7 @@ void HeapFile::copy_out(const Stretch& stretch, MutableBytes part, std::byte* to
 }
 
 void HeapFile::unmap(const Stretch& stretch) {
+  mappings().remove(stretch.memory);
   munmap(stretch.memory.data(), stretch.memory.size());
   mapped_.erase(stretch.offset);
 }

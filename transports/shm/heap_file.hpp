@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "lib/base/bytes.hpp"
+#include "lib/transport/registration/own_memory.hpp"
 #include "transports/shm/segment.hpp"
 
 namespace tagwire::shm {
@@ -22,6 +23,9 @@ class HeapFile {
   };
 
   enum class Source : std::uint8_t { kept, discarded };
+
+  /// Tells the registration caches of all mappings, also an abandoned file's, and of lost pages.
+  static registration::OwnMemory& mappings();
 
   /// Makes the file if there is none yet. Throws Error.
   FileAddress address();

@@ -54,6 +54,7 @@ void Heap::after_fork_in_parent() noexcept {
 // The child may use and free the blocks that it finds, but the file is the parent's.
 void Heap::after_fork_in_child() noexcept {
   std::construct_at(&arenas_mutex_);
+  HeapFile::mappings().clear();
   for (const auto& [start, arena] : arenas_) {
     if (!serves_malloc_ || arena->is_private || arena.get() == spare_) continue;
     const MutableBytes memory = arena->stretch.memory;

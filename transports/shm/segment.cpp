@@ -72,10 +72,9 @@ std::span<Lane> Mapping::rings() const {
           std::min((bytes_.size() - sizeof(Segment)) / sizeof(Lane), max_rings)};
 }
 
-Fd create_memfd(std::uint64_t name, const std::string& suffix) {
+Fd create_memfd(std::uint64_t name) {
   reserve_standard_descriptors();
-  return Fd{checked(memfd_create((memfd_name(name) + suffix).c_str(), MFD_CLOEXEC),
-                    "create shared memory")};
+  return Fd{checked(memfd_create(memfd_name(name).c_str(), MFD_CLOEXEC), "create shared memory")};
 }
 
 bool grow_file(const Fd& file, std::size_t size) {

@@ -91,7 +91,7 @@ class Mapping {
   MutableBytes bytes_;
 };
 
-Fd create_memfd(std::uint64_t name, const std::string& suffix = "");
+Fd create_memfd(std::uint64_t name);
 
 /// False, with errno set, if it is refused. Unlike ftruncate(), it raises no SIGXFSZ.
 [[nodiscard]] bool grow_file(const Fd& file, std::size_t size);

@@ -50,6 +50,7 @@ class Device::Impl final : public registration::Registrar {
       : settings(transport.settings),
         counters(transport.counters),
         gpu_driver(transport.gpu),
+        keeping{transport.own_memory, settings.registration_cache},
         port(its_port),
         context(open_context(port.device)),
         domain(ibv_alloc_pd(context.get())) {
@@ -108,6 +109,7 @@ class Device::Impl final : public registration::Registrar {
   const Settings& settings;
   Counters& counters;
   gpu::Driver* gpu_driver;
+  registration::Keeping keeping;
   Port port;
   Context context;
   Owned<ibv_pd, ibv_dealloc_pd> domain;
@@ -199,8 +201,9 @@ void Device::throw_pinning_error(const char* action) const {
 }
 
 registration::Cache& Device::registrations() {
-  return impl_->cache ? *impl_->cache
-                      : impl_->cache.emplace(*impl_, impl_->counters, impl_->gpu_driver);
+  return impl_->cache
+             ? *impl_->cache
+             : impl_->cache.emplace(*impl_, impl_->counters, impl_->gpu_driver, impl_->keeping);
 }
 
 // Only a driver that takes dma-bufs gets as far as looking at the descriptor.

@@ -28,6 +28,9 @@ QueuePair::QueuePair(Resources& resources)
       resources_(resources),
       depth_(std::min({most_depth, resources.most_requests / 4,
                        static_cast<std::uint32_t>(resources.device.attributes().max_qp_wr)})) {
+  limits.uncached = registration::Cache::obstacle(resources.context.settings);
+  // Two registrations for each message cost more than copying this much.
+  if (!limits.uncached.empty()) limits.eager_limit = Limits::most_bounced;
   const Device& device = resources.device;
   ibv_qp_init_attr wanted{};
   wanted.send_cq = wanted.recv_cq = resources.cq.get();

@@ -8,19 +8,39 @@
 #include <map>
 
 #include "lib/base/list.hpp"
+#include "lib/base/settings.hpp"
+#include "lib/transport/memcheck.hpp"
 #include "lib/transport/registration/gpu_regions.hpp"
+#include "lib/transport/registration/own_memory.hpp"
 #include "lib/transport/registration/watcher.hpp"
 
 namespace tagwire::registration {
 namespace {
 
-constexpr std::size_t most_regions = 1024;
+constexpr std::size_t most_regions = 16384;
 constexpr std::size_t unlimited = SIZE_MAX;
 
 // The locked-memory limit is the process's, so its caches keep these together.
 std::atomic<std::size_t> locked_bytes;
 std::atomic<std::uint64_t> shortages;
 std::atomic<bool> warned;
+
+/// Idle regions pin pages that the kernel could otherwise move or swap, also without `ulimit -l`.
+std::size_t default_idle_bytes() {
+  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize() / 8;
+}
+
+/// The size of the pages that hold `memory`.
+std::size_t footprint(Bytes memory) {
+  static const auto page = static_cast<std::size_t>(getpagesize());
+  const Range range = range_of(memory);
+  return ((range.end - 1) / page - range.start / page + 1) * page;
+}
+
+/// Devices refuse to register nothing, and need no key for it.
+constexpr Region empty_region{};
+
+}  // namespace
 
 std::size_t locked_memory_limit() {
   rlimit limit{};
@@ -32,41 +52,23 @@ std::size_t locked_memory_limit() {
   return (held[0].effective & CAP_TO_MASK(CAP_IPC_LOCK)) != 0 ? unlimited : limit.rlim_cur;
 }
 
-/// Idle regions pin pages that the kernel could otherwise move or swap, also without `ulimit -l`.
-std::size_t most_idle_bytes() {
-  return static_cast<std::size_t>(sysconf(_SC_PHYS_PAGES)) * getpagesize() / 8;
-}
-
-Range range_of(Bytes memory) {
-  const auto start = reinterpret_cast<std::uintptr_t>(memory.data());
-  return {start, start + memory.size()};
-}
-
-/// The size of the pages that hold `memory`.
-std::size_t footprint(Bytes memory) {
-  static const auto page = static_cast<std::size_t>(getpagesize());
-  const Range range = range_of(memory);
-  return ((range.end - 1) / page - range.start / page + 1) * page;
-}
-
-bool is_local(Access access) {
-  return access == Access::local_read || access == Access::local_write;
-}
-
-/// Devices refuse to register nothing, and need no key for it.
-constexpr Region empty_region{};
-
-}  // namespace
-
 struct Entry : Region, Hook<> {
   Access access{};
   std::size_t users = 1;
-  bool indexed = false;  ///< Otherwise it is deregistered when its last user releases it.
+  /// If null, it is deregistered when its last user releases it.
+  std::map<Range, Entry*>* index = nullptr;
 };
 
 class Cache::Impl {
  public:
-  Impl(Registrar& registrar, Counters& counters) : registrar_(registrar), counters_(counters) {}
+  Impl(Registrar& registrar, Counters& counters, const Keeping& keeping)
+      : registrar_(registrar),
+        counters_(counters),
+        most_idle_bytes_(keeping.most_idle_bytes.value_or(default_idle_bytes())),
+        own_memory_(most_idle_bytes_ > 0 ? keeping.own_memory : nullptr),
+        started_(most_idle_bytes_ == 0) {
+    if (own_memory_ != nullptr) own_.follow(own_memory_->losses());
+  }
 
   ~Impl() {
     while (Entry* entry = idle_.front()) deregister(*entry);
@@ -74,12 +76,15 @@ class Cache::Impl {
   }
 
   const Region* acquire(Bytes memory, Access access) {
-    const bool in_place = access == Access::remote_both;
-    if (!started_ && !in_place) start();
-    const bool settled = in_place || (watcher_ != nullptr && watcher_->settle());
-    forget_lost();
     const Range range = range_of(memory);
-    if (Entry* entry = settled ? find(range, access) : nullptr) {
+    const bool in_place = access == Access::remote_both;
+    const bool is_own = !in_place && own_memory_ != nullptr && own_memory_->holds(range);
+    const bool needs_watching = !in_place && !is_own;
+    if (!started_ && needs_watching) start();
+    const bool settled = !needs_watching || (watcher_ != nullptr && watcher_->settle());
+    forget_lost();
+    Kept& kept = is_own ? own_ : watched_;
+    if (Entry* entry = settled ? kept.find(range, access) : nullptr) {
       counters_.add(Count::registration_hits);
       if (entry->users++ == 0) {
         idle_bytes_ -= footprint(entry->memory);
@@ -88,7 +93,7 @@ class Cache::Impl {
       return entry;
     }
     // Watching comes first, so that the pages cannot go unnoticed in between.
-    const bool shareable = in_place || (settled && watcher_->watch(range));
+    const bool shareable = !needs_watching || (settled && watcher_->watch(range));
     auto fresh = std::make_unique<Entry>();
     const std::optional<Keys> keys = register_memory(memory, access);
     if (!keys) return nullptr;
@@ -100,7 +105,7 @@ class Cache::Impl {
     ++regions_;
     locked_bytes += footprint(memory);
     counters_.add(Count::registrations);
-    if (shareable) index(entry);
+    if (shareable) add_to(kept.index_for(access), entry);
     return &entry;
   }
 
@@ -108,7 +113,7 @@ class Cache::Impl {
     if (--entry.users > 0) return;
     const std::size_t size = footprint(entry.memory);
     idle_bytes_ += size;
-    if (!entry.indexed || entry.access == Access::remote_both || size > most_idle_bytes_)
+    if (entry.index == nullptr || entry.access == Access::remote_both || size > most_idle_bytes_)
       return deregister(entry);
     move_to(idle_, entry);
     if (idle_bytes_ > most_idle_bytes_) evict(idle_bytes_ - most_idle_bytes_);
@@ -132,10 +137,33 @@ class Cache::Impl {
   }
 
  private:
-  /// In a local index no region holds another, so the ends are in order as well as the starts.
+  /// Except for `remote_both`, no region holds another, so the ends are in order like the starts.
   using Index = std::map<Range, Entry*>;
 
-  Index& index_for(Access access) { return indexes_[static_cast<std::size_t>(access)]; }
+  /// The regions whose end is told by one source of losses.
+  struct Kept {
+    void follow(const Losses& source) {
+      losses = &source;
+      losses_seen = source.count();
+    }
+
+    Index& index_for(Access access) { return indexes[static_cast<std::size_t>(access)]; }
+
+    Entry* find(Range range, Access access) {
+      const Index& index = index_for(access);
+      if (access == Access::remote_both) {
+        const auto exact = index.find(range);
+        return exact != index.end() ? exact->second : nullptr;
+      }
+      auto nearest = index.upper_bound({range.start, UINTPTR_MAX});
+      if (nearest != index.begin() && (--nearest)->first.end >= range.end) return nearest->second;
+      return access == Access::local_read ? find(range, Access::local_write) : nullptr;
+    }
+
+    std::array<Index, 5> indexes;
+    const Losses* losses = nullptr;
+    std::uint64_t losses_seen = 0;
+  };
 
   static void move_to(List<Entry>& list, Entry& entry) {
     entry.unlink();
@@ -145,34 +173,22 @@ class Cache::Impl {
   void start() {
     started_ = true;
     watcher_ = Watcher::shared();
-    if (watcher_ != nullptr) losses_seen_ = watcher_->losses();
+    if (watcher_ != nullptr) watched_.follow(watcher_->losses());
   }
 
-  Entry* find(Range range, Access access) {
-    const Index& index = index_for(access);
-    if (!is_local(access)) {
-      const auto exact = index.find(range);
-      return exact != index.end() ? exact->second : nullptr;
-    }
-    auto nearest = index.upper_bound({range.start, UINTPTR_MAX});
-    if (nearest != index.begin() && (--nearest)->first.end >= range.end) return nearest->second;
-    return access == Access::local_read ? find(range, Access::local_write) : nullptr;
-  }
-
-  void index(Entry& entry) {
-    Index& index = index_for(entry.access);
+  void add_to(Index& index, Entry& entry) {
     const Range range = range_of(entry.memory);
-    if (is_local(entry.access)) {
+    if (entry.access != Access::remote_both) {
       auto held = index.lower_bound({range.start, 0});
       while (held != index.end() && held->first.end <= range.end) retire(*(held++)->second);
     }
     index.emplace(range, &entry);
-    entry.indexed = true;
+    entry.index = &index;
     longest_ = std::max(longest_, entry.memory.size());
   }
 
-  void unindex(Entry& entry) {
-    if (std::exchange(entry.indexed, false)) index_for(entry.access).erase(range_of(entry.memory));
+  static void unindex(Entry& entry) {
+    if (Index* index = std::exchange(entry.index, nullptr)) index->erase(range_of(entry.memory));
   }
 
   void retire(Entry& entry) {
@@ -192,11 +208,13 @@ class Cache::Impl {
   }
 
   void forget_lost() {
-    if (watcher_ == nullptr) return;
-    for (const std::uint64_t losses = watcher_->losses(); losses_seen_ < losses;) {
-      const Range lost = watcher_->loss(losses_seen_);
-      losses_seen_ = lost.end == UINTPTR_MAX ? losses : losses_seen_ + 1;
-      for (Index& index : indexes_) invalidate(index, lost);
+    for (Kept* kept : {&own_, &watched_}) {
+      if (kept->losses == nullptr) continue;
+      for (const std::uint64_t count = kept->losses->count(); kept->losses_seen < count;) {
+        const Range lost = kept->losses->at(kept->losses_seen);
+        kept->losses_seen = lost == all_memory ? count : kept->losses_seen + 1;
+        for (Index& index : kept->indexes) invalidate(index, lost);
+      }
     }
   }
 
@@ -244,22 +262,31 @@ class Cache::Impl {
   Registrar& registrar_;
   Counters& counters_;
   const pid_t owner_ = getpid();
-  bool started_ = false;
+  const std::size_t most_idle_bytes_;
+  const OwnMemory* own_memory_;
+  bool started_;
   Watcher* watcher_ = nullptr;
-  std::uint64_t losses_seen_ = 0;
   std::uint64_t shortages_seen_ = shortages;
-  std::array<Index, 5> indexes_;
+  Kept own_;
+  Kept watched_;
   std::size_t longest_ = 0;
   // Each entry is owned by one of these. The least recently used is at the front.
   List<Entry> idle_;
   List<Entry> busy_;
   std::size_t regions_ = 0;
   std::size_t idle_bytes_ = 0;
-  const std::size_t most_idle_bytes_ = most_idle_bytes();
 };
 
-Cache::Cache(Registrar& registrar, Counters& counters, gpu::Driver* gpu)
-    : impl_(std::make_unique<Impl>(registrar, counters)),
+std::string_view Cache::obstacle(const Settings& settings) {
+  if (settings.registration_cache == 0U) return "TAGWIRE_REGISTRATION_CACHE is 0";
+  // It would print a warning about the attempt.
+  if (memcheck::running()) return "valgrind has no userfaultfd";
+  static const std::string_view of_kernel = Watcher::obstacle();
+  return of_kernel;
+}
+
+Cache::Cache(Registrar& registrar, Counters& counters, gpu::Driver* gpu, const Keeping& keeping)
+    : impl_(std::make_unique<Impl>(registrar, counters, keeping)),
       gpu_(gpu),
       gpu_regions_(gpu != nullptr ? std::make_unique<GpuRegions>(registrar, counters, *gpu)
                                   : nullptr) {}

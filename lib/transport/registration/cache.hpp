@@ -4,10 +4,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string_view>
 
 #include "lib/base/bytes.hpp"
 #include "lib/base/counters.hpp"
 
+namespace tagwire {
+struct Settings;
+}
 namespace tagwire::gpu {
 class Driver;
 }
@@ -52,19 +56,33 @@ struct Region {
   bool on_gpu = false;
 };
 
+/// `ulimit -l` in bytes, or SIZE_MAX if it does not bind this process.
+std::size_t locked_memory_limit();
+
 class GpuRegions;
+class OwnMemory;
+
+/// What a cache keeps.
+struct Keeping {
+  const OwnMemory* own_memory = nullptr;
+  std::optional<std::size_t> most_idle_bytes{};  ///< Unset is an eighth of the machine's memory.
+};
 
 /// One thread at a time calls a cache.
 class Cache {
  public:
-  Cache(Registrar& registrar, Counters& counters, gpu::Driver* gpu = nullptr);
+  /// Why the program's memory is registered for each use, or nothing. The text lasts.
+  static std::string_view obstacle(const Settings& settings);
+
+  Cache(Registrar& registrar, Counters& counters, gpu::Driver* gpu = nullptr,
+        const Keeping& keeping = {});
   Cache(const Cache&) = delete;
   Cache& operator=(const Cache&) = delete;
   ~Cache();
 
   /// Valid until release(). Null if the memory cannot be registered even after evicting, in which
-  /// case it has to go through bounce buffers. Even a hit costs one cheap system call, so acquire a
-  /// buffer once and not for each packet.
+  /// case it has to go through bounce buffers. Even a hit may cost one cheap system call, so
+  /// acquire a buffer once and not for each packet.
   const Region* acquire(Bytes memory, Access access);
   void release(const Region& region);
 

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 
@@ -15,6 +16,7 @@
 #include <cstring>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <span>
 
 #include "lib/base/standard_descriptors.hpp"
@@ -34,15 +36,31 @@ bool counts_unmappings(const uffdio_api& api) {
   return (api.features & exact_address_feature) != 0 || strverscmp(system.release, "5.15") >= 0;
 }
 
-Fd open_events() {
+Fd new_userfaultfd() {
+  constexpr int flags = O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY;
   reserve_standard_descriptors();
-  Fd events{
-      static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | O_NONBLOCK | UFFD_USER_MODE_ONLY))};
+  Fd events{static_cast<int>(syscall(SYS_userfaultfd, flags))};
+  if (events || errno != EPERM) return events;
+  // Since Linux 6.1 a container that is denied the system call can be given this device.
+  const Fd device{open("/dev/userfaultfd", O_RDWR | O_CLOEXEC)};
+  constexpr unsigned long new_descriptor = _IO(0xAA, 0);  // USERFAULTFD_IOC_NEW
+  return device ? Fd{ioctl(device.get(), new_descriptor, flags)} : Fd{};
+}
+
+bool ask_for_events(const Fd& events) {
   uffdio_api api{};
   api.api = UFFD_API;
   api.features = UFFD_FEATURE_EVENT_UNMAP | UFFD_FEATURE_EVENT_REMAP | UFFD_FEATURE_EVENT_REMOVE;
-  if (!events || ioctl(events.get(), UFFDIO_API, &api) != 0 || !counts_unmappings(api)) return {};
-  return events;
+  return ioctl(events.get(), UFFDIO_API, &api) == 0 && counts_unmappings(api);
+}
+
+// No page is ever protected, so no fault comes to us, not even the kernel's own in a read(). In the
+// other modes a first touch would, and there the kernel's would fail.
+bool subscribe(const Fd& events, Range range) {
+  uffdio_register request{};
+  request.range = {range.start, range.end - range.start};
+  request.mode = UFFDIO_REGISTER_MODE_WP;
+  return ioctl(events.get(), UFFDIO_REGISTER, &request) == 0;
 }
 
 /// The whole mappings that hold `range`, if all can be watched. The kernel would watch any shared
@@ -63,10 +81,10 @@ std::optional<Range> watchable_mappings(Range range) {
              maps.get(), "%" SCNxPTR "-%" SCNxPTR " %4s %*x %x:%x %" SCNu64 "%127[^\n]%*[^\n]",
              &mapping.start, &mapping.end, mode.data(), &major, &minor, &inode, name.data()) >= 6) {
     if (mapping.end <= whole.end) continue;
-    const bool watchable =
-        mode[3] == 'p'
-            ? (major | minor | inode) == 0
-            : std::string_view{name.data()}.ends_with(watchable_memfd_suffix() + " (deleted)");
+    // MAP_HUGETLB makes a file, but one to which nobody has a descriptor.
+    const bool is_huge =
+        major == 0 && std::string_view{name.data()}.ends_with(" /anon_hugepage (deleted)");
+    const bool watchable = mode[3] == 'p' && ((major | minor | inode) == 0 || is_huge);
     if (mapping.start > whole.end || !watchable) break;
     whole = {std::min(whole.start, mapping.start), mapping.end};
     if (whole.end >= range.end) return whole;
@@ -75,6 +93,23 @@ std::optional<Range> watchable_mappings(Range range) {
 }
 
 }  // namespace
+
+std::string_view Watcher::obstacle() {
+  const Fd events = new_userfaultfd();
+  if (!events) return "userfaultfd is refused, as it is in most containers";
+  if (!ask_for_events(events)) return "userfaultfd can miss an unmapping before Linux 5.15";
+  const auto size = static_cast<std::size_t>(getpagesize());
+  void* page = mmap(nullptr, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) return {};
+  const Range range = range_of({static_cast<std::byte*>(page), size});
+  const bool is_listed = watchable_mappings(range).has_value();
+  const bool is_watched = subscribe(events, range);
+  // The unmapping of a watched page would wait for a reader.
+  uffdio_range whole{range.start, size};
+  if (!is_watched || ioctl(events.get(), UFFDIO_UNREGISTER, &whole) == 0) munmap(page, size);
+  if (!is_watched) return "userfaultfd has no write-protect mode, as on arm64 before Linux 6.10";
+  return is_listed ? "" : "/proc cannot be read";
+}
 
 Watcher* Watcher::shared() {
   // A child has no reader, and its copy of the descriptor would act on the parent's memory.
@@ -92,8 +127,8 @@ Watcher* Watcher::shared() {
 }
 
 Watcher* Watcher::start() {
-  Fd events = open_events();
-  if (!events) return nullptr;
+  Fd events = new_userfaultfd();
+  if (!events || !ask_for_events(events)) return nullptr;
   std::unique_ptr<Watcher> watcher{new Watcher{std::move(events)}};
   const auto run = [](void* self) -> void* {
     static_cast<Watcher*>(self)->read_events();
@@ -112,12 +147,7 @@ Watcher* Watcher::start() {
 bool Watcher::watch(Range range) {
   // Watching part of a mapping would split it, and the application's mremap() of it would fail.
   const std::optional<Range> whole = watchable_mappings(range);
-  if (!whole) return false;
-  // No page is ever protected, so no fault comes here, not even the kernel's own in a read().
-  uffdio_register request{};
-  request.range = {whole->start, whole->end - whole->start};
-  request.mode = UFFDIO_REGISTER_MODE_WP;
-  return ioctl(events_.get(), UFFDIO_REGISTER, &request) == 0;
+  return whole && subscribe(events_, *whole);
 }
 
 bool Watcher::settle() const {
@@ -134,19 +164,6 @@ void Watcher::await_reader() const {
   while (phase % 2 == 1 && phase_ == phase) sched_yield();
 }
 
-Range Watcher::loss(std::uint64_t number) const {
-  const Slot& slot = ring_[number % losses_kept];
-  const Range range{slot.start, slot.end};
-  return losses_ - number < losses_kept ? range : Range{0, UINTPTR_MAX};
-}
-
-void Watcher::record(Range range) {
-  Slot& slot = ring_[losses_ % losses_kept];
-  slot.start = range.start;
-  slot.end = range.end;
-  ++losses_;
-}
-
 // An unmapping thread waits for this one, perhaps inside the allocator: no allocation and no lock.
 void Watcher::read_events() {
   std::array<uffd_msg, 16> messages{};
@@ -160,14 +177,14 @@ void Watcher::read_events() {
     if (size <= 0) break;
     for (const uffd_msg& message : std::span{messages}.first(size / sizeof(uffd_msg))) {
       if (message.event == UFFD_EVENT_REMAP) {
-        record({message.arg.remap.from, message.arg.remap.from + message.arg.remap.len});
+        losses_.record({message.arg.remap.from, message.arg.remap.from + message.arg.remap.len});
       } else {
-        record({message.arg.remove.start, message.arg.remove.end});
+        losses_.record({message.arg.remove.start, message.arg.remove.end});
       }
     }
   }
   // The application has closed the descriptor, and settle() fails from now on.
-  record({0, UINTPTR_MAX});
+  losses_.record(all_memory);
   ++phase_;
 }
 

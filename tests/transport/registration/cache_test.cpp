@@ -38,16 +38,28 @@ TEST_F(Caching, AWiderLocalRegionReplacesThoseWithinIt) {
   EXPECT_EQ(books.live.size(), 1U);
 }
 
-TEST_F(Caching, RemoteAccessIsExact) {
+TEST_F(Caching, ARemoteKeyIsForTheBytesAndDirectionAskedForAndServesAnyPart) {
   keep(pages, Access::local_write);
   for (const Access access : {Access::remote_write, Access::remote_read}) {
-    for (const Bytes asked : {pages.subspan(3, 100), pages.subspan(3, 99), pages.subspan(4, 99)}) {
+    for (const Bytes asked : {pages.subspan(3, 100), pages.subspan(4, 100), pages.first(200)}) {
       const auto key = keep(asked, access);
       EXPECT_EQ(key, books.last_key);
       EXPECT_EQ(books.last_access, access);
       EXPECT_TRUE(books.live[key].data() == asked.data() && books.live[key].size() == asked.size());
+      EXPECT_EQ(use(asked.first(1), access), key);
+      EXPECT_EQ(use(asked.last(50), access), key);
     }
   }
+  EXPECT_EQ(books.live.size(), 3U);
+}
+
+TEST_F(Caching, AKeyInUseOutlastsTheWiderOneThatReplacesIt) {
+  const Region* narrow = cache.acquire(nth(1), Access::remote_write);
+  const auto wide = keep(pages, Access::remote_write);
+  EXPECT_EQ(use(nth(1), Access::remote_write), wide);
+  EXPECT_EQ(books.live.size(), 2U);
+  cache.release(*narrow);
+  EXPECT_EQ(books.live.size(), 1U);
 }
 
 TEST_F(Caching, AKeyForBothDirectionsIsSharedAndEndsWithItsLastUser) {
@@ -80,9 +92,24 @@ TEST_F(Caching, DestructionDeregistersEverything) {
 }
 
 TEST_F(Caching, TheNumberOfRegionsIsBounded) {
-  for (std::size_t size = 1; size <= 1100; ++size) use(pages.first(size), Access::remote_read);
-  EXPECT_LE(books.live.size(), 1024U);
-  EXPECT_EQ(counters[Count::registration_evictions], 1100 - books.live.size());
+  constexpr std::size_t most = 16384;
+  const MutableBytes memory = map_pages(2 * most / page);
+  const auto mappings = std::make_unique<OwnMemory>();
+  mappings->add(memory);
+  Bench own{{mappings.get(), SIZE_MAX}};
+  for (std::size_t i = 0; i < most + 100; ++i) own.use(memory.subspan(i, 1), Access::remote_read);
+  EXPECT_LE(own.books.live.size(), most);
+  EXPECT_EQ(own.counters[Count::registration_evictions], most + 100 - own.books.live.size());
+}
+
+TEST_F(Caching, TheIdleBytesAreBoundedAsAsked) {
+  Bench bounded{{nullptr, 3 * page}};
+  for (std::size_t i = 0; i < 8; ++i) bounded.keep(nth(i));
+  EXPECT_EQ(bounded.books.live.size(), 3U);
+  EXPECT_EQ(bounded.counters[Count::registration_evictions], 5U);
+  Bench none{{nullptr, 0}};
+  EXPECT_NE(none.use(nth(0)), 0U);
+  EXPECT_TRUE(none.books.live.empty());
 }
 
 TEST_F(Caching, IdleRegionsPinAtMostAnEighthOfTheMemory) {

@@ -10,6 +10,7 @@
 
 #include "lib/transport/registration/cache.hpp"
 #include "lib/transport/registration/watcher.hpp"
+#include "transports/shm/heap.hpp"
 
 namespace tagwire::registration {
 
@@ -66,6 +67,9 @@ inline void leave_root() {
 }
 
 struct Bench {
+  explicit Bench(const Keeping& keeping = {&detail::heap_mappings()})
+      : cache{books, counters, nullptr, keeping} {}
+
   /// The key of one use, or 0 if it is refused.
   std::uint64_t use(Bytes memory, Access access = Access::local_read) {
     const Region* region = cache.acquire(memory, access);
@@ -87,7 +91,7 @@ struct Bench {
 
   Books books;
   Counters counters;
-  Cache cache{books, counters};
+  Cache cache;
 };
 
 struct Watched : testing::Test, Bench {

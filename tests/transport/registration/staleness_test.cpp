@@ -9,13 +9,23 @@
 #include <thread>
 
 #include "tests/transport/registration/fixture.hpp"
-#include "transports/shm/heap.hpp"
 
 namespace tagwire::registration {
 namespace {
 
 Fd open_userfaultfd() {
   return Fd{static_cast<int>(syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY))};
+}
+
+/// As a container's filter does.
+void refuse_userfaultfd(bool also_its_device) {
+  scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+  seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(userfaultfd), 0);
+  if (also_its_device) {
+    const scmp_arg_cmp is_new{1, SCMP_CMP_EQ, _IO(0xAA, 0), 0};
+    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(ioctl), 1, is_new);
+  }
+  ASSERT_EQ(seccomp_load(filter), 0);
 }
 
 struct Staleness : Watched {
@@ -97,10 +107,6 @@ TEST_F(Staleness, FreeOfALargeBlock) {
 }
 
 TEST_F(Staleness, PagesThatTheSharedHeapGivesBack) {
-  constexpr std::uint64_t write_protects_shared_memory = 1U << 12U;
-  uffdio_api api{UFFD_API, 0, 0};
-  ASSERT_EQ(ioctl(open_userfaultfd().get(), UFFDIO_API, &api), 0);
-  if ((api.features & write_protects_shared_memory) == 0) GTEST_SKIP() << "it needs Linux 5.19";
   constexpr std::size_t size = 1 << 20;
   shm::Heap& heap = shm::Heap::own();
   void* neighbour = heap.allocate(size, 1);
@@ -162,7 +168,7 @@ TEST_F(Staleness, PagesReplacedWhileAnotherThreadIsStillInMunmap) {
 TEST_F(Staleness, OverflowLosesEverything) {
   const auto key = keep(pages.first(page));
   madvise(pages.data(), page, MADV_DONTNEED);
-  for (std::size_t count = 0; count < Watcher::losses_kept; ++count) {
+  for (std::size_t count = 0; count < Losses::kept; ++count) {
     madvise(&pages[page], page, MADV_DONTNEED);
   }
   expect_lost(pages.first(page), key);
@@ -192,13 +198,70 @@ TEST_F(Staleness, MemoryOfAnotherUserfaultfdIsNeverKept) {
 
 TEST_F(Staleness, NothingIsKeptWithoutUserfaultfd) {
   in_child([&] {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(userfaultfd), 0);
-    ASSERT_EQ(seccomp_load(filter), 0);
+    EXPECT_EQ(Watcher::obstacle(), "");
+    refuse_userfaultfd(true);
+    EXPECT_TRUE(Watcher::obstacle().starts_with("userfaultfd is refused"));
     Bench own;
     EXPECT_NE(own.use(pages), 0U);
     EXPECT_TRUE(own.books.live.empty());
   });
+}
+
+TEST_F(Staleness, NothingIsKeptWithoutWriteProtectMode) {
+  in_child([&] {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    const scmp_arg_cmp registers{1, SCMP_CMP_MASKED_EQ, UINT32_MAX, UFFDIO_REGISTER};
+    seccomp_rule_add(filter, SCMP_ACT_ERRNO(EINVAL), SCMP_SYS(ioctl), 1, registers);
+    ASSERT_EQ(seccomp_load(filter), 0);
+    EXPECT_NE(Watcher::obstacle().find("arm64"), std::string_view::npos);
+    Bench own;
+    EXPECT_NE(own.use(pages), 0U);
+    EXPECT_TRUE(own.books.live.empty());
+  });
+}
+
+TEST_F(Staleness, TheDeviceServesWhereTheSystemCallIsRefused) {
+  if (!Fd{open("/dev/userfaultfd", O_RDWR | O_CLOEXEC)}) GTEST_SKIP() << "no /dev/userfaultfd";
+  in_child([&] {
+    refuse_userfaultfd(false);
+    EXPECT_EQ(Watcher::obstacle(), "");
+    Bench own;
+    const auto key = own.keep(pages);
+    EXPECT_NE(own.use(map_pages(4, pages.data())), key);
+  });
+}
+
+TEST(OwnMemory, IsRegisteredOnceWithoutUserfaultfd) {
+  in_child([] {
+    refuse_userfaultfd(true);
+    constexpr std::size_t size = 1 << 20;
+    shm::Heap& heap = shm::Heap::own();
+    Bench own;
+    auto* block = static_cast<std::byte*>(heap.allocate(size, 1));
+    for (std::size_t i = 0; i < 30; ++i) own.use({block + i, size - i}, Access::remote_read);
+    EXPECT_EQ(own.counters[Count::registrations], 1U);
+    // Its arena goes, and what is mapped in its place is not ours.
+    ASSERT_TRUE(heap.release(block) && heap.trim());
+    EXPECT_NE(own.use(map_pages(1, block), Access::remote_read), 1U);
+    EXPECT_TRUE(own.books.live.empty());
+  });
+}
+
+// Nothing touches them, so the machine needs no pool of huge pages.
+TEST_F(Staleness, HugePages) {
+  constexpr std::uint64_t write_protects_huge_pages = 1U << 12U;
+  uffdio_api api{UFFD_API, 0, 0};
+  ASSERT_EQ(ioctl(open_userfaultfd().get(), UFFDIO_API, &api), 0);
+  if ((api.features & write_protects_huge_pages) == 0) GTEST_SKIP() << "it needs Linux 5.19";
+  constexpr std::size_t size = 2 << 20;
+  constexpr int flags = MAP_ANONYMOUS | MAP_NORESERVE | MAP_HUGETLB | 21 << MAP_HUGE_SHIFT;
+  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | flags, -1, 0);
+  if (start == MAP_FAILED) GTEST_SKIP() << "this kernel has no huge pages of 2 MiB";
+  const Bytes part{static_cast<std::byte*>(start) + page, page};
+  expect_never_kept(map_pages(size / page, nullptr, MAP_SHARED | flags));
+  const auto key = keep(part);
+  map_pages(size / page, start, MAP_PRIVATE | flags);
+  expect_lost(part, key);
 }
 
 TEST_F(Staleness, AnOrdinaryUserCanReadIntoUntouchedPages) {

@@ -1,5 +1,6 @@
 """The ofi transport on libfabric's software providers, and on verbs in the guest."""
 
+import json
 import re
 import signal
 
@@ -49,6 +50,25 @@ def test_every_mode_is_obeyed(run_job, provider, rendezvous):
     result = run_job(3, *command, env=on(provider, TAGWIRE_RENDEZVOUS=rendezvous), timeout=180)
     assert_passed(result, 3)
     assert result.stderr.count("operations seen") == 3
+
+
+@pytest.mark.parametrize("rendezvous", ["read", "tid"])
+def test_the_librarys_memory_is_registered_once(run_job, rendezvous):
+    command = [SCENARIOS, "--gtest_filter=Costs.ARepeatedBufferOfTheLibrary*"]
+    assert_passed(run_job(2, *command, env=on("tcp", TAGWIRE_RENDEZVOUS=rendezvous)), 2)
+
+
+def test_without_a_registration_cache_info_says_why_and_more_is_eager(run, build_dir):
+    def ofi(**settings):
+        command = [*STRICTLY, build_dir / "tools/tagwire-info", "--json"]
+        report = json.loads(run(*command, env=on("tcp", **settings)).stdout)
+        return next(it for it in report["transports"] if it["name"] == "ofi")
+
+    usual, without = ofi(), ofi(TAGWIRE_REGISTRATION_CACHE="0")
+    assert "TAGWIRE_REGISTRATION_CACHE" in without["registration_cache"]["reason"]
+    frame = usual["sizes"][0]["last"]
+    assert without["sizes"][-1]["first"] == 4 * frame + 1
+    assert (usual["sizes"][-1]["first"] == frame + 1) == usual["registration_cache"]["usable"]
 
 
 def test_receive_buffers_stay_registered_until_their_endpoint_is_closed(run_job):

@@ -11,6 +11,7 @@
 #include <functional>
 
 #include "scenario.hpp"
+#include "tagwire/memory.hpp"
 
 namespace tagwire::test {
 namespace {
@@ -34,6 +35,24 @@ void expect_fresh_pages(char* pages, const std::function<void()>& replace) {
     trade({pages, half}, {pages + half, half});
     EXPECT_EQ(std::count(pages + half, pages + whole, 2 * round + previous()), half);
   }
+}
+
+TEST(Costs, ARepeatedBufferOfTheLibraryAndItsPartsAreRegisteredOnce) {
+  auto* block = static_cast<char*>(allocate(whole));
+  std::uint64_t registrations = 0;
+  for (std::size_t round = 0; round < 3; ++round) {
+    const std::size_t skipped = 5000 * round;
+    const std::size_t size = half - 2 * skipped;
+    char* in = block + half + skipped;
+    std::memset(block, 0, whole);
+    std::memset(block + skipped, 1 + me(), size);
+    trade({block + skipped, size}, {in, size});
+    EXPECT_EQ(std::count(in, in + size, 1 + previous()), size);
+    if (round == 0) registrations = counter("registrations");
+  }
+  EXPECT_GT(registrations, 0);
+  EXPECT_EQ(counter("registrations"), registrations);
+  deallocate(block);
 }
 
 TEST(NewPages, AfterMunmap) {

@@ -32,6 +32,7 @@ modules = {
     'uses_rdma_device': true,
     'sources': files(
       'verbs/rc_cm_queue_pair.cpp', 'verbs/rc_connection_manager.cpp', 'verbs/rc_queue_pair.cpp',
+      'verbs/rc_life_cycle.cpp', 'verbs/rc_receives.cpp',
       'verbs/rc_resources.cpp', 'verbs/rc_transport.cpp', 'verbs/timeouts.cpp', 'verbs/ud.cpp',
       'verbs/ud_queues.cpp',
     ),

@@ -1,8 +1,10 @@
 #include "transports/verbs/rc_queue_pair.hpp"
 
 #include <endian.h>
+#include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 
 namespace tagwire::verbs::rc {
 namespace {
@@ -12,202 +14,224 @@ using registration::Region;
 
 constexpr std::size_t eager_limit = 16 << 10;
 static_assert(eager_limit <= Link::Limits::most_bounced);
-constexpr int most_reads = 16;
-/// Seven would mean for ever on Soft-RoCE.
-constexpr std::uint8_t retries = 6;
-constexpr std::uint8_t for_ever = 7;
 
 }  // namespace
 
 QueuePair::QueuePair(Resources& resources)
-    : Link({.max_payload = buffer_size - sizeof(Header),
+    : Link({.max_payload = max_payload,
             .eager_limit = eager_limit,
             .reads = true,
             .writes = true,
             .reaches_gpu = resources.reaches_gpu}),
       resources_(resources),
-      depth_(std::min({most_depth, resources.most_requests / 4,
-                       static_cast<std::uint32_t>(resources.device.attributes().max_qp_wr)})) {
+      allotment_(resources.receives.vacancy()),
+      depth_(Allotment::depth_for(allotment_.window)),
+      requests_(std::bit_ceil(depth_)),
+      ring_mask_(requests_.size() - 1),
+      credits_(allotment_.window) {
   limits.uncached = registration::Cache::obstacle(resources.context.settings);
   // Two registrations for each message cost more than copying this much.
   if (!limits.uncached.empty()) limits.eager_limit = Limits::most_bounced;
-  const Device& device = resources.device;
-  ibv_qp_init_attr wanted{};
-  wanted.send_cq = wanted.recv_cq = resources.cq.get();
-  wanted.srq = resources.srq.get();
-  wanted.cap.max_send_wr = depth_;
-  wanted.cap.max_send_sge = 1;
-  wanted.cap.max_inline_data = Chain::most_inline;
-  wanted.qp_type = IBV_QPT_RC;
-  qp_ = device.create_qp(wanted);
-  inline_room_ = std::min<std::size_t>(wanted.cap.max_inline_data, Chain::most_inline);
-  terms_ = {qp_->qp_num, static_cast<std::uint32_t>(random_word() & 0xffffff),
-            static_cast<std::uint32_t>(std::min(most_reads, device.attributes().max_qp_rd_atom))};
-
-  ibv_qp_attr attributes{};
-  attributes.pkey_index = device.partition_index();
-  attributes.port_num = device.port();
-  attributes.qp_access_flags = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE;
-  move_to(qp_.get(), IBV_QPS_INIT, attributes,
-          IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
-}
-
-void QueuePair::join(const PortAddress& port, const Terms& peer) {
-  const Device& device = resources_.device;
-  const Settings& settings = resources_.context.settings;
-  most_reads_ = std::min(
-      peer.reads_served,
-      static_cast<std::uint32_t>(std::min(most_reads, device.attributes().max_qp_init_rd_atom)));
-  ibv_qp_attr attributes{};
-  attributes.ah_attr = device.path_to(port);
-  attributes.path_mtu = std::min(port.mtu, device.address().mtu);
-  attributes.dest_qp_num = peer.number;
-  attributes.rq_psn = peer.first_packet;
-  attributes.max_dest_rd_atomic = static_cast<std::uint8_t>(terms_.reads_served);
-  attributes.min_rnr_timer = encode_rnr_timer(settings.verbs_rnr_timeout);
-  move_to(qp_.get(), IBV_QPS_RTR, attributes,
-          IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
-              IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER);
-
-  // Seven tries, each rounded up to at most twice this, still end within the peer timeout.
-  attributes.timeout =
-      encode_ack_timeout(std::min(settings.peer_timeout / 16, settings.verbs_ack_timeout));
-  attributes.retry_cnt = retries;
-  attributes.rnr_retry = for_ever;
-  attributes.sq_psn = terms_.first_packet;
-  attributes.max_rd_atomic = static_cast<std::uint8_t>(most_reads_);
-  move_to(qp_.get(), IBV_QPS_RTS, attributes,
-          IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN |
-              IBV_QP_MAX_QP_RD_ATOMIC);
-}
-
-// Destroying it would also purge its completions, and with them buffers of the shared queue.
-void QueuePair::halt() {
-  if (std::exchange(halted_, true)) return;
-  running_ = false;
-  ibv_qp_attr attributes{};
-  attributes.qp_state = IBV_QPS_ERR;
-  if (qp_ && ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) != 0) qp_.reset();
-
-  if (resources_.chain.of == this) resources_.chain.length = 0;
-  while (completed_ < posted_) give_back(held_[completed_++ % most_depth]);
-  for (Copy* copy : {&reads_.first, &writes_.first, &put_}) {
-    copy->under_way = false;
-    if (const Region* region = std::exchange(copy->region, nullptr)) resources_.release(*region);
+  for (std::size_t i = 0; i < requests_.size(); ++i) {
+    requests_[i].work.next = &request_at(i + 1).work;
+    requests_[i].work.sg_list = &requests_[i].piece;
   }
-  for (auto* transfers : {&reads_.waiting, &writes_.waiting, &written_, &refused_}) {
-    while (transfers->pop_front() != nullptr) continue;
-  }
-  resources_.copying.remove(*this);
+  create();
+  allotment_.taken = true;
 }
 
-// Shares shrink as the pools empty, so peers that compute leave something for the others.
-bool QueuePair::has_room() const {
-  return running_ && posted_ - completed_ < std::min(depth_, resources_.free_requests);
+// Shares shrink as the pool empties, and peers that are cut off never hold another's own buffer.
+bool QueuePair::has_buffer(std::size_t share) const {
+  return !own_buffer_held_ || share * buffers_held_ < resources_.free_buffers.size();
 }
 
 // Transfers leave a part of each share to messages.
 bool QueuePair::has_room_to_copy(ibv_wr_opcode opcode) const {
-  return has_room() && posted_ - completed_ < depth_ - depth_ / 4 &&
-         4 * buffers_held_ < resources_.free_buffers.size() &&
+  return has_room() && posted_ - completed_ < depth_ - depth_ / 4 && has_buffer(4) &&
          (opcode != IBV_WR_RDMA_READ || reads_posted_ < most_reads_);
 }
 
-ibv_send_wr& QueuePair::chain(ibv_wr_opcode opcode) {
-  Chain& chain = resources_.chain;
-  if (chain.length > 0 && (chain.of != this || chain.length == Chain::most)) chain.of->flush();
-  chain.of = this;
-  const std::size_t place = chain.length++;
-  ibv_send_wr& request = chain.requests[place];
-  if (place > 0) chain.requests[place - 1].next = &request;
-  request.wr_id = posted_++;
-  request.next = nullptr;
-  request.sg_list = &chain.pieces[place];
-  request.num_sge = 1;
-  request.opcode = opcode;
-  request.send_flags = 0;
-  held_by(request) = {};
-  --resources_.free_requests;
+inline bool QueuePair::has_credit() {
+  if (credits_.may_send()) return true;
+  if (std::exchange(waited_at_, credits_.sent()) != credits_.sent())
+    resources_.context.counters.add(Count::rc_credit_waits);
+  return false;
+}
+
+inline QueuePair::Request& QueuePair::chain(ibv_wr_opcode opcode) {
+  if (resources_.unflushed != this || posted_ - flushed_ == longest_chain) {
+    if (resources_.unflushed != nullptr) resources_.unflushed->flush();
+    resources_.unflushed = this;
+  }
+  Request& request = request_at(posted_);
+  request.work.wr_id = posted_++;
+  request.work.num_sge = 1;
+  request.work.opcode = opcode;
+  request.work.send_flags = 0;
   return request;
 }
 
-std::byte* QueuePair::take_buffer(const ibv_send_wr& request) {
-  std::byte* buffer = held_by(request).buffer = resources_.free_buffers.back();
+QueuePair::Held& QueuePair::hold(Request& request) {
+  if (!std::exchange(request.holds, true)) ++holders_;
+  return request.held;
+}
+
+std::byte* QueuePair::take_buffer(Request& request, std::size_t size) {
+  std::byte*& buffer = hold(request).buffer;
+  signal_owed_ = true;
+  if (!std::exchange(own_buffer_held_, true)) {
+    buffer = allotment_.send_buffer();
+    request.piece = allotment_.buffers.piece(buffer, size);
+    return buffer;
+  }
+  buffer = resources_.free_buffers.back();
   resources_.free_buffers.pop_back();
   ++buffers_held_;
-  signal_owed_ = true;
+  request.piece = resources_.buffers.piece(buffer, size);
   return buffer;
+}
+
+[[gnu::always_inline]] inline std::byte* QueuePair::chain_message(std::size_t size) {
+  const bool inlined = size <= inline_room_;
+  if (!has_room() || !has_credit() || (!inlined && !has_buffer(3))) return nullptr;
+  Request& request = chain(IBV_WR_SEND_WITH_IMM);
+  request.work.imm_data = htobe32(credits_.tell());
+  credits_.on_sent();
+  messages_end_ = posted_;
+  resources_.context.counters.add(Count::rc_sends);
+  if (!inlined) return take_buffer(request, size);
+  request.work.send_flags = IBV_SEND_INLINE;
+  request.piece.addr = reinterpret_cast<std::uintptr_t>(request.inlined.data());
+  request.piece.length = static_cast<std::uint32_t>(size);
+  return request.inlined.data();
+}
+
+bool QueuePair::inject(const Header& header, Bytes payload) {
+  std::byte* start = chain_message(sizeof header + payload.size());
+  if (start == nullptr) return false;
+  std::memcpy(start, &header, sizeof header);
+  std::ranges::copy(payload, start + sizeof header);
+  flush();
+  return true;
 }
 
 bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
                      std::size_t length) {
-  const std::size_t size = sizeof header + length;
-  const bool inlined = size <= inline_room_;
-  if (!has_room() || (!inlined && 3 * buffers_held_ >= resources_.free_buffers.size()))
-    return false;
-  ibv_send_wr& request = chain(IBV_WR_SEND);
-  std::byte* start = resources_.chain.inlined[resources_.chain.length - 1].data();
-  if (inlined) {
-    request.send_flags = IBV_SEND_INLINE;
-  } else {
-    start = take_buffer(request);
-  }
+  std::byte* start = chain_message(sizeof header + length);
+  if (start == nullptr) return false;
   std::memcpy(start, &header, sizeof header);
   payload.read(offset, {start + sizeof header, length});
-  *request.sg_list = resources_.buffers.piece(start, size);
-  messages_end_ = posted_;
   return true;
 }
 
 void QueuePair::flush() {
-  Chain& chain = resources_.chain;
-  if (chain.of != this || chain.length == 0) return;
-  ibv_send_wr& last = chain.requests[std::exchange(chain.length, 0) - 1];
-  // Unsignalled requests keep their places while a peer is idle, so they get half the budget.
-  if (std::exchange(signal_owed_, false) || posted_ - signalled_ >= depth_ / 4 ||
-      resources_.free_requests < resources_.most_requests / 2) {
+  if (flushed_ == posted_) return;
+  ibv_send_wr& first = request_at(std::exchange(flushed_, posted_)).work;
+  ibv_send_wr& last = request_at(posted_ - 1).work;
+  if (std::exchange(signal_owed_, false) || posted_ - signalled_ >= depth_ / 4) {
     last.send_flags |= IBV_SEND_SIGNALED;
     signalled_ = posted_;
   }
   resources_.backoff.reset();
   resources_.context.counters.add(Count::verbs_posts);
+  ibv_send_wr* const following = std::exchange(last.next, nullptr);
   ibv_send_wr* refused = nullptr;
-  const int error = running_ ? ibv_post_send(qp_.get(), chain.requests.data(), &refused) : 0;
-  if (error == 0) return;
+  const int error = running_ ? ibv_post_send(qp_.get(), &first, &refused) : 0;
+  last.next = following;
+  if (error != 0) cannot_post("a send", error);
+}
+
+void QueuePair::cannot_post(const char* what, int error) {
   running_ = false;
-  fail("is cut off: cannot post a send: " + error_text(error));
+  fail(fmt::format("is cut off: cannot post {}: {}", what, error_text(error)));
 }
 
 void QueuePair::probe() {
   flush();
   if (signalled_ > completed_ || !has_room()) return;
   // A write of nothing needs neither a key nor a receive, so the peer's device answers alone.
-  ibv_send_wr& request = chain(IBV_WR_RDMA_WRITE);
-  request.num_sge = 0;
-  request.wr.rdma = {};
+  ibv_send_wr& work = chain(IBV_WR_RDMA_WRITE).work;
+  work.num_sge = 0;
+  work.wr.rdma = {};
   signal_owed_ = true;
   flush();
 }
 
-void QueuePair::give_back(const Held& held) {
-  ++resources_.free_requests;
-  if (held.buffer != nullptr) {
+QueuePair::Held QueuePair::give_back(Request& request) {
+  if (!std::exchange(request.holds, false)) return {};
+  --holders_;
+  const Held held = std::exchange(request.held, {});
+  if (held.buffer == allotment_.send_buffer()) {
+    own_buffer_held_ = false;
+  } else if (held.buffer != nullptr) {
     resources_.free_buffers.push_back(held.buffer);
     --buffers_held_;
   }
   if (held.region != nullptr) resources_.release(*held.region);
   if (held.is_read) --reads_posted_;
+  return held;
 }
 
 void QueuePair::on_completion(std::uint64_t id) {
-  while (completed_ <= id) {
-    const Held held = held_[completed_++ % most_depth];
+  while (completed_ <= id && holders_ > 0) {
+    const Held held = give_back(request_at(completed_++));
     std::copy_n(held.buffer, held.room.size(), held.room.data());
-    give_back(held);
     if (held.transfer != nullptr) resources_.context.sink.transferred(*held.transfer, true);
     for (std::uint32_t left = held.confirms; left > 0 && !halted_; --left)
       resources_.context.sink.transferred(*written_.pop_front(), true);
   }
+  completed_ = std::max(completed_, id + 1);
+}
+
+bool QueuePair::on_receive(const ibv_wc& completion) {
+  Receive& receive = Receive::of(completion);
+  const std::uint32_t immediate = be32toh(completion.imm_data);
+  Sink& sink = resources_.context.sink;
+  bool more = true;
+  if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
+    credits_.on_received();
+    sink.landed(*this, immediate);
+  } else if (completion.byte_len >= sizeof(Header)) {
+    credits_.on_received();
+    credits_.raise_limit(immediate);
+    const FlatMessage message{reinterpret_cast<const Header*>(receive.buffer),
+                              completion.byte_len - sizeof(Header)};
+    more = sink.deliver(*this, *message.header, message.payload());
+  } else {
+    if (completion.byte_len != 0) fail("sent a message without a header");
+    repost_with(receive);
+    credits_.raise_limit(immediate);
+    send_credit();
+    return true;
+  }
+  if (credits_.batch_is_full()) {
+    repost_with(receive);
+  } else {
+    receive.request.next = std::exchange(spent_, &receive.request);
+  }
+  if (credits_.owes_message()) send_credit();
+  return more;
+}
+
+void QueuePair::repost_with(Receive& receive) {
+  receive.request.next = std::exchange(spent_, nullptr);
+  if (halted_) return;
+  const int error = resources_.receives.post(qp_.get(), &receive.request);
+  if (error != 0) return cannot_post("receives", error);
+  credits_.on_reposted();
+}
+
+void QueuePair::send_credit() {
+  if (halted_ || !credits_.owes_message()) return;
+  if (!running_ || posted_ - completed_ == depth_) {
+    if (!resources_.copying.holds(*this)) resources_.copying.push_back(*this);
+    return;
+  }
+  ibv_send_wr& work = chain(IBV_WR_SEND_WITH_IMM).work;
+  work.num_sge = 0;
+  work.imm_data = htobe32(credits_.tell_alone());
+  resources_.context.counters.add(Count::rc_credit_messages);
+  flush();
 }
 
 // Not before it runs, since until then the peer may decline and the key would mean nothing.
@@ -251,30 +275,30 @@ bool QueuePair::add(Transfers& transfers, Transfer& transfer) {
 // Only the window is registered: the whole message may not fit the limit, or not be kept by the
 // cache.
 Link::Put QueuePair::put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) {
-  if (put_.under_way || !has_room()) return Put::again;
+  if (put_.under_way || !has_room() || !has_credit()) return Put::again;
   if (!begin(put_, part, remote, Access::local_read)) return Put::refused;
   notice_ = notice;
   post_copies();
   return Put::posted;
 }
 
-ibv_send_wr& QueuePair::chain_piece(Copy& copy, ibv_wr_opcode opcode) {
+QueuePair::Request& QueuePair::chain_piece(Copy& copy, ibv_wr_opcode opcode) {
   const auto [local, remote, last] = copy.pieces.pop_front();
   copy.under_way = !last;
-  ibv_send_wr& request = chain(opcode);
-  request.wr.rdma = {remote.address, static_cast<std::uint32_t>(remote.key)};
-  Held& held = held_by(request);
+  Request& request = chain(opcode);
+  request.work.wr.rdma = {remote.address, static_cast<std::uint32_t>(remote.key)};
+  Held& held = hold(request);
   held.is_read = opcode == IBV_WR_RDMA_READ;
   if (held.is_read) ++reads_posted_;
-  *request.sg_list = resources_.buffers.piece(local.data(), local.size());
+  request.piece = resources_.buffers.piece(local.data(), local.size());
   if (copy.region != nullptr) {
-    request.sg_list->lkey = static_cast<std::uint32_t>(copy.region->keys.local);
+    request.piece.lkey = static_cast<std::uint32_t>(copy.region->keys.local);
     if (last) held.region = std::exchange(copy.region, nullptr);
     signal_owed_ = true;
   } else if (!held.is_read && local.size() <= inline_room_) {
-    request.send_flags = IBV_SEND_INLINE;
+    request.work.send_flags = IBV_SEND_INLINE;
   } else {
-    request.sg_list->addr = reinterpret_cast<std::uintptr_t>(take_buffer(request));
+    take_buffer(request, local.size());
     if (held.is_read) {
       held.room = {const_cast<std::byte*>(local.data()), local.size()};
     } else {
@@ -290,7 +314,7 @@ void QueuePair::chain_transfers(Transfers& transfers) {
       refused_.push_back(*transfers.waiting.pop_front());
       continue;
     }
-    Held& held = held_by(chain_piece(transfers.first, transfers.opcode));
+    Held& held = chain_piece(transfers.first, transfers.opcode).held;
     if (transfers.first.under_way) continue;
     if (held.is_read) {
       held.transfer = transfers.waiting.pop_front();
@@ -308,23 +332,24 @@ void QueuePair::confirm_writes() {
   const Transfer& last = *written_.back();
   const Bytes byte = last.local.first(std::min<std::size_t>(last.local.size(), 1));
   Copy read_back{true, nullptr, {byte, last.remote, 1}};
-  Held& held = held_by(chain_piece(read_back, IBV_WR_RDMA_READ));
+  Held& held = chain_piece(read_back, IBV_WR_RDMA_READ).held;
   held.room = {};
   held.confirms = std::exchange(unconfirmed_, 0);
 }
 
 void QueuePair::post_copies() {
-  while (put_.under_way && has_room()) {
-    ibv_send_wr& request = chain_piece(put_, IBV_WR_RDMA_WRITE);
+  while (put_.under_way && has_room() && has_credit()) {
+    Request& request = chain_piece(put_, IBV_WR_RDMA_WRITE);
     if (put_.under_way) continue;
-    request.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
-    request.imm_data = htobe32(notice_);
+    request.work.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    request.work.imm_data = htobe32(notice_);
+    credits_.on_sent();
   }
   chain_transfers(reads_);
   chain_transfers(writes_);
   flush();
   if (!put_.under_way && reads_.waiting.empty() && writes_.waiting.empty() && unconfirmed_ == 0 &&
-      refused_.empty()) {
+      refused_.empty() && !credits_.owes_message()) {
     resources_.copying.remove(*this);
   } else if (!halted_ && !resources_.copying.holds(*this)) {
     resources_.copying.push_back(*this);
@@ -333,6 +358,7 @@ void QueuePair::post_copies() {
 
 bool QueuePair::resume_copies() {
   const std::uint64_t before = posted_;
+  send_credit();
   confirm_writes();
   post_copies();
   const bool happened = posted_ != before || !refused_.empty();

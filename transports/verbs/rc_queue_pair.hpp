@@ -1,7 +1,10 @@
-// The sending half of a reliable connection: messages, reads and writes in one send queue.
+// The traffic of a reliable connection: messages, reads and writes in one send queue, and arrivals.
 #pragma once
 
+#include <array>
+
 #include "lib/transport/rma.hpp"
+#include "transports/verbs/rc_credits.hpp"
 #include "transports/verbs/rc_resources.hpp"
 
 namespace tagwire::verbs::rc {
@@ -10,13 +13,14 @@ namespace tagwire::verbs::rc {
 struct Terms {
   std::uint32_t number;
   std::uint32_t first_packet;
-  std::uint32_t reads_served;
+  std::uint16_t reads_served;
+  std::uint16_t window;  ///< So many receives are posted for the other side.
 };
 
 /// Only the owner calls it, except to make, join and discard it.
 class QueuePair : public Link, public Hook<Copying> {
  public:
-  /// Throws Error.
+  /// Needs a Lock. Throws Error.
   explicit QueuePair(Resources& resources);
 
   [[nodiscard]] const Terms& terms() const { return terms_; }
@@ -27,9 +31,10 @@ class QueuePair : public Link, public Hook<Copying> {
   void start() { running_ = !halted_; }
   /// Stops the device for good, and gives back all that its requests held.
   void halt();
-  /// Frees a queue pair that was never started.
-  void discard() { qp_.reset(); }
+  /// Frees a queue pair that was never started, and leaves its receives to the next. Needs a Lock.
+  void discard();
 
+  bool inject(const Header& header, Bytes payload) final;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) final;
   void flush() final;
   std::optional<RegisteredBuffer> register_memory(Bytes buffer, RegisteredBuffer::To to) final;
@@ -42,7 +47,9 @@ class QueuePair : public Link, public Hook<Copying> {
 
   /// The request with this wr_id has succeeded, and so have all before it.
   void on_completion(std::uint64_t id);
-  /// Posts reads and writes that had to wait; returns whether anything happened.
+  /// Takes a receive that has succeeded. False as Sink::deliver().
+  bool on_receive(const ibv_wc& completion);
+  /// Posts credit, reads and writes that had to wait; returns whether anything happened.
   bool resume_copies();
 
   /// Makes sure that a completion is coming, which tells whether the peer is still there.
@@ -55,7 +62,8 @@ class QueuePair : public Link, public Hook<Copying> {
   virtual void fail(std::string_view reason) = 0;
 
  private:
-  static constexpr std::uint32_t most_depth = 64;
+  static constexpr std::uint32_t most_inline = 256;
+  static constexpr std::uint32_t longest_chain = 32;
 
   /// What a request holds until it has completed.
   struct Held {
@@ -65,6 +73,14 @@ class QueuePair : public Link, public Hook<Copying> {
     Transfer* transfer = nullptr;
     std::uint32_t confirms = 0;  ///< So many of `written_` end with it.
     bool is_read = false;
+  };
+  /// A place in the send queue. Each is chained to the next.
+  struct Request {
+    ibv_send_wr work;
+    ibv_sge piece;
+    bool holds;  ///< Otherwise `held` is empty.
+    std::array<std::byte, most_inline> inlined;
+    Held held;
   };
   /// What is left to post of a read or a write.
   struct Copy {
@@ -79,22 +95,39 @@ class QueuePair : public Link, public Hook<Copying> {
     Copy first{};
   };
 
-  [[nodiscard]] bool has_room() const;
+  void create();
+
+  /// The last request is kept for a credit message.
+  [[nodiscard]] bool has_room() const { return running_ && posted_ - completed_ + 1 < depth_; }
   [[nodiscard]] bool has_room_to_copy(ibv_wr_opcode opcode) const;
-  ibv_send_wr& chain(ibv_wr_opcode opcode);
-  Held& held_by(const ibv_send_wr& request) { return held_[request.wr_id % most_depth]; }
-  std::byte* take_buffer(const ibv_send_wr& request);
-  void give_back(const Held& held);
+  /// A connection may hold one shared buffer for every `share` that are left.
+  [[nodiscard]] bool has_buffer(std::size_t share) const;
+  bool has_credit();
+  Request& request_at(std::uint64_t id) { return requests_[id & ring_mask_]; }
+  Request& chain(ibv_wr_opcode opcode);
+  /// Returns where its `size` bytes go, or null if it has to wait.
+  std::byte* chain_message(std::size_t size);
+  Held& hold(Request& request);
+  std::byte* take_buffer(Request& request, std::size_t size);
+  Held give_back(Request& request);
+
+  /// Posts the spent receives again, and this one.
+  void repost_with(Receive& receive);
+  /// Sends a credit message if one is owed, or leaves it to resume_copies().
+  void send_credit();
+  [[gnu::cold]] void cannot_post(const char* what, int error);
+
   /// These are false if the local memory cannot be registered.
   bool begin(Copy& copy, Bytes local, const RemoteBuffer& remote, registration::Access access);
   bool begin(Transfers& transfers, const Transfer& transfer);
   bool add(Transfers& transfers, Transfer& transfer);
-  ibv_send_wr& chain_piece(Copy& copy, ibv_wr_opcode opcode);
+  Request& chain_piece(Copy& copy, ibv_wr_opcode opcode);
   void chain_transfers(Transfers& transfers);
   void confirm_writes();
   void post_copies();
 
   Resources& resources_;
+  Allotment& allotment_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
   Terms terms_{};
   std::uint32_t depth_;
@@ -104,12 +137,20 @@ class QueuePair : public Link, public Hook<Copying> {
 
   // Requests are numbered from zero, and each of these is one past the last of its kind.
   std::uint64_t posted_ = 0;
+  std::uint64_t flushed_ = 0;
   std::uint64_t completed_ = 0;
   std::uint64_t signalled_ = 0;
   std::uint64_t messages_end_ = 0;
   bool signal_owed_ = false;
-  std::size_t buffers_held_ = 0;
-  std::array<Held, most_depth> held_{};
+  std::vector<Request> requests_;  ///< A ring, whose size is a power of two.
+  std::size_t ring_mask_;
+  std::uint32_t holders_ = 0;     ///< Requests that hold something.
+  std::size_t buffers_held_ = 0;  ///< Of the shared ones.
+  bool own_buffer_held_ = false;
+
+  Credits credits_;
+  std::uint64_t waited_at_ = 0;   ///< How many had been sent when credit last ran out.
+  ibv_recv_wr* spent_ = nullptr;  ///< The receives to post again.
 
   Transfers reads_{IBV_WR_RDMA_READ};
   std::uint32_t most_reads_ = 0;

@@ -1,5 +1,4 @@
 // The rc transport: takes completions, and tells the Sink of them and of connections.
-#include <endian.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -49,7 +48,6 @@ class RcTransport final : public NetworkTransport<RcTransport> {
 
   bool take_completions();
   bool on_completion(const ibv_wc& completion);
-  bool on_arrival(Connection& connection, const ibv_wc& completion);
   Connection* connection_of(const ibv_wc& completion);
   void adopt(Connection& connection);
   void report(Connection& connection);
@@ -169,33 +167,21 @@ Connection* RcTransport::connection_of(const ibv_wc& completion) {
 }
 
 bool RcTransport::on_completion(const ibv_wc& completion) {
-  const bool is_receive = (completion.wr_id & Resources::receive_mark) != 0;
+  const bool is_receive = (completion.wr_id & Receive::mark) != 0;
   Connection* connection = connection_of(completion);
-  bool more = true;
   if (connection != nullptr && connection->wanted) {
     if (completion.status == IBV_WC_RETRY_EXC_ERR) {
       connection->fail("no longer answers (see TAGWIRE_PEER_TIMEOUT)");
     } else if (completion.status != IBV_WC_SUCCESS) {
       connection->fail(fmt::format("is cut off: {}", ibv_wc_status_str(completion.status)));
     } else if (is_receive) {
-      more = on_arrival(*connection, completion);
+      connection->heard = true;
+      return connection->on_receive(completion);
     } else {
       connection->on_completion(completion.wr_id);
     }
   }
-  if (is_receive) resources_.repost(completion.wr_id);
-  return more;
-}
-
-bool RcTransport::on_arrival(Connection& connection, const ibv_wc& completion) {
-  connection.heard = true;
-  if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
-    sink_.landed(connection, be32toh(completion.imm_data));
-    return true;
-  }
-  Bytes payload = resources_.received(completion);
-  if (const auto header = take<Header>(payload)) return sink_.deliver(connection, *header, payload);
-  connection.fail("sent a message without a header");
+  if (is_receive) resources_.receives.recycle(completion);
   return true;
 }
 

@@ -9,14 +9,6 @@
 namespace tagwire::test {
 namespace {
 
-std::uint64_t count_of(const Queue& queue, std::string_view name) {
-  for (const Counter& each : queue.counters()) {
-    if (each.name == name) return each.value;
-  }
-  ADD_FAILURE() << "there is no counter " << name;
-  return 0;
-}
-
 /// The far end owns the memory. No thread serves it, so only RDMA works between its calls.
 class Rdma : public testing::Test {
  protected:

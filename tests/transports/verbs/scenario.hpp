@@ -23,6 +23,14 @@ inline testing::AssertionResult succeeded(const Queue& queue, const Status& stat
   return testing::AssertionFailure() << queue.explain(status);
 }
 
+inline std::uint64_t count_of(const Queue& queue, std::string_view name) {
+  for (const Counter& each : queue.counters()) {
+    if (each.name == name) return each.value;
+  }
+  ADD_FAILURE() << "there is no counter " << name;
+  return 0;
+}
+
 /// The two ranks of a job swap a message.
 inline void trade(const SendBuffer& out, const RecvBuffer& in) {
   Request send = queue().isend(next(), Tag{}, out);

@@ -212,6 +212,17 @@ def test_more_transfers_than_a_send_queue_holds(outcome):
     assert_passed(outcome, 1)
 
 
+NO_RNR = CHECKED | {"TW_NO_RNR": 1}
+
+
+@in_guest(
+    scenario_alone("Flow.*", modes=["read"], env=NO_RNR, timeout=120)
+    | scenario_alone("Flow.Many*:Flow.Both*", modes=["tid"], env=NO_RNR | {"TW_NO_SRQ": 1})
+)
+def test_no_receiver_is_overrun(outcome):
+    assert_passed(outcome, 1)
+
+
 @in_guest(scenario_alone("Rdma.*", modes=["read", "tid"], env=SHORT_MESSAGES))
 def test_regions_are_reached_by_rdma(outcome):
     assert_passed(outcome, 1)

@@ -1,6 +1,7 @@
-// How a QueuePair begins and ends.
+// How a QueuePair begins, goes on after an error, and ends.
 #include <algorithm>
 
+#include "lib/base/system.hpp"
 #include "transports/verbs/rc_queue_pair.hpp"
 
 namespace tagwire::verbs::rc {
@@ -26,7 +27,8 @@ void QueuePair::create() {
   wanted.cap.max_send_sge = 1;
   wanted.cap.max_inline_data = most_inline;
   wanted.qp_type = IBV_QPT_RC;
-  qp_ = device.create_qp(wanted);
+  former_ = std::exchange(qp_, device.create_qp(wanted));
+  if (wanted.srq == nullptr) former_.reset();
   inline_room_ = std::min(wanted.cap.max_inline_data, most_inline);
   terms_.number = qp_->qp_num;
   terms_.first_packet = static_cast<std::uint32_t>(random_word() & 0xffffff);
@@ -46,9 +48,12 @@ void QueuePair::create() {
 void QueuePair::join(const PortAddress& port, const Terms& peer) {
   const Device& device = resources_.device;
   const Settings& settings = resources_.context.settings;
-  most_reads_ = static_cast<std::uint32_t>(
-      std::min({most_reads, int{peer.reads_served}, device.attributes().max_qp_init_rd_atom}));
-  credits_.raise_limit(peer.window);
+  // Later the owner may be reading these.
+  if (terms_.generation == 0) {
+    most_reads_ = static_cast<std::uint32_t>(
+        std::min({most_reads, int{peer.reads_served}, device.attributes().max_qp_init_rd_atom}));
+    credits_.raise_limit(peer.window);
+  }
   ibv_qp_attr attributes{};
   attributes.ah_attr = device.path_to(port);
   attributes.path_mtu = std::min(port.mtu, device.address().mtu);
@@ -73,14 +78,82 @@ void QueuePair::join(const PortAddress& port, const Terms& peer) {
 }
 
 // Destroying it would also purge its completions, and with them buffers of the shared queue.
-void QueuePair::halt() {
-  if (std::exchange(halted_, true)) return;
+void QueuePair::suspend() {
   running_ = false;
+  suspended_ = true;
+  flushed_ = posted_;
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_ERR;
   if (qp_ && ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) != 0) qp_.reset();
+}
 
-  flushed_ = posted_;
+void QueuePair::renew(std::uint32_t generation) {
+  // create() posts all receives to a queue pair that has its own.
+  ibv_recv_wr* const spent = std::exchange(spent_, nullptr);
+  if (spent != nullptr && allotment_.in_shared_queue) {
+    errno = resources_.receives.post(nullptr, spent);
+    if (errno != 0) throw_system_error("post receives");
+  }
+  create();
+  suspended_ = false;
+  credits_.restart();
+  terms_.generation = generation;
+  terms_.received = static_cast<std::uint32_t>(credits_.received());
+}
+
+// What the peer has had still has to complete, for what it holds, so it becomes an empty write.
+void QueuePair::replay(const Terms& peer) {
+  const auto missing = static_cast<std::uint32_t>(credits_.sent()) - peer.received;
+  std::uint32_t kept = 0;
+  for (std::uint64_t id = completed_; id < posted_; ++id)
+    kept += request_at(id).is_counted() ? 1 : 0;
+  if (missing > kept)
+    throw Error(Errc::peer_failed, "its device lost messages that it had acknowledged");
+  std::uint32_t arrived = kept - missing;
+  for (std::uint64_t id = completed_; id < posted_; ++id) {
+    Request& request = request_at(id);
+    if (request.use == Request::Use::credit || (arrived > 0 && !request.held.is_read)) {
+      request.work.opcode = IBV_WR_RDMA_WRITE;
+      request.work.num_sge = 0;
+      request.work.send_flags &= IBV_SEND_SIGNALED;
+      request.work.wr.rdma = {};
+    }
+    if (arrived > 0 && request.is_counted()) --arrived;
+  }
+  credits_.raise_limit(peer.received + peer.window);
+  start();
+  flushed_ = completed_;
+  signal_owed_ = true;
+  flush();
+}
+
+Remains QueuePair::remains() {
+  Remains left;
+  for (std::uint64_t id = completed_; id < posted_; ++id) {
+    const Request& request = request_at(id);
+    if (request.held.transfer != nullptr) left.transfers.push_back(request.held.transfer);
+    if (request.use != Request::Use::message) continue;
+    const std::byte* start = request.holds ? request.held.buffer : request.inlined.data();
+    left.messages.emplace_back(start, start + request.piece.length);
+  }
+  left.first_kept = credits_.sent() - notices_sent_ - left.messages.size();
+  for (auto* transfers : {&written_, &writes_.waiting, &reads_.waiting, &refused_}) {
+    while (Transfer* transfer = transfers->pop_front()) left.transfers.push_back(transfer);
+  }
+  return left;
+}
+
+// Messages are still delivered after halt(), until the completion queue is empty.
+std::optional<Remains> QueuePair::take_remains() {
+  if (remains_) remains_->received = credits_.received() - notices_received_;
+  return std::exchange(remains_, std::nullopt);
+}
+
+void QueuePair::halt(bool keep_remains) {
+  if (std::exchange(halted_, true)) return;
+  started_ = false;
+  suspend();
+  if (keep_remains) remains_ = remains();
   while (completed_ < posted_) give_back(request_at(completed_++));
   for (Copy* copy : {&reads_.first, &writes_.first, &put_}) {
     copy->under_way = false;

@@ -58,7 +58,7 @@ inline bool QueuePair::has_credit() {
   return false;
 }
 
-inline QueuePair::Request& QueuePair::chain(ibv_wr_opcode opcode) {
+inline QueuePair::Request& QueuePair::chain(ibv_wr_opcode opcode, Request::Use use) {
   if (resources_.unflushed != this || posted_ - flushed_ == longest_chain) {
     if (resources_.unflushed != nullptr) resources_.unflushed->flush();
     resources_.unflushed = this;
@@ -68,6 +68,7 @@ inline QueuePair::Request& QueuePair::chain(ibv_wr_opcode opcode) {
   request.work.num_sge = 1;
   request.work.opcode = opcode;
   request.work.send_flags = 0;
+  request.use = use;
   return request;
 }
 
@@ -94,7 +95,7 @@ std::byte* QueuePair::take_buffer(Request& request, std::size_t size) {
 [[gnu::always_inline]] inline std::byte* QueuePair::chain_message(std::size_t size) {
   const bool inlined = size <= inline_room_;
   if (!has_room() || !has_credit() || (!inlined && !has_buffer(3))) return nullptr;
-  Request& request = chain(IBV_WR_SEND_WITH_IMM);
+  Request& request = chain(IBV_WR_SEND_WITH_IMM, Request::Use::message);
   request.work.imm_data = htobe32(credits_.tell());
   credits_.on_sent();
   messages_end_ = posted_;
@@ -190,6 +191,7 @@ bool QueuePair::on_receive(const ibv_wc& completion) {
   bool more = true;
   if (completion.opcode == IBV_WC_RECV_RDMA_WITH_IMM) {
     credits_.on_received();
+    ++notices_received_;
     sink.landed(*this, immediate);
   } else if (completion.byte_len >= sizeof(Header)) {
     credits_.on_received();
@@ -214,9 +216,9 @@ bool QueuePair::on_receive(const ibv_wc& completion) {
 }
 
 void QueuePair::repost_with(Receive& receive) {
-  receive.request.next = std::exchange(spent_, nullptr);
-  if (halted_) return;
-  const int error = resources_.receives.post(qp_.get(), &receive.request);
+  receive.request.next = std::exchange(spent_, &receive.request);
+  if (suspended_) return;
+  const int error = resources_.receives.post(qp_.get(), std::exchange(spent_, nullptr));
   if (error != 0) return cannot_post("receives", error);
   credits_.on_reposted();
 }
@@ -227,7 +229,7 @@ void QueuePair::send_credit() {
     if (!resources_.copying.holds(*this)) resources_.copying.push_back(*this);
     return;
   }
-  ibv_send_wr& work = chain(IBV_WR_SEND_WITH_IMM).work;
+  ibv_send_wr& work = chain(IBV_WR_SEND_WITH_IMM, Request::Use::credit).work;
   work.num_sge = 0;
   work.imm_data = htobe32(credits_.tell_alone());
   resources_.context.counters.add(Count::rc_credit_messages);
@@ -236,7 +238,7 @@ void QueuePair::send_credit() {
 
 // Not before it runs, since until then the peer may decline and the key would mean nothing.
 std::optional<RegisteredBuffer> QueuePair::register_memory(Bytes buffer, RegisteredBuffer::To to) {
-  const Region* region = running_ ? resources_.acquire(buffer, remote_access(to)) : nullptr;
+  const Region* region = started_ ? resources_.acquire(buffer, remote_access(to)) : nullptr;
   if (region == nullptr) return std::nullopt;
   return registered_buffer(*region,
                            {reinterpret_cast<std::uintptr_t>(buffer.data()), region->keys.remote});
@@ -265,7 +267,7 @@ bool QueuePair::begin(Transfers& transfers, const Transfer& transfer) {
 
 // One that has to wait is registered only when its turn comes. Writes need reads to confirm them.
 bool QueuePair::add(Transfers& transfers, Transfer& transfer) {
-  if (!running_ || most_reads_ == 0 || (transfers.waiting.empty() && !begin(transfers, transfer)))
+  if (!started_ || most_reads_ == 0 || (transfers.waiting.empty() && !begin(transfers, transfer)))
     return false;
   transfers.waiting.push_back(transfer);
   post_copies();
@@ -343,6 +345,8 @@ void QueuePair::post_copies() {
     if (put_.under_way) continue;
     request.work.opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
     request.work.imm_data = htobe32(notice_);
+    request.use = Request::Use::notice;
+    ++notices_sent_;
     credits_.on_sent();
   }
   chain_transfers(reads_);

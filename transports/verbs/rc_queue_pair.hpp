@@ -14,7 +14,9 @@ struct Terms {
   std::uint32_t number;
   std::uint32_t first_packet;
   std::uint16_t reads_served;
-  std::uint16_t window;  ///< So many receives are posted for the other side.
+  std::uint16_t window;      ///< So many receives are posted for the other side.
+  std::uint32_t generation;  ///< Rises with each queue pair that takes the place of another.
+  std::uint32_t received;    ///< What Credits had counted when this one was made.
 };
 
 /// Only the owner calls it, except to make, join and discard it.
@@ -28,9 +30,15 @@ class QueuePair : public Link, public Hook<Copying> {
   /// From now on the peer may send. Throws Error.
   void join(const PortAddress& port, const Terms& peer);
   /// The peer has joined too, so posts are accepted.
-  void start() { running_ = !halted_; }
+  void start() { running_ = started_ = !halted_; }
+  /// Stops the device, and keeps all that has not completed. Messages are refused until replay().
+  void suspend();
+  /// Replaces a suspended queue pair, whose completions have been taken. Throws Error.
+  void renew(std::uint32_t generation);
+  /// In place of start() for a renewed one: posts again what the peer lacks. Throws Error.
+  void replay(const Terms& peer);
   /// Stops the device for good, and gives back all that its requests held.
-  void halt();
+  void halt(bool keep_remains = false);
   /// Frees a queue pair that was never started, and leaves its receives to the next. Needs a Lock.
   void discard();
 
@@ -42,6 +50,7 @@ class QueuePair : public Link, public Hook<Copying> {
   bool get(Transfer& transfer) final { return add(reads_, transfer); }
   bool write(Transfer& transfer) final { return add(writes_, transfer); }
   Put put(Bytes part, const RemoteBuffer& remote, std::uint32_t notice) final;
+  std::optional<Remains> take_remains() final;
 
   // These may call the Sink.
 
@@ -74,10 +83,17 @@ class QueuePair : public Link, public Hook<Copying> {
     std::uint32_t confirms = 0;  ///< So many of `written_` end with it.
     bool is_read = false;
   };
-  /// A place in the send queue. Each is chained to the next.
+  /// A place in the send queue, kept as it was posted until it completes. It is chained to the
+  /// next.
   struct Request {
+    /// What it takes a receive of the peer's for.
+    enum class Use : std::uint8_t { none, credit, message, notice };
+
+    [[nodiscard]] bool is_counted() const { return use >= Use::message; }
+
     ibv_send_wr work;
     ibv_sge piece;
+    Use use;
     bool holds;  ///< Otherwise `held` is empty.
     std::array<std::byte, most_inline> inlined;
     Held held;
@@ -96,6 +112,7 @@ class QueuePair : public Link, public Hook<Copying> {
   };
 
   void create();
+  [[nodiscard]] Remains remains();
 
   /// The last request is kept for a credit message.
   [[nodiscard]] bool has_room() const { return running_ && posted_ - completed_ + 1 < depth_; }
@@ -104,7 +121,7 @@ class QueuePair : public Link, public Hook<Copying> {
   [[nodiscard]] bool has_buffer(std::size_t share) const;
   bool has_credit();
   Request& request_at(std::uint64_t id) { return requests_[id & ring_mask_]; }
-  Request& chain(ibv_wr_opcode opcode);
+  Request& chain(ibv_wr_opcode opcode, Request::Use use = Request::Use::none);
   /// Returns where its `size` bytes go, or null if it has to wait.
   std::byte* chain_message(std::size_t size);
   Held& hold(Request& request);
@@ -129,10 +146,14 @@ class QueuePair : public Link, public Hook<Copying> {
   Resources& resources_;
   Allotment& allotment_;
   Owned<ibv_qp, ibv_destroy_qp> qp_;
+  /// The one before, since it may yet flush a receive that it took from the shared queue.
+  Owned<ibv_qp, ibv_destroy_qp> former_;
   Terms terms_{};
   std::uint32_t depth_;
   std::size_t inline_room_ = 0;
-  bool running_ = false;
+  bool started_ = false;    ///< And not halted.
+  bool running_ = false;    ///< Requests may be posted.
+  bool suspended_ = false;  ///< Or halted.
   bool halted_ = false;
 
   // Requests are numbered from zero, and each of these is one past the last of its kind.
@@ -161,6 +182,11 @@ class QueuePair : public Link, public Hook<Copying> {
   List<Transfer, Transfer> refused_;  ///< The Sink has yet to hear of these.
   Copy put_;
   std::uint32_t notice_ = 0;
+  // Credits counts these along with the messages.
+  std::uint64_t notices_sent_ = 0;
+  std::uint64_t notices_received_ = 0;
+
+  std::optional<Remains> remains_;
 };
 
 }  // namespace tagwire::verbs::rc

@@ -2,6 +2,10 @@
 
 #include <atomic>
 
+#ifdef __aarch64__
+#include <arm_neon.h>
+#endif
+
 #include "transports/mlx5/barriers.hpp"
 
 namespace tagwire::mlx5 {
@@ -48,6 +52,16 @@ void store_words(std::byte* to_register, const std::byte* from, std::size_t coun
     std::memcpy(&word, from + 8 * i, 8);
     reinterpret_cast<volatile std::uint64_t*>(to_register)[i] = word;
   }
+}
+
+/// Arm processors combine separate stores poorly, so there a block is one instruction.
+void store_block(std::byte* to_register, const SendRing::Block& block) {
+#ifdef __aarch64__
+  vst4q_u64(reinterpret_cast<std::uint64_t*>(to_register),
+            vld4q_u64(reinterpret_cast<const std::uint64_t*>(block.data())));
+#else
+  store_words(to_register, block.data(), sizeof block / 8);
+#endif
 }
 
 /// `rest` gets the part of the headers that the WQE does not.
@@ -194,7 +208,7 @@ void SendRing::ring(std::uint32_t last, bool lone) {
   std::byte* to = layout_.doorbell + half_;
   if (lone && (head_ - last) * sizeof(Block) <= layout_.blue_flame) {
     for (; last != head_; ++last, to += sizeof(Block)) {
-      store_words(to, layout_.blocks[last & mask_].data(), sizeof(Block) / 8);
+      store_block(to, layout_.blocks[last & mask_]);
     }
   } else {
     store_words(to, wqe, 1);

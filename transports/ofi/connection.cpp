@@ -20,7 +20,8 @@ Link::Limits limits_on(const Resources& resources) {
   return {.max_payload = most,
           .eager_limit = resources.domain.wants_descriptors() && uncached.empty() ? most : 4 * most,
           .reads = true,
-          .writes = true,
+          // On iWARP a write completes when it has left, and not when it has arrived.
+          .writes = resources.domain.info().ep_attr->protocol != FI_PROTO_IWARP,
           .reaches_gpu = resources.domain.reaches_gpu(),
           .uncached = uncached};
 }
@@ -46,7 +47,8 @@ void Connection::open() {
 void Connection::fail(std::string_view why) {
   if (std::exchange(stage, Stage::ended) == Stage::ended) return;
   reason = fmt::format("the peer on {} {}", resources_.context.device, why);
-  resources_.news.push_back({News::Kind::lost, this});
+  declined = resources_.context.has_fallback && asked_for && !was_open_ && received_ == 0;
+  resources_.news.push_back({declined ? News::Kind::declined : News::Kind::lost, this});
 }
 
 void Connection::disconnect() {
@@ -93,9 +95,13 @@ bool Connection::post_frame(Type type, std::size_t size, const Fill& fill) {
   const Frame frame{type, peer_number_, sent_, received_};
   std::memcpy(start, &frame, sizeof frame);
   fill(start + sizeof frame);
-  if (injected) return taken(fi_inject(endpoint, start, size, destination));
-  if (!taken(fi_send(endpoint, start, size, send->descriptor, destination, &send->room)))
+  if (!taken(injected
+                 ? fi_inject(endpoint, start, size, destination)
+                 : fi_send(endpoint, start, size, send->descriptor, destination, &send->room))) {
     return false;
+  }
+  received_told_ = received_;
+  if (injected) return true;
   resources_.spare_sends.pop_back();
   send->connection = this;
   sends_.push_back(*send);
@@ -112,6 +118,7 @@ bool Connection::send(const Header& header, Cursor& payload, std::size_t offset,
   };
   if (stage != Stage::open) return false;
   resources_.backoff.reset();
+  if (sent_ - acknowledged_ >= frame_window) return false;
   if (!post_frame(Type::message, sizeof header + length, fill)) return false;
   ++sent_;
   resources_.note_traffic();
@@ -162,6 +169,12 @@ bool Connection::post_own(Type type) {
   return post_frame(type, body.size(), [&](std::byte* to) { std::ranges::copy(body, to); });
 }
 
+bool Connection::post_notice(std::uint32_t notice) {
+  return stage == Stage::open && post_frame(Type::landed, sizeof notice, [&](std::byte* to) {
+           std::memcpy(to, &notice, sizeof notice);
+         });
+}
+
 void Connection::owe(Type type) {
   owed_ |= bit_of(type);
   asking_ |= type == Type::ping;
@@ -191,22 +204,40 @@ bool Connection::confirm_delivery() {
 
 bool Connection::on_frame(const Frame& frame, Bytes body, Work& receive) {
   if (stage == Stage::unused || stage == Stage::ended) return false;
-  if (static_cast<std::int32_t>(frame.acknowledged - acknowledged_) > 0) {
-    acknowledged_ = frame.acknowledged;
-  }
+  on_acknowledgement(frame.acknowledged);
   // While a message is missing nothing counts as a sign of life, so a lost one ends in a timeout.
-  const bool in_turn = static_cast<std::int32_t>(frame.sequence - received_) <= 0;
-  if (in_turn) silence_ = {};
+  if (static_cast<std::int32_t>(frame.sequence - received_) <= 0) silence_ = {};
   switch (frame.type) {
-    case Type::message: break;
+    case Type::message: return on_message(frame.sequence, body, receive);
     case Type::ping: owe(Type::pong); return false;
     case Type::pong: asking_ = false; return false;
     case Type::close: fail("has closed the connection"); return false;
+    case Type::landed:
+      if (const auto notice = take<std::uint32_t>(body)) {
+        resources_.news.push_back(
+            {.kind = News::Kind::landed, .connection = this, .notice = *notice});
+      } else {
+        fail("sent a notice that is cut short");
+      }
+      return false;
     default: fail("sent a frame of an unknown type"); return false;
   }
-  if (!in_turn) {
+}
+
+void Connection::on_acknowledgement(std::uint32_t acknowledged) {
+  if (static_cast<std::int32_t>(acknowledged - acknowledged_) <= 0) return;
+  if (sent_ - acknowledged_ >= frame_window) resources_.news.push_back({News::Kind::opened, this});
+  acknowledged_ = acknowledged;
+}
+
+bool Connection::on_message(std::uint32_t sequence, Bytes body, Work& receive) {
+  if (sequence - received_ >= frame_window) {
+    fail("sent a message outside its window");
+    return false;
+  }
+  if (sequence != received_) {
     resources_.context.counters.add(Count::early_packets);
-    early_.try_emplace(frame.sequence, body.begin(), body.end());
+    early_.try_emplace(sequence, body.begin(), body.end());
     return false;
   }
   resources_.news.push_back({News::Kind::message, this, body, &receive});
@@ -216,6 +247,7 @@ bool Connection::on_frame(const Frame& frame, Bytes body, Work& receive) {
     resources_.news.push_back(
         {News::Kind::message, this, due.mapped(), nullptr, std::move(due.mapped())});
   }
+  if (received_ - received_told_ >= frame_window / 4) owe(Type::pong);
   return true;
 }
 

@@ -27,7 +27,8 @@ class Connection final : public Link, public Hook<> {
   /// Tells the Sink of a peer that it has not asked for.
   void greeted(const Greeting& greeting);
   void open();
-  /// The Sink hears of it after all that has arrived. `why` follows the peer's description.
+  /// The Sink hears of it after all that has arrived. `why` follows the peer's description. If
+  /// nothing has passed yet and another transport may do, the peer is declined instead of lost.
   void fail(std::string_view why);
   /// Call every `interval`: asks a silent peer to answer, and gives up on one that does not.
   void sweep(Duration interval);
@@ -38,6 +39,8 @@ class Connection final : public Link, public Hook<> {
   void catch_up();
   /// Judges a post: false if the provider has no room. Any other refusal fails the connection.
   bool taken(ssize_t result);
+  /// Tells the peer that a put has arrived. False if the provider has no room.
+  [[nodiscard]] bool post_notice(std::uint32_t notice);
   /// Tells a living peer that we hang up, if the provider has room.
   void say_farewell();
   /// Whether all our messages and writes have arrived. If that is not known, asks.
@@ -60,14 +63,18 @@ class Connection final : public Link, public Hook<> {
   fid_ep* endpoint = nullptr;
   fi_addr_t destination = FI_ADDR_UNSPEC;
   bool announced = false;  ///< The Sink knows of it, or has that news coming.
-  bool wanted = true;      ///< The Sink has not disconnected it.
-  std::string reason;      ///< Why it has ended.
+  bool asked_for = false;  ///< The Sink has its address, and so could try another transport.
+  bool declined = false;
+  bool wanted = true;  ///< The Sink has not disconnected it.
+  std::string reason;  ///< Why it has ended.
 
  private:
   /// `fill` writes the `size` bytes that follow the Frame.
   template <class Fill>
   bool post_frame(Frame::Type type, std::size_t size, const Fill& fill);
   bool post_own(Frame::Type type);
+  void on_acknowledgement(std::uint32_t acknowledged);
+  bool on_message(std::uint32_t sequence, Bytes body, Work& receive);
   bool start(Work::Kind kind, Transfer& transfer);
 
   Resources& resources_;
@@ -78,6 +85,7 @@ class Connection final : public Link, public Hook<> {
   std::uint32_t sent_ = 0;
   std::uint32_t acknowledged_ = 0;
   std::uint32_t received_ = 0;
+  std::uint32_t received_told_ = 0;                        ///< In our last frame.
   std::map<std::uint32_t, std::vector<std::byte>> early_;  ///< By sequence.
   unsigned owed_ = 0;                                      ///< A bit for each Frame::Type.
   bool asking_ = false;                                    ///< A ping awaits its pong.

@@ -68,7 +68,7 @@ Domain::Domain(const TransportContext& context)
   if (connected() && std::string_view{info_->fabric_attr->prov_name} == "tcp" &&
       opens_with(FI_WAIT_POLLFD)) {
     listed_.emplace();
-  } else if (opens_with(FI_WAIT_FD)) {
+  } else if (wakes_sleepers(*info_) && opens_with(FI_WAIT_FD)) {
     watch(completions_->fid);
   } else {
     can_wait_ = false;

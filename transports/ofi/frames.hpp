@@ -14,7 +14,8 @@ struct Frame {
     hello,        ///< A Greeting and the sender's address follow. Only between rdm endpoints.
     ping,
     pong,
-    close,  ///< Only between rdm endpoints.
+    close,   ///< Only between rdm endpoints.
+    landed,  ///< The notice of a put follows, where the write itself could not carry it.
   };
 
   Type type;
@@ -32,5 +33,8 @@ struct Greeting {
 
 /// The most that ofi_rxm sends without a rendezvous of its own.
 inline constexpr std::size_t largest_frame = 16 << 10;
+
+/// How many messages may be unacknowledged, and so how many a receiver may have to put in order.
+inline constexpr std::uint32_t frame_window = 512;
 
 }  // namespace tagwire::ofi

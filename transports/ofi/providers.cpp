@@ -17,16 +17,23 @@ namespace {
 using namespace std::chrono_literals;
 using namespace std::string_view_literals;
 
-constexpr std::uint32_t api_version = FI_VERSION(1, 9);
+/// These drive a fabric that verbs lacks or only emulates, and come before other hardware.
+constexpr std::array native{"cxi"sv, "efa"sv, "opx"sv, "psm2"sv};
 /// In order of merit. Any other provider drives hardware, and comes before them.
 constexpr std::array software{"tcp"sv, "net"sv, "sockets"sv, "udp"sv, "shm"sv, "sm2"sv, "lnx"sv};
 
 std::string_view provider_of(const fi_info& info) { return info.fabric_attr->prov_name; }
 
+/// Without the utility provider that lies over it.
+std::string_view core_of(const fi_info& info) {
+  return provider_of(info).substr(0, provider_of(info).find(';'));
+}
+
+bool is_native(const fi_info& info) { return std::ranges::count(native, core_of(info)) > 0; }
+
 /// Zero for hardware.
 std::size_t tier_of(const fi_info& info) {
-  const std::string_view core = provider_of(info).substr(0, provider_of(info).find(';'));
-  const auto* found = std::ranges::find(software, core);
+  const auto* found = std::ranges::find(software, core_of(info));
   return found == software.end() ? 0 : found - software.begin() + 1;
 }
 
@@ -66,6 +73,20 @@ bool is_allowed(const fi_info& info, const Settings& settings) {
   return settings.devices.empty() || place_of(info, settings) < settings.devices.size();
 }
 
+/// Below 1.18, EFA does without RDMA on older adapters, and aborts on newer ones that lack it. No
+/// structure grew in that version, so older headers will do. A library refuses any above its own.
+std::uint32_t api_version() {
+  constexpr std::uint32_t headers = FI_VERSION(FI_MAJOR_VERSION, FI_MINOR_VERSION);
+  return std::min(fi_version(), std::max<std::uint32_t>(headers, FI_VERSION(1, 18)));
+}
+
+/// efa-direct sends one packet at most, though its max_msg_size is that of RDMA. The same device
+/// follows in the list, on the fabric "efa".
+bool is_of_use(const fi_info& info) {
+  const char* fabric = info.fabric_attr->name;
+  return !ip_of(info).starts_with("fe80:") && (fabric == nullptr || fabric != "efa-direct"sv);
+}
+
 /// Asks for what the transport needs, and offers every mode that it obeys.
 void ask_for(fi_ep_type type, bool for_gpu, std::vector<Owned<fi_info>>& offers) {
   const Owned<fi_info> hints{fi_allocinfo()};
@@ -74,7 +95,6 @@ void ask_for(fi_ep_type type, bool for_gpu, std::vector<Owned<fi_info>>& offers)
   hints->ep_attr->type = type;
   hints->domain_attr->threading = FI_THREAD_DOMAIN;
   hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-  hints->domain_attr->cq_data_size = sizeof(std::uint32_t);
   hints->domain_attr->mr_mode = FI_MR_LOCAL | FI_MR_VIRT_ADDR | FI_MR_ALLOCATED | FI_MR_PROV_KEY;
   // Connected endpoints share their regions, which therefore cannot be bound to one.
   if (type == FI_EP_RDM) hints->domain_attr->mr_mode |= FI_MR_ENDPOINT;
@@ -83,11 +103,11 @@ void ask_for(fi_ep_type type, bool for_gpu, std::vector<Owned<fi_info>>& offers)
     hints->domain_attr->mr_mode |= FI_MR_HMEM;
   }
   fi_info* found = nullptr;
-  const std::uint32_t version = for_gpu ? dma_buf_version : api_version;
+  const std::uint32_t version = for_gpu ? dma_buf_version : api_version();
   if (fi_getinfo(version, nullptr, nullptr, 0, hints.get(), &found) != 0) return;
   const Owned<fi_info> list{found};
   for (; found != nullptr; found = found->next) {
-    if (!ip_of(*found).starts_with("fe80:")) offers.emplace_back(fi_dupinfo(found));
+    if (is_of_use(*found)) offers.emplace_back(fi_dupinfo(found));
   }
 }
 
@@ -103,8 +123,10 @@ std::vector<Owned<fi_info>> all_offers(const Settings& settings, bool for_gpu = 
   }
   if (settings.ofi_endpoint != OfiEndpoint::msg) ask_for(FI_EP_RDM, for_gpu, offers);
   std::ranges::stable_sort(offers, {}, [&](const Owned<fi_info>& it) {
-    return std::tuple{!is_allowed(*it, settings), tier_of(*it), it->ep_attr->type != FI_EP_MSG,
-                      stays_on_node(*it), it->addr_format == FI_SOCKADDR_IN6};
+    return std::tuple{
+        !is_allowed(*it, settings),     tier_of(*it),       !is_native(*it),
+        it->ep_attr->type != FI_EP_MSG, stays_on_node(*it), it->addr_format == FI_SOCKADDR_IN6,
+        !has_completion_data(*it)};
   });
   return offers;
 }
@@ -112,8 +134,9 @@ std::vector<Owned<fi_info>> all_offers(const Settings& settings, bool for_gpu = 
 DeviceInfo describe(const fi_info& info, const Settings& settings) {
   const bool hardware = tier_of(info) == 0;
   // The sockets of tcp are a little slower than those of our own udp.
+  const Duration latency = is_native(info) ? 1us : hardware ? 3us : 35us;
   DeviceInfo device{.name = name_of(info),
-                    .merit = {hardware ? 1e10 : 1e9 / 8, hardware ? 3us : 35us},
+                    .merit = {hardware ? 1e10 : 1e9 / 8, latency},
                     .preference = place_of(info, settings)};
   device.merit.networks = {
       network_id(fmt::format("{} {}", provider_of(info), info.fabric_attr->name))};
@@ -158,6 +181,15 @@ void survey(const Settings& settings, std::vector<DeviceInfo>& devices) {
 bool stays_on_node(const fi_info& info) {
   const std::string ip = ip_of(info);
   return is_shared_memory(info) || ip == "::1" || ip.starts_with("127.");
+}
+
+bool has_completion_data(const fi_info& info) {
+  return info.domain_attr->cq_data_size >= sizeof(std::uint32_t);
+}
+
+// Theirs is signalled by a thread that runs only while the program is inside fi_wait().
+bool wakes_sleepers(const fi_info& info) {
+  return core_of(info) != "psm2" && core_of(info) != "psm3";
 }
 
 Owned<fi_info> find_offer(const Settings& settings, const std::string& device, bool for_gpu) {

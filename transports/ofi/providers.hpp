@@ -14,5 +14,9 @@ Owned<fi_info> find_offer(const Settings& settings, const std::string& device, b
 
 /// Whether its addresses mean something on this node alone.
 bool stays_on_node(const fi_info& info);
+/// Whether it claims that a write can carry a notice. fi_writedata() may be missing all the same.
+bool has_completion_data(const fi_info& info);
+/// Whether traffic makes its wait descriptor readable.
+bool wakes_sleepers(const fi_info& info);
 
 }  // namespace tagwire::ofi

@@ -5,6 +5,7 @@
 
 #include "transports/ofi/connection.hpp"
 #include "transports/ofi/endpoints.hpp"
+#include "transports/ofi/providers.hpp"
 
 namespace tagwire::ofi {
 namespace {
@@ -16,8 +17,8 @@ constexpr std::size_t receive_buffers = 64;
 }  // namespace
 
 Slab::Slab(Domain& domain, std::size_t count, std::size_t size)
-    : memory(std::make_unique_for_overwrite<std::byte[]>(count * size)),
-      region(domain.pin({memory.get(), count * size})),
+    : memory(allocate_pages(count * size)),
+      region(domain.pin({memory.get(), whole_pages(count * size)})),
       works(count) {
   std::byte* next = memory.get();
   for (Work& work : works) {
@@ -37,6 +38,7 @@ Resources::Resources(const TransportContext& its_context)
       context(its_context),
       domain(context),
       frame_size(std::min(largest_frame, domain.info().ep_attr->max_msg_size)),
+      has_writedata(has_completion_data(domain.info())),
       scratch(std::min(frame_size, domain.info().tx_attr->inject_size)),
       first_number_(static_cast<std::uint32_t>(random_word())) {}
 
@@ -107,7 +109,12 @@ void Resources::on_completion(const fi_cq_data_entry& completion) {
 
 // A receive that fails names no sender. Its message leaves a gap, which Connection notices.
 void Resources::on_error() {
-  fi_cq_err_entry error{};
+  // It has grown in version 1.20, which we may have asked for with older headers.
+  struct {
+    fi_cq_err_entry known;
+    std::array<std::uint64_t, 4> later;
+  } room{};
+  fi_cq_err_entry& error = room.known;
   if (fi_cq_readerr(domain.completions(), &error, 0) != 1 || error.op_context == nullptr) return;
   Work& work = *static_cast<Work*>(static_cast<ProviderRoom*>(error.op_context));
   // So end those of a request that has lost to a crossing one. The event queue tells what it means.

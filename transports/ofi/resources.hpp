@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/base/list.hpp"
+#include "lib/base/pages.hpp"
 #include "lib/base/pool.hpp"
 #include "lib/transport/network_transport.hpp"
 #include "lib/transport/rma.hpp"
@@ -37,6 +38,7 @@ struct Work : ProviderRoom, Hook<> {
   Work* bounce = nullptr;        ///< The send whose buffer it has borrowed while it is posted.
   Transfer* transfer = nullptr;  ///< Null for a put, which has a notice instead.
   std::uint32_t notice = 0;
+  bool carries_notice = false;  ///< Otherwise a frame has to follow the put.
 };
 
 /// Buffers for frames, each with its Work.
@@ -46,17 +48,17 @@ struct Slab {
   /// The works stay, for completions that come late.
   void free_buffers();
 
-  std::unique_ptr<std::byte[]> memory;
+  Pages memory;
   Owned<fid_mr> region;
   std::vector<Work> works;
 };
 
 /// Something to tell the Sink. It waits here, since only the owner's poll may call that.
 struct News {
-  enum class Kind : std::uint8_t { accepted, opened, message, transferred, landed, lost };
+  enum class Kind : std::uint8_t { accepted, opened, message, transferred, landed, declined, lost };
 
   Kind kind;
-  Connection* connection = nullptr;  ///< Unknown for `landed`.
+  Connection* connection = nullptr;  ///< Unknown for a `landed` that came with a write.
   Bytes message{};                   ///< In `receive`, or else in `copy`.
   Work* receive = nullptr;
   std::vector<std::byte> copy{};
@@ -99,6 +101,7 @@ class Resources : public ProgressState {
   Domain domain;
   Endpoints* endpoints = nullptr;
   const std::size_t frame_size;
+  bool has_writedata;  ///< Until the provider says otherwise.
 
   std::vector<News> news;
   std::size_t news_told = 0;

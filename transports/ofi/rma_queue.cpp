@@ -61,9 +61,12 @@ ssize_t RmaQueue::post_piece(Work& copy) const {
   if (copy.kind == Work::Kind::read) {
     return fi_read(endpoint, start, length, copy.descriptor, peer, address, key, &copy.room);
   }
-  if (piece.last && copy.transfer == nullptr) {
-    return fi_writedata(endpoint, start, length, copy.descriptor, copy.notice, peer, address, key,
-                        &copy.room);
+  if (piece.last && copy.transfer == nullptr && resources_.has_writedata) {
+    const ssize_t result = fi_writedata(endpoint, start, length, copy.descriptor, copy.notice, peer,
+                                        address, key, &copy.room);
+    copy.carries_notice = result == 0;
+    if (result != -FI_ENOSYS) return result;
+    resources_.has_writedata = false;  // cxi and opx have completion data for messages alone.
   }
   const iovec from{start, length};
   const fi_rma_iov to{address, length, key};
@@ -91,12 +94,14 @@ void RmaQueue::return_bounce(Work& copy) {
 }
 
 void RmaQueue::post() {
-  while (has_waiting() && posted_count_ < most_copies_to_a_peer &&
+  while (!waiting_.empty() && posted_count_ < most_copies_to_a_peer &&
          resources_.copies_posted < most_copies && try_post(*waiting_.front())) {
     posted_.push_back(*waiting_.pop_front());
     ++posted_count_;
     ++resources_.copies_posted;
   }
+  while (!notices_.empty() && connection_.post_notice(notices_.front()))
+    notices_.erase(notices_.begin());
 }
 
 bool RmaQueue::on_piece_done(Work& copy) {
@@ -113,8 +118,10 @@ bool RmaQueue::on_piece_done(Work& copy) {
     resources_.news.push_back(
         {.kind = News::Kind::transferred, .connection = &connection_, .transfer = copy.transfer});
   }
+  const bool owes_notice = copy.transfer == nullptr && !copy.carries_notice;
+  if (owes_notice) notices_.push_back(copy.notice);
   discard(copy);
-  return false;
+  return owes_notice;
 }
 
 void RmaQueue::retire(Work& copy) {
@@ -128,6 +135,7 @@ void RmaQueue::retire_all() {
 
 void RmaQueue::discard_waiting() {
   while (Work* copy = waiting_.pop_front()) discard(*copy);
+  notices_.clear();
 }
 
 void RmaQueue::take_off_posted(Work& copy) {

@@ -18,7 +18,7 @@ class RmaQueue {
 
   /// Posts as much as the provider has room for.
   void post();
-  /// Returns whether the next piece has been queued. If not, `copy` is gone.
+  /// Returns whether the next piece or a notice has been queued. After its last, `copy` is gone.
   [[nodiscard]] bool on_piece_done(Work& copy);
 
   /// The provider is done with `copy`, and no more of it is wanted.
@@ -26,7 +26,7 @@ class RmaQueue {
   void retire_all();
   void discard_waiting();
 
-  [[nodiscard]] bool has_waiting() const { return !waiting_.empty(); }
+  [[nodiscard]] bool has_waiting() const { return !waiting_.empty() || !notices_.empty(); }
   [[nodiscard]] bool has_posted() const { return posted_count_ > 0; }
   /// Whether the bytes of a Link::write() may not have arrived.
   [[nodiscard]] bool has_writes() const { return writes_ > 0; }
@@ -43,6 +43,7 @@ class RmaQueue {
   Connection& connection_;
   List<Work> waiting_;
   List<Work> posted_;
+  std::vector<std::uint32_t> notices_;  ///< Of puts that have arrived without them.
   std::size_t posted_count_ = 0;
   std::size_t writes_ = 0;
 };

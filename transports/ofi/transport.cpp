@@ -125,6 +125,8 @@ Link& OfiTransport::connect(const Identity& peer, Bytes address) {
   const Lock lock{resources_.async_progress};
   reserve_standard_descriptors();
   Connection& connection = resources_.connection_to(peer);
+  if (connection.declined) throw Error(Errc::unreachable, connection.reason);
+  connection.asked_for = true;
   if (connection.stage == Connection::Stage::unused) endpoints_->dial(connection, address);
   connection.announced = true;
   resources_.note_traffic();
@@ -210,7 +212,13 @@ bool OfiTransport::tell(const News& news) {
     }
     case News::Kind::transferred: sink_.transferred(*news.transfer, true); break;
     case News::Kind::landed:
-      if (Link* writer = sink_.writer_of(news.notice)) sink_.landed(*writer, news.notice);
+      if (Link* writer = connection != nullptr ? connection : sink_.writer_of(news.notice)) {
+        sink_.landed(*writer, news.notice);
+      }
+      break;
+    case News::Kind::declined:
+      resources_.context.counters.add(Count::fallbacks);
+      sink_.declined(*connection, connection->reason);
       break;
     case News::Kind::lost: sink_.lost(*connection, connection->reason); break;
   }

@@ -2,14 +2,17 @@
 // ask for every mode that tagwire offers, take short messages only, and share no receives. It
 // aborts when a demand is not met. TW_UNBOUND_REGIONS leaves out FI_MR_ENDPOINT, as verbs does.
 // TW_OFFER_HMEM makes them take the dma-bufs of tests/with-cuda-model, as those of libfabric 1.20.
+// disguise.hpp and faults.hpp have further settings.
 #include <dlfcn.h>
 #include <fmt/core.h>
+#include <rdma/fi_cm.h>
 #include <rdma/fi_domain.h>
 #include <rdma/fi_endpoint.h>
 #include <rdma/fi_rma.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 #include <cstring>
@@ -17,6 +20,9 @@
 #include <mutex>
 #include <set>
 #include <span>
+
+#include "disguise.hpp"
+#include "faults.hpp"
 
 namespace {
 
@@ -34,12 +40,14 @@ struct DmaBuf {
 
 bool offers_hmem() { return std::getenv("TW_OFFER_HMEM") != nullptr; }
 
-/// Hides that capability from the provider for a while.
-struct WithoutHmem {
-  explicit WithoutHmem(fi_info* its_info) : info(its_info), had(info->caps & FI_HMEM) {
+/// Hides that capability, and any disguise, from the provider for a while.
+struct Undisguised {
+  explicit Undisguised(fi_info* its_info)
+      : unmasked(*its_info), info(its_info), had(info->caps & FI_HMEM) {
     info->caps &= ~FI_HMEM;
   }
-  ~WithoutHmem() { info->caps |= had; }
+  ~Undisguised() { info->caps |= had; }
+  disguise::Unmasked unmasked;
   fi_info* info;
   std::uint64_t had;
 };
@@ -73,12 +81,15 @@ Wrapped<fi_ops> region_calls;
 Wrapped<fi_ops> endpoint_calls;
 Wrapped<fi_ops_msg> message_calls;
 Wrapped<fi_ops_rma> rma_calls;
+Wrapped<fi_ops_cm> connection_calls;
+Wrapped<fi_ops_cq> completion_calls;
 
 std::mutex mutex;
 std::map<void*, Region> regions;
 bool endpoint_bound = false;
 bool has_hmem = false;
 std::atomic<std::size_t> operations;
+std::atomic<std::size_t> writes_with_data;
 /// A utility provider makes the same calls to the one below it.
 thread_local int depth = 0;
 
@@ -130,9 +141,19 @@ void wrap(fid_ep& endpoint) {
   };
   fi_ops_msg& messages = message_calls.take(endpoint.msg);
   messages.send = [](fid_ep* ep, const void* at, size_t size, void* desc, fi_addr_t to, void* ctx) {
-    check(at, size, desc, FI_SEND, ctx);
+    void* bytes = check(at, size, desc, FI_SEND, ctx);
+    faults::corrupt({static_cast<char*>(bytes), size});
+    if (faults::unreachable()) return ssize_t{-FI_EAGAIN};
     return message_calls.real->send(ep, at, size, nullptr, to, ctx);
   };
+  messages.inject = [](fid_ep* ep, const void* at, size_t size, fi_addr_t to) {
+    return faults::inject(*message_calls.real, ep, {static_cast<const char*>(at), size}, to);
+  };
+  if (faults::unreachable()) {
+    connection_calls.take(endpoint.cm).connect = [](fid_ep*, const void*, const void*, size_t) {
+      return -FI_EHOSTUNREACH;
+    };
+  }
   messages.recv = [](fid_ep* ep, void* at, size_t size, void* desc, fi_addr_t from, void* ctx) {
     check(at, size, desc, FI_RECV, ctx);
     note_receiver(desc, *ep);
@@ -141,12 +162,16 @@ void wrap(fid_ep& endpoint) {
   fi_ops_rma& rma = rma_calls.take(endpoint.rma);
   rma.read = [](fid_ep* ep, void* at, size_t size, void* desc, fi_addr_t from, uint64_t address,
                 uint64_t key, void* ctx) {
+    faults::on_read();
     at = check(at, size, desc, FI_READ, ctx);
     return rma_calls.real->read(ep, at, size, nullptr, from, address, key, ctx);
   };
   rma.writedata = [](fid_ep* ep, const void* at, size_t size, void* desc, uint64_t data,
                      fi_addr_t to, uint64_t address, uint64_t key, void* ctx) {
+    require(!disguise::acts_as("iwarp"), "a write has data, though cq_data_size is 0");
+    if (disguise::lacks_writedata()) return ssize_t{-FI_ENOSYS};
     at = check(at, size, desc, FI_WRITE, ctx);
+    ++writes_with_data;
     return rma_calls.real->writedata(ep, at, size, nullptr, data, to, address, key, ctx);
   };
   rma.writemsg = [](fid_ep* ep, const fi_msg_rma* write, uint64_t flags) {
@@ -212,9 +237,20 @@ int register_dma_buf(fid* domain, const fi_mr_attr* wanted, uint64_t flags, fid_
 void wrap(fid_domain& domain) {
   fi_ops_domain& calls = domain_calls.take(domain.ops);
   calls.srx_ctx = [](fid_domain*, fi_rx_attr*, fid_ep**, void*) { return -FI_ENOSYS; };
+  calls.cq_open = [](fid_domain* self, fi_cq_attr* wanted, fid_cq** made, void* context) {
+    require(!disguise::sleeps_through_traffic() || wanted->wait_obj == FI_WAIT_NONE,
+            "traffic does not wake this wait object");
+    const int result = domain_calls.real->cq_open(self, wanted, made, context);
+    if (result != 0) return result;
+    completion_calls.take((*made)->ops).read = [](fid_cq* queue, void* room, size_t count) {
+      if (message_calls.real != nullptr) faults::on_poll(*message_calls.real);
+      return completion_calls.real->read(queue, room, count);
+    };
+    return 0;
+  };
   calls.endpoint = [](fid_domain* self, fi_info* info, fid_ep** made, void* context) {
     const Nested nested;
-    const WithoutHmem plain{info};
+    const Undisguised plain{info};
     const int result = domain_calls.real->endpoint(self, info, made, context);
     if (result == 0) wrap(**made);
     return result;
@@ -241,15 +277,27 @@ Function* real(Function* /*ours*/, const char* name) {
 
 [[gnu::destructor]] void report() {
   if (operations > 0) fmt::print(stderr, "strict: {} operations seen\n", operations.load());
+  if (writes_with_data > 0)
+    fmt::print(stderr, "strict: {} writes with data\n", writes_with_data.load());
 }
 
 }  // namespace
 
-uint32_t fi_version() { return offers_hmem() ? dma_buf_version : real(fi_version, "fi_version")(); }
+uint32_t fi_version() {
+  return offers_hmem() || disguise::acts_as("efa") ? dma_buf_version
+                                                   : real(fi_version, "fi_version")();
+}
 
 int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t flags,
                const fi_info* hints, fi_info** info) {
   const Nested nested;
+  if (depth == 1) {
+    require(version >= std::min<uint32_t>(fi_version(), FI_VERSION(1, 18)),
+            "an old version is asked for, on which EFA may abort");
+    if (version > fi_version()) return -FI_ENOSYS;
+    if (disguise::acts_as("iwarp") && hints->domain_attr->cq_data_size > 0) return -FI_ENODATA;
+  }
+  const uint32_t known = std::min(version, real(fi_version, "fi_version")());
   const bool adds_hmem = depth == 1 && offers_hmem() && (hints->caps & FI_HMEM) != 0;
   fi_info* asked = hints != nullptr && depth == 1 && offers_hmem() ? fi_dupinfo(hints) : nullptr;
   if (asked != nullptr) {
@@ -261,7 +309,7 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
     asked->domain_attr->mr_mode &= ~(FI_MR_HMEM | FI_MR_VIRT_ADDR);
   }
   const int result =
-      real(fi_getinfo, "fi_getinfo")(adds_hmem ? FI_VERSION(1, 9) : version, node, service, flags,
+      real(fi_getinfo, "fi_getinfo")(adds_hmem ? FI_VERSION(1, 9) : known, node, service, flags,
                                      asked != nullptr ? asked : hints, info);
   fi_freeinfo(asked);
   if (result != 0 || depth > 1) return result;
@@ -281,11 +329,14 @@ int fi_getinfo(uint32_t version, const char* node, const char* service, uint64_t
     offer->domain_attr->max_ep_srx_ctx = 0;
     offer->ep_attr->max_msg_size = largest_message;
   }
+  disguise::apply(*info);
   return 0;
 }
 
 int fi_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
   const Nested nested;
+  require(depth > 1 || !disguise::is_decoy(*attributes), "an offer that cannot serve is chosen");
+  const disguise::Unmasked unmasked{*attributes};
   const std::uint32_t version = attributes->api_version;
   if (offers_hmem()) attributes->api_version = FI_VERSION(1, 9);
   const int result = real(fi_fabric, "fi_fabric")(attributes, fabric, context);
@@ -293,13 +344,13 @@ int fi_fabric(fi_fabric_attr* attributes, fid_fabric** fabric, void* context) {
   if (result != 0 || depth > 1) return result;
   fabric_calls.take((*fabric)->ops).passive_ep = [](fid_fabric* self, fi_info* info, fid_pep** made,
                                                     void* its_context) {
-    const WithoutHmem plain{info};
+    const Undisguised plain{info};
     return fabric_calls.real->passive_ep(self, info, made, its_context);
   };
   fabric_calls.ours.domain = [](fid_fabric* self, fi_info* info, fid_domain** made,
                                 void* its_context) {
     const Nested inner;
-    const WithoutHmem plain{info};
+    const Undisguised plain{info};
     has_hmem = plain.had != 0;
     endpoint_bound = (info->domain_attr->mr_mode & FI_MR_ENDPOINT) != 0;
     const int opened = fabric_calls.real->domain(self, info, made, its_context);

@@ -11,6 +11,7 @@ from places import BUILD_DIR
 CONFORMANCE = BUILD_DIR / "tests/queue/conformance"
 COMPARISON = BUILD_DIR / "tests/mpi/comparison/comparison"
 SCENARIOS = BUILD_DIR / "tests/transports/verbs/scenarios"
+HARDWARE = BUILD_DIR / "tests/transports/ofi/hardware"
 STRICTLY = ["env", f"LD_PRELOAD={BUILD_DIR}/tests/transports/ofi/libstrict.so"]
 
 PROVIDERS = ["tcp", "tcp;ofi_rxm", "sockets", "shm"]
@@ -76,6 +77,33 @@ def test_receive_buffers_stay_registered_until_their_endpoint_is_closed(run_job)
     result = run_job(2, *command, env=on("tcp;ofi_rxm", TW_UNBOUND_REGIONS="1"))
     assert_passed(result, 2)
     assert result.stderr.count("operations seen") == 2
+
+
+@pytest.mark.parametrize(
+    "role, writes_data", [("efa", True), ("psm3", True), ("cxi", False), ("iwarp", False)]
+)
+def test_the_habits_of_hardware(run, role, writes_data):
+    cases = ["*FillsWindows*"]
+    cases += {"iwarp": ["*Iwarp*"], "psm3": []}.get(role, ["*NativeFabric*"])
+    settings = on("tcp", TW_ACTS_AS=role, TAGWIRE_RENDEZVOUS="tid")
+    settings["TAGWIRE_OFI_ENDPOINT"] = "rdm" if role == "psm3" else "auto"
+    result = run(*STRICTLY, HARDWARE, "--gtest_filter=" + ":".join(cases), env=settings)
+    assert f"[  PASSED  ] {len(cases)} test" in result.stdout
+    assert ("writes with data" in result.stderr) == writes_data
+
+
+@pytest.mark.parametrize("case, fault", [("*Overtake*", "hold"), ("*OutsideTheWindow*", "jump")])
+def test_frames_out_of_order_are_bounded(run_job, case, fault):
+    command = [*STRICTLY, HARDWARE, f"--gtest_filter={case}"]
+    assert_passed(run_job(2, *command, env=on("tcp", TW_FAULT=fault)), 2)
+
+
+@pytest.mark.parametrize("provider", ENDPOINTS)
+def test_a_provider_that_cannot_connect_gives_way(run, provider):
+    settings = on(provider, TW_FAULT="unreachable", TAGWIRE_TRANSPORTS="ofi,udp")
+    if provider != "tcp":
+        settings["TAGWIRE_CONNECT_TIMEOUT"] = "1"
+    assert_passed(run(*STRICTLY, HARDWARE, "--gtest_filter=*Unreachable*", env=settings), 1)
 
 
 @pytest.mark.parametrize("provider", PROVIDERS)

@@ -16,6 +16,10 @@
 #include "placement.hpp"
 #include "report.hpp"
 
+#ifdef WITH_CHECK
+#include "check/check.hpp"
+#endif
+
 namespace bench {
 namespace {
 
@@ -102,6 +106,9 @@ int run_on_cue(const Options& options, PlacementProbe* probe, int rank, int rank
 }
 
 int run(const Options& options, int rank, int ranks) {
+#ifdef WITH_CHECK
+  if (options.check) return check::run_check(rank, options.seconds.value_or(50), options.report);
+#endif
   if (options.device) choose_device();
   const auto probe = options.placement ? PlacementProbe::open(rank) : nullptr;
   if (options.placement && !probe) return 1;
@@ -113,6 +120,11 @@ int run(const Options& options, int rank, int ranks) {
 }  // namespace bench
 
 int main(int argc, char** argv) {
+#ifdef WITH_CHECK
+  if (argc == 2 && argv[1] == bench::check::trial_flag) return bench::check::run_trial();
+  if (std::count(argv, argv + argc, std::string_view{"--check"}) > 0)
+    bench::check::prefer_plain_transports();
+#endif
   // MPI starts before the options are parsed, since only rank 0 may speak of mistakes.
   const bool threads = std::count(argv, argv + argc, std::string_view{"--thread-multiple"}) > 0;
   int provided = 0;

@@ -1,11 +1,21 @@
 bench_deps = [mpi_dep, fmt, threads, dependency('CLI11'), dependency('nlohmann_json')]
 
+# This part needs tagwire itself. The rest is also built against other MPI libraries.
+bench_deps += declare_dependency(
+  compile_args: '-DWITH_CHECK',
+  link_with: static_library('check', 'check/check.cpp', 'check/child.cpp', 'check/trial.cpp',
+    include_directories: include_directories('..'),
+    dependencies: [bench_deps, tagwire_dep],
+    override_options: quick_to_build,
+  ),
+)
+
 tagwire_bench = executable('tagwire-bench',
   'collectives.cpp', 'device.cpp', 'files.cpp', 'grids.cpp', 'kernels.cpp', 'main.cpp',
   'one_sided.cpp', 'options.cpp', 'placement.cpp', 'report.cpp', 'threads.cpp',
   dependencies: bench_deps,
   install: true,
-  install_rpath: tools_rpath / 'tagwire',
+  install_rpath: tools_rpath / 'tagwire' + ':' + tools_rpath,
 )
 
 executable('limit-of-machine', 'limit/limit.c', dependencies: threads)

@@ -223,12 +223,22 @@ std::variant<Options, ExitStatus> parse_options(int argc, char** argv, int ranks
   app.add_option("--cues", options.cues,
                  "Run a table each time its number, from 0, comes through the FIFO DIR/RANK")
       ->check(CLI::ExistingDirectory);
+#ifdef WITH_CHECK
+  auto* check =
+      app.add_flag("--check", options.check,
+                   "Instead validate and time every transport and protocol, within --seconds or 50")
+          ->excludes("benchmarks", "--json", "--device", "--cues", "--sizes");
+  app.add_option("--report", options.report, "Where --check writes its report")
+      ->needs(check)
+      ->capture_default_str();
+#endif
 
   try {
     app.parse(argc, argv);
-    options.tables = choose(choice, ranks, options.device);
-    if (options.placement && ranks != 2) {
-      throw CLI::ValidationError("--placement needs exactly 2 ranks, but the job has " +
+    if (!options.check) options.tables = choose(choice, ranks, options.device);
+    if ((options.placement || options.check) && ranks != 2) {
+      throw CLI::ValidationError(std::string{options.check ? "--check" : "--placement"} +
+                                 " needs exactly 2 ranks, but the job has " +
                                  std::to_string(ranks));
     }
   } catch (const CLI::ParseError& error) {

@@ -28,6 +28,8 @@ struct Options {
   bool placement = false;
   bool json = false;
   std::string cues;
+  bool check = false;
+  std::string report = "tagwire-check.json";
 };
 
 struct ExitStatus {

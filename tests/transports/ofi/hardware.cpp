@@ -10,11 +10,6 @@
 namespace tagwire::test {
 namespace {
 
-std::uint64_t count_of(const Queue& queue, std::string_view name) {
-  const std::vector<Counter> all = queue.counters();
-  return std::ranges::find(all, name, &Counter::name)->value;
-}
-
 void expect_carried(const BothEnds& ends, std::initializer_list<std::size_t> sizes) {
   for (const std::size_t size : sizes) {
     Payload out{size, size};

@@ -34,6 +34,7 @@ replicated_core = declare_dependency(
     'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
     'queue/progress_thread.cpp', 'queue/watches.cpp',
+    'queue/detour.cpp',
     'topology/choice.cpp', 'topology/fabrics.cpp',
     'transport/async_progress.cpp', 'transport/gpu/payload.cpp', 'transport/memcheck.cpp',
     'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',

@@ -49,7 +49,8 @@ bool Dispatcher::admit_aside(Peer& peer, Link& link, const Header& header) {
     return false;
   }
   const Kind kind = protocol::kind_of(header);
-  if (kind != Kind::cts && kind != Kind::data && kind != Kind::spoiled) peer.other_link = &link;
+  if (kind != Kind::cts && kind != Kind::data && kind != Kind::spoiled && kind != Kind::resume)
+    peer.other_link = &link;
   return true;
 }
 
@@ -109,6 +110,7 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
     case Kind::full: peer.budget_full = true; return;
     case Kind::goodbye: return peers_.on_goodbye(peer);
     case Kind::rails_failed: return rails_.fail_rails(peer, "it has given them up");
+    case Kind::resume: return failover_.on_resume(peer, link, value_of(header));
     case Kind::put:
     case Kind::get:
     case Kind::accumulate:
@@ -180,13 +182,23 @@ void Dispatcher::landed(Link& link, std::uint32_t notice) {
 void Dispatcher::declined(Link& link, std::string_view reason) {
   Peer& peer = *static_cast<Peer*>(link.owner);
   link.disconnect();
-  if (peer.failed()) return;
-  peer.link == &link ? peers_.replace_link(peer) : rails_.on_declined(peer, link, reason);
+  if (peer.failed() || failover_.on_lost(peer, link, reason)) return;
+  if (peer.link != &link) return rails_.on_declined(peer, link, reason);
+  peers_.replace_link(peer);
+  // A limit such as TAGWIRE_RC_PEERS counts no fallback, and is worth no warning.
+  if (peer.failed() || protocols_.counters[Count::fallbacks] == 0 ||
+      std::exchange(warned_of_fallback_, true)) {
+    return;
+  }
+  warn(fmt::format("warning: rank {} tries the next way to rank {}: {}", peers_.own_rank(),
+                   peer.rank, reason));
 }
 
 void Dispatcher::lost(Link& link, std::string_view reason) {
   Peer& peer = *static_cast<Peer*>(link.owner);
+  if (&link == peer.link && failover_.divert(peer, reason)) return;
   link.disconnect();
+  if (failover_.on_lost(peer, link, reason)) return;
   if (&link != peer.link && &link != peer.other_link) return rails_.on_lost(peer, reason);
   peers_.fail(peer, peer.leaving ? Errc::peer_closed : Errc::peer_failed, std::string{reason});
 }

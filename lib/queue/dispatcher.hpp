@@ -1,6 +1,7 @@
 // Takes what the transports report to matching, a protocol or the peer table.
 #pragma once
 
+#include "lib/queue/detour.hpp"
 #include "lib/queue/peer_table.hpp"
 #include "lib/queue/rail_manager.hpp"
 
@@ -14,7 +15,11 @@ class Dispatcher final : public Sink {
         protocols_(protocols),
         matching_(matching),
         peers_(peers),
-        rails_(settings, protocols, peers, router) {}
+        rails_(settings, protocols, peers, router),
+        failover_(protocols, peers, router, *this) {}
+
+  /// Follows each service of the transports.
+  void service() { failover_.service(); }
 
   void accept(const Identity& identity, Link& link) override { peers_.accept(identity, link); }
   bool deliver(Link& link, const Header& header, Bytes payload) override;
@@ -45,6 +50,8 @@ class Dispatcher final : public Sink {
   Matching& matching_;
   PeerTable& peers_;
   RailManager rails_;
+  Failover failover_;
+  bool warned_of_fallback_ = false;
 };
 
 }  // namespace tagwire

@@ -189,6 +189,7 @@ bool Engine::flush_remote_backlog() {
 bool Engine::service() try {
   constexpr std::uint64_t services_per_trim = 64;
   const bool happened = router_.service();
+  dispatcher_.service();
   peers_.log_new_routes();
   if (++services_ % services_per_trim != 0) return happened;
   try {

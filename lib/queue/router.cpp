@@ -88,6 +88,23 @@ std::vector<RoutedLink> Router::rails(const QueueAddress& peer, std::size_t most
   return rails;
 }
 
+std::pair<Link*, Link*> Router::first_two(const QueueAddress& peer) {
+  Link* first = nullptr;
+  std::string_view transport;
+  for (const Pairing& pair : pairings(address_, peer)) {
+    if (first != nullptr && address_.routes[pair.ours].transport != transport) break;
+    try {
+      Link& link = transports_[pair.ours]->connect(peer.identity, peer.routes[pair.theirs].address);
+      if (first != nullptr) return {first, &link};
+      first = &link;
+      transport = address_.routes[pair.ours].transport;
+    } catch (const Error&) {
+      continue;
+    }
+  }
+  return {first, nullptr};
+}
+
 void Router::throw_unreachable(const QueueAddress& peer, std::string failures) const {
   for (const auto& route : address_.routes) {
     if (offers(peer, route.transport)) continue;

@@ -48,6 +48,10 @@ class Router {
   /// list. Any of them may be new, and so needs an owner before the next poll. Throws as connect().
   std::vector<RoutedLink> rails(const QueueAddress& peer, std::size_t most = SIZE_MAX);
 
+  /// What connect() gives, and the next link of its transport. Either may be null, or new, and
+  /// so need an owner before the next poll.
+  std::pair<Link*, Link*> first_two(const QueueAddress& peer);
+
   /// Transport::service() of all. Returns whether anything happened.
   bool service() {
     bool happened = false;

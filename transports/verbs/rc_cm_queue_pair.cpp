@@ -55,6 +55,19 @@ CmQueuePair::CmQueuePair(Resources& resources)
   move_to(qp_.get(), IBV_QPS_RTS, attributes, IBV_QP_SQ_PSN);
 }
 
+void CmQueuePair::restart_if_broken() {
+  if (!broken_) return;
+  try {
+    resources_.device.restart_datagrams(qp_.get(), cm_address_.epoch);
+  } catch (const Error&) {
+    return;  // The next call tries again, and connections time out if none succeeds.
+  }
+  for (ibv_wc stale{}; ibv_poll_cq(cq_.get(), 1, &stale) == 1;) continue;
+  completed_ = sent_;
+  broken_ = false;
+  for (std::uint32_t index = 0; index < depth_; ++index) post_receive(index);
+}
+
 // If posts fail, connecting times out with an error.
 void CmQueuePair::post_receive(std::uint64_t index) {
   ibv_sge piece = buffers_.piece(buffers_.at(index), slot_size);
@@ -64,7 +77,7 @@ void CmQueuePair::post_receive(std::uint64_t index) {
 }
 
 void CmQueuePair::send(const CmAddress& to, const CmMessage& message) {
-  if (sent_ - completed_ == depth_) return;
+  if (broken_ || sent_ - completed_ == depth_) return;
   std::vector<std::byte> bytes;
   append(bytes, bytes_of(message));
   cm_address_.pack(bytes);
@@ -83,6 +96,7 @@ void CmQueuePair::send(const CmAddress& to, const CmMessage& message) {
 
 std::optional<CmQueuePair::Arrival> CmQueuePair::receive() {
   for (ibv_wc completion{}; ibv_poll_cq(cq_.get(), 1, &completion) == 1;) {
+    broken_ |= completion.status != IBV_WC_SUCCESS;
     if (completion.wr_id >= depth_) {
       ++completed_;
     } else if (completion.status == IBV_WC_SUCCESS) {

@@ -26,6 +26,7 @@ struct CmMessage {
     decline,      ///< I have no room for you.
     close,        ///< My queue pair is gone.
     closed,       ///< I have heard that.
+    busy,         ///< I am here, and resume at my program's next call.
   };
 
   std::uint64_t key;  ///< Of the receiver's job.
@@ -51,6 +52,9 @@ class CmQueuePair {
   std::optional<Arrival> receive();
   /// The next completion makes the shared completion channel readable.
   void arm() { ibv_req_notify_cq(cq_.get(), 0); }
+  /// A send while the link is down may stop the queue pair. It keeps its address.
+  void restart_if_broken();
+  void mark_broken() { broken_ = true; }
 
  private:
   void post_receive(std::uint64_t index);
@@ -64,6 +68,7 @@ class CmQueuePair {
   CmAddress cm_address_{};
   std::uint64_t sent_ = 0;
   std::uint64_t completed_ = 0;
+  bool broken_ = false;
 };
 
 }  // namespace tagwire::verbs::rc

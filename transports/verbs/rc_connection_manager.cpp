@@ -18,6 +18,7 @@ constexpr Duration longest_linger = 100ms;
 }  // namespace
 
 void Connection::disconnect() { manager.disconnect(*this); }
+void Connection::give_up() { manager.strand(*this, "has been given up by the peer"); }
 void Connection::fail(std::string_view why) { manager.fail(*this, why); }
 
 ConnectionManager::ConnectionManager(Resources& resources)
@@ -29,10 +30,11 @@ void ConnectionManager::leave() {
 }
 
 Connection& ConnectionManager::connect(const Identity& peer, const CmAddress& cm_address) {
-  if (const auto refusal = refusals_.find(peer); refusal != refusals_.end()) {
+  const Key key{peer, cm_address.epoch};
+  if (const auto refusal = refusals_.find(key); refusal != refusals_.end()) {
     throw Error(Errc::unreachable, refusal->second);
   }
-  if (const auto found = connections_.find(peer); found != connections_.end()) {
+  if (const auto found = connections_.find(key); found != connections_.end()) {
     if (found->second->stage >= Stage::open) note_news(*found->second);
     return *found->second;
   }
@@ -42,7 +44,9 @@ Connection& ConnectionManager::connect(const Identity& peer, const CmAddress& cm
 }
 
 Connection& ConnectionManager::add(const Identity& peer, const CmAddress& cm_address) {
+  const Key key{peer, cm_address.epoch};
   try {
+    if (!device_failure_.empty()) throw Error(Errc::unreachable, device_failure_);
     const std::size_t most = resources_.context.settings.rc_peers;
     if (queue_pairs_ >= most) {
       throw Error(Errc::unreachable, fmt::format("TAGWIRE_RC_PEERS allows only {} peers", most));
@@ -50,16 +54,16 @@ Connection& ConnectionManager::add(const Identity& peer, const CmAddress& cm_add
     resources_.device.handle_for(cm_address.port);
     auto connection = std::make_unique<Connection>(resources_, *this, peer, cm_address);
     ++queue_pairs_;
-    return *(connections_[peer] = std::move(connection));
+    return *(connections_[key] = std::move(connection));
   } catch (const Error& error) {
-    refusals_[peer] = error.what();
+    refusals_[key] = error.what();
     throw;
   }
 }
 
 Connection* ConnectionManager::on_first_completion(std::uint32_t number, bool is_message) {
   for (const auto& [peer, connection] : connections_) {
-    if (connection->stage == Stage::declined || connection->terms().number != number) continue;
+    if (connection->is(nullptr) || connection->terms().number != number) continue;
     connection->was_open |= is_message;
     if (is_message && connection->stage == Stage::replying) enter(*connection, Stage::open);
     return connection.get();
@@ -76,19 +80,81 @@ void ConnectionManager::disconnect(Connection& connection) {
   const Lock lock{resources_.async_progress};
   connection.wanted = false;
   connection.halt();
-  if (connection.stage <= Stage::open) enter(connection, Stage::closing);
+  if (!connection.has_ended() || connection.stage == Stage::stranded) {
+    enter(connection, Stage::closing);
+  }
+}
+
+// A path may carry the handshake and still lose all else, so renewing has a limit of its own.
+void ConnectionManager::interrupt(Connection& connection, std::string_view reason) {
+  const Lock lock{resources_.async_progress};
+  if (connection.stage > Stage::open) return;
+  if (!connection.was_open) return cut_off(connection, reason);
+  const Instant now = precise_now();
+  if (connection.breaks++ == 0) connection.first_break = now;
+  if (connection.breaks > 2 &&
+      now - connection.first_break >= resources_.context.settings.peer_timeout) {
+    return strand(connection, reason);
+  }
+  break_for(connection, connection.generation + 1);
+}
+
+void ConnectionManager::break_for(Connection& connection, std::uint32_t generation) {
+  connection.generation = generation;
+  enter(connection, Stage::broken);
+}
+
+void ConnectionManager::renew(Connection& connection) {
+  try {
+    connection.renew(connection.generation);
+  } catch (const Error& error) {
+    return strand(connection, fmt::format("is cut off: {}", error.what()));
+  }
+  enter(connection, Stage::requesting);
+}
+
+void ConnectionManager::strand(Connection& connection, std::string_view reason) {
+  const Lock lock{resources_.async_progress};
+  end(connection, Stage::stranded, reason);
+}
+
+// The progress thread calls this too, so it takes no Lock.
+void ConnectionManager::cut_off(Connection& connection, std::string_view reason) {
+  if (connection.has_ended()) return;
+  if (connection.was_open) return end(connection, Stage::stranded, reason);
+  if (!resources_.context.has_fallback) return end(connection, Stage::closed, reason);
+  connection.gave_way = true;
+  decline(connection, reason);
+}
+
+void ConnectionManager::decline(Connection& connection, std::string_view reason) {
+  end(connection, Stage::declined, reason);
+  refusals_[{connection.peer, connection.cm_address.epoch}] = connection.reason;
+}
+
+void ConnectionManager::discard(Connection& connection) {
+  if (connection.is(nullptr)) return;
+  connection.discard();
+  --queue_pairs_;
 }
 
 void ConnectionManager::on_async_error(const AsyncError& async_error) {
-  for (const auto& [peer, connection] : connections_) {
-    if (async_error.qp == nullptr || connection->is(async_error.qp)) {
-      fail(*connection, "is cut off: " + async_error.reason);
+  const std::string reason = "is cut off: " + async_error.reason;
+  if (async_error.kind == AsyncError::Kind::device) device_failure_ = async_error.reason;
+  if (async_error.kind == AsyncError::Kind::transient) cm_queue_pair_.mark_broken();
+  for (const auto& [key, connection] : connections_) {
+    if (async_error.qp != nullptr && !connection->is(async_error.qp)) continue;
+    switch (async_error.kind) {
+      case AsyncError::Kind::transient: interrupt(*connection, reason); break;
+      case AsyncError::Kind::refusal: fail(*connection, reason); break;
+      case AsyncError::Kind::device: cut_off(*connection, reason); break;
     }
   }
 }
 
 bool ConnectionManager::serve() {
   bool any = false;
+  if (device_failure_.empty()) cm_queue_pair_.restart_if_broken();
   for (; const auto arrival = cm_queue_pair_.receive(); any = true) {
     on_cm_message(arrival->message, arrival->cm_address);
   }
@@ -129,12 +195,12 @@ void ConnectionManager::on_cm_message(const CmMessage& message, const CmAddress&
   const Identity& peer = message.from;
   if (message.type == Type::close) send_cm(peer, cm_address, Type::closed);
   const bool asks = message.type == Type::request || message.type == Type::reply;
-  if (refusals_.contains(peer)) return asks ? send_cm(peer, cm_address, Type::decline) : void();
-  if (const auto found = connections_.find(peer); found != connections_.end()) {
-    if (found->second->cm_address.epoch == cm_address.epoch) on_cm_message(*found->second, message);
-    return;
+  const Key key{peer, cm_address.epoch};
+  if (refusals_.contains(key)) return asks ? send_cm(peer, cm_address, Type::decline) : void();
+  if (const auto found = connections_.find(key); found != connections_.end()) {
+    return on_cm_message(*found->second, message);
   }
-  if (message.type != Type::request) return;
+  if (message.type != Type::request || message.terms.generation != 0) return;
   if (leaving_) return send_cm(peer, cm_address, Type::close);
   try {
     on_cm_message(add(peer, cm_address), message);
@@ -143,43 +209,57 @@ void ConnectionManager::on_cm_message(const CmMessage& message, const CmAddress&
   }
 }
 
-// Nobody sends before the other has joined, since what a device drops costs a whole timeout.
 void ConnectionManager::on_cm_message(Connection& connection, const CmMessage& message) {
   const Type type = message.type;
+  if (connection.stage == Stage::stranded) return;
   if (type == Type::close || type == Type::closed) {
     end(connection, Stage::closed, "has dropped the connection");
     return enter(connection, Stage::closed);
   }
-  if (type == Type::decline && connection.stage < Stage::open) return on_decline(connection);
+  if (type == Type::decline && connection.shakes_hands()) {
+    if (connection.was_open) return end(connection, Stage::closed, "has dropped the connection");
+    return decline(connection, "has no room for another connection (see TAGWIRE_RC_PEERS)");
+  }
+  if (type == Type::busy && connection.shakes_hands()) {
+    const Duration allowed = resources_.context.settings.peer_timeout;
+    connection.waited = std::min({connection.waited, 2 * longest_wait, allowed / 4});
+  }
   if (type < Type::request || type > Type::confirm) return;
-  if (connection.stage > Stage::open)
-    return send_cm(connection.peer, connection.cm_address, Type::close);
+  if (connection.has_ended()) return send_cm(connection.peer, connection.cm_address, Type::close);
+  if (type == Type::request && message.terms.generation > connection.generation) {
+    break_for(connection, message.terms.generation);
+  }
+  if (connection.stage == Stage::broken) {
+    return send_cm(connection.peer, connection.cm_address, Type::busy);
+  }
+  if (message.terms.generation == connection.generation) shake_hands(connection, message);
+}
+
+// Nobody sends before the other has joined, since what a device drops costs a whole timeout.
+void ConnectionManager::shake_hands(Connection& connection, const CmMessage& message) {
   if (connection.stage == Stage::requesting) {
     try {
       connection.join(connection.cm_address.port, message.terms);
+      connection.peer_terms = message.terms;
     } catch (const Error& error) {
-      return end(connection, Stage::closing, fmt::format("is out of reach: {}", error.what()));
+      const std::string reason = fmt::format("is out of reach: {}", error.what());
+      if (connection.was_open || resources_.context.has_fallback)
+        return cut_off(connection, reason);
+      return end(connection, Stage::closing, reason);
     }
   }
   if (connection.stage != Stage::open) {
-    enter(connection, type == Type::request ? Stage::replying : Stage::open);
+    enter(connection, message.type == Type::request ? Stage::replying : Stage::open);
   }
-  if (type == Type::reply) {
+  if (message.type == Type::reply) {
     send_cm(connection.peer, connection.cm_address, Type::confirm, connection.terms());
   }
-}
-
-void ConnectionManager::on_decline(Connection& connection) {
-  end(connection, Stage::declined, "has no room for another connection (see TAGWIRE_RC_PEERS)");
-  refusals_[connection.peer] = connection.reason;
-  connection.discard();
-  --queue_pairs_;
 }
 
 void ConnectionManager::enter(Connection& connection, Stage stage) {
   if (std::exchange(connection.stage, stage) != stage) connection.waited = {};
   repeating_.remove(connection);
-  if (stage == Stage::open) {
+  if (stage == Stage::open || stage == Stage::broken) {
     connection.was_open = true;
     note_news(connection);
   } else if (stage <= Stage::closing) {
@@ -190,7 +270,7 @@ void ConnectionManager::enter(Connection& connection, Stage stage) {
 }
 
 void ConnectionManager::end(Connection& connection, Stage stage, std::string_view reason) {
-  if (connection.stage > Stage::open) return;
+  if (connection.has_ended()) return;
   connection.reason = fmt::format("{} (by rc from {}) {}", connection.cm_address.port.text(),
                                   resources_.device.name(), reason);
   note_news(connection);
@@ -201,11 +281,15 @@ void ConnectionManager::repeat(Connection& connection) {
   const Stage stage = connection.stage;
   const Duration waited = connection.waited;
   if (stage == Stage::closing && waited >= longest_linger) return enter(connection, Stage::closed);
-  if (stage != Stage::closing && waited >= resources_.context.settings.connect_timeout) {
-    return end(connection, Stage::closed,
-               fmt::format("did not answer a request to connect for {:.1f} s; check the fabric "
-                           "and TAGWIRE_DEVICES (see TAGWIRE_CONNECT_TIMEOUT)",
-                           std::chrono::duration<double>{waited}.count()));
+  const Settings& settings = resources_.context.settings;
+  if (connection.shakes_hands() && connection.was_open && waited >= settings.peer_timeout) {
+    return cut_off(connection, silent);
+  }
+  if (connection.shakes_hands() && !connection.was_open && waited >= settings.connect_timeout) {
+    return cut_off(connection,
+                   fmt::format("did not answer a request to connect for {:.1f} s; check the fabric "
+                               "and TAGWIRE_DEVICES (see TAGWIRE_CONNECT_TIMEOUT)",
+                               std::chrono::duration<double>{waited}.count()));
   }
   const Type type = stage == Stage::requesting ? Type::request
                     : stage == Stage::replying ? Type::reply

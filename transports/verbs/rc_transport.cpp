@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "transports/verbs/rc_connection_manager.hpp"
 
@@ -12,6 +13,13 @@ namespace {
 using namespace std::chrono_literals;
 using Stage = Connection::Stage;
 using Lock = AsyncProgress::Lock;
+
+/// Whether the path or the queue pair has failed, and not the request.
+bool is_transient(ibv_wc_status status) {
+  return status == IBV_WC_LOC_QP_OP_ERR || status == IBV_WC_WR_FLUSH_ERR ||
+         status == IBV_WC_RESP_TIMEOUT_ERR || status == IBV_WC_FATAL_ERR ||
+         status == IBV_WC_GENERAL_ERR;
+}
 
 class RcTransport final : public NetworkTransport<RcTransport> {
  public:
@@ -50,6 +58,9 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   bool on_completion(const ibv_wc& completion);
   Connection* connection_of(const ibv_wc& completion);
   void adopt(Connection& connection);
+  void on_failure(Connection& connection, ibv_wc_status status);
+  void drain();
+  void renew(Connection& connection);
   void report(Connection& connection);
   void probe_the_silent();
 
@@ -58,6 +69,7 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   Sink& sink_ = resources_.context.sink;
   /// Those that have been open, by the number of their queue pair.
   std::unordered_map<std::uint32_t, Connection*> adopted_;
+  std::unordered_set<Connection*> resuming_;  ///< Not adopted while they shake hands again.
   Connection* latest_ = nullptr;
   std::array<ibv_wc, 16> completions_{};
   std::span<const ibv_wc> unhandled_;
@@ -101,7 +113,7 @@ bool RcTransport::service_device() {
     for (const AsyncError& async_error : resources_.device.take_async_errors())
       connection_manager_.on_async_error(async_error);
     if (!resources_.trouble.empty())
-      connection_manager_.on_async_error({nullptr, resources_.trouble});
+      connection_manager_.on_async_error({nullptr, resources_.trouble, AsyncError::Kind::device});
   }
   const bool happened = poll_device();
   probe_the_silent();
@@ -129,7 +141,7 @@ Duration RcTransport::sleep_limit() const {
 
 // Only a later completion shows that an unsignalled send has arrived, so this asks for one.
 bool RcTransport::drained() const {
-  bool all = true;
+  bool all = std::ranges::all_of(resuming_, &Connection::acknowledged);
   for (const auto& [number, connection] : adopted_) {
     if (connection->acknowledged()) continue;
     connection->probe();
@@ -170,14 +182,13 @@ bool RcTransport::on_completion(const ibv_wc& completion) {
   const bool is_receive = (completion.wr_id & Receive::mark) != 0;
   Connection* connection = connection_of(completion);
   if (connection != nullptr && connection->wanted) {
-    if (completion.status == IBV_WC_RETRY_EXC_ERR) {
-      connection->fail("no longer answers (see TAGWIRE_PEER_TIMEOUT)");
-    } else if (completion.status != IBV_WC_SUCCESS) {
-      connection->fail(fmt::format("is cut off: {}", ibv_wc_status_str(completion.status)));
+    if (completion.status != IBV_WC_SUCCESS) {
+      on_failure(*connection, completion.status);
     } else if (is_receive) {
       connection->heard = true;
       return connection->on_receive(completion);
     } else {
+      connection->breaks = 0;
       connection->on_completion(completion.wr_id);
     }
   }
@@ -185,23 +196,63 @@ bool RcTransport::on_completion(const ibv_wc& completion) {
   return true;
 }
 
+void RcTransport::on_failure(Connection& connection, ibv_wc_status status) {
+  if (status == IBV_WC_RETRY_EXC_ERR) return connection_manager_.interrupt(connection, silent);
+  const std::string reason = fmt::format("is cut off: {}", ibv_wc_status_str(status));
+  is_transient(status) ? connection_manager_.interrupt(connection, reason)
+                       : connection.fail(reason);
+}
+
 void RcTransport::adopt(Connection& connection) {
-  if (!connection.was_open || !adopted_.emplace(connection.terms().number, &connection).second) {
+  if (!connection.was_open || connection.shakes_hands()) return;
+  resuming_.erase(&connection);
+  if (connection.is(nullptr) || !adopted_.emplace(connection.terms().number, &connection).second)
     return;
+  if (connection.stage == Stage::open && connection.generation == 0) {
+    connection.start();
+  } else if (connection.stage == Stage::open) {
+    try {
+      connection.replay(connection.peer_terms);
+      resources_.context.counters.add(Count::link_recoveries);
+    } catch (const Error& error) {
+      connection.fail(fmt::format("is cut off: {}", error.what()));
+    }
   }
-  if (connection.stage == Stage::open) connection.start();
   if (!std::exchange(connection.announced, true)) sink_.accept(connection.peer, connection);
+}
+
+// What a stopped queue pair has received is in the completion queue, behind at most a queueful.
+void RcTransport::drain() {
+  for (int left = resources_.cq->cqe; left >= 0 && take_completions();) --left;
+}
+
+void RcTransport::renew(Connection& connection) {
+  connection.suspend();
+  drain();
+  if (connection.stage != Stage::broken) return;
+  adopted_.erase(connection.terms().number);
+  latest_ = nullptr;
+  resuming_.insert(&connection);
+  connection_manager_.renew(connection);
 }
 
 void RcTransport::report(Connection& connection) {
   adopt(connection);
-  if (connection.stage <= Stage::open) return;
-  connection.halt();
-  // What it has received is in the completion queue by now, behind at most a queueful.
-  for (int left = resources_.cq->cqe; left >= 0 && take_completions();) --left;
+  if (connection.stage == Stage::broken) return renew(connection);
+  if (!connection.has_ended()) return;
+  // The remains have to count all that has arrived.
+  if (connection.stage == Stage::stranded) {
+    connection.suspend();
+    drain();
+  }
+  connection.halt(connection.stage == Stage::stranded);
+  drain();
+  const bool declined = connection.stage == Stage::declined && !connection.was_open;
+  if (declined) connection_manager_.discard(connection);
   if (!connection.announced || !std::exchange(connection.wanted, false)) return;
-  if (connection.stage == Stage::declined) return sink_.declined(connection, connection.reason);
-  sink_.lost(connection, connection.reason);
+  if (!declined) return sink_.lost(connection, connection.reason);
+  if (connection.gave_way) resources_.context.counters.add(Count::fallbacks);
+  sink_.declined(connection, connection.reason);
 }
 
 }  // namespace

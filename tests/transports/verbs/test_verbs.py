@@ -243,6 +243,44 @@ def test_a_link_that_goes_down(outcome):
     assert_passed(outcome, 1)
 
 
+QUICK_RETRIES = CHECKED | {"TAGWIRE_VERBS_ACK_TIMEOUT": 0.05}
+
+
+@in_guest(
+    scenario_alone("Flap.*", modes=["read"], env=QUICK_RETRIES, harms_link=True)
+    | scenario_alone(
+        "Flap.TheLink*:Flap.OneWay*",
+        modes=["tid"],
+        env=QUICK_RETRIES | {"TW_NO_SRQ": 1},
+        harms_link=True,
+    )
+)
+def test_a_flap_loses_and_repeats_nothing(outcome):
+    assert_passed(outcome, 1)
+
+
+@in_guest(
+    scenario_alone("Failover.TheFirstDevice*", modes=["read"])
+    | scenario_alone("Failover.TheFirstLink*", modes=["tid"], harms_link=True)
+)
+def test_rc_goes_on_over_another_device(outcome):
+    assert "[  PASSED  ] 1" in outcome.stdout
+    assert outcome.stderr.count("over another device") == 2, outcome.stderr
+
+
+@in_guest(
+    scenario_alone(
+        "Fallback.*",
+        modes=["read"],
+        env=CHECKED | {"TAGWIRE_TRANSPORTS": "rc,udp", "TAGWIRE_CONNECT_TIMEOUT": 1},
+        harms_link=True,
+    )
+)
+def test_a_transport_that_cannot_connect_gives_way(outcome):
+    assert "[  PASSED  ] 1" in outcome.stdout
+    assert outcome.stderr.count("tries the next way") == 2, outcome.stderr
+
+
 FAULTS = {
     "unsignalled": r"\d+ requests in a send queue of \d+",
     "unpolled": r"\d+ requests in a send queue of \d+",

@@ -8,6 +8,6 @@ executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: quic
 executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
   'flow.cpp', 'recovery.cpp', 'regions.cpp',
   include_directories: all_headers, dependencies: queue_harness, override_options: quick_to_build)
-executable('device-tests', 'credits_test.cpp', 'device_test.cpp',
+executable('device-tests', 'credits_test.cpp', 'device_test.cpp', 'replay_test.cpp',
   objects: [built_modules['verbs'].extract_all_objects(recursive: false), rdma_device_objects],
   dependencies: [wire_conformance, ibverbs, gtest_main], override_options: quick_to_build)

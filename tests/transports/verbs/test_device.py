@@ -10,14 +10,14 @@ DEVICE_TESTS = "tests/transports/verbs/device-tests"
 CHECKED = {"LD_PRELOAD": BUILD_DIR / "tests/transports/verbs/libchecker.so"}
 
 
-@pytest.mark.gtest(DEVICE_TESTS, filter="-Ud*")
+@pytest.mark.gtest(DEVICE_TESTS, filter="-Ud*:RcCut.*")
 def test_decisions(gtest_case):
     gtest_case.run()
 
 
 @in_guest(
     {
-        "ud": Command([BUILD_DIR / DEVICE_TESTS, "--gtest_filter=Ud*"], env=CHECKED),
+        "ud": Command([BUILD_DIR / DEVICE_TESTS, "--gtest_filter=Ud*:RcCut.*"], env=CHECKED),
         "registration": Command([BUILD_DIR / "tests/transport/registration/registration-tests"]),
     }
 )

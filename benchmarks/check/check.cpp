@@ -182,6 +182,7 @@ Json run_end(int rank, const Plan& plan, double seconds) {
   child.write_line(text_of({{"leads", rank == 0},
                             {"protocol", plan.protocol},
                             {"sizes", plan.sizes},
+                            {"start", Clock::now().time_since_epoch().count()},
                             {"seconds", 0.8 * seconds}}));
   Json outcome = hear_child();
   child.write_line(text_of(trade(rank, outcome.value("address", Json{}))[1 - rank]));

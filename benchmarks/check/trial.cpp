@@ -45,7 +45,8 @@ std::uint8_t patterned(std::size_t offset, std::size_t size, bool from_leader) {
 class Trial {
  public:
   explicit Trial(const Json& order)
-      : leads_(order["leads"]),
+      : start_(Clock::duration{order["start"].get<Clock::rep>()}),
+        leads_(order["leads"]),
         one_sided_(order["protocol"] == "put/get"),
         sizes_(order["sizes"].get<std::vector<std::size_t>>()),
         allowance_(order["seconds"].get<double>()),
@@ -214,7 +215,7 @@ class Trial {
     command({Step::Kind::end});
   }
 
-  const Clock::time_point start_ = Clock::now();
+  const Clock::time_point start_;  ///< By the parent's reading, since loading may take seconds.
   const bool leads_;
   const bool one_sided_;
   const std::vector<std::size_t> sizes_;  ///< Rising.

@@ -15,10 +15,10 @@ Resources::Resources(const TransportContext& its_context)
       device(context),
       buffers(device, send_buffers, buffer_size),
       receives(device, context.settings.rc_peers),
-      channel(ibv_create_comp_channel(device.context())) {
+      channel(ibv_create_comp_channel(device.context())),
+      cq(device, receives.completions(), channel.get()) {
   if (!channel) throw_system_error("create a completion channel");
   checked(fcntl(channel->fd, F_SETFL, O_NONBLOCK), "set up a completion channel");
-  cq = create_cq(receives.completions());
   for (std::size_t i = 0; i < send_buffers; ++i) free_buffers.push_back(buffers.at(i));
 }
 

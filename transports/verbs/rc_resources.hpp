@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lib/transport/network_transport.hpp"
+#include "transports/verbs/completion_queue.hpp"
 #include "transports/verbs/rc_receives.hpp"
 
 namespace tagwire::verbs::rc {
@@ -19,7 +20,7 @@ class Resources : public ProgressState {
   /// Throws Error.
   explicit Resources(const TransportContext& its_context);
 
-  /// Throws Error.
+  /// One that any thread may poll. Throws Error.
   [[nodiscard]] Owned<ibv_cq, ibv_destroy_cq> create_cq(std::uint32_t size) const;
   /// Makes the channel unreadable again; returns whether it was readable.
   [[nodiscard]] bool take_events() const;
@@ -35,7 +36,7 @@ class Resources : public ProgressState {
   std::vector<std::byte*> free_buffers;  ///< For sends, and small reads and writes.
   Receives receives;
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel;
-  Owned<ibv_cq, ibv_destroy_cq> cq;
+  CompletionQueue cq;
   QueuePair* unflushed = nullptr;    ///< The one whose requests may await flush().
   List<QueuePair, Copying> copying;  ///< Those with reads, writes or credit left to post.
   std::string trouble;               ///< Why nothing more can be received, if so.

@@ -152,8 +152,7 @@ bool RcTransport::drained() const {
 
 bool RcTransport::take_completions() {
   if (unhandled_.empty()) {
-    const int count = ibv_poll_cq(resources_.cq.get(), static_cast<int>(completions_.size()),
-                                  completions_.data());
+    const int count = resources_.cq.poll(completions_);
     if (count < 0) resources_.trouble = "cannot poll the completion queue";
     if (count <= 0) return false;
     unhandled_ = std::span{completions_}.first(static_cast<std::size_t>(count));
@@ -223,7 +222,7 @@ void RcTransport::adopt(Connection& connection) {
 
 // What a stopped queue pair has received is in the completion queue, behind at most a queueful.
 void RcTransport::drain() {
-  for (int left = resources_.cq->cqe; left >= 0 && take_completions();) --left;
+  for (int left = resources_.cq.get()->cqe; left >= 0 && take_completions();) --left;
 }
 
 void RcTransport::renew(Connection& connection) {

@@ -281,18 +281,29 @@ def test_a_transport_that_cannot_connect_gives_way(outcome):
     assert outcome.stderr.count("tries the next way") == 2, outcome.stderr
 
 
+OTHER_HOST = CHECKED | {"TW_CONNECTX": 1, "TW_OLD_KERNEL": 1, "TAGWIRE_VERBS_RELAXED_ORDERING": 1}
+
+
+@in_guest(scenario_alone("Alone.ConnectsMayCross:Rdma.PutsArrive*", modes=["read"], env=OTHER_HOST))
+def test_thread_domains_relaxed_ordering_and_an_old_kernel(outcome):
+    assert_passed(outcome, 1)
+    assert " relaxed regions" in outcome.stderr
+
+
 FAULTS = {
     "unsignalled": r"\d+ requests in a send queue of \d+",
     "unpolled": r"\d+ requests in a send queue of \d+",
     "receives": r"\d+ requests in a receive queue of \d+",
     "overrun": r"\d+ requests could overrun a completion queue of \d+",
     "oversize": "a transfer of 65537 bytes, above 65536",
+    "unready": "a send has found no receive",
     "none": r"\d+ requests seen",
 }
 MISUSE = BUILD_DIR / "tests/transports/verbs/misuse"
+STRICTEST = SHORT_MESSAGES | NO_RNR
 
 
-@in_guest({fault: Command([MISUSE, fault], env=SHORT_MESSAGES, check=False) for fault in FAULTS})
+@in_guest({fault: Command([MISUSE, fault], env=STRICTEST, check=False) for fault in FAULTS})
 def test_the_checker_catches(outcome):
     fault = outcome.args[-1]
     assert re.search(f"checker: {FAULTS[fault]}", outcome.stderr), outcome.stderr

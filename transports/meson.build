@@ -1,6 +1,6 @@
 transport_sources = files(
-  'reliable/connection.cpp', 'reliable/inbound.cpp', 'reliable/outbound.cpp',
-  'reliable/packets.cpp', 'reliable/reliable.cpp',
+  'reliable/connection.cpp', 'reliable/inbound.cpp', 'reliable/life_cycle.cpp',
+  'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
   'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap_view.cpp',
   'shm/huge_pages.cpp', 'shm/kernel_copy.cpp', 'shm/link.cpp', 'shm/method_chooser.cpp',
@@ -34,7 +34,7 @@ modules = {
       'verbs/rc_cm_queue_pair.cpp', 'verbs/rc_connection_manager.cpp', 'verbs/rc_queue_pair.cpp',
       'verbs/rc_life_cycle.cpp', 'verbs/rc_receives.cpp',
       'verbs/rc_resources.cpp', 'verbs/rc_transport.cpp', 'verbs/timeouts.cpp', 'verbs/ud.cpp',
-      'verbs/ud_queues.cpp',
+      'verbs/ud_queues.cpp', 'verbs/ud_station.cpp',
     ),
   },
   'mlx5': {

@@ -1,7 +1,5 @@
 #include "transports/reliable/connection.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <new>
 
@@ -14,9 +12,6 @@ using Verdict = Inbound::Verdict;
 
 constexpr std::size_t eager_limit = 64 << 10;
 constexpr std::size_t overhead = sizeof(PacketHeader) + sizeof(FrameHeader);
-/// The answer to a close may be lost after its sender has gone, so we do not wait for long.
-constexpr int close_attempts = 12;
-constexpr Duration longest_close_wait = 10ms;
 /// Sends that follow each other this closely come faster than a wire takes them one by one.
 constexpr Duration streak_gap = 2us;
 /// The first few of them go at once all the same, since most streaks are short.
@@ -24,27 +19,30 @@ constexpr std::uint8_t unheld_streak = 2;
 /// The progress thread stops a sender once this much awaits the owner.
 constexpr std::size_t most_undelivered_bytes = 2 << 20;
 
+void start_frame(Packet& packet, const Header& header, std::size_t size) {
+  new (packet.extend(sizeof(FrameHeader)).data())
+      FrameHeader{static_cast<std::uint16_t>(size), header.control, header.first, header.second};
+}
+
 }  // namespace
 
-Connection::Connection(Resources& resources, const Identity& peer, std::uint32_t peer_epoch,
-                       std::uint32_t number, std::unique_ptr<Route> route)
+Connection::Connection(Resources& resources, std::unique_ptr<Route> route)
     : Link({.max_payload = route->mtu - overhead, .eager_limit = eager_limit}),
       resources_(resources),
       route_(std::move(route)),
-      outbound_(resources.packets, resources.context.counters),
-      inbound_(resources.packets),
-      peer_(peer),
-      peer_epoch_(peer_epoch),
-      number_(number) {}
+      outbound_(resources.packets) {}
 
-void Connection::open() {
-  if (std::exchange(announced_, true) || state_ != State::connecting) return;
-  retry_deadline_ = resources_.now;
-  check_deadlines();
+Connection::Connection(Resources& resources, const Identity& peer, std::uint32_t peer_epoch,
+                       std::uint32_t number, Bytes address)
+    : Connection(resources, resources.packets.wire().resolve(address)) {
+  peer_ = peer;
+  peer_epoch_ = peer_epoch;
+  number_ = number;
+  address_digest_ = digest(address);
 }
 
 Packet* Connection::add_frame(Type type, const Header& header, std::size_t size) {
-  if (state_ > State::open) return nullptr;
+  if (state_ > State::open || may_give_way()) return nullptr;
   Packet* packet = outbound_.last_waiting();
   if (packet != nullptr && packet->type == Type::messages && type == Type::messages &&
       packet->datagram.size() + sizeof(FrameHeader) + size <= route_->mtu) {
@@ -54,13 +52,43 @@ Packet* Connection::add_frame(Type type, const Header& header, std::size_t size)
     packet = outbound_.queue(type, resources_.now);
     if (packet == nullptr) return nullptr;
   }
-  new (packet->extend(sizeof(FrameHeader)).data())
-      FrameHeader{static_cast<std::uint16_t>(size), header.control, header.first, header.second};
+  start_frame(*packet, header, size);
   return packet;
+}
+
+// What add_frame(), flush() and transmit() come to for a message that has the way to itself.
+inline bool Connection::send_at_once(const Header& header, Bytes payload) {
+  if (state_ != State::open || resources_.in_batch || !outbound_.clear_to_send()) return false;
+  resources_.now = resources_.clock();
+  const std::uint8_t streak = next_streak();
+  if (streak == unheld_streak) return false;
+  Packet* packet = resources_.packets.make(Type::messages);
+  if (packet == nullptr) return false;
+  start_frame(*packet, header, payload.size());
+  packet->append(payload);
+  packet->sequence = outbound_.next_sequence();
+  write_headers({&packet, 1}, outbound_.wants_answer(*packet, 1));
+  if (!resources_.packets.send(*route_, *packet)) {
+    resources_.packets.recycle(*packet);
+    return false;
+  }
+  resources_.context.counters.add(Count::packets_sent);
+  outbound_.on_sent_at_once(*packet, resources_.now);
+  if (inbound_.ranges().empty()) ack_deadline_ = Instant::max();
+  resources_.note_traffic();
+  schedule();
+  streak_ = streak;
+  last_flush_ = resources_.clock();
+  return true;
+}
+
+std::uint8_t Connection::next_streak() const {
+  return resources_.now - last_flush_ > streak_gap ? 0 : std::min<int>(streak_ + 1, unheld_streak);
 }
 
 bool Connection::inject(const Header& header, Bytes payload) {
   const Lock lock{resources_.async_progress};
+  if (send_at_once(header, payload)) return true;
   Packet* packet = add_frame(Type::messages, header, payload.size());
   if (packet != nullptr) packet->append(payload);
   flush();
@@ -107,8 +135,7 @@ void Connection::flush() {
   if (resources_.in_batch) return;
   resources_.note_traffic();
   resources_.now = resources_.clock();
-  streak_ =
-      resources_.now - last_flush_ > streak_gap ? 0 : std::min<int>(streak_ + 1, unheld_streak);
+  streak_ = next_streak();
   last_flush_ = resources_.now;
   const bool full_burst = outbound_.waiting() > std::int32_t(resources_.packets.limits().burst);
   if (streak_ == unheld_streak && !full_burst) return resources_.async_progress.note_held();
@@ -123,7 +150,7 @@ void Connection::owe() {
 bool Connection::transmit() {
   bool room = true;
   std::vector<Packet*>& burst = resources_.burst;
-  while (room && state_ == State::open) {
+  while (room && state_ == State::open && outbound_.has_unsent()) {
     const std::int32_t chosen = outbound_.choose(burst, resources_.packets.limits().burst);
     if (chosen == 0) break;
     write_headers(burst, outbound_.wants_answer(*burst.front(), chosen));
@@ -194,32 +221,9 @@ bool Connection::send_control(Type type, bool answer_now) {
     resources_.context.counters.add(ranges.empty() ? Count::acks_sent : Count::naks_sent);
   }
   write_headers({&packet, 1}, answer_now);
-  const bool sent = resources_.packets.send(*route_, {&packet, 1}) == 1;
+  const bool sent = resources_.packets.send(*route_, *packet);
   resources_.packets.recycle(*packet);
   return sent;
-}
-
-bool Connection::on_hello(const PacketHeader& header, const Hello& hello) {
-  if (hello.epoch != peer_epoch_ || hello.identity != peer_) return false;
-  if (state_ != State::open) peer_number_ = hello.connection;
-  if (state_ > State::open) {
-    send_control(Type::close);
-    return true;
-  }
-  if (state_ == State::connecting) {
-    state_ = State::open;
-    retry_deadline_ = Instant::max();
-    if (!announced_) note_news();
-    owe();
-  }
-  silence_ = {};
-  if (outbound_.plausible(header, {})) {
-    const bool newest = newest_serial_ < header.serial;
-    if (newest) newest_serial_ = header.serial;
-    outbound_.on_packet(header, {}, newest, resources_.now);
-  }
-  if (header.type == Type::request) send_control(Type::reply);
-  return true;
 }
 
 bool Connection::on_packet(const PacketHeader& header, Bytes body, bool congested, Caller caller) {
@@ -230,6 +234,8 @@ bool Connection::on_packet(const PacketHeader& header, Bytes body, bool congeste
     on_close(header);
     return true;
   }
+  // The peer names our number, so it has heard us.
+  if (may_give_way() && peer_number_ != no_number) become_open();
   if (state_ != State::open) {
     // The reply to a request tells us where to send a close, if we gave up before we knew.
     if (state_ > State::open) send_control(peer_number_ == no_number ? Type::request : Type::close);
@@ -261,7 +267,7 @@ void Connection::on_data(const PacketHeader& header, Bytes frames, Caller caller
   if (verdict == Verdict::early) counters.add(Count::early_packets);
   const bool deliverable = caller == Caller::owner && announced_ && !inbound_.has_due() &&
                            (verdict == Verdict::next || header.type == Type::lent);
-  if (!deliverable && !inbound_.hold(header.sequence, frames)) return;
+  if (!deliverable && !inbound_.hold(resources_.packets, header.sequence, frames)) return;
   // A gap is reported at once, and so is each packet around it, in case that report is lost.
   inbound_.record(header.sequence);
   ack_owed_ |= !inbound_.ranges().empty();
@@ -296,40 +302,14 @@ void Connection::report() {
     owe();
   }
   deliver_due();
-  if (const auto failure = std::move(failure_); failure && wanted_) sink.lost(*this, *failure);
-}
-
-void Connection::on_close(const PacketHeader& header) {
-  if (header.answer_now != 0 && peer_number_ != no_number) send_control(Type::close);
-  fail("has dropped the connection");
-  state_ = State::closed;
-  retry_deadline_ = Instant::max();
-}
-
-void Connection::fail(std::string_view reason) {
-  if (state_ > State::open) return;
-  state_ = State::closed;
-  failure_ = std::make_unique<std::string>(fmt::format("{} {}", route_->describe(), reason));
-  outbound_.clear();
-  note_news();
-}
-
-void Connection::disconnect() {
-  const Lock lock{resources_.async_progress};
-  wanted_ = false;
-  outbound_.clear();
-  inbound_.clear();
-  if (state_ == State::connecting) state_ = State::closed;
-  if (state_ != State::open) return;
-  state_ = State::closing;
-  retries_ = 0;
-  retry_deadline_ = resources_.now = resources_.clock();
-  check_deadlines();
-  resources_.async_progress.note_traffic();
+  if (!failure_) return;
+  if (gave_way_) return wanted_ ? sink.declined(*this, *failure_) : void();
+  if (const auto failure = std::move(failure_); wanted_) sink.lost(*this, *failure);
 }
 
 Instant Connection::deadline() const {
-  if (state_ == State::open) return std::min(ack_deadline_, outbound_.deadline());
+  if (state_ == State::open)
+    return std::min({ack_deadline_, retry_deadline_, outbound_.deadline()});
   return state_ == State::closed ? Instant::max() : retry_deadline_;
 }
 
@@ -338,54 +318,6 @@ void Connection::schedule() {
   if (due == Instant::max()) return resources_.timed.remove(*this);
   if (!resources_.timed.holds(*this)) resources_.timed.push_back(*this);
   resources_.deadline = std::min(resources_.deadline, due);
-}
-
-void Connection::check_deadlines() {
-  const Instant now = resources_.now;
-  if (now < deadline()) return schedule();
-  if (state_ == State::open) {
-    ack_owed_ |= now >= ack_deadline_;
-    if (ack_owed_) ack_deadline_ = Instant::max();
-    if (now >= outbound_.deadline()) question_owed_ |= outbound_.on_timeout(now);
-    owe();
-  } else if (state_ == State::closing && retries_ == close_attempts) {
-    state_ = State::closed;
-  } else {
-    const bool closing = state_ == State::closing;
-    send_control(closing ? Type::close : Type::request, true);
-    const Duration wait = outbound_.round_trip().timeout(retries_);
-    retry_deadline_ = now + (closing ? std::min(wait, longest_close_wait) : wait);
-    retries_ = std::min(retries_ + 1, close_attempts);
-  }
-  schedule();
-}
-
-void Connection::count_silence(Duration interval) {
-  if (state_ > State::open) return;
-  if (const std::string fault = route_->fault(); !fault.empty()) return fail(fault);
-  const Settings& settings = resources_.context.settings;
-  const bool open = state_ == State::open;
-  const Duration limit = open ? settings.peer_timeout : settings.connect_timeout;
-  if (silence_ >= limit) {
-    const double seconds = std::chrono::duration<double>{silence_}.count();
-    return fail(
-        open ? fmt::format("has been silent for {:.1f} s (see TAGWIRE_PEER_TIMEOUT)", seconds)
-             : fmt::format("did not answer a request to connect for {:.1f} s; check the "
-                           "firewall and TAGWIRE_DEVICES (see TAGWIRE_CONNECT_TIMEOUT)",
-                           seconds));
-  }
-  inbound_.trim();
-  // A path that passes only small packets never falls silent.
-  if (const Duration stall = outbound_.count_stall(interval); stall > 2 * limit) {
-    return fail(
-        fmt::format("answers, but a packet has not reached it for {:.1f} s; check the MTU "
-                    "of the links on the way",
-                    std::chrono::duration<double>{stall}.count()));
-  }
-  silence_ += interval;
-  if (!open || silence_ < limit / 4) return;
-  question_owed_ = true;
-  owe();
 }
 
 }  // namespace tagwire::reliable

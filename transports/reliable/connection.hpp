@@ -29,7 +29,7 @@ struct Resources : ProgressState {
         clock(std::move(its_clock)),
         now(clock()),
         epoch(its_epoch),
-        packets(std::move(wire)) {}
+        packets(std::move(wire), its_context.counters) {}
 
   TransportContext context;
   std::function<Instant()> clock;
@@ -58,8 +58,9 @@ class Connection final : public Link,
   /// Who is calling. The progress thread keeps what it receives for the owner.
   enum class Caller : std::uint8_t { owner, async_progress };
 
+  /// `address` is the peer's on the wire. Throws Error if it is out of reach.
   Connection(Resources& resources, const Identity& peer, std::uint32_t peer_epoch,
-             std::uint32_t number, std::unique_ptr<Route> route);
+             std::uint32_t number, Bytes address);
 
   bool inject(const Header& header, Bytes payload) override;
   bool send(const Header& header, Cursor& payload, std::size_t offset, std::size_t length) override;
@@ -68,10 +69,13 @@ class Connection final : public Link,
   void flush() override;
   void disconnect() override;
 
-  /// Our side wants the connection, and so the Sink knows of it.
+  /// Our side wants the connection, and so the Sink knows of it. Throws Error if it has given way.
   void open();
-  /// False if it comes from another incarnation of the peer.
-  [[nodiscard]] bool on_hello(const PacketHeader& header, const Hello& hello);
+  /// Our wire has a new address, which the peer must learn.
+  void on_moved();
+  /// False if it comes from another incarnation of the peer. `address` is that of a request.
+  /// Throws Error if it is new, and out of reach.
+  [[nodiscard]] bool on_hello(const PacketHeader& header, const Hello& hello, Bytes address);
   /// Any packet but a request or a reply. False if it is garbled.
   [[nodiscard]] bool on_packet(const PacketHeader& header, Bytes body, bool congested,
                                Caller caller);
@@ -82,7 +86,7 @@ class Connection final : public Link,
   void check_deadlines();
   /// Another `interval` has passed. Asks after a silent peer, and at last gives it up.
   void count_silence(Duration interval);
-  /// Ends the connection, and has the Sink told.
+  /// Ends the connection, and has the Sink told. One that may give way does so.
   void fail(std::string_view reason);
   /// Tells the Sink what has happened without it.
   void report();
@@ -94,6 +98,19 @@ class Connection final : public Link,
   enum class State : std::uint8_t { connecting, open, closing, closed };
   static constexpr std::uint32_t no_number = ~std::uint32_t{0};
 
+  Connection(Resources& resources, std::unique_ptr<Route> route);
+
+  /// Until it is open it then takes no post, so that another transport can take its place.
+  [[nodiscard]] bool may_give_way() const {
+    return state_ == State::connecting && resources_.context.has_fallback;
+  }
+  void start_requests();
+  void become_open();
+  void follow(Bytes address);
+
+  /// False if the message has to be queued like any other.
+  bool send_at_once(const Header& header, Bytes payload);
+  [[nodiscard]] std::uint8_t next_streak() const;
   /// Queues the start of a frame, and returns its packet for the payload; null if there is no room.
   Packet* add_frame(Type type, const Header& header, std::size_t size);
   /// Only the last packet asks for an answer.
@@ -114,9 +131,10 @@ class Connection final : public Link,
   std::unique_ptr<Route> route_;
   Outbound outbound_;
   Inbound inbound_;
-  Identity peer_;
-  std::uint32_t peer_epoch_;
-  std::uint32_t number_;
+  Identity peer_{};
+  std::uint32_t peer_epoch_ = 0;
+  std::uint32_t number_ = 0;
+  Sequence address_digest_{};  ///< Of the address that route_ leads to.
   std::uint32_t peer_number_ = no_number;
   Sequence newest_serial_ = first_sequence + -1;  ///< Of the peer's packets.
   std::uint32_t sending_period_ = 0;              ///< The last in which the peer sent data.
@@ -124,16 +142,17 @@ class Connection final : public Link,
   Instant retry_deadline_ = Instant::max();  ///< Of a request or a close.
   Instant last_flush_{};
   Duration silence_{};
-  std::unique_ptr<std::string> failure_;  ///< Until the Sink has heard of it.
+  std::unique_ptr<std::string> failure_;  ///< Until the Sink has heard, or for good if it gave way.
   std::uint16_t marks_ = 0;
   std::uint8_t retries_ = 0;
   std::uint8_t streak_ = 0;  ///< Flushes in quick succession.
   State state_ = State::connecting;
   bool announced_ = false;
-  bool wanted_ = true;         ///< The Sink has not disconnected it.
-  bool stopped_peer_ = false;  ///< The last window that we offered was zero.
   bool ack_owed_ = false;
-  bool question_owed_ = false;
+  bool question_owed_ : 1 = false;
+  bool gave_way_ : 1 = false;
+  bool wanted_ : 1 = true;         ///< The Sink has not disconnected it.
+  bool stopped_peer_ : 1 = false;  ///< The last window that we offered was zero.
 };
 
 }  // namespace tagwire::reliable

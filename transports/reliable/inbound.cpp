@@ -44,8 +44,8 @@ void Inbound::record(Sequence sequence) {
   }
 }
 
-bool Inbound::hold(Sequence sequence, Bytes frames) {
-  Packet* packet = packets_.make(Type::messages);
+bool Inbound::hold(Packets& packets, Sequence sequence, Bytes frames) {
+  Packet* packet = packets.make(Type::messages);
   if (packet == nullptr) return false;
   packet->sequence = sequence;
   packet->append(frames);
@@ -56,8 +56,8 @@ bool Inbound::hold(Sequence sequence, Bytes frames) {
   return true;
 }
 
-void Inbound::clear() {
-  while (Packet* packet = held_.front()) packets_.recycle(*packet);
+void Inbound::clear(Packets& packets) {
+  while (Packet* packet = held_.front()) packets.recycle(*packet);
   ranges_.clear();
   trim();
 }

@@ -12,8 +12,6 @@ class Inbound {
  public:
   enum class Verdict : std::uint8_t { next, early, duplicate, out_of_reach };
 
-  explicit Inbound(Packets& packets) : packets_(packets) {}
-
   /// All before this has arrived.
   [[nodiscard]] Sequence expected() const { return expected_; }
   /// What has arrived beyond that, in order.
@@ -24,7 +22,7 @@ class Inbound {
   void record(Sequence sequence);
 
   /// Keeps a copy of a packet's frames. False if there is no memory for it.
-  [[nodiscard]] bool hold(Sequence sequence, Bytes frames);
+  [[nodiscard]] bool hold(Packets& packets, Sequence sequence, Bytes frames);
   [[nodiscard]] bool has_due() const {
     return !held_.empty() && held_.front()->sequence < expected_;
   }
@@ -38,10 +36,9 @@ class Inbound {
   void trim() {
     if (ranges_.empty()) ranges_ = std::vector<Range>{};
   }
-  void clear();
+  void clear(Packets& packets);
 
  private:
-  Packets& packets_;
   List<Packet, InSequence> held_;
   std::vector<Range> ranges_;
   Sequence expected_ = first_sequence;

@@ -113,12 +113,15 @@ void Outbound::on_sent(std::span<Packet* const> burst, std::int32_t count, Insta
   if (count == 0) return;
   if (in_flight_count_ == 0 || probe_due_) timer_start_ = now;
   in_flight_count_ += count;
-  if (std::exchange(probe_due_, false)) probe_ = {burst.front()->serial + (count - 1), now};
+  if (std::exchange(probe_due_, false)) {
+    probe_serial_ = burst.front()->serial + (count - 1);
+    probe_sent_ = now;
+  }
   for (Packet* packet : burst) {
     split(*packet, count);
     packet->repeated = packet->stage == Stage::lost;
     if (packet->repeated) {
-      counters_.add(Count::retransmissions);
+      packets_.counters().add(Count::retransmissions);
     } else {
       waiting_count_ -= packet->count;
       unsent_ = packet->sequence + packet->count;
@@ -154,7 +157,7 @@ void Outbound::on_packet(const PacketHeader& header, Bytes body, bool newest, In
     peer_window_ = header.window;
     const bool marked = std::exchange(marks_, std::uint16_t{header.marks}) != header.marks;
     const Sequence oldest = in_flight_.empty() ? serial_ : in_flight_.front()->serial;
-    if (marked && congestion_.cut(oldest, serial_)) counters_.add(Count::window_cuts);
+    if (marked && congestion_.cut(oldest, serial_)) packets_.counters().add(Count::window_cuts);
   }
   const bool held_back = 2 * in_flight_count_ >= congestion_.size();
   std::int32_t retired = 0;
@@ -181,8 +184,10 @@ void Outbound::on_packet(const PacketHeader& header, Bytes body, bool newest, In
     const bool complete = body.size() < max_ranges * sizeof(Range);
     Sequence described = header.ack;
     while (const auto range = take<Range>(body)) retire_range(range->begin, described = range->end);
-    if (probe_ && probe_->serial == echo) round_trip_.sample(now - probe_->sent);
-    if (probe_ && probe_->serial <= echo) probe_.reset();
+    if (probe_sent_ != Instant{} && probe_serial_ <= echo) {
+      if (probe_serial_ == echo) round_trip_.sample(now - probe_sent_);
+      probe_sent_ = {};
+    }
     find_losses(echo, complete ? unsent_ : described, now);
   }
   if (retired == 0) return;
@@ -199,7 +204,7 @@ void Outbound::find_losses(Sequence echo, Sequence known_before, Instant now) {
     Packet& packet = *std::exchange(it, in_flight_.after(*it));
     if (packet.sequence >= known_before) continue;
     if (echo - packet.serial < reordering && packet.sent > overdue) break;
-    if (congestion_.cut(packet.serial, serial_)) counters_.add(Count::window_cuts);
+    if (congestion_.cut(packet.serial, serial_)) packets_.counters().add(Count::window_cuts);
     declare_lost(packet);
   }
 }
@@ -224,9 +229,9 @@ Duration Outbound::count_stall(Duration interval) {
 // One packet goes again, and the answer to it tells what else is lost.
 bool Outbound::on_timeout(Instant now) {
   timer_start_ = last_timeout_ = now;
-  silences_ = std::min(silences_ + 1, 64);
+  silences_ = static_cast<std::uint8_t>(std::min(silences_ + 1, 64));
   if (in_flight_.empty()) return true;
-  counters_.add(Count::timeouts);
+  packets_.counters().add(Count::timeouts);
   if (silences_ == silences_of_a_bad_path) congestion_.restart();
   if (lost_.empty()) {
     split(*in_flight_.front(), 1);

@@ -5,10 +5,8 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
-#include "lib/base/counters.hpp"
 #include "transports/reliable/packets.hpp"
 #include "transports/reliable/path.hpp"
 
@@ -16,7 +14,7 @@ namespace tagwire::reliable {
 
 class Outbound {
  public:
-  Outbound(Packets& packets, Counters& counters) : packets_(packets), counters_(counters) {}
+  explicit Outbound(Packets& packets) : packets_(packets) {}
 
   /// The last packet queued, if it is not yet sent.
   [[nodiscard]] Packet* last_waiting() const { return waiting_.back(); }
@@ -30,6 +28,8 @@ class Outbound {
 
   [[nodiscard]] bool empty() const { return unacknowledged_.empty(); }
   [[nodiscard]] std::int32_t waiting() const { return waiting_count_; }
+  /// Whether choose() may find anything.
+  [[nodiscard]] bool has_unsent() const { return waiting_count_ != 0 || !lost_.empty(); }
   [[nodiscard]] const RoundTrip& round_trip() const { return round_trip_; }
 
   /// Up to `most` packets that the windows allow, lost ones first. Returns their number, those of
@@ -40,6 +40,23 @@ class Outbound {
   Sequence next_serials(std::int32_t count) { return std::exchange(serial_, serial_ + count); }
   /// The wire has taken the first `count` packets of `burst`.
   void on_sent(std::span<Packet* const> burst, std::int32_t count, Instant now);
+
+  /// Whether a new packet would be the next to go, and may go now.
+  [[nodiscard]] bool clear_to_send() const {
+    return waiting_count_ == 0 && lost_.empty() && !probe_due_ && in_flight_count_ < window() &&
+           next_ - acknowledged_ < max_span;
+  }
+  /// Of the next packet.
+  [[nodiscard]] Sequence next_sequence() const { return next_; }
+  /// The wire has taken a packet with that number, which was never queued.
+  void on_sent_at_once(Packet& packet, Instant now) {
+    if (in_flight_count_++ == 0) timer_start_ = now;
+    unsent_ = next_ = next_ + 1;
+    packet.stage = Packet::Stage::in_flight;
+    packet.sent = now;
+    unacknowledged_.push_back(packet);
+    in_flight_.push_back(packet);
+  }
 
   /// Whether a peer could have sent this header and, if it is an `ack`, this body.
   [[nodiscard]] bool plausible(const PacketHeader& header, Bytes body) const;
@@ -55,12 +72,6 @@ class Outbound {
   Duration count_stall(Duration interval);
 
  private:
-  /// The packet that a timeout has sent, whose echo measures the round trip.
-  struct Probe {
-    Sequence serial;
-    Instant sent;
-  };
-
   [[nodiscard]] std::int32_t window() const { return std::min(congestion_.size(), peer_window_); }
   [[nodiscard]] bool full() const;
   /// If `run` has more than `count` packets, and `count` is positive, the others become a run of
@@ -72,7 +83,6 @@ class Outbound {
   Packet* fit_to_resend(Packet& packet);
 
   Packets& packets_;
-  Counters& counters_;
   List<Packet, InSequence> unacknowledged_;  ///< Each is also in one of the next three.
   List<Packet> waiting_;
   List<Packet> in_flight_;  ///< In order of transmission.
@@ -84,7 +94,9 @@ class Outbound {
   Instant last_timeout_{};
   std::uint64_t last_lent_ = 0;         ///< The ticket of the last packet with a body,
   std::uint64_t last_lent_repeat_ = 0;  ///< and of the last such that was a repeat.
-  std::optional<Probe> probe_;
+  /// Of the packet that a timeout has sent, whose echo measures the round trip. Zero if none.
+  Instant probe_sent_{};
+  Sequence probe_serial_{};
   Sequence next_ = first_sequence;
   Sequence unsent_ = first_sequence;
   Sequence acknowledged_ = first_sequence;
@@ -93,8 +105,8 @@ class Outbound {
   std::int32_t in_flight_count_ = 0;
   std::int32_t peer_window_ = 0;
   std::int32_t since_question_ = 0;
-  std::int32_t silences_ = 0;
   std::uint16_t marks_ = 0;
+  std::uint8_t silences_ = 0;
   bool probe_due_ = false;  ///< One packet may go whatever the windows say.
 };
 

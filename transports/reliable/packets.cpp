@@ -31,8 +31,9 @@ void discard_pages(void* start, std::size_t size) {
 
 }  // namespace
 
-Packets::Packets(std::unique_ptr<Wire> wire)
-    : limits_(wire->limits()),
+Packets::Packets(std::unique_ptr<Wire> wire, Counters& counters)
+    : counters_(counters),
+      limits_(wire->limits()),
       plenty_(plentiful_bytes / limits_.mtu),
       many_waiting_(packets_to_queue(limits_.burst)),
       run_heads_(limits_.copies ? limits_.burst : 0),
@@ -107,11 +108,11 @@ std::size_t Packets::stride() const {
 // Slabs double up to 256 packets, so a quiet queue stays small and a busy one seldom registers.
 bool Packets::grow() {
   const std::size_t count = std::size_t{8} << std::min<std::size_t>(slabs_.size(), 5);
-  Slab slab{std::vector<Packet>(count),
-            std::make_unique_for_overwrite<std::byte[]>(count * stride())};
+  Slab slab{std::vector<Packet>(count), allocate_pages(count * stride())};
   std::uint32_t key = 0;
   try {
-    if (!limits_.copies) key = wire_->register_memory({slab.memory.get(), count * stride()});
+    if (!limits_.copies)
+      key = wire_->register_memory({slab.memory.get(), whole_pages(count * stride())});
   } catch (const Error&) {
     if (slabs_.empty()) throw;
     return false;

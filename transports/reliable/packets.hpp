@@ -9,6 +9,7 @@
 
 #include "lib/base/clock.hpp"
 #include "lib/base/list.hpp"
+#include "lib/base/pages.hpp"
 #include "lib/transport/wire.hpp"
 #include "transports/reliable/format.hpp"
 
@@ -64,9 +65,10 @@ struct Packet : Hook<>, Hook<InSequence> {
 /// Owns the wire, so that the wire goes before the memory that it knows.
 class Packets {
  public:
-  explicit Packets(std::unique_ptr<Wire> wire);
+  Packets(std::unique_ptr<Wire> wire, Counters& counters);
 
   [[nodiscard]] Wire& wire() const { return *wire_; }
+  [[nodiscard]] Counters& counters() const { return counters_; }
   [[nodiscard]] const Wire::Limits& limits() const { return limits_; }
 
   /// A packet with room for its header, and nothing else yet. Null if memory is refused.
@@ -89,19 +91,26 @@ class Packets {
   /// Takes no more packets than a burst has, those of runs included. Returns how many the wire
   /// took.
   std::size_t send(Route& route, std::span<Packet* const> burst);
+  /// For a packet that is no run. Returns whether the wire took it.
+  bool send(Route& route, Packet& packet) {
+    if (wire_->send(route, {&packet.datagram, 1}) == 0) return false;
+    if (!limits_.copies) packet.ticket = ++taken_;
+    return true;
+  }
 
  private:
   static constexpr std::int32_t few_waiting = 4;
 
   struct Slab {
     std::vector<Packet> packets;
-    std::unique_ptr<std::byte[]> memory;
+    Pages memory;
   };
 
   [[nodiscard]] std::size_t stride() const;
   bool grow();
   void add_to_burst(const Packet& run);
 
+  Counters& counters_;
   Wire::Limits limits_;
   std::size_t plenty_;
   std::int32_t many_waiting_;

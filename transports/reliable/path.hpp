@@ -15,8 +15,8 @@ inline constexpr Duration ack_delay = std::chrono::microseconds{100};
 class RoundTrip {
  public:
   void sample(Duration time) {
-    time = std::min(time, longest_believed);
-    if (!std::exchange(measured_, true)) {
+    time = std::clamp(time, Duration{1}, longest_believed);
+    if (smoothed_ == Duration{}) {
       smoothed_ = time;
       deviation_ = time / 2;
     }
@@ -24,22 +24,24 @@ class RoundTrip {
     smoothed_ += (time - smoothed_) / 8;
   }
 
-  [[nodiscard]] Duration smoothed() const { return smoothed_; }
+  [[nodiscard]] Duration smoothed() const {
+    return smoothed_ != Duration{} ? smoothed_ : first_guess;
+  }
 
   /// How long to wait for an answer after `silences` waits in a row have brought none.
   [[nodiscard]] Duration timeout(int silences) const {
-    const Duration first = smoothed_ + 4 * deviation_ + 2 * ack_delay;
+    const Duration first = smoothed() + 4 * deviation_ + 2 * ack_delay;
     return std::max(first, std::min(first * (1 << std::min(silences, 12)), longest_back_off));
   }
 
  private:
+  static constexpr Duration first_guess = std::chrono::milliseconds{2};
   static constexpr Duration longest_back_off = std::chrono::milliseconds{200};
   /// An answer that took longer has waited for a process that was suspended.
   static constexpr Duration longest_believed = std::chrono::milliseconds{500};
 
-  Duration smoothed_ = std::chrono::milliseconds{2};
+  Duration smoothed_{};  ///< Zero until measured.
   Duration deviation_{};
-  bool measured_ = false;
 };
 
 /// Additive increase and multiplicative decrease, in packets.

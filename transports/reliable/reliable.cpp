@@ -82,8 +82,7 @@ reliable::Connection* ReliableTransport::find(const Identity& peer) const {
 reliable::Connection& ReliableTransport::add_connection(const Identity& peer, std::uint32_t epoch,
                                                         Bytes wire_address) {
   const auto number = static_cast<std::uint32_t>(connections_.size());
-  auto connection =
-      std::make_unique<Connection>(resources_, peer, epoch, number, wire().resolve(wire_address));
+  auto connection = std::make_unique<Connection>(resources_, peer, epoch, number, wire_address);
   by_peer_.insert(place_of(peer), number);
   return *connections_.emplace_back(std::move(connection));
 }
@@ -190,7 +189,7 @@ std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Byt
   try {
     Connection& connection =
         found != nullptr ? *found : add_connection(hello->identity, hello->epoch, body);
-    if (!connection.on_hello(header, *hello)) return Count::packets_stale;
+    if (!connection.on_hello(header, *hello, body)) return Count::packets_stale;
   } catch (const Error&) {
     return Count::packets_garbled;
   }
@@ -216,6 +215,10 @@ void ReliableTransport::check_deadlines() {
 
 void ReliableTransport::check_wire() {
   const std::string trouble = wire().service();
+  if (const std::uint32_t moves = wire().moves(); std::exchange(moves_, moves) != moves) {
+    resources_.now = resources_.clock();
+    for (const auto& connection : connections_) connection->on_moved();
+  }
   if (trouble.empty()) return;
   for (const auto& connection : connections_) connection->fail("is cut off: " + trouble);
 }

@@ -65,6 +65,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   Instant next_sweep_;
   Instant next_period_;
   Instant next_trim_{};
+  std::uint32_t moves_ = 0;  ///< Of the wire, that the connections know of.
   bool attended_ = false;
   bool polled_async_ = false;  ///< async_poll() has changed what the owner last saw.
 };

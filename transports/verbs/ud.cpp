@@ -1,64 +1,68 @@
 #include "transports/verbs/ud.hpp"
 
 #include <fmt/core.h>
+#include <sys/epoll.h>
 
 #include <algorithm>
+#include <map>
 
 #include "lib/base/system.hpp"
 #include "transports/reliable/reliable.hpp"
-#include "transports/verbs/ud_queues.hpp"
+#include "transports/verbs/survey.hpp"
+#include "transports/verbs/ud_station.hpp"
 
 namespace tagwire::verbs::ud {
 namespace {
 
-/// Q_Keys with the top bit set are privileged.
-constexpr std::uint32_t ordinary_keys = 0x7fffffff;
+/// Making an address handle on RoCE may wait for a neighbour that does not answer.
+constexpr Duration handle_retry_interval = std::chrono::seconds{1};
 
 /// An address is this, then the port's.
 struct Preamble {
   std::uint32_t number;
-  std::uint32_t key;  ///< Random, so the device drops what is for an earlier owner of the number.
+  std::uint32_t key;
 };
 
 struct UdRoute final : Route {
   [[nodiscard]] std::string describe() const override {
-    return fmt::format("queue pair {} at {} (through RDMA port {})", destination.number,
-                       peer.text(), device->name());
+    const Station& at = **station;
+    const bool troubled = !at.heard && !at.trouble().empty() && !at.broken();
+    return fmt::format("queue pair {} at {} (through RDMA port {}{}{})", destination.number,
+                       peer.text(), at.device.name(), troubled ? "; " : "",
+                       troubled ? at.trouble() : "");
   }
 
   Destination destination{};
   PortAddress peer;
-  const Device* device = nullptr;
+  std::uint32_t start = 0;  ///< The wire's, in which the destination got its handle.
+  const std::unique_ptr<Station>* station = nullptr;
 };
 
 class UdWire final : public Wire {
  public:
   explicit UdWire(const TransportContext& context)
-      : device_(context), sends_(device_, context.counters), receives_(device_) {
-    ibv_qp_init_attr attributes{};
-    attributes.qp_type = IBV_QPT_UD;
-    sends_.ask(attributes);
-    receives_.ask(attributes);
-    qp_ = device_.create_qp(attributes);
-    self_ = {qp_->qp_num, static_cast<std::uint32_t>(random_word()) & ordinary_keys};
-    move_to(IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
-    sends_.start(qp_.get(), attributes.cap);
-    receives_.start(qp_.get());
-    move_to(IBV_QPS_RTR, 0);
-    move_to(IBV_QPS_RTS, IBV_QP_SQ_PSN);
+      : context_(context),
+        arrivals_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")),
+        station_(
+            std::make_unique<Station>(context, best_of(survey(context.settings, context.device)))),
+        mtu_(station_->device.address().mtu) {
+    checked(watch(EPOLL_CTL_ADD), "watch a completion channel");
   }
 
   [[nodiscard]] std::string_view name() const override { return "ud"; }
-  [[nodiscard]] int descriptor() const override { return receives_.descriptor(); }
+  [[nodiscard]] int descriptor() const override { return arrivals_.get(); }
+  [[nodiscard]] std::uint32_t moves() const override { return moves_; }
 
   [[nodiscard]] Limits limits() const override {
-    return {.mtu = mtu_bytes(device_.address().mtu), .burst = longest_burst, .gathers = true};
+    return {.mtu = mtu_bytes(mtu_), .burst = longest_burst, .gathers = true};
   }
 
   [[nodiscard]] std::vector<std::byte> address() const override {
     std::vector<std::byte> bytes;
-    append(bytes, bytes_of(self_));
-    device_.address().pack(bytes);
+    append(bytes, bytes_of(Preamble{station_->number(), station_->key()}));
+    PortAddress port = station_->device.address();
+    port.mtu = mtu_;
+    port.pack(bytes);
     return bytes;
   }
 
@@ -72,87 +76,191 @@ class UdWire final : public Wire {
       throw Error(Errc::unreachable, fmt::format("its RDMA port has an MTU under {}", least_mtu));
     }
     auto route = std::make_unique<UdRoute>();
-    route->destination = {device_.handle_for(peer), preamble->number, preamble->key};
+    route->destination = {nullptr, preamble->number, preamble->key};
     route->peer = peer;
-    route->device = &device_;
-    route->mtu = mtu_bytes(std::min(peer.mtu, device_.address().mtu));
-    route->backlog = receives_.backlog();
+    route->station = &station_;
+    route->mtu = mtu_bytes(std::min(peer.mtu, mtu_));
+    route->backlog = station_->receives.backlog();
+    // A port that is down makes no handle, which says nothing of the peer.
+    (void)station_->device.path_to(peer);
+    station_->take_events();
+    if (station_->running()) fetch_handle(*route);
     return route;
   }
 
   std::uint32_t register_memory(MutableBytes memory) override {
-    return sends_.register_memory(memory);
+    const auto key = static_cast<std::uint32_t>(std::ranges::find_if(slabs_, &MutableBytes::empty) -
+                                                slabs_.begin());
+    if (key == slabs_.size()) slabs_.emplace_back();
+    slabs_[key] = memory;
+    station_->sends.set_slab(key, memory);
+    return key;
   }
-  void delist(std::uint32_t key) override { sends_.delist(key); }
 
-  std::size_t send(Route& route, std::span<const Datagram> burst) override {
+  void delist(std::uint32_t key) override {
+    slabs_[key] = {};
+    station_->sends.set_slab(key, {});
+  }
+
+  std::size_t send(Route& any_route, std::span<const Datagram> burst) override {
+    auto& route = static_cast<UdRoute&>(any_route);
     std::size_t taken = burst.size();
-    attempt([&] { taken = sends_.send(static_cast<UdRoute&>(route).destination, burst); });
+    station_->attempt([&] {
+      if (route.start == start_ || try_handle(route)) {
+        taken = station_->sends.send(route.destination, burst);
+      } else {
+        station_->sends.drop(taken);
+      }
+    });
     return taken;
   }
 
   std::size_t reap() override {
     std::size_t busy = 0;
-    attempt([&] { busy = sends_.reap(); });
+    station_->attempt([&] { busy = station_->sends.reap(); });
     return busy;
   }
 
   void forget(Bytes lender) override {
-    sends_.forget(lender);
-    attempt([&] { sends_.collect(); });
+    station_->sends.forget(lender);
+    station_->attempt([&] { station_->sends.collect(); });
   }
 
   std::span<const Arrival> receive() override {
     std::span<const Arrival> arrivals;
-    attempt([&] { arrivals = receives_.receive(); });
+    station_->attempt([&] { arrivals = station_->receives.receive(); });
     return arrivals;
   }
 
   void release() override {
-    attempt([&] { receives_.release(); });
+    station_->heard = station_->running();
+    station_->attempt([&] { station_->receives.release(); });
   }
 
-  bool arm() override { return receives_.arm(); }
+  bool arm() override { return station_->broken() || station_->receives.arm(); }
 
   std::string service() override {
-    // An event explains more than the failed completions that it causes.
-    for (AsyncError& async_error : device_.take_async_errors())
-      give_up(std::move(async_error.reason));
-    attempt([&] { sends_.collect(); });
-    return trouble_;
+    station_->attempt([&] { station_->sends.collect(); });
+    station_->take_events();
+    if (former_) review_move();
+    if (!station_->running()) recover();
+    if (!station_->broken()) return {};
+    watch(EPOLL_CTL_DEL);  // That of a removed device is always readable.
+    return station_->trouble();
   }
 
  private:
-  void move_to(ibv_qp_state state, int mask) {
-    ibv_qp_attr attributes{};
-    attributes.pkey_index = device_.partition_index();
-    attributes.port_num = device_.port();
-    attributes.qkey = self_.key;
-    verbs::move_to(qp_.get(), state, attributes, mask);
+  int watch(int operation) {
+    epoll_event readable{.events = EPOLLIN, .data = {}};
+    return epoll_ctl(arrivals_.get(), operation, station_->receives.descriptor(), &readable);
   }
 
-  /// Does nothing once the queue pair has failed.
-  void attempt(const auto& action) {
+  void fetch_handle(UdRoute& route) {
+    route.destination.handle = station_->device.handle_for(route.peer);
+    route.start = start_;
+  }
+
+  bool try_handle(UdRoute& route) {
+    if (precise_now() < handle_retries_[route.peer]) return false;
     try {
-      if (qp_) action();
-    } catch (const Error& error) {
-      give_up(error.what());
+      fetch_handle(route);
+      handle_retries_.erase(route.peer);
+      return true;
+    } catch (const Error&) {
+      handle_retries_[route.peer] = precise_now() + handle_retry_interval;
+      return false;
     }
   }
 
-  /// Without its queue pair the device reads no buffer any more.
-  void give_up(std::string reason) {
-    trouble_ = std::move(reason);
-    qp_.reset();
-    sends_.stop();
+  // The other half of the timeout is for telling the peers.
+  void recover() {
+    if (station_->restart()) {
+      context_.counters.add(Count::link_recoveries);
+      return start_afresh();
+    }
+    const Duration timeout = context_.settings.peer_timeout;
+    const Instant now = precise_now();
+    if (!station_->broken() && now < station_->halted_at() + timeout / 2) return;
+    if (now >= next_search_ && !move()) next_search_ = now + timeout / 16;
+    if (station_->broken() && former_) change_to(std::move(former_));
   }
 
-  Device device_;
-  SendQueue sends_;
-  ReceiveQueue receives_;
-  Owned<ibv_qp, ibv_destroy_qp> qp_;
-  Preamble self_{};
-  std::string trouble_;
+  /// The other ports that peers may take us for, first those on the same network.
+  [[nodiscard]] std::vector<Port> other_ports() const {
+    const Port& own = station_->device.surveyed();
+    std::vector<Port> ports = survey(context_.settings);
+    std::erase_if(ports, [&](const Port& it) {
+      return !it.rejection.empty() || it.name == own.name || it.address.mtu < mtu_ ||
+             it.address.gid_type != own.address.gid_type ||
+             is_ipv4(it.address.gid) != is_ipv4(own.address.gid) ||
+             partition_of(it.address.partition) != partition_of(own.address.partition) ||
+             (station_->broken() && it.device == own.device);
+    });
+    std::stable_partition(ports.begin(), ports.end(), [&](const Port& it) {
+      return it.info().merit.networks == own.info().merit.networks;
+    });
+    return ports;
+  }
+
+  bool move() {
+    for (const Port& port : other_ports()) {
+      std::unique_ptr<Station> next;
+      try {
+        next = std::make_unique<Station>(context_, port);
+      } catch (const Error&) {
+        continue;
+      }
+      warn(fmt::format("warning: rank {} moves ud to RDMA port {}: {}", context_.identity.rank,
+                       port.name, station_->trouble()));
+      context_.counters.add(Count::failovers);
+      std::unique_ptr<Station> left = change_to(std::move(next));
+      if (!former_ && !left->broken()) former_ = std::move(left);
+      return true;
+    }
+    return false;
+  }
+
+  // The new port may be on a fabric of its own. So until a peer answers there, the way back is
+  // open.
+  void review_move() {
+    former_->take_events();
+    if (station_->heard || former_->broken()) return former_.reset();
+    if (former_->device.is_up()) change_to(std::move(former_));
+  }
+
+  /// Returns the station that it leaves.
+  std::unique_ptr<Station> change_to(std::unique_ptr<Station> next) {
+    station_->halt(station_->trouble());
+    station_->sends.forget({});
+    watch(EPOLL_CTL_DEL);
+    for (std::uint32_t key = 0; key < slabs_.size(); ++key) {
+      station_->sends.set_slab(key, {});
+      next->sends.set_slab(key, slabs_[key]);
+    }
+    std::swap(station_, next);
+    watch(EPOLL_CTL_ADD);
+    ++moves_;
+    start_afresh();
+    return next;
+  }
+
+  // Another thread may already sleep on descriptor().
+  void start_afresh() {
+    ++start_;
+    handle_retries_.clear();
+    station_->receives.arm();
+  }
+
+  TransportContext context_;
+  Fd arrivals_;  ///< An epoll instance, so that it stays the same across a move.
+  std::unique_ptr<Station> station_;
+  std::unique_ptr<Station> former_;
+  ibv_mtu mtu_;                      ///< The first port's.
+  std::vector<MutableBytes> slabs_;  ///< By key. Empty once delisted.
+  std::uint32_t start_ = 1;          ///< Counts the times that all handles became void.
+  std::uint32_t moves_ = 0;
+  Instant next_search_{};
+  std::map<PortAddress, Instant> handle_retries_;
 };
 
 }  // namespace

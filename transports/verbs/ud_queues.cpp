@@ -5,6 +5,7 @@
 #include <netinet/ip.h>
 
 #include <algorithm>
+#include <numeric>
 
 #include "lib/base/system.hpp"
 
@@ -25,12 +26,18 @@ std::uint32_t depth_within(const Device& device, int most) {
   return static_cast<std::uint32_t>(std::min({most, limits.max_qp_wr, limits.max_cqe}));
 }
 
-Owned<ibv_cq, ibv_destroy_cq> create_cq(const Device& device, std::uint32_t depth,
-                                        ibv_comp_channel* channel) {
-  Owned<ibv_cq, ibv_destroy_cq> cq{
-      ibv_create_cq(device.context(), static_cast<int>(depth), nullptr, channel, 0)};
-  if (!cq) device.throw_pinning_error("create a completion queue");
-  return cq;
+Owned<ibv_comp_channel, ibv_destroy_comp_channel> create_channel(const Device& device) {
+  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel{
+      ibv_create_comp_channel(device.context())};
+  if (!channel) throw_system_error("create a completion channel on " + device.name());
+  checked(fcntl(channel->fd, F_SETFL, O_NONBLOCK), "read the completions of " + device.name());
+  return channel;
+}
+
+void discard_all(CompletionQueue& cq) {
+  std::array<ibv_wc, longest_burst> room;
+  while (cq.poll(room) > 0) {
+  }
 }
 
 [[noreturn]] void throw_failure(const Device& device, const char* action, std::string_view cause) {
@@ -39,9 +46,9 @@ Owned<ibv_cq, ibv_destroy_cq> create_cq(const Device& device, std::uint32_t dept
 }
 
 /// Gives the front of `room`, in which all have succeeded.
-std::span<const ibv_wc> poll_completions(const Device& device, ibv_cq* cq, std::span<ibv_wc> room,
-                                         const char* action) {
-  const int count = ibv_poll_cq(cq, static_cast<int>(room.size()), room.data());
+std::span<const ibv_wc> poll_completions(const Device& device, CompletionQueue& cq,
+                                         std::span<ibv_wc> room, const char* action) {
+  const int count = cq.poll(room);
   if (count < 0) throw_failure(device, action, "its completions cannot be read");
   room = room.first(static_cast<std::size_t>(count));
   for (const ibv_wc& it : room) {
@@ -63,16 +70,21 @@ bool same(Bytes one, Bytes other) {
 
 Slots::Slots(Device& device, std::size_t count)
     : stride_(headroom + mtu_bytes(device.address().mtu)),
-      memory_(std::make_unique_for_overwrite<Line[]>(count * stride_ / sizeof(Line))),
-      first_(memory_[1].bytes.data()),
-      region_(device.pin({memory_[0].bytes.data(), count * stride_})) {}
+      memory_(allocate_pages(count * stride_)),
+      first_(memory_.get() + headroom),
+      region_(device.pin({memory_.get(), whole_pages(count * stride_)})) {}
 
 SendQueue::SendQueue(Device& device, Counters& counters)
     : device_(device),
       counters_(counters),
       depth_(depth_within(device, most_sends)),
       bounce_(device, std::tuple_size_v<decltype(bounce_users_)>),
-      cq_(create_cq(device, depth_, nullptr)) {}
+      cq_(device, depth_, nullptr) {
+  for (std::size_t i = 0; i < longest_burst; ++i) {
+    requests_[i].sg_list = pieces_[i].data();
+    requests_[i].opcode = IBV_WR_SEND;
+  }
+}
 
 void SendQueue::ask(ibv_qp_init_attr& attributes) const {
   attributes.send_cq = cq_.get();
@@ -91,28 +103,49 @@ void SendQueue::stop() {
   end_loans();
 }
 
+void SendQueue::discard_completions() { discard_all(cq_); }
+
 // Refusing would leave no packet for an acknowledgement, so such a slab is bounced instead.
-std::uint32_t SendQueue::register_memory(MutableBytes memory) {
-  if (delisted_keys_.empty()) {
-    slabs_.emplace_back();
-    delisted_keys_.push_back(static_cast<std::uint32_t>(slabs_.size() - 1));
-  }
-  const std::uint32_t key = delisted_keys_.back();
-  delisted_keys_.pop_back();
+void SendQueue::set_slab(std::uint32_t key, MutableBytes memory) {
+  if (key >= slabs_.size()) slabs_.resize(key + 1);
+  slabs_[key].reset();
   try {
-    slabs_[key] = device_.pin(memory);
+    if (!memory.empty()) slabs_[key] = device_.pin(memory);
   } catch (const Error&) {
     counters_.add(Count::registration_refusals);
   }
-  return key;
 }
 
-void SendQueue::delist(std::uint32_t key) {
-  slabs_[key].reset();
-  delisted_keys_.push_back(key);
+inline void SendQueue::post(ibv_send_wr& first) {
+  counters_.add(Count::verbs_posts);
+  ibv_send_wr* refused = nullptr;
+  if (const int error = ibv_post_send(qp_, &first, &refused)) {
+    throw_failure(device_, "send", error_text(error));
+  }
+}
+
+inline void SendQueue::send_inline(const Destination& to, Bytes datagram) {
+  ibv_send_wr& request = requests_[0];
+  pieces_[0][0] = piece_of(datagram, 0);
+  request.wr_id = ++posted_;
+  request.next = nullptr;
+  request.num_sge = 1;
+  request.send_flags = IBV_SEND_INLINE;
+  request.wr.ud = {to.handle, to.number, to.key};
+  post(request);
 }
 
 std::size_t SendQueue::send(const Destination& to, std::span<const Datagram> burst) {
+  // Most need no completion, and are far from filling the queue.
+  if (burst.size() == 1 && burst[0].body.empty() && burst[0].head.size() <= inline_room_ &&
+      posted_ + 1 - signalled_ < depth_ / 4 && posted_ - completed_ < depth_ / 2) {
+    send_inline(to, burst[0].head);
+    return 1;
+  }
+  return send_burst(to, burst);
+}
+
+std::size_t SendQueue::send_burst(const Destination& to, std::span<const Datagram> burst) {
   const Ticket signal_interval = depth_ / 4;
   if (burst.size() > 1 || posted_ - completed_ >= 2 * signal_interval) collect();
   const auto most = std::min({burst.size(), longest_burst, depth_ - (posted_ - completed_)});
@@ -121,14 +154,12 @@ std::size_t SendQueue::send(const Destination& to, std::span<const Datagram> bur
   for (; count < most; ++count) {
     const Ticket ticket = posted_ + count + 1;
     ibv_send_wr& request = requests_[count];
-    request.sg_list = pieces_[count].data();
     const Source source = gather(burst[count], ticket, request);
     if (source == Source::no_room) break;
     if (source == Source::head || source == Source::lender) last_in_place_ = ticket;
     awaited |= source == Source::bounce || !burst[count].body.empty();
     request.wr_id = ticket;
     request.next = &request + 1;
-    request.opcode = IBV_WR_SEND;
     request.send_flags = source == Source::inlined ? IBV_SEND_INLINE : 0;
     request.wr.ud = {to.handle, to.number, to.key};
   }
@@ -143,11 +174,7 @@ std::size_t SendQueue::send(const Destination& to, std::span<const Datagram> bur
     last.send_flags |= IBV_SEND_SIGNALED;
     signalled_ = posted_;
   }
-  counters_.add(Count::verbs_posts);
-  ibv_send_wr* refused = nullptr;
-  if (const int error = ibv_post_send(qp_, requests_.data(), &refused)) {
-    throw_failure(device_, "send", error_text(error));
-  }
+  post(requests_[0]);
   return count;
 }
 
@@ -207,7 +234,7 @@ void SendQueue::end_loans() {
 void SendQueue::collect() {
   if (signalled_ == completed_) return;
   std::array<ibv_wc, longest_burst> room;
-  const auto completions = poll_completions(device_, cq_.get(), room, "send");
+  const auto completions = poll_completions(device_, cq_, room, "send");
   if (completions.empty()) return;
   completed_ = completions.back().wr_id;
   end_loans();
@@ -215,20 +242,20 @@ void SendQueue::collect() {
 
 std::size_t SendQueue::reap() {
   if (last_in_place_ > completed_) collect();
-  return last_in_place_ > completed_ ? posted_ - completed_ : 0;
+  if (last_in_place_ > completed_) return posted_ - completed_ + dropped_;
+  return dropped_ = 0;
 }
 
 ReceiveQueue::ReceiveQueue(Device& device)
     : device_(device),
       depth_(depth_within(device, most_receives)),
       batch_(std::min<std::size_t>(longest_burst, depth_ / 2)),
+      slot_size_(routing_header_size + mtu_bytes(device.address().mtu)),
+      marks_(device.address().gid_type == IBV_GID_TYPE_ROCE_V2),
+      ipv4_(is_ipv4(device.address().gid)),
       slots_(device, depth_),
-      channel_(ibv_create_comp_channel(device.context())) {
-  if (!channel_) throw_system_error("create a completion channel on " + device.name());
-  checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "read the completions of " + device.name());
-  cq_ = create_cq(device, depth_, channel_.get());
-  for (std::uint64_t slot = 0; slot < depth_; ++slot) spent_.push_back(slot);
-}
+      channel_(create_channel(device)),
+      cq_(device, depth_, channel_.get()) {}
 
 void ReceiveQueue::ask(ibv_qp_init_attr& attributes) const {
   attributes.recv_cq = cq_.get();
@@ -238,16 +265,19 @@ void ReceiveQueue::ask(ibv_qp_init_attr& attributes) const {
 
 void ReceiveQueue::start(ibv_qp* qp) {
   qp_ = qp;
+  discard_all(cq_);
+  spent_.resize(depth_);
+  std::iota(spent_.begin(), spent_.end(), 0);
   while (!spent_.empty()) refill();
 }
 
 void ReceiveQueue::refill() {
   std::array<ibv_recv_wr, longest_burst> requests;
   std::array<ibv_sge, longest_burst> pieces;
-  const std::size_t size = routing_header_size + mtu_bytes(device_.address().mtu);
   ibv_recv_wr* first = nullptr;
   for (std::size_t i = 0; i < longest_burst && !spent_.empty(); ++i, spent_.pop_back()) {
-    pieces[i] = piece_of({slots_.at(spent_.back()) - routing_header_size, size}, slots_.key());
+    pieces[i] =
+        piece_of({slots_.at(spent_.back()) - routing_header_size, slot_size_}, slots_.key());
     requests[i] = {spent_.back(), first, &pieces[i], 1};
     first = &requests[i];
   }
@@ -260,12 +290,10 @@ void ReceiveQueue::refill() {
 std::span<const Arrival> ReceiveQueue::receive() {
   std::array<ibv_wc, longest_burst> room;
   std::size_t count = 0;
-  for (const ibv_wc& completion : poll_completions(device_, cq_.get(), room, "receive")) {
-    const PortAddress& port = device_.address();
+  for (const ibv_wc& completion : poll_completions(device_, cq_, room, "receive")) {
     const std::byte* bytes = slots_.at(completion.wr_id);
     arrivals_[count++] = {{bytes, completion.byte_len - routing_header_size},
-                          port.gid_type == IBV_GID_TYPE_ROCE_V2 &&
-                              marked_congested(bytes - routing_header_size, is_ipv4(port.gid))};
+                          marks_ && marked_congested(bytes - routing_header_size, ipv4_)};
     spent_.push_back(completion.wr_id);
   }
   return std::span{arrivals_}.first(count);

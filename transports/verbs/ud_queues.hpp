@@ -3,8 +3,9 @@
 
 #include <array>
 
+#include "lib/base/pages.hpp"
 #include "lib/transport/wire.hpp"
-#include "transports/verbs/device.hpp"
+#include "transports/verbs/completion_queue.hpp"
 
 namespace tagwire::verbs::ud {
 
@@ -22,12 +23,8 @@ class Slots {
   [[nodiscard]] std::uint32_t key() const { return region_->lkey; }
 
  private:
-  struct alignas(headroom) Line {
-    std::array<std::byte, headroom> bytes;
-  };
-
   std::size_t stride_;
-  std::unique_ptr<Line[]> memory_;
+  Pages memory_;
   std::byte* first_;
   Owned<ibv_mr, ibv_dereg_mr> region_;
 };
@@ -46,12 +43,17 @@ class SendQueue {
   void ask(ibv_qp_init_attr& attributes) const;
   /// and learns what became of them.
   void start(ibv_qp* qp, const ibv_qp_cap& given);
-  /// The queue pair has been destroyed.
+  /// The queue pair has been destroyed, or is in the error state.
   void stop();
+  /// It has been reset since.
+  void discard_completions();
+
+  /// Registers the packet buffers that have this key, in place of any before. They may be empty.
+  void set_slab(std::uint32_t key, MutableBytes memory);
+  /// The wire has taken this many datagrams without posting them.
+  void drop(std::size_t count) { dropped_ += count; }
 
   /// These are the calls of a Wire.
-  std::uint32_t register_memory(MutableBytes memory);
-  void delist(std::uint32_t key);
   std::size_t send(const Destination& to, std::span<const Datagram> burst);
   std::size_t reap();
   void forget(Bytes lender);
@@ -72,6 +74,9 @@ class SendQueue {
   /// How the device comes by a datagram's bytes.
   enum class Source : std::uint8_t { inlined, head, lender, bounce, no_room };
 
+  void send_inline(const Destination& to, Bytes datagram);
+  std::size_t send_burst(const Destination& to, std::span<const Datagram> burst);
+  void post(ibv_send_wr& first);
   Source gather(const Datagram& datagram, Ticket ticket, ibv_send_wr& request);
   Loan& loan_of(Bytes lender);
   void end_loans();
@@ -83,15 +88,15 @@ class SendQueue {
   std::array<Ticket, 2 * longest_burst> bounce_users_{};
   std::size_t bounced_ = 0;
   std::vector<Owned<ibv_mr, ibv_dereg_mr>> slabs_;  ///< By key. Null if registering was refused.
-  std::vector<std::uint32_t> delisted_keys_;
-  std::vector<Loan> loans_;  ///< The last one used is at the back.
-  Owned<ibv_cq, ibv_destroy_cq> cq_;
+  std::vector<Loan> loans_;                         ///< The last one used is at the back.
+  CompletionQueue cq_;
   ibv_qp* qp_ = nullptr;
   std::size_t inline_room_ = 0;
   Ticket posted_ = 0;
   Ticket signalled_ = 0;
   Ticket completed_ = 0;
   Ticket last_in_place_ = 0;  ///< The last that the device reads from its sender's memory.
+  std::size_t dropped_ = 0;   ///< Since the device was last found to have finished.
   std::array<ibv_send_wr, longest_burst> requests_{};
   std::array<std::array<ibv_sge, 2>, longest_burst> pieces_{};
 };
@@ -101,6 +106,7 @@ class ReceiveQueue {
   explicit ReceiveQueue(Device& device);
 
   void ask(ibv_qp_init_attr& attributes) const;
+  /// Posts every receive to a queue pair that is new, or has been reset.
   void start(ibv_qp* qp);
 
   /// How many receives are always posted, or filled and waiting.
@@ -118,9 +124,12 @@ class ReceiveQueue {
   Device& device_;
   std::uint32_t depth_;
   std::size_t batch_;
+  std::size_t slot_size_;
+  bool marks_;  ///< Whether a routing header tells of congestion,
+  bool ipv4_;   ///< and how.
   Slots slots_;
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
-  Owned<ibv_cq, ibv_destroy_cq> cq_;
+  CompletionQueue cq_;
   ibv_qp* qp_ = nullptr;
   std::vector<std::uint64_t> spent_;  ///< Slots that are not posted.
   std::array<Arrival, longest_burst> arrivals_{};

@@ -220,8 +220,9 @@ TEST(Inbound, AgreesWithASetAcrossTheWrap) {
     const auto within = [](int low, int high) {
       return *rc::gen::resize(rc::kNominalSize, rc::gen::inRange(low, high));
     };
-    Packets packets{std::make_unique<ScriptedWire>()};
-    Inbound inbound{packets};
+    Counters counters;
+    Packets packets{std::make_unique<ScriptedWire>(), counters};
+    Inbound inbound;
     InboundModel model;
     const int spread = within(2, 48);
     while ((first_sequence + model.expected).value - 32 > 1000) {  // Until well past the wrap.
@@ -230,7 +231,7 @@ TEST(Inbound, AgreesWithASetAcrossTheWrap) {
       const Sequence sequence = first_sequence + count;
       RC_ASSERT(inbound.judge(sequence) == model.judge(count));
       if (model.judge(count) >= Inbound::Verdict::duplicate) continue;
-      RC_ASSERT(inbound.hold(sequence, bytes_of(count)));
+      RC_ASSERT(inbound.hold(packets, sequence, bytes_of(count)));
       inbound.record(sequence);
       model.record(count);
       compare(inbound, model);

@@ -122,6 +122,7 @@ int post_srq_recv(ibv_srq* srq, ibv_recv_wr* first, ibv_recv_wr** bad) {
 int query_port(ibv_context* context, std::uint8_t port, ibv_port_attr* attributes,
                std::size_t size) {
   const int error = books.query_port(context, port, attributes, size);
+  if (is_down(context)) attributes->state = IBV_PORT_DOWN;
   if (const char* lower = std::getenv("TW_MAX_MESSAGE")) {
     attributes->max_msg_sz = std::min<std::size_t>(attributes->max_msg_sz, std::stoul(lower));
   }

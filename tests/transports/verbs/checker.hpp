@@ -31,6 +31,7 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions);
 // checker_faults.cpp
 /// Sets errno if so.
 bool has_failed(ibv_device* device);
+bool is_down(ibv_context* context);
 void equip(ibv_context* context);
 void enrol(ibv_qp* qp);
 void dismiss(ibv_qp* qp);

@@ -19,6 +19,8 @@ struct Devices {
   decltype(verbs_context::query_device_ex) query = nullptr;
   std::set<std::string> failed;
   std::map<ibv_context*, bool> owed_the_event;
+  std::set<ibv_context*> down;
+  std::set<ibv_context*> owed_news_of_the_port;
   std::set<ibv_qp*> pairs;
 };
 Devices& devices = *new Devices;
@@ -64,6 +66,11 @@ bool has_failed(ibv_device* device) {
   return true;
 }
 
+bool is_down(ibv_context* context) {
+  const std::lock_guard lock{devices.mutex};
+  return devices.down.contains(context);
+}
+
 void equip(ibv_context* context) {
   const std::lock_guard lock{devices.mutex};
   devices.query = std::exchange(verbs_get_ctx(context)->query_device_ex, query_device);
@@ -101,11 +108,26 @@ void checker_fail_device(const char* name) {
   }
 }
 
+/// Only says so, and only to the contexts that are open now.
+void checker_set_port(const char* name, bool up) {
+  const std::lock_guard lock{devices.mutex};
+  for (const auto& [context, owed] : devices.owed_the_event) {
+    if (std::string_view{name} != ibv_get_device_name(context->device)) continue;
+    up ? void(devices.down.erase(context)) : void(devices.down.insert(context));
+    devices.owed_news_of_the_port.insert(context);
+  }
+}
+
 int ibv_get_async_event(ibv_context* context, ibv_async_event* event) {
   static auto* const next = REAL(ibv_get_async_event);
   if (const std::lock_guard lock{devices.mutex};
       std::exchange(devices.owed_the_event.at(context), false)) {
     *event = {{}, IBV_EVENT_DEVICE_FATAL};
+    return 0;
+  }
+  if (const std::lock_guard lock{devices.mutex}; devices.owed_news_of_the_port.erase(context) > 0) {
+    event->element.port_num = 1;
+    event->event_type = devices.down.contains(context) ? IBV_EVENT_PORT_ERR : IBV_EVENT_PORT_ACTIVE;
     return 0;
   }
   return next(context, event);
@@ -115,6 +137,8 @@ int ibv_close_device(ibv_context* context) {
   {
     const std::lock_guard lock{devices.mutex};
     devices.owed_the_event.erase(context);
+    devices.down.erase(context);
+    devices.owed_news_of_the_port.erase(context);
   }
   return REAL(ibv_close_device)(context);
 }

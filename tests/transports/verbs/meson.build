@@ -6,7 +6,7 @@ shared_module('checker', 'checker.cpp', 'checker_connectx.cpp', 'checker_faults.
   dependencies: [ibverbs, fmt, threads], override_options: quick_to_build)
 executable('misuse', 'misuse.cpp', dependencies: ibverbs, override_options: quick_to_build)
 executable('scenarios', 'connections.cpp', 'costs.cpp', 'failures.cpp', 'memory.cpp', 'meters.cpp',
-  'flow.cpp', 'recovery.cpp', 'regions.cpp',
+  'flow.cpp', 'recovery.cpp', 'regions.cpp', 'ud_failures.cpp',
   include_directories: all_headers, dependencies: queue_harness, override_options: quick_to_build)
 executable('device-tests', 'credits_test.cpp', 'device_test.cpp', 'replay_test.cpp',
   objects: [built_modules['verbs'].extract_all_objects(recursive: false), rdma_device_objects],

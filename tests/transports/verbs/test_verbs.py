@@ -290,6 +290,12 @@ def test_thread_domains_relaxed_ordering_and_an_old_kernel(outcome):
     assert " relaxed regions" in outcome.stderr
 
 
+@in_guest(scenario_alone("UdLink.*", modes=["ud"], harms_link=True))
+def test_ud_outlives_a_flap_a_dead_link_and_a_dead_device(outcome):
+    assert "[  PASSED  ] 4 tests" in outcome.stdout
+    assert "moves ud to RDMA port rxe1:1: RDMA port rxe0:1 is on a device that" in outcome.stderr
+
+
 FAULTS = {
     "unsignalled": r"\d+ requests in a send queue of \d+",
     "unpolled": r"\d+ requests in a send queue of \d+",

@@ -52,12 +52,18 @@ std::vector<std::byte> make_message(std::uint64_t contents, std::size_t size) {
 Node::Node(Network& network, Engine::Config config, const Device& device)
     : engine(std::move(config)),
       network_(network),
-      transport_(std::make_unique<ReliableTransport>(
-          engine.transport_context(), network.plug(device, [this] { wake_within(wake_up_time); }),
-          [&network] { return network.now(); }, network.between(0, UINT32_MAX))),
       sends_(engine.size()),
       receives_(engine.size()) {
-  engine.router().add(std::make_unique<Borrowed>(*transport_));
+  for (int spares = device.has_spare ? 1 : 0; spares >= 0; --spares) {
+    TransportContext context = engine.transport_context();
+    context.has_fallback = spares > 0;
+    transports_.push_back(std::make_unique<ReliableTransport>(
+        context, network.plug(device, [this] { wake_within(wake_up_time); }),
+        [&network] { return network.now(); }, network.between(0, UINT32_MAX)));
+    QueueAddress::Route route{};
+    if (transports_.size() > 1) route.transport = "spare";
+    engine.router().add(std::make_unique<Borrowed>(*transports_.back()), route);
+  }
   wake_within(0ns);
 }
 
@@ -105,13 +111,19 @@ void Node::wake_within(Duration delay) {
   });
 }
 
+Duration Node::shortest(Duration (ReliableTransport::*call)()) {
+  Duration least = Duration::max();
+  for (const auto& transport : transports_) least = std::min(least, (*transport.*call)());
+  return least;
+}
+
 Duration Node::run() {
   if (mode_ == Mode::frozen || gone()) return Duration::max();
   if (mode_ == Mode::waiting && life_ != Life::lingering) return wait();
-  const Duration nap = transport_->async_poll();
-  if (life_ == Life::lingering && transport_->drained()) {
+  const Duration nap = shortest(&ReliableTransport::async_poll);
+  if (life_ == Life::lingering && std::ranges::all_of(transports_, &ReliableTransport::drained)) {
     life_ = Life::gone;
-    transport_.reset();
+    transports_.clear();
   }
   return nap;
 }
@@ -121,7 +133,7 @@ Duration Node::wait() {
   engine.service();
   Duration nap{};
   do {
-    nap = transport_->arm();
+    nap = shortest(&ReliableTransport::arm);
   } while (engine.progress());
   collect();
   if (life_ == Life::finishing && requests_.empty()) {
@@ -136,7 +148,7 @@ Duration Node::wait() {
     life_ = Life::lingering;
     return 0ns;
   }
-  return std::min(nap, transport_->begin_sleep());
+  return std::min(nap, shortest(&ReliableTransport::begin_sleep));
 }
 
 // A buffer is overwritten and freed as soon as its request completes.

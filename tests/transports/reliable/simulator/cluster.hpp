@@ -58,10 +58,11 @@ class Node {
   /// These return how long the rank may then sleep.
   Duration run();
   Duration wait();
+  Duration shortest(Duration (ReliableTransport::*call)());
   void collect();
 
   Network& network_;
-  std::unique_ptr<ReliableTransport> transport_;
+  std::vector<std::unique_ptr<ReliableTransport>> transports_;
   std::list<Request> requests_;
   std::vector<std::uint32_t> sends_;  ///< By rank.
   std::vector<std::uint32_t> receives_;

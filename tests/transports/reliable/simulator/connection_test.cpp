@@ -1,6 +1,8 @@
 // How connections begin and end.
 #include <gtest/gtest.h>
 
+#include <set>
+
 #include "tests/transports/reliable/simulator/cluster.hpp"
 
 namespace tagwire::simulator {
@@ -76,6 +78,89 @@ TEST(Connecting, GivingUpClosesThatConnectionAndNoOther) {
   job.transfer(1, 0, 8);
   job.run_for(1s);
   EXPECT_EQ(job[0].received, 2U);
+}
+
+/// Rank r has port 2r, and then its spare.
+Device with_spare(Network& /*network*/) { return {.has_spare = true}; }
+
+void trade_many(Cluster& job) {
+  for (int i = 0; i < 40; ++i) job.transfer(i % 2, 1 - i % 2, i % 7 == 6 ? 100'000 : 100);
+}
+
+TEST(GivingWay, AWireThatIsDeadInEitherDirectionLosesNoMessage) {
+  for (const std::set<Rank>& deaf : {std::set{0, 2}, {0}, {2}}) {
+    Cluster job{2, Settings::from(), 1, with_spare};
+    job.network.drops = [&](Rank, Rank to, Bytes) { return deaf.contains(to); };
+    trade_many(job);
+    EXPECT_EQ(job.finish(40s), "");
+    EXPECT_EQ(job[0].received + job[1].received, 40U);
+    EXPECT_GE(job.total(Count::fallbacks), 1U);
+  }
+}
+
+TEST(GivingWay, APeerWhoseRepliesWereLostAnswersOnTheSpare) {
+  Cluster job{2, Settings::from(), 1, with_spare};
+  job.network.drops = [](Rank, Rank to, Bytes) { return to == 0; };
+  job.transfer(0, 1, 8);
+  ASSERT_EQ(job.finish(40s), "");
+  job.transfer(1, 0, 8);
+  EXPECT_EQ(job.finish(1s), "");
+  EXPECT_EQ(job[0].received, 1U);
+}
+
+TEST(GivingWay, AWireThatWorksIsKeptAndOneThatWasOpenIsLost) {
+  Cluster job{2, Settings::from(), 1, with_spare};
+  job.network.conditions.loss = 0.3;
+  job[1].set_mode(Mode::computing);
+  job.transfer(0, 1, 8);
+  job.run_for(100s);
+  job[1].set_mode(Mode::waiting);
+  trade_many(job);
+  ASSERT_EQ(job.finish(), "");
+  job.network.drops = [](Rank, Rank to, Bytes) { return to % 2 == 0; };
+  job.transfer(0, 1, 1 << 20);
+  EXPECT_PRED2(mentions, job.finish(), "has been silent");
+  EXPECT_EQ(job.total(Count::fallbacks), 0U);
+}
+
+TEST(GivingWay, TheErrorNamesTheLastWire) {
+  Cluster job{2, Settings::from(), 1, with_spare};
+  job[1].set_mode(Mode::frozen);
+  job[0].send(1, 1 << 20);
+  EXPECT_PRED2(mentions, job.finish(70s), "port 3 did not answer");
+}
+
+// The first moves come before the connection is open.
+TEST(Moving, PeersFollowAWireWithNothingLostOrRepeated) {
+  for (int seed = 0; seed < 24; ++seed) {
+    Cluster job{2, Settings::from(), std::uint64_t(seed)};
+    job.network.conditions = {.loss = 0.1, .duplication = 0.1, .straggling = 0.2, .jitter = 20us};
+    if (seed % 4 >= 2) job[1].set_mode(Mode::computing);
+    trade_many(job);
+    job.run_for(seed * seed * 2us);
+    job.network.move(seed % 2);
+    job.run_for(seed * 5us);
+    job.network.move(2);
+    job.run_for(100s);
+    job[1].set_mode(Mode::waiting);
+    EXPECT_EQ(job.finish(), "") << seed;
+    EXPECT_EQ(job[0].received + job[1].received, 40U) << seed;
+  }
+}
+
+TEST(Moving, IsAnnouncedUntilItIsAnswered) {
+  Cluster job{2};
+  job.transfer(0, 1, 8);
+  ASSERT_EQ(job.finish(), "");
+  int requests = 0;
+  job.network.drops = [&](Rank, Rank, Bytes datagram) {
+    return type_of(datagram) == Type::request && ++requests <= 3;
+  };
+  job.network.move(1);
+  job.transfer(0, 1, 8);
+  job.run_for(10s);
+  EXPECT_EQ(job[1].received, 2U);
+  EXPECT_EQ(requests, 4);
 }
 
 TEST(Closing, EndsSoonThoughTheLastAcknowledgementsAreLost) {

@@ -101,6 +101,15 @@ class Network::Port final : public Wire {
   }
   bool arm() override { return armed_ = true; }
 
+  [[nodiscard]] std::uint32_t moves() const override { return moves_; }
+  void move() {
+    network_.sockets_[number_].port = nullptr;
+    number_ = static_cast<Rank>(network_.sockets_.size());
+    network_.sockets_.push_back({device_, this});
+    ++moves_;
+    wake_();
+  }
+
   void arrive(Parcel parcel) {
     if (inbox_.size() >= device_.receive_queue) return;
     inbox_.push_back(std::move(parcel));
@@ -132,6 +141,7 @@ class Network::Port final : public Wire {
   std::deque<Posted> posted_;
   std::deque<Parcel> inbox_;
   std::vector<Arrival> batch_;
+  std::uint32_t moves_ = 0;
   int reaps_ = 0;
   bool armed_ = false;
 };
@@ -139,6 +149,8 @@ class Network::Port final : public Wire {
 std::unique_ptr<Wire> Network::plug(const Device& device, std::function<void()> wake) {
   return std::make_unique<Port>(*this, device, std::move(wake));
 }
+
+void Network::move(Rank port) { sockets_.at(port).port->move(); }
 
 bool Network::step(Instant end) {
   if (agenda_.empty() || agenda_.begin()->first > end) {

@@ -34,7 +34,8 @@ struct Device {
   Wire::Limits limits{.mtu = 1472, .burst = 32, .gathers = true, .copies = true};
   std::size_t send_queue = 1024;
   std::size_t receive_queue = 1024;
-  Duration read_delay{};  ///< From Wire::send() until the bytes are read.
+  Duration read_delay{};   ///< From Wire::send() until the bytes are read.
+  bool has_spare = false;  ///< Its rank opens a second wire, which only stands by. It has port + 1.
 };
 
 class Network {
@@ -60,6 +61,9 @@ class Network {
 
   /// Ports are numbered in the order plugged. `wake` answers Wire::arm(), once for each.
   std::unique_ptr<Wire> plug(const Device& device, std::function<void()> wake);
+
+  /// The wire at `port` takes the next free number, and what goes to the old one is lost.
+  void move(Rank port);
 
   /// A hash of when each packet was sent, between whom, and with what header.
   [[nodiscard]] std::uint64_t trace() const { return trace_; }

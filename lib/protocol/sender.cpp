@@ -4,6 +4,7 @@
 #include <array>
 
 #include "lib/protocol/mapped_rows.hpp"
+#include "lib/protocol/rails.hpp"
 
 namespace tagwire::protocol {
 namespace {
@@ -150,7 +151,7 @@ bool Sender::post_staged_rts(Peer& peer, Send& send) {
 }
 
 RemoteBuffer Sender::open_to_reads(Peer& peer, Send& send) const {
-  if (!send.registered && settings_.rendezvous != Rendezvous::tid) {
+  if (!send.registered && prefers_reading(settings_, spreads(peer, send.payload.size()))) {
     send.registered = peer.link->register_memory({send.payload.data(), send.payload.size()},
                                                  RegisteredBuffer::To::reads);
   }

@@ -177,7 +177,8 @@ void Device::restart_datagrams(ibv_qp* qp, std::uint32_t key) const {
   to.pkey_index = partition_index();
   to.port_num = port();
   to.qkey = key;
-  move_to(qp, IBV_QPS_RESET, to, 0);
+  // irdma takes this move for one to the error state, from which there is no way back.
+  if (qp->state != IBV_QPS_RESET) move_to(qp, IBV_QPS_RESET, to, 0);
   move_to(qp, IBV_QPS_INIT, to, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
   move_to(qp, IBV_QPS_RTR, to, 0);
   move_to(qp, IBV_QPS_RTS, to, IBV_QP_SQ_PSN);

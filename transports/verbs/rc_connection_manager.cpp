@@ -140,8 +140,14 @@ void ConnectionManager::discard(Connection& connection) {
 
 void ConnectionManager::on_async_error(const AsyncError& async_error) {
   const std::string reason = "is cut off: " + async_error.reason;
-  if (async_error.kind == AsyncError::Kind::device) device_failure_ = async_error.reason;
-  if (async_error.kind == AsyncError::Kind::transient) cm_queue_pair_.mark_broken();
+  if (async_error.kind == AsyncError::Kind::device) {
+    device_failure_ = async_error.reason;
+    device_failed_ = true;
+  }
+  // Only a partition's new index needs that restart, which not every RoCE adapter can do.
+  if (async_error.kind == AsyncError::Kind::transient && async_error.qp == nullptr &&
+      resources_.device.address().gid_type == IBV_GID_TYPE_IB)
+    cm_queue_pair_.mark_broken();
   for (const auto& [key, connection] : connections_) {
     if (async_error.qp != nullptr && !connection->is(async_error.qp)) continue;
     switch (async_error.kind) {
@@ -242,9 +248,9 @@ void ConnectionManager::shake_hands(Connection& connection, const CmMessage& mes
       connection.join(connection.cm_address.port, message.terms);
       connection.peer_terms = message.terms;
     } catch (const Error& error) {
+      if (connection.was_open) return;  // The route may not be back yet. A repeat tries again.
       const std::string reason = fmt::format("is out of reach: {}", error.what());
-      if (connection.was_open || resources_.context.has_fallback)
-        return cut_off(connection, reason);
+      if (resources_.context.has_fallback) return cut_off(connection, reason);
       return end(connection, Stage::closing, reason);
     }
   }

@@ -112,12 +112,8 @@ void QueuePair::replay(const Terms& peer) {
   std::uint32_t arrived = kept - missing;
   for (std::uint64_t id = completed_; id < posted_; ++id) {
     Request& request = request_at(id);
-    if (request.use == Request::Use::credit || (arrived > 0 && !request.held.is_read)) {
-      request.work.opcode = IBV_WR_RDMA_WRITE;
-      request.work.num_sge = 0;
-      request.work.send_flags &= IBV_SEND_SIGNALED;
-      request.work.wr.rdma = {};
-    }
+    if (request.use == Request::Use::credit || (arrived > 0 && !request.held.is_read))
+      request.write_nothing();
     if (arrived > 0 && request.is_counted()) --arrived;
   }
   credits_.raise_limit(peer.received + peer.window);

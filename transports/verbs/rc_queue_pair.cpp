@@ -34,7 +34,6 @@ QueuePair::QueuePair(Resources& resources)
   if (!limits.uncached.empty()) limits.eager_limit = Limits::most_bounced;
   for (std::size_t i = 0; i < requests_.size(); ++i) {
     requests_[i].work.next = &request_at(i + 1).work;
-    requests_[i].work.sg_list = &requests_[i].piece;
   }
   create();
   allotment_.taken = true;
@@ -65,6 +64,7 @@ inline QueuePair::Request& QueuePair::chain(ibv_wr_opcode opcode, Request::Use u
   }
   Request& request = request_at(posted_);
   request.work.wr_id = posted_++;
+  request.work.sg_list = &request.piece;
   request.work.num_sge = 1;
   request.work.opcode = opcode;
   request.work.send_flags = 0;
@@ -151,9 +151,7 @@ void QueuePair::probe() {
   flush();
   if (signalled_ > completed_ || !has_room()) return;
   // A write of nothing needs neither a key nor a receive, so the peer's device answers alone.
-  ibv_send_wr& work = chain(IBV_WR_RDMA_WRITE).work;
-  work.num_sge = 0;
-  work.wr.rdma = {};
+  chain(IBV_WR_RDMA_WRITE).write_nothing();
   signal_owed_ = true;
   flush();
 }

@@ -89,6 +89,14 @@ class QueuePair : public Link, public Hook<Copying> {
     /// What it takes a receive of the peer's for.
     enum class Use : std::uint8_t { none, credit, message, notice };
 
+    /// irdma takes a write's first piece whatever their number, unless the list is null.
+    void write_nothing() {
+      work.opcode = IBV_WR_RDMA_WRITE;
+      work.sg_list = nullptr;
+      work.num_sge = 0;
+      work.send_flags &= IBV_SEND_SIGNALED;
+      work.wr.rdma = {};
+    }
     [[nodiscard]] bool is_counted() const { return use >= Use::message; }
 
     ibv_send_wr work;

@@ -39,7 +39,10 @@ class RcTransport final : public NetworkTransport<RcTransport> {
     connection_manager_.cm_address().pack(bytes);
     return bytes;
   }
-  [[nodiscard]] int descriptor() const override { return resources_.channel->fd; }
+  /// That of a removed device would be ready for ever.
+  [[nodiscard]] int descriptor() const override {
+    return connection_manager_.device_has_failed() ? -1 : resources_.channel->fd;
+  }
 
   Link& connect(const Identity& peer, Bytes address) override;
   [[nodiscard]] bool drained() const override;

@@ -105,6 +105,8 @@ int post_send(ibv_qp* qp, ibv_send_wr* first, ibv_send_wr** bad) {
     std::size_t length = 0;
     for (int i = 0; i < it->num_sge; ++i) length += it->sg_list[i].length;
     if (length > limit) fault(fmt::format("a transfer of {} bytes, above {}", length, limit));
+    if (it->opcode == IBV_WR_RDMA_WRITE && it->num_sge == 0 && it->sg_list != nullptr)
+      fault("a write of nothing with a list, whose first piece irdma would send");
   }
   return post(books.device.post_send, qp, books.pairs.at(qp).sends, first, bad);
 }
@@ -220,6 +222,8 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const bool resets = attr->qp_state == IBV_QPS_RESET && (attr_mask & IBV_QP_STATE) != 0;
   if (!resets && attr->qp_state != IBV_QPS_ERR && has_failed(qp->context->device)) return EIO;
+  if (resets && qp->state == IBV_QPS_RESET)
+    fault("a reset of a new pair, which irdma never leaves");
   if (resets) empty_queues(qp);
   ibv_qp_attr impatient = *attr;
   if (is_set("TW_NO_RNR")) impatient.rnr_retry = 0;

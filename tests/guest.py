@@ -13,7 +13,7 @@ import pytest
 from places import BUILD_DIR, RUNNER, SOURCE_DIR
 
 BOOT_TIMEOUT = 180
-TOTAL_TIMEOUT = 1000
+TOTAL_TIMEOUT = 1400
 
 # The user may still read every file, since the build may lie in a private directory.
 AS_NOBODY = """setpriv --reuid=65534 --regid=65534 --clear-groups

@@ -12,6 +12,7 @@ namespace {
 constexpr Duration progress_tick = std::chrono::milliseconds{1};
 constexpr Duration until_woken = std::chrono::hours{1};
 constexpr int reviews_until_unlocked = 32;
+constexpr std::size_t usual_descriptors = 32;
 
 }  // namespace
 
@@ -21,6 +22,8 @@ void ProgressThread::start() {
   waiter_.lock.set_locking(true);
   if (!thread_.joinable()) {
     wake_.reset(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
+    // A lack of memory is an error here, and the end of the program on that thread.
+    watched_.reserve(usual_descriptors);
     thread_ = start_thread([this] { run(); });
     pthread_setname_np(thread_.native_handle(), "tagwire-async");
   }

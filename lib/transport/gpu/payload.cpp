@@ -65,7 +65,7 @@ Fault Payload::write(std::size_t offset, Bytes in) const {
 std::string explain(const Status& status) {
   const auto fault = static_cast<Fault>(status.sent_length);
   const Fault code = fault & ~(while_pinning | at_peer);
-  const std::string what =
+  std::string what =
       fmt::format("{} {}",
                   (fault & at_peer) != 0 ? fmt::format("rank {}", status.source)
                   : fault != 0           ? "this rank"

@@ -140,10 +140,7 @@ void ConnectionManager::discard(Connection& connection) {
 
 void ConnectionManager::on_async_error(const AsyncError& async_error) {
   const std::string reason = "is cut off: " + async_error.reason;
-  if (async_error.kind == AsyncError::Kind::device) {
-    device_failure_ = async_error.reason;
-    device_failed_ = true;
-  }
+  if (async_error.kind == AsyncError::Kind::device) device_failure_ = async_error.reason;
   // Only a partition's new index needs that restart, which not every RoCE adapter can do.
   if (async_error.kind == AsyncError::Kind::transient && async_error.qp == nullptr &&
       resources_.device.address().gid_type == IBV_GID_TYPE_IB)

@@ -70,7 +70,8 @@ class ConnectionManager {
   ConnectionManager& operator=(const ConnectionManager&) = delete;
 
   [[nodiscard]] const CmAddress& cm_address() const { return cm_queue_pair_.cm_address(); }
-  [[nodiscard]] bool device_has_failed() const { return device_failed_; }
+  /// The owner needs no lock for this, since only it reports asynchronous errors.
+  [[nodiscard]] bool device_has_failed() const { return !device_failure_.empty(); }
   /// Throws Error if the peer is out of reach, or if either side has had no room for the other.
   Connection& connect(const Identity& peer, const CmAddress& cm_address);
   /// The connection with this queue pair, if any. A message on it shows that the peer has joined.
@@ -134,8 +135,7 @@ class ConnectionManager {
   std::size_t queue_pairs_ = 0;
   /// Why not. A refusal stands even if room comes free, so that both sides make the same choice.
   std::map<Key, std::string> refusals_;
-  std::string device_failure_;               ///< Empty while the device works.
-  std::atomic<bool> device_failed_ = false;  ///< The same, for those without the lock.
+  std::string device_failure_;  ///< Empty while the device works.
   List<Connection, Repeating> repeating_;
   List<Connection, News> news_;
   std::atomic<bool> has_news_ = false;

@@ -103,6 +103,21 @@ TEST(Rails, AreNotEvenConnectedForSmallerMessages) {
   EXPECT_EQ(pair.receiver.links[1].owner, nullptr);
 }
 
+TEST(Rails, ASendThatIsSpreadIsNotRegisteredForARead) {
+  std::vector<std::byte> answer(least_spread);
+  Pair pair{{1e9, 1e9}};
+  const auto offers_for = [&](std::size_t length) {
+    pair.start(length);
+    EXPECT_TRUE(pair.finish(2));
+    return std::exchange(pair.sender.links[0].offers_to_read, 0);
+  };
+  // Only a rank that has been offered a large message itself knows the rails' shares.
+  pair.receiver.engine.send(0, Tag{2}, std::span{answer}, false);
+  offers_for(0);
+  EXPECT_EQ(offers_for(least_spread), 0);
+  EXPECT_EQ(offers_for(least_spread - 1), 1);
+}
+
 TEST(Rails, OneThatFailsLosesNothingWhicheverSideNoticesAndWhenever) {
   for (const int progress : {0, 1, 2, 3}) {
     for (const int noticing : {1, 2, 3}) {

@@ -30,6 +30,11 @@ class ScriptedLink final : public Link {
                  posted.emplace_back(Posted{header, std::vector<std::byte>(length)}).payload);
     return true;
   }
+  std::optional<RegisteredBuffer> register_memory(Bytes /*buffer*/,
+                                                  RegisteredBuffer::To to) override {
+    if (to == RegisteredBuffer::To::reads) ++offers_to_read;
+    return std::nullopt;
+  }
   bool get(Transfer& /*transfer*/) override {
     ++copies_asked;
     return false;
@@ -42,6 +47,7 @@ class ScriptedLink final : public Link {
 
   std::deque<Posted> posted;
   int copies_asked = 0;
+  int offers_to_read = 0;
   bool full = false;
   bool connected = true;
 };

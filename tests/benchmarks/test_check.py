@@ -3,10 +3,11 @@
 import json
 
 import pytest
-from places import BUILD_DIR
+from places import BUILD_DIR, SOURCE_DIR
 
 BENCH = BUILD_DIR / "benchmarks/tagwire-bench"
 STRICT = BUILD_DIR / "tests/transports/ofi/libstrict.so"
+MLX5_MODEL = BUILD_DIR / "tests/transports/mlx5/libmlx5-model.so"
 ALL = ["eager", "read", "tid", "put/get"]
 NO_READ = ["eager", "tid", "put/get"]
 
@@ -76,3 +77,14 @@ def test_two_hosts_need_no_setting(network, tmp_path, monkeypatch):
     assert "All passed" in result.stdout
     assert list(rows_of(report, "udp")) == NO_READ
     assert report["skipped"]["shm"] == "the ranks share no memory"
+
+
+@pytest.mark.system
+@pytest.mark.large
+@pytest.mark.skipif(not MLX5_MODEL.exists(), reason="mlx5 is not built")
+def test_mlx5_on_the_model(network, tmp_path, monkeypatch):
+    monkeypatch.setenv("ASAN_OPTIONS", "detect_leaks=0:verify_asan_link_order=0:handle_segv=0")
+    command = [SOURCE_DIR / "tests/with-mlx5-model", "--here", BENCH, "--check"]
+    network(2).run_job(*command, env={"TAGWIRE_TRANSPORTS": "mlx5"}, cwd=tmp_path, timeout=90)
+    report = json.loads((tmp_path / "tagwire-check.json").read_text())
+    assert report["passed"] and list(rows_of(report, "mlx5")) == NO_READ

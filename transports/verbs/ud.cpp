@@ -106,7 +106,10 @@ class UdWire final : public Wire {
     auto& route = static_cast<UdRoute&>(any_route);
     std::size_t taken = burst.size();
     station_->attempt([&] {
-      if (route.start == start_ || try_handle(route)) {
+      if (!station_->running()) {
+        // Dropped behind a send that is not signalled, they would seem to stay in the device.
+        if (station_->sends.reap() > 0) taken = 0;
+      } else if (route.start == start_ || try_handle(route)) {
         taken = station_->sends.send(route.destination, burst);
       } else {
         station_->sends.drop(taken);
@@ -180,7 +183,8 @@ class UdWire final : public Wire {
     }
     const Duration timeout = context_.settings.peer_timeout;
     const Instant now = precise_now();
-    if (!station_->broken() && now < station_->halted_at() + timeout / 2) return;
+    if (!station_->broken() && now < station_->stopped_at() + timeout / 2) return;
+    station_->halt(station_->trouble());  // A dead port may never finish its sends.
     if (now >= next_search_ && !move()) next_search_ = now + timeout / 16;
     if (station_->broken() && former_) change_to(std::move(former_));
   }

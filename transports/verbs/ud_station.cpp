@@ -26,19 +26,30 @@ void Station::take_events() {
   if (broken()) return;
   for (AsyncError& error : device.take_async_errors()) {
     if (error.kind == AsyncError::Kind::device) return break_down(std::move(error.reason));
-    halt(std::move(error.reason));
+    // On RoCE only address handles hold an index into the port's tables.
+    if (error.qp == nullptr && device.address().gid_type != IBV_GID_TYPE_IB) {
+      pause(std::move(error.reason));
+    } else {
+      halt(std::move(error.reason));
+    }
   }
   if (!device.is_up() && !broken()) {
-    halt(fmt::format("RDMA port {} has gone down or lost its address", device.name()));
+    pause(fmt::format("RDMA port {} has gone down or lost its address", device.name()));
   }
 }
 
 // The last reason stays, since an event explains more than the failed completions before it.
-void Station::halt(std::string reason) {
+void Station::pause(std::string reason) {
   trouble_ = std::move(reason);
-  if (!std::exchange(running_, false)) return;
+  if (!running()) return;
+  state_ = State::paused;
   heard = false;
-  halted_at_ = precise_now();
+  stopped_at_ = precise_now();
+}
+
+void Station::halt(std::string reason) {
+  pause(std::move(reason));
+  if (std::exchange(state_, State::halted) == State::halted) return;
   try {
     ibv_qp_attr nothing{};
     move_to(qp_.get(), IBV_QPS_ERR, nothing, 0);
@@ -55,16 +66,18 @@ void Station::break_down(std::string reason) {
 
 // A software device may flush late, and keeps its completions across a reset.
 bool Station::restart() {
-  if (running_ || broken() || !device.is_up()) return false;
+  if (running() || broken() || !device.is_up()) return false;
   try {
-    device.restart_datagrams(qp_.get(), key_);
-    sends.discard_completions();
-    receives.start(qp_.get());
-    running_ = true;
+    if (state_ == State::halted) {
+      device.restart_datagrams(qp_.get(), key_);
+      sends.discard_completions();
+      receives.start(qp_.get());
+    }
+    state_ = State::running;
   } catch (const Error& error) {
     break_down(fmt::format("{}, and then: {}", trouble_, error.what()));
   }
-  return running_;
+  return running();
 }
 
 }  // namespace tagwire::verbs::ud

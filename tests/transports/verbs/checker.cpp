@@ -221,9 +221,9 @@ ibv_qp* ibv_create_qp(ibv_pd* pd, ibv_qp_init_attr* qp_init_attr) {
 // With no retries, a receiver that is not ready shows as a failed completion.
 int ibv_modify_qp(ibv_qp* qp, ibv_qp_attr* attr, int attr_mask) {
   const bool resets = attr->qp_state == IBV_QPS_RESET && (attr_mask & IBV_QP_STATE) != 0;
-  if (!resets && attr->qp_state != IBV_QPS_ERR && has_failed(qp->context->device)) return EIO;
   if (resets && qp->state == IBV_QPS_RESET)
     fault("a reset of a new pair, which irdma never leaves");
+  if (const int error = refusal(qp, attr->qp_state)) return error;
   if (resets) empty_queues(qp);
   ibv_qp_attr impatient = *attr;
   if (is_set("TW_NO_RNR")) impatient.rnr_retry = 0;

@@ -32,6 +32,8 @@ int poll_cq(ibv_cq* cq, int most, ibv_wc* completions);
 /// Sets errno if so.
 bool has_failed(ibv_device* device);
 bool is_down(ibv_context* context);
+/// The errno with which the device refuses to move the pair to this state, or 0.
+int refusal(ibv_qp* qp, ibv_qp_state state);
 void equip(ibv_context* context);
 void enrol(ibv_qp* qp);
 void dismiss(ibv_qp* qp);

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -105,6 +106,18 @@ TEST(ReadOnly, ASendBuffer) {
   trade({pages, whole}, std::span{in});
   EXPECT_EQ(std::count(in.begin(), in.end(), 7), whole);
   EXPECT_TRUE(on_ud() || counter("tid_bytes_copied") == 0);
+}
+
+TEST(Alone, ForksTwice) {
+  const auto own = queue_on("rxe0");
+  for (int round = 0; round < 2; ++round) {
+    std::fputs("forking\n", stderr);
+    const pid_t child = fork();
+    if (child == 0) _exit(0);
+    int status = -1;
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+  }
 }
 
 void send_one_way(std::size_t size) {

@@ -1,5 +1,5 @@
 // Links that come back, devices that fail for good, and transports that never connect.
-#include <dlfcn.h>
+#include <infiniband/verbs.h>
 #include <net/if.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
@@ -149,6 +149,25 @@ TEST(Flap, APeerThatComputesMeanwhileIsNotTakenForDead) {
   EXPECT_GT(count_of(*ends.far, "link_recoveries"), 0);
 }
 
+// The queue pair that carries the handshakes is healthy, and must not be reset.
+void recover_from_a_fatal_error(int refused_joins) {
+  setenv("TW_NO_RESET", "1", 1);
+  const BothEnds ends;
+  Exchange exchange{ends};
+  exchange.start();
+  exchange.run_partly();
+  call_checker<int>("checker_refuse_joins", refused_joins);
+  call_checker("checker_fail_pairs", "rxe0", IBV_QPT_RC);
+  exchange.start({8, 5000});
+  exchange.finish();
+  EXPECT_EQ(call_checker<int>("checker_refuse_joins", 0), 0);
+  EXPECT_GT(count_of(*ends.near, "link_recoveries"), 0);
+  unsetenv("TW_NO_RESET");
+}
+
+TEST(Flap, AFailedQueuePairIsRenewed) { recover_from_a_fatal_error(0); }
+TEST(Flap, TheRouteComesBackLate) { recover_from_a_fatal_error(3); }
+
 /// Both ends have both devices, so each link stays within one.
 void fail_over(const BothEnds& ends, void (*fail_device)(const char*), const char* name) {
   ends.near->connect(ends.far->address());
@@ -173,10 +192,15 @@ void fail_over(const BothEnds& ends, void (*fail_device)(const char*), const cha
 }
 
 TEST(Failover, TheFirstDeviceFailsForGood) {
-  const auto fail_device =
-      reinterpret_cast<void (*)(const char*)>(dlsym(RTLD_DEFAULT, "checker_fail_device"));
-  ASSERT_NE(fail_device, nullptr);
-  fail_over({queue_on("rxe0,rxe1"), queue_on("rxe0,rxe1")}, fail_device, "rxe0");
+  const BothEnds ends{queue_on("rxe0,rxe1"), queue_on("rxe0,rxe1")};
+  fail_over(
+      ends, [](const char* name) { call_checker("checker_fail_device", name); }, "rxe0");
+
+  const std::uint64_t sleeps = count_of(*ends.near, "sleeps");
+  const int hangups = call_checker<int>("checker_hangups");
+  while (count_of(*ends.near, "sleeps") == sleeps)
+    ends.near->wait_until([] { return false; }, 200ms);
+  EXPECT_EQ(call_checker<int>("checker_hangups"), hangups) << "the dead device ends each sleep";
 }
 
 // The far end would wait for ten minutes, so it has to follow the near one.

@@ -1,6 +1,8 @@
 // What the scenarios share. They run one to a process: in the guest, and some also on ofi.
 #pragma once
 
+#include <dlfcn.h>
+
 #include <cstdlib>
 #include <memory>
 #include <string>
@@ -29,6 +31,14 @@ inline std::uint64_t count_of(const Queue& queue, std::string_view name) {
   }
   ADD_FAILURE() << "there is no counter " << name;
   return 0;
+}
+
+/// Calls one of the functions by which libchecker.so injects faults.
+template <class Result = void, class... Arguments>
+Result call_checker(const char* name, Arguments... arguments) {
+  auto* function = reinterpret_cast<Result (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name));
+  if (function == nullptr) throw std::logic_error("the checker is not preloaded");
+  return function(arguments...);
 }
 
 /// The two ranks of a job swap a message.

@@ -3,6 +3,7 @@
 import re
 import signal
 
+import pytest
 from guest import Command, in_guest, job
 from places import BUILD_DIR
 
@@ -97,6 +98,7 @@ def test_mpi_windows(outcome):
 
 # Each case needs a job of its own. These are the ones that lean on the transport.
 MPI_CASES = ["Truncation", "Isendrecv", "AFreedSendOfPairs", "ManyMay", "MakeCommunicators"]
+WITHOUT_RENDEZVOUS = ["Truncation", "ManyMay"]
 
 
 @in_guest(
@@ -104,6 +106,7 @@ MPI_CASES = ["Truncation", "Isendrecv", "AFreedSendOfPairs", "ManyMay", "MakeCom
         f"{mode}-{case}": command
         for case in MPI_CASES
         for mode, command in jobs(MPI_TESTS, f"--gtest_filter=*.{case}*").items()
+        if mode != "tid" or case not in WITHOUT_RENDEZVOUS
     }
 )
 def test_mpi_calls(outcome):
@@ -238,7 +241,7 @@ def test_no_late_write_reaches_a_returned_buffer(outcome):
     assert_passed(outcome, 1)
 
 
-@in_guest(scenario_alone("Link.GoesDown", env=IMPATIENT, harms_link=True))
+@in_guest(scenario_alone("Link.GoesDown", modes=["ud", "read"], env=IMPATIENT, harms_link=True))
 def test_a_link_that_goes_down(outcome):
     assert_passed(outcome, 1)
 
@@ -284,16 +287,40 @@ def test_a_transport_that_cannot_connect_gives_way(outcome):
 OTHER_HOST = CHECKED | {"TW_CONNECTX": 1, "TW_OLD_KERNEL": 1, "TAGWIRE_VERBS_RELAXED_ORDERING": 1}
 
 
-@in_guest(scenario_alone("Alone.ConnectsMayCross:Rdma.PutsArrive*", modes=["read"], env=OTHER_HOST))
+@in_guest(
+    scenario_alone("*.ConnectsMayCross:*.ForksTwice:*.PutsArrive*", modes=["read"], env=OTHER_HOST)
+)
 def test_thread_domains_relaxed_ordering_and_an_old_kernel(outcome):
     assert_passed(outcome, 1)
     assert " relaxed regions" in outcome.stderr
 
 
+TOO_LATE = CHECKED | {"TW_OLD_KERNEL": 1, "TW_REGISTERED_FIRST": 1}
+
+
+@in_guest(scenario_alone("Alone.ForksTwice", modes=["ud"], env=TOO_LATE))
+def test_the_first_fork_warns_if_it_cannot_be_made_safe(outcome):
+    assert "[  PASSED  ] 1" in outcome.stdout
+    warnings = [part.count("set RDMAV_FORK_SAFE=1") for part in outcome.stderr.split("forking\n")]
+    assert warnings == [0, 1, 0], outcome.stderr
+
+
 @in_guest(scenario_alone("UdLink.*", modes=["ud"], harms_link=True))
 def test_ud_outlives_a_flap_a_dead_link_and_a_dead_device(outcome):
-    assert "[  PASSED  ] 4 tests" in outcome.stdout
+    assert "[  PASSED  ] 6 tests" in outcome.stdout
     assert "moves ud to RDMA port rxe1:1: RDMA port rxe0:1 is on a device that" in outcome.stderr
+
+
+CHECK = [BUILD_DIR / "benchmarks/tagwire-bench", "--check", "--report=/tmp/check", "--seconds=150"]
+
+
+@pytest.mark.large
+@in_guest({"both": job(2, *CHECK, env=CHECKED | {"TAGWIRE_TRANSPORTS": "rc,ud"}, timeout=200)})
+def test_a_sites_first_check(outcome):
+    assert "All passed" in outcome.stdout
+    rows = re.findall(r"^(rc|ud) +(\S+) +ok ", outcome.stdout, re.MULTILINE)
+    assert [row for transport, row in rows if transport == "rc"] == "eager read tid put/get".split()
+    assert [row for transport, row in rows if transport == "ud"] == "eager tid put/get".split()
 
 
 FAULTS = {

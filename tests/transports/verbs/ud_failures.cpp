@@ -1,5 +1,5 @@
 // The ud wire across a flap, the loss of a device, and a link that never worked.
-#include <dlfcn.h>
+#include <infiniband/verbs.h>
 
 #include <deque>
 
@@ -9,13 +9,6 @@ namespace tagwire::test::ud_link {
 namespace {
 
 void run_command(const char* command) { ASSERT_EQ(std::system(command), 0) << command; }
-
-template <class... Arguments>
-void call_checker(const char* name, Arguments... arguments) {
-  auto* function = reinterpret_cast<void (*)(Arguments...)>(dlsym(RTLD_DEFAULT, name));
-  if (function == nullptr) throw std::logic_error("the checker is not preloaded");
-  function(arguments...);
-}
 
 /// Messages in both directions, under one tag and each with contents of its own.
 class Streams {
@@ -86,6 +79,36 @@ TEST(UdLink, Flaps) {
   streams.finish();
   EXPECT_GT(count_of(*ends.far, "link_recoveries"), 0);
   EXPECT_EQ(count_of(*ends.far, "failovers"), 0);
+}
+
+// The checker only says that the port is down, so whatever was sent meanwhile would arrive.
+TEST(UdLink, FlapsOnADeviceThatCannotReset) {
+  setenv("TW_NO_RESET", "1", 1);
+  const BothEnds ends;
+  ends.carry({}, {});
+  Streams streams{ends};
+  streams.post();
+  call_checker("checker_set_port", "rxe1", false);
+  streams.run_for(200ms);
+  const Request held = ends.far->isend(BothEnds::other, Tag{1}, {});
+  streams.post();
+  streams.run_for(200ms);
+  EXPECT_FALSE(ends.near->iprobe(BothEnds::other, Tag{1}).has_value());
+  call_checker("checker_set_port", "rxe1", true);
+  streams.finish();
+  EXPECT_TRUE(ends.near->iprobe(BothEnds::other, Tag{1}).has_value());
+  EXPECT_EQ(count_of(*ends.far, "link_recoveries"), 1);
+  unsetenv("TW_NO_RESET");
+}
+
+TEST(UdLink, RestartsAFailedQueuePair) {
+  const BothEnds ends;
+  ends.carry({}, {});
+  Streams streams{ends};
+  streams.post();
+  call_checker("checker_fail_pairs", "rxe1", IBV_QPT_UD);
+  streams.finish();
+  EXPECT_EQ(count_of(*ends.far, "link_recoveries"), 1);
 }
 
 TEST(UdLink, GivesWay) {

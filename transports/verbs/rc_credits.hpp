@@ -31,7 +31,7 @@ class Credits {
   }
 
   [[nodiscard]] std::uint64_t received() const { return received_; }
-  void on_received() { ++received_; }
+  void on_received(std::size_t count = 1) { received_ += count; }
   [[nodiscard]] bool batch_is_full() const { return received_ + window_ - backed_ >= batch_; }
   /// The receives of all that has been counted are posted again.
   void on_reposted() { backed_ = received_ + window_; }

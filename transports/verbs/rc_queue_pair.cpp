@@ -15,6 +15,11 @@ using registration::Region;
 constexpr std::size_t eager_limit = 16 << 10;
 static_assert(eager_limit <= Link::Limits::most_bounced);
 
+FlatMessage message_of(const ibv_wc& completion) {
+  return {reinterpret_cast<const Header*>(Receive::of(completion).buffer),
+          completion.byte_len - sizeof(Header)};
+}
+
 }  // namespace
 
 QueuePair::QueuePair(Resources& resources)
@@ -57,11 +62,18 @@ inline bool QueuePair::has_credit() {
   return false;
 }
 
+inline void QueuePair::prepare_chain() {
+  if (resources_.unflushed == this && posted_ - flushed_ != longest_chain) return;
+  if (resources_.unflushed != nullptr) resources_.unflushed->flush();
+  resources_.unflushed = this;
+}
+
 inline QueuePair::Request& QueuePair::chain(ibv_wr_opcode opcode, Request::Use use) {
-  if (resources_.unflushed != this || posted_ - flushed_ == longest_chain) {
-    if (resources_.unflushed != nullptr) resources_.unflushed->flush();
-    resources_.unflushed = this;
-  }
+  prepare_chain();
+  return next_request(opcode, use);
+}
+
+inline QueuePair::Request& QueuePair::next_request(ibv_wr_opcode opcode, Request::Use use) {
   Request& request = request_at(posted_);
   request.work.wr_id = posted_++;
   request.work.sg_list = &request.piece;
@@ -92,22 +104,52 @@ std::byte* QueuePair::take_buffer(Request& request, std::size_t size) {
   return buffer;
 }
 
-[[gnu::always_inline]] inline std::byte* QueuePair::chain_message(std::size_t size) {
-  const bool inlined = size <= inline_room_;
-  if (!has_room() || !has_credit() || (!inlined && !has_buffer(3))) return nullptr;
-  Request& request = chain(IBV_WR_SEND_WITH_IMM, Request::Use::message);
+[[gnu::always_inline]] inline QueuePair::Request& QueuePair::next_message() {
+  Request& request = next_request(IBV_WR_SEND_WITH_IMM, Request::Use::message);
   request.work.imm_data = htobe32(credits_.tell());
   credits_.on_sent();
   messages_end_ = posted_;
   resources_.context.counters.add(Count::rc_sends);
-  if (!inlined) return take_buffer(request, size);
-  request.work.send_flags = IBV_SEND_INLINE;
-  request.piece.addr = reinterpret_cast<std::uintptr_t>(request.inlined.data());
-  request.piece.length = static_cast<std::uint32_t>(size);
-  return request.inlined.data();
+  return request;
+}
+
+[[gnu::always_inline]] inline std::byte* QueuePair::chain_message(std::size_t size) {
+  const bool inlined = size <= inline_room_;
+  if (!has_room() || !has_credit() || (!inlined && !has_buffer(3))) return nullptr;
+  prepare_chain();
+  Request& request = next_message();
+  return inlined ? request.make_inline(size) : take_buffer(request, size);
+}
+
+[[gnu::always_inline]] inline void QueuePair::post(ibv_send_wr& first, ibv_send_wr& last) {
+  flushed_ = posted_;
+  if (signal_owed_ || posted_ - signalled_ >= depth_ / 4) [[unlikely]] {
+    last.send_flags |= IBV_SEND_SIGNALED;
+    signalled_ = posted_;
+    signal_owed_ = false;
+  }
+  resources_.backoff.reset();
+  resources_.context.counters.add(Count::verbs_posts);
+  ibv_send_wr* const following = std::exchange(last.next, nullptr);
+  ibv_send_wr* refused;
+  const int error = running_ ? ibv_post_send(qp_.get(), &first, &refused) : 0;
+  last.next = following;
+  if (error != 0) cannot_post("a send", error);
 }
 
 bool QueuePair::inject(const Header& header, Bytes payload) {
+  const std::size_t size = sizeof header + payload.size();
+  if (size > inline_room_ || flushed_ != posted_ || !has_room() || !credits_.may_send())
+    return inject_in_chain(header, payload);
+  Request& request = next_message();
+  std::byte* start = request.make_inline(size);
+  std::memcpy(start, &header, sizeof header);
+  copy_bytes(start + sizeof header, payload.data(), payload.size());
+  post(request.work, request.work);
+  return true;
+}
+
+bool QueuePair::inject_in_chain(const Header& header, Bytes payload) {
   std::byte* start = chain_message(sizeof header + payload.size());
   if (start == nullptr) return false;
   std::memcpy(start, &header, sizeof header);
@@ -126,20 +168,7 @@ bool QueuePair::send(const Header& header, Cursor& payload, std::size_t offset,
 }
 
 void QueuePair::flush() {
-  if (flushed_ == posted_) return;
-  ibv_send_wr& first = request_at(std::exchange(flushed_, posted_)).work;
-  ibv_send_wr& last = request_at(posted_ - 1).work;
-  if (std::exchange(signal_owed_, false) || posted_ - signalled_ >= depth_ / 4) {
-    last.send_flags |= IBV_SEND_SIGNALED;
-    signalled_ = posted_;
-  }
-  resources_.backoff.reset();
-  resources_.context.counters.add(Count::verbs_posts);
-  ibv_send_wr* const following = std::exchange(last.next, nullptr);
-  ibv_send_wr* refused = nullptr;
-  const int error = running_ ? ibv_post_send(qp_.get(), &first, &refused) : 0;
-  last.next = following;
-  if (error != 0) cannot_post("a send", error);
+  if (flushed_ != posted_) post(request_at(flushed_).work, request_at(posted_ - 1).work);
 }
 
 void QueuePair::cannot_post(const char* what, int error) {
@@ -194,27 +223,47 @@ bool QueuePair::on_receive(const ibv_wc& completion) {
   } else if (completion.byte_len >= sizeof(Header)) {
     credits_.on_received();
     credits_.raise_limit(immediate);
-    const FlatMessage message{reinterpret_cast<const Header*>(receive.buffer),
-                              completion.byte_len - sizeof(Header)};
+    const FlatMessage message = message_of(completion);
     more = sink.deliver(*this, *message.header, message.payload());
   } else {
     if (completion.byte_len != 0) fail("sent a message without a header");
-    repost_with(receive);
+    spend(receive);
+    repost();
     credits_.raise_limit(immediate);
     send_credit();
     return true;
   }
-  if (credits_.batch_is_full()) {
-    repost_with(receive);
-  } else {
-    receive.request.next = std::exchange(spent_, &receive.request);
-  }
-  if (credits_.owes_message()) send_credit();
+  spend(receive);
+  replenish();
   return more;
 }
 
-void QueuePair::repost_with(Receive& receive) {
-  receive.request.next = std::exchange(spent_, &receive.request);
+std::size_t QueuePair::on_burst(std::span<const ibv_wc> completions) {
+  std::array<FlatMessage, longest_burst> burst;
+  std::size_t count = 0;
+  for (const ibv_wc& it : completions) {
+    if (it.status != IBV_WC_SUCCESS || it.qp_num != terms_.number || it.opcode != IBV_WC_RECV ||
+        it.byte_len < sizeof(Header)) {
+      break;
+    }
+    burst[count++] = message_of(it);
+  }
+  if (count < 2) return 0;
+  count = resources_.context.sink.deliver_burst(*this, {burst.data(), count});
+  if (count == 0) return 0;
+  for (const ibv_wc& it : completions.first(count)) spend(Receive::of(it));
+  credits_.on_received(count);
+  credits_.raise_limit(be32toh(completions[count - 1].imm_data));
+  replenish();
+  return count;
+}
+
+inline void QueuePair::replenish() {
+  if (credits_.batch_is_full()) repost();
+  if (credits_.owes_message()) send_credit();
+}
+
+void QueuePair::repost() {
   if (suspended_) return;
   const int error = resources_.receives.post(qp_.get(), std::exchange(spent_, nullptr));
   if (error != 0) return cannot_post("receives", error);

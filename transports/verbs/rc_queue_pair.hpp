@@ -22,6 +22,8 @@ struct Terms {
 /// Only the owner calls it, except to make, join and discard it.
 class QueuePair : public Link, public Hook<Copying> {
  public:
+  static constexpr std::size_t longest_burst = 16;
+
   /// Needs a Lock. Throws Error.
   explicit QueuePair(Resources& resources);
 
@@ -58,6 +60,9 @@ class QueuePair : public Link, public Hook<Copying> {
   void on_completion(std::uint64_t id);
   /// Takes a receive that has succeeded. False as Sink::deliver().
   bool on_receive(const ibv_wc& completion);
+  /// Of at most `longest_burst` completions, takes those at the front that are this one's messages
+  /// and suit Sink::deliver_burst(). Returns their number.
+  std::size_t on_burst(std::span<const ibv_wc> completions);
   /// Posts credit, reads and writes that had to wait; returns whether anything happened.
   bool resume_copies();
 
@@ -97,6 +102,13 @@ class QueuePair : public Link, public Hook<Copying> {
       work.send_flags &= IBV_SEND_SIGNALED;
       work.wr.rdma = {};
     }
+    /// Returns where its `size` bytes go.
+    std::byte* make_inline(std::size_t size) {
+      work.send_flags = IBV_SEND_INLINE;
+      piece.addr = reinterpret_cast<std::uintptr_t>(inlined.data());
+      piece.length = static_cast<std::uint32_t>(size);
+      return inlined.data();
+    }
     [[nodiscard]] bool is_counted() const { return use >= Use::message; }
 
     ibv_send_wr work;
@@ -129,15 +141,25 @@ class QueuePair : public Link, public Hook<Copying> {
   [[nodiscard]] bool has_buffer(std::size_t share) const;
   bool has_credit();
   Request& request_at(std::uint64_t id) { return requests_[id & ring_mask_]; }
+  Request& next_request(ibv_wr_opcode opcode, Request::Use use);
+  Request& next_message();
+  /// Flushes another's chain, or ours if it is full.
+  void prepare_chain();
   Request& chain(ibv_wr_opcode opcode, Request::Use use = Request::Use::none);
   /// Returns where its `size` bytes go, or null if it has to wait.
   std::byte* chain_message(std::size_t size);
+  [[gnu::noinline]] bool inject_in_chain(const Header& header, Bytes payload);
+  /// Takes the ends of all that is not yet flushed.
+  void post(ibv_send_wr& first, ibv_send_wr& last);
   Held& hold(Request& request);
   std::byte* take_buffer(Request& request, std::size_t size);
   Held give_back(Request& request);
 
-  /// Posts the spent receives again, and this one.
-  void repost_with(Receive& receive);
+  void spend(Receive& receive) { receive.request.next = std::exchange(spent_, &receive.request); }
+  /// Posts the spent receives again.
+  void repost();
+  /// Reposts and sends credit, if either is due.
+  void replenish();
   /// Sends a credit message if one is owed, or leaves it to resume_copies().
   void send_credit();
   [[gnu::cold]] void cannot_post(const char* what, int error);

@@ -58,6 +58,7 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   Duration async_poll() override { return connection_manager_.async_poll(); }
 
   bool take_completions();
+  bool take_burst();
   bool on_completion(const ibv_wc& completion);
   Connection* connection_of(const ibv_wc& completion);
   void adopt(Connection& connection);
@@ -74,7 +75,7 @@ class RcTransport final : public NetworkTransport<RcTransport> {
   std::unordered_map<std::uint32_t, Connection*> adopted_;
   std::unordered_set<Connection*> resuming_;  ///< Not adopted while they shake hands again.
   Connection* latest_ = nullptr;
-  std::array<ibv_wc, 16> completions_{};
+  std::array<ibv_wc, QueuePair::longest_burst> completions_{};
   std::span<const ibv_wc> unhandled_;
   Duration probe_interval_;
   Instant next_probes_;
@@ -160,12 +161,22 @@ bool RcTransport::take_completions() {
     if (count <= 0) return false;
     unhandled_ = std::span{completions_}.first(static_cast<std::size_t>(count));
   }
+  if (unhandled_.size() > 1 && take_burst()) return true;
   for (bool more = true; more && !unhandled_.empty();) {
     const ibv_wc& completion = unhandled_.front();
     unhandled_ = unhandled_.subspan(1);
     more = on_completion(completion);
   }
   return true;
+}
+
+// What is left waits for the next poll, since the caller may now have all that it wants.
+bool RcTransport::take_burst() {
+  if (latest_ == nullptr || !latest_->wanted) return false;
+  const std::size_t taken = latest_->on_burst(unhandled_);
+  unhandled_ = unhandled_.subspan(taken);
+  latest_->heard |= taken > 0;
+  return taken > 0;
 }
 
 Connection* RcTransport::connection_of(const ibv_wc& completion) {

@@ -122,7 +122,10 @@ void PacketPeer::hear(const Datagram& datagram) {
   require(is_whole_frames(body), "a packet holds whole frames");
   if (header.sequence < heard_) return;
   heard_ = header.sequence + 1;
-  while (const auto frame = take_frame(body)) messages_.hear(frame->header, frame->payload);
+  while (!body.empty()) {
+    const auto frame = take_frame(body);
+    messages_.hear(frame.header, frame.payload);
+  }
 }
 
 // The next, or one after a gap, or one that fills a gap.

@@ -67,16 +67,17 @@ inline bool Connection::send_at_once(const Header& header, Bytes payload) {
   start_frame(*packet, header, payload.size());
   packet->append(payload);
   packet->sequence = outbound_.next_sequence();
-  write_headers({&packet, 1}, outbound_.wants_answer(*packet, 1));
+  write_header(*packet, offer_window(), outbound_.wants_answer(*packet, 1));
   if (!resources_.packets.send(*route_, *packet)) {
     resources_.packets.recycle(*packet);
     return false;
   }
   resources_.context.counters.add(Count::packets_sent);
+  const bool starts_timer = outbound_.empty();
   outbound_.on_sent_at_once(*packet, resources_.now);
   if (inbound_.ranges().empty()) ack_deadline_ = Instant::max();
   resources_.note_traffic();
-  schedule();
+  if (starts_timer) schedule();
   streak_ = streak;
   last_flush_ = resources_.clock();
   return true;
@@ -86,9 +87,12 @@ std::uint8_t Connection::next_streak() const {
   return resources_.now - last_flush_ > streak_gap ? 0 : std::min<int>(streak_ + 1, unheld_streak);
 }
 
-bool Connection::inject(const Header& header, Bytes payload) {
+[[gnu::flatten]] bool Connection::inject(const Header& header, Bytes payload) {
   const Lock lock{resources_.async_progress};
-  if (send_at_once(header, payload)) return true;
+  return send_at_once(header, payload) || send_in_turn(header, payload);
+}
+
+bool Connection::send_in_turn(const Header& header, Bytes payload) {
   Packet* packet = add_frame(Type::messages, header, payload.size());
   if (packet != nullptr) packet->append(payload);
   flush();
@@ -174,34 +178,36 @@ bool Connection::transmit() {
   return room;
 }
 
-std::uint16_t Connection::window_to_offer() const {
+std::uint16_t Connection::offer_window() {
   const std::size_t undelivered = inbound_.undelivered();
-  if (undelivered * route_->mtu >= most_undelivered_bytes || undelivered >= max_span) return 0;
-  if (undelivered > 0 && resources_.packets.scarce()) return 0;
+  stopped_peer_ = undelivered > 0 && (undelivered * route_->mtu >= most_undelivered_bytes ||
+                                      undelivered >= max_span || resources_.packets.scarce());
+  if (stopped_peer_) return 0;
   const std::size_t sharers = std::max({resources_.senders, resources_.senders_before, 1U});
   return static_cast<std::uint16_t>(
       std::clamp<std::size_t>(route_->backlog / sharers, 2, max_span));
 }
 
 void Connection::write_headers(std::span<Packet* const> burst, bool answer_now) {
-  const std::uint16_t window = window_to_offer();
-  stopped_peer_ = window == 0;
-  for (Packet* packet : burst) {
-    packet->serial = outbound_.next_serials(packet->count);
-    // In place, since a copy would read the fields back before their stores have finished.
-    new (packet->datagram.head.data())
-        PacketHeader{.key = peer_.key,
-                     .epoch = peer_epoch_,
-                     .connection = peer_number_,
-                     .sequence = packet->sequence,
-                     .serial = packet->serial,
-                     .ack = inbound_.expected(),
-                     .length = static_cast<std::uint16_t>(packet->datagram.size()),
-                     .window = window,
-                     .marks = marks_,
-                     .type = packet->type,
-                     .answer_now = answer_now && packet == burst.back()};
-  }
+  const std::uint16_t window = offer_window();
+  for (Packet* packet : burst) write_header(*packet, window, answer_now && packet == burst.back());
+}
+
+inline void Connection::write_header(Packet& packet, std::uint16_t window, bool answer_now) {
+  packet.serial = outbound_.next_serials(packet.count);
+  // In place, since a copy would read the fields back before their stores have finished.
+  new (packet.datagram.head.data())
+      PacketHeader{.key = peer_.key,
+                   .epoch = peer_epoch_,
+                   .connection = peer_number_,
+                   .sequence = packet.sequence,
+                   .serial = packet.serial,
+                   .ack = inbound_.expected(),
+                   .length = static_cast<std::uint16_t>(packet.datagram.size()),
+                   .window = window,
+                   .marks = marks_,
+                   .type = packet.type,
+                   .answer_now = answer_now};
 }
 
 bool Connection::send_control(Type type, bool answer_now) {
@@ -220,13 +226,32 @@ bool Connection::send_control(Type type, bool answer_now) {
     packet->append(std::as_bytes(ranges.first(std::min(ranges.size(), max_ranges))));
     resources_.context.counters.add(ranges.empty() ? Count::acks_sent : Count::naks_sent);
   }
-  write_headers({&packet, 1}, answer_now);
+  write_header(*packet, offer_window(), answer_now);
   const bool sent = resources_.packets.send(*route_, *packet);
   resources_.packets.recycle(*packet);
   return sent;
 }
 
-bool Connection::on_packet(const PacketHeader& header, Bytes body, bool congested, Caller caller) {
+// What on_any() and on_data() come to for the next packet of an untroubled connection.
+[[gnu::flatten]] bool Connection::on_predicted(const PacketHeader& header, Bytes frames) {
+  if (!is_whole_frames(frames) || !outbound_.was_sent(header.ack)) return false;
+  silence_ = {};
+  newest_serial_ = header.serial;
+  if (outbound_.is_news(header)) outbound_.on_packet(header, frames, true, resources_.now);
+  ack_owed_ |= header.answer_now != 0;
+  owe();
+  count_as_sender();
+  inbound_.advance();
+  ack_deadline_ = std::min(ack_deadline_, resources_.now + ack_delay);
+  deliver(frames);
+  return true;
+}
+
+void Connection::count_as_sender() {
+  if (std::exchange(sending_period_, resources_.period) != resources_.period) ++resources_.senders;
+}
+
+bool Connection::on_any(const PacketHeader& header, Bytes body, bool congested, Caller caller) {
   const bool data = header.type == Type::messages || header.type == Type::lent;
   const bool well_formed = data ? is_whole_frames(body) : header.type == Type::ack || body.empty();
   if (!well_formed || !outbound_.plausible(header, body)) return false;
@@ -263,7 +288,7 @@ void Connection::on_data(const PacketHeader& header, Bytes frames, Caller caller
     ack_owed_ = true;
     return;
   }
-  if (std::exchange(sending_period_, resources_.period) != resources_.period) ++resources_.senders;
+  count_as_sender();
   if (verdict == Verdict::early) counters.add(Count::early_packets);
   const bool deliverable = caller == Caller::owner && announced_ && !inbound_.has_due() &&
                            (verdict == Verdict::next || header.type == Type::lent);
@@ -278,8 +303,9 @@ void Connection::on_data(const PacketHeader& header, Bytes frames, Caller caller
 }
 
 void Connection::deliver(Bytes frames) {
-  while (const std::optional<Frame> frame = take_frame(frames)) {
-    if (wanted_) resources_.context.sink.deliver(*this, frame->header, frame->payload);
+  while (!frames.empty() && wanted_) {
+    const Frame frame = take_frame(frames);
+    resources_.context.sink.deliver(*this, frame.header, frame.payload);
   }
 }
 

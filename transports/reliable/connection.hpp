@@ -78,7 +78,12 @@ class Connection final : public Link,
   [[nodiscard]] bool on_hello(const PacketHeader& header, const Hello& hello, Bytes address);
   /// Any packet but a request or a reply. False if it is garbled.
   [[nodiscard]] bool on_packet(const PacketHeader& header, Bytes body, bool congested,
-                               Caller caller);
+                               Caller caller) {
+    const bool predicted = header.type == Type::messages && state_ == State::open && announced_ &&
+                           caller == Caller::owner && !congested && inbound_.in_step() &&
+                           inbound_.expected() == header.sequence && newest_serial_ < header.serial;
+    return predicted ? on_predicted(header, body) : on_any(header, body, congested, caller);
+  }
 
   /// Sends what may go now. False if the wire is full.
   bool transmit();
@@ -110,15 +115,20 @@ class Connection final : public Link,
 
   /// False if the message has to be queued like any other.
   bool send_at_once(const Header& header, Bytes payload);
+  [[gnu::noinline]] bool send_in_turn(const Header& header, Bytes payload);
   [[nodiscard]] std::uint8_t next_streak() const;
   /// Queues the start of a frame, and returns its packet for the payload; null if there is no room.
   Packet* add_frame(Type type, const Header& header, std::size_t size);
   /// Only the last packet asks for an answer.
   void write_headers(std::span<Packet* const> burst, bool answer_now);
+  void write_header(Packet& packet, std::uint16_t window, bool answer_now);
   bool send_control(Type type, bool answer_now = false);
-  [[nodiscard]] std::uint16_t window_to_offer() const;
+  std::uint16_t offer_window();
   void owe();
 
+  bool on_predicted(const PacketHeader& header, Bytes frames);
+  bool on_any(const PacketHeader& header, Bytes body, bool congested, Caller caller);
+  void count_as_sender();
   void on_data(const PacketHeader& header, Bytes frames, Caller caller);
   void on_close(const PacketHeader& header);
   void deliver(Bytes frames);

@@ -4,7 +4,7 @@
 #include <compare>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
+#include <cstring>
 
 #include "lib/base/hash.hpp"
 #include "lib/transport/transport.hpp"
@@ -84,20 +84,30 @@ struct Frame {
   Bytes payload;
 };
 
-/// Takes a frame off the front of `bytes`, if a whole one is there.
-inline std::optional<Frame> take_frame(Bytes& bytes) {
-  Bytes rest = bytes;
-  const auto head = take<FrameHeader>(rest);
-  if (!head || head->size > rest.size()) return std::nullopt;
-  bytes = rest.subspan(head->size);
-  return Frame{{head->control, head->first, head->second}, rest.first(head->size)};
+/// Of the frame at `start`, with its header.
+inline std::size_t frame_size(const std::byte* start) {
+  std::uint16_t size;
+  std::memcpy(&size, start, sizeof size);
+  return sizeof(FrameHeader) + size;
 }
 
 inline bool is_whole_frames(Bytes bytes) {
-  if (bytes.empty()) return false;
-  while (take_frame(bytes)) {
+  while (bytes.size() >= sizeof(FrameHeader)) {
+    const std::size_t size = frame_size(bytes.data());
+    if (size >= bytes.size()) return size == bytes.size();
+    bytes = bytes.subspan(size);
   }
-  return bytes.empty();
+  return false;
+}
+
+/// Takes a frame off the front of `bytes`, which is_whole_frames().
+inline Frame take_frame(Bytes& bytes) {
+  static_assert(offsetof(FrameHeader, control) + sizeof(Header) == sizeof(FrameHeader));
+  const Bytes whole = bytes.first(frame_size(bytes.data()));
+  bytes = bytes.subspan(whole.size());
+  Frame frame{{}, whole.subspan(sizeof(FrameHeader))};
+  std::memcpy(&frame.header, whole.data() + offsetof(FrameHeader, control), sizeof(Header));
+  return frame;
 }
 
 }  // namespace tagwire::reliable

@@ -17,6 +17,11 @@ class Inbound {
   /// What has arrived beyond that, in order.
   [[nodiscard]] std::span<const Range> ranges() const { return ranges_; }
 
+  /// Whether there is no gap, and nothing awaits delivery.
+  [[nodiscard]] bool in_step() const { return held_.empty() && ranges_.empty(); }
+  /// record() of the expected packet, while in_step().
+  void advance() { expected_ = expected_ + 1; }
+
   [[nodiscard]] Verdict judge(Sequence sequence) const;
   /// Notes the arrival of a packet that is `next` or `early`.
   void record(Sequence sequence);

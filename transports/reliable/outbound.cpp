@@ -101,14 +101,6 @@ std::int32_t Outbound::choose(std::vector<Packet*>& burst, std::size_t most) {
   return count;
 }
 
-bool Outbound::wants_answer(const Packet& first, std::int32_t count) {
-  since_question_ += count;
-  const bool wants = first.stage == Stage::lost || since_question_ >= window() / 3 ||
-                     in_flight_count_ + count >= window();
-  if (wants) since_question_ = 0;
-  return wants;
-}
-
 void Outbound::on_sent(std::span<Packet* const> burst, std::int32_t count, Instant now) {
   if (count == 0) return;
   if (in_flight_count_ == 0 || probe_due_) timer_start_ = now;
@@ -138,7 +130,6 @@ void Outbound::on_sent(std::span<Packet* const> burst, std::int32_t count, Insta
 }
 
 bool Outbound::plausible(const PacketHeader& header, Bytes body) const {
-  const auto was_sent = [&](Sequence end) { return unsent_ - end >= 0; };
   if (!was_sent(header.ack)) return false;
   if (header.type != Type::ack) return true;
   const auto echo = take<Sequence>(body);

@@ -36,7 +36,13 @@ class Outbound {
   /// runs included.
   std::int32_t choose(std::vector<Packet*>& burst, std::size_t most);
   /// Whether a burst should ask for an acknowledgement at once.
-  [[nodiscard]] bool wants_answer(const Packet& first, std::int32_t count);
+  [[nodiscard]] bool wants_answer(const Packet& first, std::int32_t count) {
+    since_question_ += count;
+    const bool wants = first.stage == Packet::Stage::lost || since_question_ >= window() / 3 ||
+                       in_flight_count_ + count >= window();
+    if (wants) since_question_ = 0;
+    return wants;
+  }
   Sequence next_serials(std::int32_t count) { return std::exchange(serial_, serial_ + count); }
   /// The wire has taken the first `count` packets of `burst`.
   void on_sent(std::span<Packet* const> burst, std::int32_t count, Instant now);
@@ -58,10 +64,16 @@ class Outbound {
     in_flight_.push_back(packet);
   }
 
+  [[nodiscard]] bool was_sent(Sequence end) const { return unsent_ - end >= 0; }
+  /// False if on_packet() would learn nothing from the header of a data packet.
+  [[nodiscard]] bool is_news(const PacketHeader& header) const {
+    return acknowledged_ != header.ack || header.window != peer_window_ || header.marks != marks_;
+  }
   /// Whether a peer could have sent this header and, if it is an `ack`, this body.
   [[nodiscard]] bool plausible(const PacketHeader& header, Bytes body) const;
   /// `newest` says that the peer has sent no later packet that we know of.
-  void on_packet(const PacketHeader& header, Bytes body, bool newest, Instant now);
+  [[gnu::noinline]] void on_packet(const PacketHeader& header, Bytes body, bool newest,
+                                   Instant now);
 
   /// When on_timeout() is due, or never.
   [[nodiscard]] Instant deadline() const;

@@ -41,21 +41,10 @@ Packets::Packets(std::unique_ptr<Wire> wire, Counters& counters)
   grow();
 }
 
-Packet* Packets::make(Type type) {
-  while (free_.empty() && !cooling_.empty() && !in_device(*cooling_.front())) {
-    free_.push_back(*cooling_.pop_front());
-  }
-  if (free_.empty() && !grow()) return nullptr;
-  Packet& packet = *free_.pop_front();
-  packet.datagram.head = {packet.datagram.head.data(), sizeof(PacketHeader)};
-  packet.datagram.body = packet.datagram.lender = {};
-  packet.loan = nullptr;
-  packet.count = 1;
-  packet.type = type;
-  packet.stage = Packet::Stage::waiting;
-  packet.repeated = false;
-  ++in_use_;
-  return &packet;
+bool Packets::replenish() {
+  if (cooling_.empty() || in_device(*cooling_.front())) return grow();
+  free_.push_back(*cooling_.pop_front());
+  return true;
 }
 
 // Only a registration can make make() fail, and a wire with runs has none.

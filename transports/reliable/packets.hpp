@@ -72,7 +72,19 @@ class Packets {
   [[nodiscard]] const Wire::Limits& limits() const { return limits_; }
 
   /// A packet with room for its header, and nothing else yet. Null if memory is refused.
-  Packet* make(Type type);
+  Packet* make(Type type) {
+    if (free_.empty() && !replenish()) return nullptr;
+    Packet& packet = *free_.pop_front();
+    packet.datagram.head = {packet.datagram.head.data(), sizeof(PacketHeader)};
+    packet.datagram.body = packet.datagram.lender = {};
+    packet.loan = nullptr;
+    packet.count = 1;
+    packet.type = type;
+    packet.stage = Packet::Stage::waiting;
+    packet.repeated = false;
+    ++in_use_;
+    return &packet;
+  }
   /// Leaves `count` packets in a run, and returns the others, which are in no list yet.
   Packet& split(Packet& run, std::int32_t count);
   /// The buffer is used again only once the device has finished with it.
@@ -108,6 +120,8 @@ class Packets {
 
   [[nodiscard]] std::size_t stride() const;
   bool grow();
+  /// Finds a packet for the empty free list.
+  [[gnu::noinline]] bool replenish();
   void add_to_burst(const Packet& run);
 
   Counters& counters_;

@@ -116,6 +116,27 @@ bool ReliableTransport::drained() const {
   return std::all_of(connections_.begin(), connections_.end(), std::mem_fn(&Connection::drained));
 }
 
+[[gnu::always_inline]] inline std::optional<Count> ReliableTransport::on_arrival(
+    const Arrival& arrival, Caller caller) {
+  if (arrival.bytes.size() < sizeof(PacketHeader)) return Count::packets_short;
+  alignas(std::uint64_t) PacketHeader header;
+  std::memcpy(&header, arrival.bytes.data(), sizeof header);
+  if (header.key != resources_.context.identity.key) return Count::packets_foreign;
+  if (header.epoch != resources_.epoch) return Count::packets_stale;
+  if (header.length > arrival.bytes.size()) return Count::packets_short;
+  if (header.length < sizeof header || header.length > resources_.packets.limits().mtu ||
+      header.type < Type::request || header.type > Type::close) {
+    return Count::packets_garbled;
+  }
+  const Bytes body = arrival.bytes.first(header.length).subspan(sizeof header);
+  if (header.type <= Type::reply) return on_hello(header, body);
+  if (header.connection >= connections_.size() ||
+      !connections_[header.connection]->on_packet(header, body, arrival.congested, caller)) {
+    return Count::packets_garbled;
+  }
+  return std::nullopt;
+}
+
 bool ReliableTransport::work(Caller caller) {
   const bool owner = caller == Caller::owner;
   // What was held back goes first, since its sender now has nothing to add.
@@ -156,26 +177,6 @@ bool ReliableTransport::report() {
   const bool any = !resources_.news.empty();
   while (Connection* connection = resources_.news.pop_front()) connection->report();
   return any;
-}
-
-std::optional<Count> ReliableTransport::on_arrival(const Arrival& arrival, Caller caller) {
-  Bytes body = arrival.bytes;
-  const auto header = take<PacketHeader>(body);
-  if (!header) return Count::packets_short;
-  if (header->key != resources_.context.identity.key) return Count::packets_foreign;
-  if (header->epoch != resources_.epoch) return Count::packets_stale;
-  if (header->length > arrival.bytes.size()) return Count::packets_short;
-  if (header->length < sizeof *header || header->length > resources_.packets.limits().mtu ||
-      header->type < Type::request || header->type > Type::close) {
-    return Count::packets_garbled;
-  }
-  body = body.first(header->length - sizeof *header);
-  if (header->type <= Type::reply) return on_hello(*header, body);
-  if (header->connection >= connections_.size() ||
-      !connections_[header->connection]->on_packet(*header, body, arrival.congested, caller)) {
-    return Count::packets_garbled;
-  }
-  return std::nullopt;
 }
 
 std::optional<Count> ReliableTransport::on_hello(const PacketHeader& header, Bytes body) {

@@ -5,7 +5,7 @@
 #include <netinet/ip.h>
 
 #include <algorithm>
-#include <numeric>
+#include <utility>
 
 #include "lib/base/system.hpp"
 
@@ -250,12 +250,18 @@ ReceiveQueue::ReceiveQueue(Device& device)
     : device_(device),
       depth_(depth_within(device, most_receives)),
       batch_(std::min<std::size_t>(longest_burst, depth_ / 2)),
-      slot_size_(routing_header_size + mtu_bytes(device.address().mtu)),
       marks_(device.address().gid_type == IBV_GID_TYPE_ROCE_V2),
       ipv4_(is_ipv4(device.address().gid)),
       slots_(device, depth_),
       channel_(create_channel(device)),
-      cq_(device, depth_, channel_.get()) {}
+      cq_(device, depth_, channel_.get()),
+      receives_(depth_) {
+  const std::size_t size = routing_header_size + mtu_bytes(device.address().mtu);
+  for (std::size_t slot = 0; slot < depth_; ++slot) {
+    receives_[slot] = {{slot, nullptr, &receives_[slot].piece, 1},
+                       piece_of({slots_.at(slot) - routing_header_size, size}, slots_.key())};
+  }
+}
 
 void ReceiveQueue::ask(ibv_qp_init_attr& attributes) const {
   attributes.recv_cq = cq_.get();
@@ -266,23 +272,20 @@ void ReceiveQueue::ask(ibv_qp_init_attr& attributes) const {
 void ReceiveQueue::start(ibv_qp* qp) {
   qp_ = qp;
   discard_all(cq_);
-  spent_.resize(depth_);
-  std::iota(spent_.begin(), spent_.end(), 0);
-  while (!spent_.empty()) refill();
+  spent_ = nullptr;
+  for (Receive& receive : receives_) spend(receive.request);
+  refill();
+}
+
+inline void ReceiveQueue::spend(ibv_recv_wr& request) {
+  request.next = std::exchange(spent_, &request);
+  ++spent_count_;
 }
 
 void ReceiveQueue::refill() {
-  std::array<ibv_recv_wr, longest_burst> requests;
-  std::array<ibv_sge, longest_burst> pieces;
-  ibv_recv_wr* first = nullptr;
-  for (std::size_t i = 0; i < longest_burst && !spent_.empty(); ++i, spent_.pop_back()) {
-    pieces[i] =
-        piece_of({slots_.at(spent_.back()) - routing_header_size, slot_size_}, slots_.key());
-    requests[i] = {spent_.back(), first, &pieces[i], 1};
-    first = &requests[i];
-  }
+  spent_count_ = 0;
   ibv_recv_wr* refused = nullptr;
-  if (const int error = ibv_post_recv(qp_, first, &refused)) {
+  if (const int error = ibv_post_recv(qp_, std::exchange(spent_, nullptr), &refused)) {
     throw_failure(device_, "receive", error_text(error));
   }
 }
@@ -294,13 +297,13 @@ std::span<const Arrival> ReceiveQueue::receive() {
     const std::byte* bytes = slots_.at(completion.wr_id);
     arrivals_[count++] = {{bytes, completion.byte_len - routing_header_size},
                           marks_ && marked_congested(bytes - routing_header_size, ipv4_)};
-    spent_.push_back(completion.wr_id);
+    spend(receives_[completion.wr_id].request);
   }
   return std::span{arrivals_}.first(count);
 }
 
 void ReceiveQueue::release() {
-  while (spent_.size() >= batch_) refill();
+  if (spent_count_ >= batch_) refill();
 }
 
 bool ReceiveQueue::arm() {

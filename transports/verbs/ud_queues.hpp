@@ -75,7 +75,7 @@ class SendQueue {
   enum class Source : std::uint8_t { inlined, head, lender, bounce, no_room };
 
   void send_inline(const Destination& to, Bytes datagram);
-  std::size_t send_burst(const Destination& to, std::span<const Datagram> burst);
+  [[gnu::noinline]] std::size_t send_burst(const Destination& to, std::span<const Datagram> burst);
   void post(ibv_send_wr& first);
   Source gather(const Datagram& datagram, Ticket ticket, ibv_send_wr& request);
   Loan& loan_of(Bytes lender);
@@ -119,19 +119,26 @@ class ReceiveQueue {
   bool arm();
 
  private:
+  struct Receive {
+    ibv_recv_wr request;
+    ibv_sge piece;
+  };
+
+  void spend(ibv_recv_wr& request);
   void refill();
 
   Device& device_;
   std::uint32_t depth_;
   std::size_t batch_;
-  std::size_t slot_size_;
   bool marks_;  ///< Whether a routing header tells of congestion,
   bool ipv4_;   ///< and how.
   Slots slots_;
   Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
   CompletionQueue cq_;
   ibv_qp* qp_ = nullptr;
-  std::vector<std::uint64_t> spent_;  ///< Slots that are not posted.
+  std::vector<Receive> receives_;  ///< By slot.
+  ibv_recv_wr* spent_ = nullptr;   ///< The chain of those that are not posted.
+  std::size_t spent_count_ = 0;
   std::array<Arrival, longest_burst> arrivals_{};
 };
 

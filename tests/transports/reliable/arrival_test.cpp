@@ -39,8 +39,10 @@ Buffer joined(const Records&... records) {
   return bytes;
 }
 
+/// The serial of messages follows that of the request, so a polling owner predicts them.
 PacketHeader header_of(Type type) {
-  return {key, epoch, 0, first_sequence, first_sequence, first_sequence, 0, 64, 0, type, 1};
+  const Sequence serial = first_sequence + (type == Type::messages ? 1 : 0);
+  return {key, epoch, 0, first_sequence, serial, first_sequence, 0, 64, 0, type, 1};
 }
 
 Buffer hello(Type type, Rank rank, std::uint32_t its_epoch = 8) {

@@ -2,7 +2,7 @@ base = declare_dependency(
   link_with: static_library('base',
     'base/biased_lock.cpp', 'base/buffer_history.cpp', 'base/copy.cpp', 'base/cursor.cpp',
     'base/errors.cpp', 'base/parse.cpp', 'base/settings.cpp', 'base/store_chooser.cpp',
-    'base/system.cpp',
+    'base/system.cpp', 'base/node_layout.cpp', 'base/ranks.cpp',
     include_directories: all_headers, dependencies: fmt,
     gnu_symbol_visibility: 'inlineshidden'),
   include_directories: all_headers,

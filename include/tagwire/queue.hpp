@@ -98,6 +98,8 @@ class TAGWIRE_API Queue {
   /// failures of `senders` only, and of each once whatever other contexts have learnt. The array
   /// must stay as it is until a call with an empty one undoes this.
   void set_senders(Context context, std::span<const Rank> senders);
+  /// The same without a list. `sends` must not call the queue, and an empty one undoes this.
+  void set_sender_test(Context context, std::function<bool(Rank)> sends);
 
   /// Describes the message that a receive would take, and leaves it.
   [[nodiscard]] Status probe(Rank from, const Pattern& pattern, Timeout timeout = forever);

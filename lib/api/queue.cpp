@@ -304,8 +304,13 @@ bool Queue::wait_across_queues(bool (*ready)(const void*), const void* argument,
 }
 
 void Queue::set_senders(Context context, std::span<const Rank> senders) {
+  if (senders.empty()) return set_sender_test(context, {});
+  set_sender_test(context, [senders](Rank rank) { return std::ranges::count(senders, rank) > 0; });
+}
+
+void Queue::set_sender_test(Context context, std::function<bool(Rank)> sends) {
   const QueueLock::Scope lock{impl_->waiter.lock};
-  impl_->engine.set_senders(context, senders);
+  impl_->engine.set_senders(context, std::move(sends));
 }
 
 void Queue::on_completion(Request request, Callback callback) {

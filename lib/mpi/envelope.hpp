@@ -30,21 +30,22 @@ struct Envelope {
                                                                 int tag, Envelope& envelope) {
   const Communicator& communicator = call.communicator();
   if (!call.check_tag(tag)) return false;
-  if (!communicator.has_rank(destination)) [[unlikely]] {
+  Rank peer = 0;
+  if (!communicator.find_queue_rank(destination, peer)) [[unlikely]] {
     return destination == MPI_PROC_NULL ? call.accept_proc_null()
                                         : call.check_rank(destination, "destination");
   }
-  envelope = {communicator.queue_rank(destination),
-              {make_tag(communicator.rank(), tag), communicator.point_to_point_context()}};
+  envelope = {peer,
+              {Tag{communicator.source_bits() | static_cast<std::uint32_t>(tag)},
+               communicator.point_to_point_context()}};
   return true;
 }
 
 [[nodiscard, gnu::always_inline]] inline bool check_source(auto& call, int source, int tag,
                                                            Envelope& envelope) {
   const Communicator& communicator = call.communicator();
-  if (tag >= 0 && communicator.has_rank(source)) [[likely]] {
-    envelope = {communicator.queue_rank(source),
-                {make_tag(source, tag), communicator.point_to_point_context()}};
+  if (Rank peer = 0; tag >= 0 && communicator.find_queue_rank(source, peer)) [[likely]] {
+    envelope = {peer, {make_tag(source, tag), communicator.point_to_point_context()}};
     return true;
   }
   const bool open_source = source == MPI_ANY_SOURCE;

@@ -5,6 +5,7 @@
 #include <span>
 #include <string_view>
 
+#include "lib/base/node_layout.hpp"
 #include "tagwire/queue.hpp"
 
 namespace tagwire::mpi {
@@ -17,6 +18,7 @@ struct Runtime {
   bool threaded = false;
   bool crowded = false;        ///< See Job::crowded().
   std::recursive_mutex mutex;  ///< Freeing one object may free others.
+  NodeLayout nodes;            ///< Of the job's ranks.
 };
 
 inline constinit Runtime runtime;
@@ -46,8 +48,6 @@ class Call;
 [[nodiscard]] bool enter_runtime(Call& call, bool threaded);
 void leave_runtime(Call& call);
 
-/// The same for ranks on one node.
-int node_of(Rank rank);
 /// See Job::program_number().
 int program_number();
 

@@ -107,9 +107,9 @@ class Engine {
   /// Says whether that is what the coming polls are for.
   void set_program_absent(bool absent) { protocols_.responder.program_absent = absent; }
 
-  /// See Queue::set_senders().
-  void set_senders(Context context, std::span<const Rank> senders) {
-    matching_.wildcard_failures.set_senders(context, senders);
+  /// See Queue::set_sender_test().
+  void set_senders(Context context, std::function<bool(Rank)> sends) {
+    matching_.wildcard_failures.set_senders(context, std::move(sends));
   }
 
   /// `operation` must be unfinished.

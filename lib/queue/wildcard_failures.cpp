@@ -1,18 +1,12 @@
 #include "lib/queue/wildcard_failures.hpp"
 
-#include <algorithm>
-
 namespace tagwire {
 
-bool WildcardFailures::Audience::depends_on(Rank rank) const {
-  return senders.empty() || std::ranges::find(senders, rank) != senders.end();
-}
-
-void WildcardFailures::set_senders(Context context, std::span<const Rank> senders) {
-  if (senders.empty()) {
-    by_context_.erase(context);
+void WildcardFailures::set_senders(Context context, std::function<bool(Rank)> sends) {
+  if (sends) {
+    by_context_[context].sends = std::move(sends);
   } else {
-    by_context_[context].senders = senders;
+    by_context_.erase(context);
   }
 }
 

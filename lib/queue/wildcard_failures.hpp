@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -15,8 +15,8 @@ namespace tagwire {
 /// once of each peer that does.
 class WildcardFailures {
  public:
-  /// See Queue::set_senders().
-  void set_senders(Context context, std::span<const Rank> senders);
+  /// See Queue::set_sender_test().
+  void set_senders(Context context, std::function<bool(Rank)> sends);
 
   [[nodiscard]] bool empty() const { return failed_.empty(); }
   void add(Rank failed) { failed_.push_back(failed); }
@@ -28,11 +28,11 @@ class WildcardFailures {
 
  private:
   struct Audience {
-    [[nodiscard]] bool depends_on(Rank rank) const;
+    [[nodiscard]] bool depends_on(Rank rank) const { return !sends || sends(rank); }
 
-    std::span<const Rank> senders;  ///< Empty for anyone.
-    std::size_t seen = 0;           ///< Of `failed_`.
-    bool concerned = false;         ///< By the last that ends_posted() has looked at.
+    std::function<bool(Rank)> sends;  ///< Empty for anyone.
+    std::size_t seen = 0;             ///< Of `failed_`.
+    bool concerned = false;           ///< By the last that ends_posted() has looked at.
   };
 
   Audience& audience_of(Context context);

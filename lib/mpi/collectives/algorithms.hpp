@@ -137,17 +137,15 @@ struct Levels {
   /// Nothing if there is only one level, or the schedule is at one already. `root` leads its node.
   static std::optional<Levels> of(const Schedule& schedule, int root = 0);
 
-  /// Only if each node has one run of ranks.
-  [[nodiscard]] int ranks_on(std::size_t node) const {
-    const std::vector<int>& firsts = nodes.firsts;
-    const auto all = static_cast<int>(nodes.of_rank.size());
-    return (node + 1 < firsts.size() ? firsts[node + 1] : all) - firsts[node];
+  template <class Plan>
+  void among_leaders(Schedule& schedule, const Plan& plan) const {
+    schedule.among(nodes.firsts(), plan, {root_leader, root});
   }
 
   const Nodes& nodes;
-  std::vector<int> leaders;
+  int root;
   int local_leader;  ///< Its place in `nodes.local`.
-  int root_leader;   ///< The root's place in `leaders`.
+  int root_leader;   ///< The root's place among the leaders.
 };
 
 }  // namespace tagwire::mpi

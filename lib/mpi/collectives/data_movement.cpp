@@ -158,16 +158,16 @@ void allgather_by_nodes(Schedule& schedule, const Levels& levels, const Elements
     return first.slice(from * first.count(), ranks * first.count());
   };
   std::vector<Elements> runs;
-  runs.reserve(levels.leaders.size());
-  for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
-    runs.push_back(run(levels.nodes.firsts[node], levels.ranks_on(node)));
+  runs.reserve(levels.nodes.count());
+  for (int node = 0; node < levels.nodes.count(); ++node) {
+    runs.push_back(run(levels.nodes.firsts()[node], levels.nodes.size_of(node)));
   }
   const Elements whole = run(0, schedule.size());
-  const std::vector<int>& local = levels.nodes.local;
+  const Ranks& local = levels.nodes.local;
   schedule.among(local,
                  [&] { plan_gather(schedule, mine, Parts::repeating(all[local.front()]), 0); });
-  schedule.among(levels.leaders,
-                 [&] { plan_allgatherv(schedule, runs[schedule.rank()], Parts::listed(runs)); });
+  levels.among_leaders(
+      schedule, [&] { plan_allgatherv(schedule, runs[schedule.rank()], Parts::listed(runs)); });
   schedule.among(local, [&] { plan_bcast(schedule, whole, 0); });
 }
 
@@ -177,13 +177,12 @@ class NodeRuns {
  public:
   NodeRuns(Schedule& schedule, const Levels& levels, std::size_t part_bytes, bool is_root)
       : first_local_(levels.nodes.local.front()),
-        local_ranks_(static_cast<int>(levels.nodes.local.size())),
+        local_ranks_(levels.nodes.local.size()),
         staging_(schedule, is_root ? 0 : first_local_, is_root ? schedule.size() : local_ranks_,
-                 part_bytes) {
-    for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
-      even_ &= levels.ranks_on(node) == local_ranks_;
-      if (is_root) runs_.push_back(staging_.run(levels.nodes.firsts[node], levels.ranks_on(node)));
-    }
+                 part_bytes),
+        even_(levels.nodes.even()) {
+    for (int node = 0; is_root && node < levels.nodes.count(); ++node)
+      runs_.push_back(staging_.run(levels.nodes.firsts()[node], levels.nodes.size_of(node)));
   }
 
   [[nodiscard]] Elements part(int rank) const { return staging_[rank]; }
@@ -198,14 +197,14 @@ class NodeRuns {
   int first_local_;
   int local_ranks_;
   Staging staging_;
-  bool even_ = true;
+  bool even_;
   std::vector<Elements> runs_;
 };
 
 /// Going by nodes forwards the data, and needs a run of ranks on each.
 std::optional<Levels> levels_for_parts(const Schedule& schedule, std::size_t part_bytes, int root) {
   auto levels = part_bytes <= max_forwarded_part ? Levels::of(schedule, root) : std::nullopt;
-  return levels && levels->nodes.consecutive ? std::move(levels) : std::nullopt;
+  return levels && levels->nodes.consecutive() ? levels : std::nullopt;
 }
 
 void gather_by_nodes(Schedule& schedule, const Levels& levels, const Elements& mine,
@@ -214,7 +213,7 @@ void gather_by_nodes(Schedule& schedule, const Levels& levels, const Elements& m
   const NodeRuns runs{schedule, levels, is_root ? all[root].bytes() : mine.bytes(), is_root};
   schedule.among(levels.nodes.local,
                  [&] { plan_gather(schedule, mine, runs.local_parts(), levels.local_leader); });
-  schedule.among(levels.leaders, [&] {
+  levels.among_leaders(schedule, [&] {
     (runs.even() ? plan_gather : plan_gatherv)(schedule, runs.local_run(), runs.runs(),
                                                levels.root_leader);
   });
@@ -230,7 +229,7 @@ void scatter_by_nodes(Schedule& schedule, const Levels& levels, const Elements& 
   for (int rank = 0; is_root && rank < schedule.size(); ++rank) {
     schedule.copy(all[rank], runs.part(rank));
   }
-  schedule.among(levels.leaders, [&] {
+  levels.among_leaders(schedule, [&] {
     (runs.even() ? plan_scatter : plan_scatterv)(schedule, runs.local_run(), runs.runs(),
                                                  levels.root_leader);
   });
@@ -262,7 +261,7 @@ void alltoall_by_nodes(Schedule& schedule, const Nodes& nodes, const Parts& outg
     plan_alltoall(schedule, Parts::repeating(outgoing[first]), Parts::repeating(incoming[first]));
   });
   direct_alltoall(schedule, outgoing, incoming,
-                  [&](int rank) { return nodes.of_rank[rank] != nodes.of_rank[first]; });
+                  [&](int rank) { return !nodes.local.contains(rank); });
 }
 
 }  // namespace
@@ -270,12 +269,7 @@ void alltoall_by_nodes(Schedule& schedule, const Nodes& nodes, const Parts& outg
 std::optional<Levels> Levels::of(const Schedule& schedule, int root) {
   const Nodes* nodes = schedule.whole() ? schedule.communicator().nodes() : nullptr;
   if (nodes == nullptr) return std::nullopt;
-  const auto here = std::ranges::find(nodes->local, root);
-  Levels levels{*nodes, nodes->firsts,
-                here != nodes->local.end() ? static_cast<int>(here - nodes->local.begin()) : 0,
-                nodes->of_rank[root]};
-  levels.leaders[levels.root_leader] = root;
-  return levels;
+  return Levels{*nodes, root, std::max(nodes->local.place_of(root), 0), nodes->node_of(root)};
 }
 
 // Dissemination: after round k a rank has heard, at some remove, from the 2^k before it.
@@ -284,7 +278,7 @@ void plan_barrier(Schedule& schedule) {
   if (const auto levels = Levels::of(schedule)) {
     schedule.among(levels->nodes.local,
                    [&] { plan_gather(schedule, nothing, Parts::repeating(nothing), 0); });
-    schedule.among(levels->leaders, [&] { plan_barrier(schedule); });
+    levels->among_leaders(schedule, [&] { plan_barrier(schedule); });
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, nothing, 0); });
   }
   SharedPlan shared{schedule};
@@ -303,7 +297,7 @@ void plan_barrier(Schedule& schedule) {
 
 void plan_bcast(Schedule& schedule, const Elements& data, int root) {
   if (const auto levels = Levels::of(schedule, root)) {
-    schedule.among(levels->leaders, [&] { plan_bcast(schedule, data, levels->root_leader); });
+    levels->among_leaders(schedule, [&] { plan_bcast(schedule, data, levels->root_leader); });
     return schedule.among(levels->nodes.local,
                           [&] { plan_bcast(schedule, data, levels->local_leader); });
   }
@@ -377,7 +371,8 @@ void plan_scatterv(Schedule& schedule, const Elements& mine, const Parts& all, i
 
 void plan_allgather(Schedule& schedule, const Elements& mine, const Parts& all) {
   const auto levels = Levels::of(schedule);
-  if (levels && levels->nodes.consecutive) return allgather_by_nodes(schedule, *levels, mine, all);
+  if (levels && levels->nodes.consecutive())
+    return allgather_by_nodes(schedule, *levels, mine, all);
   plan_allgatherv(schedule, mine, all);
 }
 
@@ -400,7 +395,7 @@ void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incom
     return bruck_alltoall(schedule, outgoing, incoming);
   }
   const auto levels = &outgoing != &incoming ? Levels::of(schedule) : std::nullopt;
-  if (levels && levels->nodes.consecutive) {
+  if (levels && levels->nodes.consecutive()) {
     return alltoall_by_nodes(schedule, levels->nodes, outgoing, incoming);
   }
   plan_alltoallv(schedule, outgoing, incoming);

@@ -39,6 +39,11 @@ class ScheduleTask final : public Task {
   std::atomic<bool> done_ = false;
 };
 
+void plan_allgather_of_bytes(Schedule& schedule, Bytes mine, MutableBytes all) {
+  plan_allgather(schedule, Elements::of_bytes(mine.data(), mine.size()),
+                 Parts::repeating(Elements::of_bytes(all.data(), mine.size())));
+}
+
 }  // namespace
 
 int Form::hand_over(Call& call, Schedule::Owner schedule) const {
@@ -51,12 +56,28 @@ Status barrier(Communicator& comm) { return run_blocking(comm, plan_barrier); }
 
 Status allgather(Communicator& comm, Bytes mine, MutableBytes all, const Status& earlier) {
   return run_blocking(
-      comm,
-      [&](Schedule& schedule) {
-        plan_allgather(schedule, Elements::of_bytes(mine.data(), mine.size()),
-                       Parts::repeating(Elements::of_bytes(all.data(), mine.size())));
-      },
-      earlier);
+      comm, [&](Schedule& it) { plan_allgather_of_bytes(it, mine, all); }, earlier);
+}
+
+Status allgather_on_node(Communicator& comm, Bytes mine, MutableBytes all, const Status& earlier) {
+  if (comm.layout().count() == 1) return allgather(comm, mine, all, earlier);
+  const auto plan = [&](Schedule& it) {
+    it.among(comm.layout().local, [&] { plan_allgather_of_bytes(it, mine, all); });
+  };
+  return run_blocking(comm, plan, earlier);
+}
+
+void plan_least(Schedule& schedule, MutableBytes words) {
+  Operation least{find_reduction(AtomicOp::min, Element::uint64)};
+  least.commutes = true;
+  const Elements all{words.data(), words.size() / sizeof(std::uint64_t),
+                     *find_predefined(MPI_UINT64_T)};
+  plan_allreduce(schedule, least, all, all);
+}
+
+Status find_least(Communicator& comm, MutableBytes words, const Status& earlier) {
+  return run_blocking(
+      comm, [&](Schedule& it) { plan_least(it, words); }, earlier);
 }
 
 }  // namespace tagwire::mpi

@@ -3,8 +3,8 @@
 namespace tagwire::mpi::intercomm {
 namespace {
 
-const std::vector<int>& near(const Schedule& it) { return it.communicator().sides().near; }
-const std::vector<int>& far(const Schedule& it) { return it.communicator().sides().far; }
+const Ranks& near(const Schedule& it) { return it.communicator().sides().near; }
+const Ranks& far(const Schedule& it) { return it.communicator().sides().far; }
 bool leads(const Schedule& it) { return it.rank() == near(it).front(); }
 
 /// The leader of the own group sends the group's reduction `to` a rank of the other.
@@ -42,7 +42,7 @@ void plan_scatter(Schedule& schedule, const Elements& mine, const Parts& all, in
 }
 
 void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
-  const auto size = static_cast<int>(far(schedule).size());
+  const int size = far(schedule).size();
   for (int step = 0; step < size; ++step) {
     const int part = (schedule.rank() + step) % size;  // So that not all start with the same one.
     schedule.send(far(schedule)[part], outgoing[part]);
@@ -64,7 +64,7 @@ void plan_allreduce(Schedule& schedule, const Operation& operation, const Elemen
 
 void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
                          const Elements& result) {
-  const Elements whole = input.whole(static_cast<int>(near(schedule).size()));
+  const Elements whole = input.whole(near(schedule).size());
   reduce_and_send(schedule, operation, whole, 0);
   const Elements theirs = leads(schedule) ? schedule.scratch_like(whole) : whole;
   receive_at_leader(schedule, theirs, 0);

@@ -17,8 +17,7 @@ bool worth_dividing(const Schedule& schedule, const Elements& data) {
 /// Going by nodes keeps rank order only if each node has a run of ranks.
 std::optional<Levels> levels_for(const Schedule& schedule, const Operation& operation, int root) {
   auto levels = Levels::of(schedule, root);
-  return levels && (operation.commutes || levels->nodes.consecutive) ? std::move(levels)
-                                                                     : std::nullopt;
+  return levels && (operation.commutes || levels->nodes.consecutive()) ? levels : std::nullopt;
 }
 
 /// The reduction of a run of consecutive ranks, which grows at either end. It starts as the input,
@@ -153,19 +152,19 @@ void allreduce_through_first(Schedule& schedule, const Operation& operation, con
 /// Each node reduces the whole, the leaders keep their nodes' runs of parts, and hand those out.
 void reduce_scatter_by_nodes(Schedule& schedule, const Levels& levels, const Operation& operation,
                              const Parts& input, const Elements& result) {
-  const std::vector<int>& local = levels.nodes.local;
+  const Ranks& local = levels.nodes.local;
   const Elements whole = input.whole(schedule.size());
   const Elements total = schedule.rank() == local.front() ? schedule.scratch_like(whole) : whole;
   std::vector<Elements> parts(schedule.size());
   for (int rank = 0; Elements & part : parts) part = same_part_of(total, input[rank++], whole);
   std::vector<Elements> runs;
-  runs.reserve(levels.leaders.size());
-  for (std::size_t node = 0; node < levels.leaders.size(); ++node) {
-    const Parts from_first = Parts::listed(std::span{parts}.subspan(levels.leaders[node]));
-    runs.push_back(from_first.whole(levels.ranks_on(node)));
+  runs.reserve(levels.nodes.count());
+  for (int node = 0; node < levels.nodes.count(); ++node) {
+    const Parts from_first = Parts::listed(std::span{parts}.subspan(levels.nodes.firsts()[node]));
+    runs.push_back(from_first.whole(levels.nodes.size_of(node)));
   }
   schedule.among(local, [&] { plan_reduce(schedule, operation, whole, total, 0); });
-  schedule.among(levels.leaders, [&] {
+  levels.among_leaders(schedule, [&] {
     plan_reduce_scatter(schedule, operation, Parts::listed(runs), runs[schedule.rank()], true);
   });
   schedule.among(local, [&] {
@@ -202,9 +201,8 @@ void plan_reduce(Schedule& schedule, const Operation& operation, const Elements&
                                                    : mine;
     schedule.among(levels->nodes.local,
                    [&] { plan_reduce(schedule, operation, mine, total, levels->local_leader); });
-    return schedule.among(levels->leaders, [&] {
-      plan_reduce(schedule, operation, total, total, levels->root_leader);
-    });
+    return levels->among_leaders(
+        schedule, [&] { plan_reduce(schedule, operation, total, total, levels->root_leader); });
   }
   const bool by_tree = size == 2 || !worth_dividing(schedule, mine);
   const Grouping grouping = by_tree ? Grouping::tree : Grouping::reduce_scatter;
@@ -225,7 +223,7 @@ void plan_allreduce(Schedule& schedule, const Operation& operation, const Elemen
   if (size == 1) return schedule.copy(mine, result);
   if (const auto levels = levels_for(schedule, operation, 0)) {
     schedule.among(levels->nodes.local, [&] { plan_reduce(schedule, operation, mine, result, 0); });
-    schedule.among(levels->leaders, [&] { plan_allreduce(schedule, operation, result, result); });
+    levels->among_leaders(schedule, [&] { plan_allreduce(schedule, operation, result, result); });
     return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, result, 0); });
   }
   const bool by_doubling = !worth_dividing(schedule, mine);
@@ -246,7 +244,7 @@ void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const P
   const Elements whole = input.whole(size);
   const bool by_allreduce = size > 2 && !worth_dividing(schedule, whole);
   if (const auto levels = by_allreduce ? std::nullopt : Levels::of(schedule);
-      levels && levels->nodes.consecutive) {
+      levels && levels->nodes.consecutive()) {
     return reduce_scatter_by_nodes(schedule, *levels, operation, input, result);
   }
   const Elements share = in_place ? schedule.scratch_like(result) : result;

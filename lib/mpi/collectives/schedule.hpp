@@ -18,6 +18,12 @@ inline bool same_memory(const Elements& one, const Elements& other) {
   return one.base() == other.base() && &one.type() == &other.type();
 }
 
+/// A rank that has a place in a team, instead of the member that is listed there.
+struct StandIn {
+  int place = Ranks::absent;
+  int rank = Ranks::absent;
+};
+
 /// Steps start in order. Copies and reductions finish at once; sends and receives have finished
 /// after the next fence, and the list ends with one. A failure is remembered and the remaining
 /// steps still run, so that other ranks are not left waiting. Once data is missing, each send
@@ -49,6 +55,19 @@ class Schedule {
     std::size_t skip_to_ = 0;
   };
 
+  enum class Kind : std::uint8_t { send, recv, copy, reduce, fence, action };
+
+  struct Step {
+    Step(Kind its_kind, const Elements& its_data) : kind(its_kind), data(its_data) {}
+
+    Kind kind;
+    Rank peer = 0;
+    Elements data;    ///< What is sent or written.
+    Elements source;  ///< Of a copy, or the left operand.
+    const std::byte* right = nullptr;
+    Action* action = nullptr;
+  };
+
   /// An empty schedule for the communicator's next collective. It reuses the memory of old ones.
   static Owner open(Communicator& comm) {
     return open(comm.joint(), Tag{comm.joint().next_collective()});
@@ -68,6 +87,8 @@ class Schedule {
   [[nodiscard]] Queue& queue() const { return *vci_->queue; }
   [[nodiscard]] Form form() const { return form_; }
   [[nodiscard]] bool empty() const { return steps_.empty(); }
+  /// What has been planned, for those who would know its cost without running it.
+  [[nodiscard]] std::span<const Step> steps() const { return steps_; }
   /// Those of the communicator, or of the team inside among().
   [[nodiscard]] int rank() const { return rank_; }
   [[nodiscard]] int size() const { return size_; }
@@ -75,18 +96,21 @@ class Schedule {
   /// Whether they are all that the communicator has on this node, and several.
   [[nodiscard]] bool is_whole_node() const {
     if (whole()) return comm_->within_one_node();
-    return comm_->nodes() != nullptr && team_ == comm_->nodes()->local.data() && size_ > 1;
+    return comm_->nodes() != nullptr && team_ == &comm_->nodes()->local && size_ > 1;
   }
   [[nodiscard]] Rank queue_rank(int rank) const {
-    return comm_->queue_rank(team_ != nullptr ? team_[rank] : rank);
+    if (whole()) return comm_->queue_rank(rank);
+    return comm_->queue_rank(rank == stand_in_.place ? stand_in_.rank : (*team_)[rank]);
   }
 
   /// Plans a phase for some of the communicator's ranks, if this is one of them, and then a fence.
   template <class Plan>
-  void among(std::span<const int> team, const Plan& plan) {
-    const auto own = std::ranges::find(team, comm_->rank());
-    if (own == team.end()) return;
-    set_team(team.data(), static_cast<int>(own - team.begin()), static_cast<int>(team.size()));
+  void among(const Ranks& team, const Plan& plan, StandIn stand_in = {}) {
+    const bool stands_in = comm_->rank() == stand_in.rank;
+    const int place = stands_in ? stand_in.place : team.place_of(comm_->rank());
+    if (place == Ranks::absent || (place == stand_in.place && !stands_in)) return;
+    stand_in_ = stand_in;
+    set_team(&team, place, team.size());
     plan();
     set_team(nullptr, comm_->rank(), comm_->size());
     fence();
@@ -201,19 +225,6 @@ class Schedule {
   bool may_share = false;  ///< Whether what is planned next may use a shared segment.
 
  private:
-  enum class Kind : std::uint8_t { send, recv, copy, reduce, fence, action };
-
-  struct Step {
-    Step(Kind its_kind, const Elements& its_data) : kind(its_kind), data(its_data) {}
-
-    Kind kind;
-    Rank peer = 0;
-    Elements data;    ///< What is sent or written.
-    Elements source;  ///< Of a copy, or the left operand.
-    const std::byte* right = nullptr;
-    Action* action = nullptr;
-  };
-
   struct InFlight {
     Request request;
     bool receives;
@@ -237,7 +248,7 @@ class Schedule {
   bool run_action(Action& action);
   void run_copy(const Step& step);
   bool transfers_finished();
-  void set_team(const int* team, int rank, int size) {
+  void set_team(const Ranks* team, int rank, int size) {
     team_ = team;
     rank_ = rank;
     size_ = size;
@@ -247,7 +258,8 @@ class Schedule {
   Vci* vci_ = nullptr;
   Context context_{};
   Rank own_rank_ = 0;
-  const int* team_ = nullptr;
+  const Ranks* team_ = nullptr;
+  StandIn stand_in_;
   int rank_ = 0;
   int size_ = 0;
   Operation operation_;

@@ -34,6 +34,25 @@ int shifted(const Topology& grid, int rank, std::size_t direction, std::int64_t 
   return rank_at(grid, coordinates);
 }
 
+/// A dimension of a grid, or several that follow each other.
+struct Axis {
+  int length;
+  int stride;
+};
+
+void add_subgrid(Ranks::Builder& ranks, int corner, std::span<const Axis> axes) {
+  if (axes.empty()) return ranks.add(corner);
+  const auto [length, stride] = axes.front();
+  if (axes.size() == 1) return ranks.add(Ranks::Range{corner, length, stride});
+  for (int i = 0; i < length; ++i) add_subgrid(ranks, corner + i * stride, axes.subspan(1));
+}
+
+Ranks subgrid(int corner, std::span<const Axis> axes) {
+  Ranks::Builder ranks;
+  add_subgrid(ranks, corner, axes);
+  return ranks.finish();
+}
+
 void attach(Communicator* comm, Topology grid) {
   if (comm == nullptr) return;
   for (std::size_t direction = 0; direction < grid.dims.size(); ++direction) {
@@ -114,7 +133,7 @@ TAGWIRE_MPI(MPI_Cart_create)
   Topology grid{
       .kind = MPI_CART, .dims = {dims, dims + ndims}, .periods = {periods, periods + ndims}};
   for (int& period : grid.periods) period = period != 0 ? 1 : 0;
-  attach(split(call, std::min(place_among(call, size), 0), 0, newcomm), std::move(grid));
+  attach(create_among(call, Ranks::range(0, size), newcomm), std::move(grid));
   return call.error();
 }
 
@@ -133,13 +152,21 @@ TAGWIRE_MPI(MPI_Cart_sub)(MPI_Comm comm, const int* remain_dims, MPI_Comm* newco
     return call.error();
   Topology part{MPI_CART};
   List corner = coordinates_of(*grid, call.communicator().rank());
+  std::vector<Axis> axes;
+  int stride = call.communicator().size();
   for (std::size_t i = 0; i < corner.size(); ++i) {
+    stride /= grid->dims[i];
     if (remain_dims[i] == 0) continue;
     corner[i] = 0;
+    if (!axes.empty() && axes.back().stride == grid->dims[i] * stride) {
+      axes.back() = {axes.back().length * grid->dims[i], stride};
+    } else if (grid->dims[i] > 1) {
+      axes.push_back({grid->dims[i], stride});
+    }
     part.dims.push_back(grid->dims[i]);
     part.periods.push_back(grid->periods[i]);
   }
-  attach(split(call, rank_at(*grid, corner), 0, newcomm), std::move(part));
+  attach(create_among(call, subgrid(rank_at(*grid, corner), axes), newcomm), std::move(part));
   return call.error();
 }
 

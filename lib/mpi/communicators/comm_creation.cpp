@@ -2,10 +2,8 @@
 #include "lib/mpi/communicators/comm_creation.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include "lib/base/hash.hpp"
-#include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/collectives/forms.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
@@ -13,13 +11,8 @@
 namespace tagwire::mpi {
 namespace {
 
-void settle(const void* one, const void* other, void* result, std::size_t /*bytes*/) {
-  *static_cast<ContextId*>(result) =
-      settled(*static_cast<const ContextId*>(one), *static_cast<const ContextId*>(other));
-}
-
 void plan_context_id(Schedule& schedule, Communicator& child) {
-  plan_settling(schedule, child.context_id());
+  plan_least(schedule, words_of(child.context_id()));
   schedule.on_success([&child] { child.take_vci(); });
 }
 
@@ -44,32 +37,52 @@ int duplicate(Call call, MPI_Comm comm, const MPI_Info* info, MPI_Comm* newcomm,
   return call.error();
 }
 
-/// Turns the queue's ranks into those of `group`.
-bool to_ranks_in(Call& call, const std::vector<Rank>& group, std::vector<int>& ranks) {
-  std::vector<int> places(world->size(), MPI_UNDEFINED);
-  for (int place = 0; const Rank member : group) places[member] = place++;
-  for (int& rank : ranks) rank = places[rank];
-  return std::ranges::count(ranks, MPI_UNDEFINED) == 0 ||
-         call.reject(MPI_ERR_GROUP, "the group has members that the communicator lacks");
+/// Its members as ranks of `parent`. Nothing after raising an error.
+std::optional<Ranks> check_subgroup(Call& call, const Communicator& parent, const Ranks& group) {
+  std::optional<Ranks> ranks = parent.own_group().places_of(group);
+  if (!ranks) call.fail(MPI_ERR_GROUP, "the group has members that the communicator lacks");
+  return ranks;
+}
+
+/// Settles the id of `child` among its `ranks` in the schedule's communicator, or else frees it.
+Communicator* settle_among(Call& call, Schedule& schedule, const Ranks& ranks, Communicator& child,
+                           MPI_Comm* newcomm) {
+  *newcomm = child.handle;
+  if (ranks.size() == schedule.size()) {
+    plan_context_id(schedule, child);
+  } else {
+    schedule.among(ranks, [&] { plan_context_id(schedule, child); });
+  }
+  if (call.check(schedule.finish())) return &child;
+  PMPI_Comm_free(newcomm);
+  return nullptr;
 }
 
 /// Only the members of the groups take part, in the parent's context and under `tag`.
-Communicator* create(Call& call, Communicator& parent, const Group& group, std::vector<Rank> remote,
-                     Tag tag, MPI_Comm* newcomm) {
+Communicator* create(Call& call, Communicator& parent, const Group& group, Ranks remote, Tag tag,
+                     MPI_Comm* newcomm) {
   if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
   *newcomm = MPI_COMM_NULL;
   const int rank = group.own_rank();
   if (rank == MPI_UNDEFINED) return nullptr;
-  std::vector<int> team = remote.empty() ? group.members : both_groups(group.members, remote);
-  if (!to_ranks_in(call, parent.own_group(), team)) return nullptr;
+  const std::optional<Ranks> ranks = check_subgroup(
+      call, parent, remote.empty() ? group.members : both_groups(group.members, remote));
+  if (!ranks) return nullptr;
   Communicator& child = derive(parent, ContextId::offer(), group.members, rank, std::move(remote));
   child.session = group.session;
-  *newcomm = child.handle;
-  const Schedule::Owner schedule = Schedule::open(parent, tag);
-  schedule->among(team, [&] { plan_context_id(*schedule, child); });
-  if (call.check(schedule->finish())) return &child;
-  PMPI_Comm_free(newcomm);
-  return nullptr;
+  return settle_among(call, *Schedule::open(parent, tag), *ranks, child, newcomm);
+}
+
+/// MPI_Comm_split of the call's communicator.
+int split(Call& call, int color, int key, MPI_Comm* newcomm) {
+  if (!call.check_pointer(newcomm, "newcomm")) return call.error();
+  Communicator& all = call.communicator().joint();
+  const SplitChoice mine{color, key, ContextId::offer()};
+  std::vector<SplitChoice> choices(all.size());
+  *newcomm = MPI_COMM_NULL;
+  if (call.check(allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}))))
+    derive_part(call.communicator(), choices, newcomm);
+  return call.error();
 }
 
 }  // namespace
@@ -78,14 +91,11 @@ ContextId settled(const ContextId& one, const ContextId& other) {
   return {std::min(one.id, other.id), std::min(one.vcis, other.vcis)};
 }
 
-void plan_settling(Schedule& schedule, ContextId& context_id) {
-  const Elements bytes = Elements::of_bytes(&context_id, sizeof context_id);
-  plan_allreduce(schedule, Operation{settle}, bytes, bytes);
-}
-
-Communicator& derive(const Communicator& parent, const ContextId& context_id,
-                     std::vector<Rank> group, int rank, std::vector<Rank> remote) {
-  auto* child = new Communicator{context_id, std::move(group), rank, std::move(remote)};
+Communicator& derive(const Communicator& parent, const ContextId& context_id, Ranks group, int rank,
+                     Ranks remote) {
+  auto* child = group == parent.own_group() && remote == parent.remote_group()
+                    ? new Communicator{context_id, parent}
+                    : new Communicator{context_id, std::move(group), rank, std::move(remote)};
   const Guard guard;
   assign(guard, child->error_handler, parent.error_handler);
   child->session = parent.session;
@@ -93,50 +103,45 @@ Communicator& derive(const Communicator& parent, const ContextId& context_id,
   return *child;
 }
 
-Communicator* split(Call& call, int color, int key, MPI_Comm* newcomm, Groups how,
-                    const Status& earlier) {
+Communicator* create_among(Call& call, const Ranks& ranks, MPI_Comm* newcomm,
+                           const Status& earlier) {
   if (!call.check_pointer(newcomm, "newcomm")) return nullptr;
-  Communicator& all = call.communicator().joint();
-  const SplitChoice mine{color, key, ContextId::offer()};
-  std::vector<SplitChoice> choices(all.size());
   *newcomm = MPI_COMM_NULL;
-  if (!call.check(
-          allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{choices}), earlier))) {
-    return nullptr;
-  }
-  return derive_part(call.communicator(), choices, newcomm, how);
+  Communicator& parent = call.communicator();
+  const Schedule::Owner schedule = Schedule::open(parent);
+  const int rank = ranks.place_of(parent.rank());
+  if (rank == Ranks::absent) return nullptr;
+  schedule->inherit(earlier);
+  Communicator& child = derive(parent, ContextId::offer(), parent.own_group().select(ranks), rank);
+  return settle_among(call, *schedule, ranks, child, newcomm);
 }
 
 Communicator* derive_part(const Communicator& parent, std::span<const SplitChoice> choices,
-                          MPI_Comm* newcomm, Groups how) {
+                          MPI_Comm* newcomm) {
   Communicator& all = parent.joint();
   const int color = choices[all.rank()].color;
   if (color == MPI_UNDEFINED) return nullptr;
   ContextId context_id = choices[all.rank()].context_id;
-  const auto group_among = [&](std::vector<int> ranks) {
-    std::erase_if(ranks, [&](int rank) { return choices[rank].color != color; });
-    std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });
-    for (int& rank : ranks) {
+  const auto group_among = [&](const Ranks& candidates) {
+    std::vector<int> ranks;
+    for (const int rank : candidates) {
+      if (choices[rank].color != color) continue;
+      ranks.push_back(rank);
       context_id = settled(context_id, choices[rank].context_id);
-      rank = all.queue_rank(rank);
     }
-    return ranks;
+    std::ranges::stable_sort(ranks, {}, [&](int rank) { return choices[rank].key; });
+    return all.own_group().select(Ranks{ranks});
   };
-  const bool inter = parent.inter() && how == Groups::kept;
-  std::vector<int> everyone(all.size());
-  std::iota(everyone.begin(), everyone.end(), 0);
-  Group own{group_among(inter ? all.sides().near : everyone)};
-  std::vector<Rank> remote = inter ? group_among(all.sides().far) : std::vector<Rank>{};
-  if (inter && remote.empty()) return nullptr;
-  const int rank = own.own_rank();
-  Communicator& child = derive(parent, context_id, std::move(own.members), rank, std::move(remote));
+  const Group own{group_among(parent.inter() ? all.sides().near : Ranks::range(0, all.size()))};
+  Ranks remote = group_among(all.sides().far);
+  if (parent.inter() && remote.empty()) return nullptr;
+  Communicator& child = derive(parent, context_id, own.members, own.own_rank(), std::move(remote));
   *newcomm = child.handle;
   return &child;
 }
 
-int create_from_groups(Call& call, const Group& own, std::vector<Rank> remote,
-                       const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,
-                       MPI_Comm* newcomm) {
+int create_from_groups(Call& call, const Group& own, Ranks remote, const char* stringtag,
+                       MPI_Info info, MPI_Errhandler errhandler, MPI_Comm* newcomm) {
   Info hints;
   if (!call.check_pointer(stringtag, "stringtag") || !check_hints(call, info, hints))
     return call.error();
@@ -172,8 +177,7 @@ TAGWIRE_MPI(MPI_Comm_split)(MPI_Comm comm, int color, int key, MPI_Comm* newcomm
   if (color < 0 && color != MPI_UNDEFINED) {
     return call.fail(MPI_ERR_ARG, "color {} is negative and not MPI_UNDEFINED", color);
   }
-  split(call, color, key, newcomm);
-  return call.error();
+  return split(call, color, key, newcomm);
 }
 
 TAGWIRE_MPI(MPI_Comm_create)(MPI_Comm comm, MPI_Group group, MPI_Comm* newcomm) {
@@ -183,8 +187,7 @@ TAGWIRE_MPI(MPI_Comm_create)(MPI_Comm comm, MPI_Group group, MPI_Comm* newcomm) 
   Communicator& parent = call.communicator();
   if (!parent.inter()) {
     create(call, parent, *chosen, {}, Tag{parent.next_collective()}, newcomm);
-  } else if (std::vector<int> ranks = chosen->members;
-             to_ranks_in(call, parent.own_group(), ranks)) {
+  } else if (check_subgroup(call, parent, chosen->members)) {
     const int rank = chosen->own_rank();
     split(call, rank == MPI_UNDEFINED ? MPI_UNDEFINED : 0, rank, newcomm);
   }

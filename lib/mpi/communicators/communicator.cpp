@@ -2,8 +2,6 @@
 #include "lib/mpi/communicators/communicator.hpp"
 
 #include <limits>
-#include <map>
-#include <numeric>
 
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/communicators/group.hpp"
@@ -21,18 +19,10 @@ constexpr std::uint64_t self_id = 1;
 constexpr int count_bits = 40;
 constexpr std::uint64_t count_limit = std::uint64_t{1} << count_bits;
 
-std::optional<Nodes> nodes_of(const std::vector<Rank>& members, int own_rank) {
-  std::map<int, int> numbers;
-  Nodes nodes;
-  for (int rank = 0; rank < std::ssize(members); ++rank) {
-    const auto [node, is_new] = numbers.try_emplace(node_of(members[rank]), numbers.size());
-    if (is_new) nodes.firsts.push_back(rank);
-    if (node->first == node_of(members[own_rank])) nodes.local.push_back(rank);
-    nodes.consecutive &= is_new || node->second == nodes.of_rank.back();
-    nodes.of_rank.push_back(node->second);
-  }
-  if (numbers.size() == 1 || numbers.size() == members.size()) return std::nullopt;
-  return nodes;
+Nodes nodes_of(const Ranks& members, int own_rank) {
+  const NodeLayout layout = runtime.nodes.part(members);
+  const int own = layout.node_of(own_rank);
+  return {layout, own, layout.ranks_on(own)};
 }
 
 int* predefined_attribute(int key) {
@@ -81,30 +71,37 @@ ContextId ContextId::offer() {
   return {static_cast<std::uint64_t>(world->rank()) << count_bits | count++, runtime.vcis.size()};
 }
 
-Communicator::Communicator(const ContextId& context_id, std::vector<Rank> group, int rank,
-                           std::vector<Rank> remote)
-    : context_id_(context_id), members_(std::move(group)), rank_(rank) {
-  if (remote.empty()) {
+Communicator::Communicator(const ContextId& context_id, Ranks group, int rank, Ranks remote)
+    : rank_(rank),
+      members_(std::move(remote)),
+      context_id_(context_id),
+      own_group_(std::move(group)) {
+  if (members_.empty()) {
+    members_ = own_group_;
     nodes_ = nodes_of(members_, rank);
-    within_one_node_ =
-        !nodes_ && members_.size() > 1 && node_of(members_[0]) == node_of(members_[1]);
+    within_one_node_ = nodes_.count() == 1 && size() > 1;
   } else {
-    own_group_ = std::exchange(members_, std::move(remote));
     join_groups();
   }
-  size_ = static_cast<int>(members_.size());
+  take_vci();
+}
+
+Communicator::Communicator(const ContextId& context_id, const Communicator& original)
+    : rank_(original.rank_),
+      members_(original.members_),
+      context_id_(context_id),
+      within_one_node_(original.within_one_node_),
+      nodes_(original.nodes_),
+      own_group_(original.own_group_),
+      sides_(original.sides_) {
+  if (original.inter()) joint_ = new Communicator{context_id, *original.joint_};
   take_vci();
 }
 
 void Communicator::join_groups() {
   const bool low = own_group_.front() < members_.front();
-  const auto ranks_from = [](std::size_t first, const std::vector<Rank>& group) {
-    std::vector<int> ranks(group.size());
-    std::iota(ranks.begin(), ranks.end(), static_cast<int>(first));
-    return ranks;
-  };
-  Sides sides{ranks_from(low ? 0 : members_.size(), own_group_),
-              ranks_from(low ? own_group_.size() : 0, members_)};
+  Sides sides{Ranks::range(low ? 0 : members_.size(), own_group_.size()),
+              Ranks::range(low ? own_group_.size() : 0, members_.size())};
   joint_ = new Communicator{context_id_, both_groups(own_group_, members_), sides.near[rank_]};
   joint_->sides_ = std::move(sides);
 }
@@ -113,18 +110,20 @@ void Communicator::join_groups() {
 void Communicator::take_vci() {
   vci_ = &runtime.vcis[(context_id_.id % count_limit - 1) % context_id_.vcis];
   queue_ = vci_->queue;
+  point_to_point_context_ = Context{context_id_.id * 2};
   if (!inter()) return;
   joint_->context_id_ = context_id_;
   joint_->take_vci();
 }
 
 void Communicator::set_senders() {
-  queue_->set_senders(point_to_point_context(), members_);
+  queue_->set_sender_test(point_to_point_context(),
+                          [this](Rank rank) { return members_.contains(rank); });
   senders_set_.store(true, std::memory_order_release);
 }
 
 void Communicator::destroy() {
-  if (senders_set_) queue_->set_senders(point_to_point_context(), {});
+  if (senders_set_) queue_->set_sender_test(point_to_point_context(), {});
   assign(Guard{}, error_handler, MPI_ERRORS_ARE_FATAL);
   if (inter()) joint_->release();
   delete this;
@@ -162,12 +161,10 @@ std::string words_for(const Pattern& pattern) {
 }
 
 void create_predefined_communicators(Rank rank, Rank size) {
-  std::vector<Rank> everyone(size);
-  std::iota(everyone.begin(), everyone.end(), 0);
-  world = new Communicator{{world_id, 1}, std::move(everyone), rank};
+  world = new Communicator{{world_id, 1}, Ranks::range(0, size), rank};
   world->handle = MPI_COMM_WORLD;
   world->name = "MPI_COMM_WORLD";
-  self = new Communicator{{self_id, 1}, {rank}, 0};
+  self = new Communicator{{self_id, 1}, Ranks::range(rank, 1), 0};
   self->handle = MPI_COMM_SELF;
   self->name = "MPI_COMM_SELF";
 }
@@ -185,9 +182,8 @@ TAGWIRE_MPI(MPI_Comm_rank)(MPI_Comm comm, int* rank) {
 
 TAGWIRE_MPI(MPI_Comm_size)(MPI_Comm comm, int* size) {
   Call call{__func__};
-  return call.enter_briefly(comm)
-             ? call.give(size, static_cast<int>(call.communicator().own_group().size()), "size")
-             : call.error();
+  return call.enter_briefly(comm) ? call.give(size, call.communicator().own_group().size(), "size")
+                                  : call.error();
 }
 
 TAGWIRE_MPI(MPI_Comm_group)(MPI_Comm comm, MPI_Group* group) {

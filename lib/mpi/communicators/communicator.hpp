@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <optional>
 #include <span>
 #include <vector>
 
@@ -34,19 +33,16 @@ struct ContextId {
   std::uint64_t vcis;  ///< How many every member has.
 };
 
-/// How a communicator's ranks are spread over nodes, which it numbers in the order of their first
-/// ranks.
-struct Nodes {
-  std::vector<int> of_rank;
-  std::vector<int> firsts;
-  std::vector<int> local;   ///< The ranks on this one.
-  bool consecutive = true;  ///< Each node has one run of ranks.
+/// How a communicator's ranks are spread over nodes.
+struct Nodes : NodeLayout {
+  int own = 0;
+  Ranks local;  ///< The ranks on that one.
 };
 
 /// The two groups of an inter-communicator, as ranks of the communicator that joins them.
 struct Sides {
-  std::vector<int> near;
-  std::vector<int> far;
+  Ranks near;
+  Ranks far;
 };
 
 // The tags of a collective context. Those below the first number the collectives themselves.
@@ -63,19 +59,16 @@ class alignas(64) Communicator {
  public:
   /// A group holds the queue's rank for each of its own. A `remote` one makes this an
   /// inter-communicator.
-  Communicator(const ContextId& context_id, std::vector<Rank> group, int rank,
-               std::vector<Rank> remote = {});
+  Communicator(const ContextId& context_id, Ranks group, int rank, Ranks remote = {});
+  /// Shares the groups and nodes of `original`, and takes nothing else from it.
+  Communicator(const ContextId& context_id, const Communicator& original);
   Communicator(const Communicator&) = delete;
   Communicator& operator=(const Communicator&) = delete;
 
   [[nodiscard]] int rank() const { return rank_; }
-  [[nodiscard]] const std::vector<Rank>& own_group() const {
-    return inter() ? own_group_ : members_;
-  }
+  [[nodiscard]] const Ranks& own_group() const { return own_group_; }
   /// Empty unless inter().
-  [[nodiscard]] std::vector<Rank> remote_group() const {
-    return inter() ? members_ : std::vector<Rank>{};
-  }
+  [[nodiscard]] Ranks remote_group() const { return inter() ? members_ : Ranks{}; }
   [[nodiscard]] bool inter() const { return joint_ != this; }
   /// Where the collectives run: this, or one with the same contexts that has both groups.
   [[nodiscard]] Communicator& joint() const { return *joint_; }
@@ -83,17 +76,25 @@ class alignas(64) Communicator {
   [[nodiscard]] const Sides& sides() const { return sides_; }
 
   // These are about the ranks that a call can name, which for an inter-communicator are remote.
-  [[nodiscard]] int size() const { return size_; }
+  [[nodiscard]] int size() const { return members_.size(); }
   [[nodiscard]] bool has_rank(int rank) const {
-    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_);
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(size());
   }
   [[nodiscard]] Rank queue_rank(int rank) const { return members_[rank]; }
+  /// Both of those in one step.
+  [[nodiscard, gnu::always_inline]] bool find_queue_rank(int rank, Rank& found) const {
+    return members_.find(rank, found);
+  }
 
   [[nodiscard]] Queue& queue() const { return *queue_; }
   [[nodiscard]] Vci& vci() const { return *vci_; }
 
-  /// Null unless there are several nodes, and several ranks on one of them.
-  [[nodiscard]] const Nodes* nodes() const { return nodes_ ? &*nodes_ : nullptr; }
+  /// Empty if inter().
+  [[nodiscard]] const Nodes& layout() const { return nodes_; }
+  /// The same, but null unless there are several nodes, and several ranks on one of them.
+  [[nodiscard]] const Nodes* nodes() const {
+    return nodes_.count() > 1 && nodes_.largest() > 1 ? &nodes_ : nullptr;
+  }
 
   /// Whether there are several ranks, all on one node.
   [[nodiscard]] bool within_one_node() const { return within_one_node_; }
@@ -102,7 +103,9 @@ class alignas(64) Communicator {
   [[nodiscard]] ContextId& context_id() { return context_id_; }
   /// Communicators that are made one after another get different VCIs.
   void take_vci();
-  [[nodiscard]] Context point_to_point_context() const { return Context{context_id_.id * 2}; }
+  [[nodiscard]] Context point_to_point_context() const { return point_to_point_context_; }
+  /// rank(), where the tags of this rank's sends have it.
+  [[nodiscard]] std::uint64_t source_bits() const { return source_bits_; }
   /// All 64 bits of the tag are the collectives' own here.
   [[nodiscard]] Context collective_context() const { return Context{context_id_.id * 2 + 1}; }
   /// Numbers the collectives, which all members start in the same order.
@@ -152,16 +155,17 @@ class alignas(64) Communicator {
 
   Vci* vci_ = nullptr;
   Queue* queue_ = nullptr;
-  ContextId context_id_;
-  std::vector<Rank> members_;
   int rank_;
-  int size_ = 0;
+  Context point_to_point_context_{};
+  std::uint64_t source_bits_ = static_cast<std::uint64_t>(rank_) << 32;
+  Ranks members_;
+  ContextId context_id_;
   std::uint32_t collectives_ = 0;
   std::uint32_t references_ = 1;
   Communicator* joint_ = this;
   bool within_one_node_ = false;
-  std::optional<Nodes> nodes_;
-  std::vector<Rank> own_group_;
+  Nodes nodes_;
+  Ranks own_group_;
   Sides sides_;
   std::atomic<bool> senders_set_ = false;
 };

@@ -1,7 +1,7 @@
 // Graph topologies, whole and distributed.
 #include <numeric>
 
-#include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/schedule.hpp"
 #include "lib/mpi/communicators/comm_creation.hpp"
 #include "lib/mpi/communicators/topology.hpp"
 
@@ -46,38 +46,46 @@ const Topology* enter_graph(Call& call, MPI_Comm comm, int rank) {
 }
 
 int finish(Call& call, Topology graph, MPI_Comm* newcomm, const Status& earlier = {}) {
-  if (Communicator* comm = split(call, 0, 0, newcomm, Groups::kept, earlier))
+  const Ranks all = Ranks::range(0, call.communicator().size());
+  if (Communicator* comm = create_among(call, all, newcomm, earlier))
     comm->topology = std::make_shared<Topology>(std::move(graph));
   return call.error();
 }
 
-/// Sends `mail[i]` to rank i, and gives all that comes. After a failure that is nothing.
-Status deliver(Communicator& comm, const std::vector<List>& mail, List& received) {
-  const auto ints = [](const int* first, std::size_t count) {
-    return Elements{first, count, *find_predefined(MPI_INT)};
-  };
-  List counts;
-  std::vector<Elements> outgoing;
-  for (const List& letter : mail) {
-    counts.push_back(static_cast<int>(letter.size()));
-    outgoing.push_back(ints(letter.data(), letter.size()));
+/// What a rank is told of one of its edges.
+struct EdgeEnd {
+  int owner;
+  int teller;
+  int leads_out;
+  int other_end;
+  int weight;
+};
+
+/// Brings each end to its owner, in a round for each bit of the distance. After a failure there
+/// are none.
+Status deliver(Communicator& comm, std::vector<EdgeEnd>& ends) {
+  Status status;
+  for (int distance = 1; distance < comm.size(); distance *= 2) {
+    const auto pass_on = [&](Bytes outgoing, MutableBytes incoming) {
+      const auto plan = [&](Schedule& it) {
+        it.send(it.neighbour(distance), Elements::of_bytes(outgoing.data(), outgoing.size()));
+        it.recv(it.neighbour(-distance), Elements::of_bytes(incoming.data(), incoming.size()));
+      };
+      status = run_blocking(comm, plan, status);
+    };
+    const auto leave = std::stable_partition(ends.begin(), ends.end(), [&](const EdgeEnd& end) {
+      return ((end.owner - comm.rank() + comm.size()) % comm.size() & distance) == 0;
+    });
+    const std::span<const EdgeEnd> leaving{leave, ends.end()};
+    std::size_t count = 0;
+    pass_on(bytes_of(leaving.size()), std::as_writable_bytes(std::span{&count, 1}));
+    std::vector<EdgeEnd> coming(status.ok() ? count : 0);
+    pass_on(std::as_bytes(leaving), std::as_writable_bytes(std::span{coming}));
+    ends.erase(leave, ends.end());
+    ends.insert(ends.end(), coming.begin(), coming.end());
+    if (!status.ok()) ends.clear();
   }
-  List coming(mail.size());
-  Status status = run_blocking(comm, [&](Schedule& it) {
-    plan_alltoall(it, Parts::repeating(ints(counts.data(), 1)),
-                  Parts::repeating(ints(coming.data(), 1)));
-  });
-  if (!status.ok()) std::ranges::fill(coming, 0);
-  received.resize(std::accumulate(coming.begin(), coming.end(), std::size_t{0}));
-  std::vector<Elements> incoming;
-  for (const int* next = received.data(); const int count : coming) {
-    incoming.push_back(ints(std::exchange(next, next + count), count));
-  }
-  status = run_blocking(
-      comm,
-      [&](Schedule& it) { plan_alltoallv(it, Parts::listed(outgoing), Parts::listed(incoming)); },
-      status);
-  if (!status.ok()) received.clear();
+  std::ranges::stable_sort(ends, {}, &EdgeEnd::teller);
   return status;
 }
 
@@ -104,7 +112,7 @@ TAGWIRE_MPI(MPI_Graph_create)
       std::ranges::any_of(graph.edges, [&](int rank) { return rank >= nnodes; })) {
     return call.fail(MPI_ERR_ARG, "index and edges are not those of a graph of {} nodes", nnodes);
   }
-  Communicator* child = split(call, std::min(place_among(call, nnodes), 0), 0, newcomm);
+  Communicator* child = create_among(call, Ranks::range(0, nnodes), newcomm);
   if (child == nullptr) return call.error();
   const auto own = neighbours_in(graph, child->rank());
   graph.sources = graph.destinations = {own.begin(), own.end()};
@@ -184,20 +192,19 @@ TAGWIRE_MPI(MPI_Dist_graph_create)
       !take_weights(call, weights, static_cast<int>(to.size()), costs)) {
     return call.error();
   }
-  // Each end of an edge gets whether it leads out, the other end, and the weight.
-  std::vector<List> mail(call.communicator().size());
+  const int own = call.communicator().rank();
+  std::vector<EdgeEnd> ends;
   for (int i = 0, edge = 0; i < n; ++i) {
     for (const int end = edge + degrees[i]; edge < end; ++edge) {
-      mail[from[i]].insert(mail[from[i]].end(), {1, to[edge], costs[edge]});
-      mail[to[edge]].insert(mail[to[edge]].end(), {0, from[i], costs[edge]});
+      ends.push_back({from[i], own, 1, to[edge], costs[edge]});
+      ends.push_back({to[edge], own, 0, from[i], costs[edge]});
     }
   }
-  List ends;
-  const Status delivered = deliver(call.communicator(), mail, ends);
+  const Status delivered = deliver(call.communicator(), ends);
   Topology graph{.kind = MPI_DIST_GRAPH, .weighted = weights != MPI_UNWEIGHTED};
-  for (std::size_t i = 0; i < ends.size(); i += 3) {
-    (ends[i] != 0 ? graph.destinations : graph.sources).push_back(ends[i + 1]);
-    (ends[i] != 0 ? graph.destination_weights : graph.source_weights).push_back(ends[i + 2]);
+  for (const EdgeEnd& end : ends) {
+    (end.leads_out != 0 ? graph.destinations : graph.sources).push_back(end.other_end);
+    (end.leads_out != 0 ? graph.destination_weights : graph.source_weights).push_back(end.weight);
   }
   return finish(call, std::move(graph), newcomm, delivered);
 }

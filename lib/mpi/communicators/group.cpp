@@ -1,60 +1,66 @@
 #include "lib/mpi/communicators/group.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 namespace tagwire::mpi {
 namespace {
 
 enum class Keep : bool { others, chosen };
 
-std::unordered_map<Rank, int> ranks_in(const Group& group) {
-  std::unordered_map<Rank, int> ranks;
-  for (const Rank member : group.members) ranks.emplace(member, ranks.size());
-  return ranks;
-}
+int or_undefined(int place) { return place != Ranks::absent ? place : MPI_UNDEFINED; }
 
 bool check_member(Call& call, const Group& group, std::int64_t rank) {
-  return (rank >= 0 && rank < std::ssize(group.members)) ||
+  return (rank >= 0 && rank < group.members.size()) ||
          call.reject(MPI_ERR_RANK, "rank {} is not in the group, whose size is {}", rank,
                      group.members.size());
 }
 
-/// `list` calls its argument with each chosen rank, and stops if that or a check of its own fails.
+/// Adds the members of `from` that are in `sieve`, or the others.
+void add_sifted(Ranks::Builder& result, const Ranks& from, const Ranks& sieve, Keep keep) {
+  for (const int member : from) {
+    if (sieve.contains(member) == (keep == Keep::chosen)) result.add(member);
+  }
+}
+
+/// `list` adds the chosen ranks of a group to a builder, and is false if one of its checks fails.
 template <class List>
 int choose(Call call, MPI_Group handle, Keep keep, MPI_Group* newgroup, const List& list) {
   const Group* group = check_group(call, handle);
-  if (group == nullptr) return call.error();
-  Group result{{}, group->session};
-  std::vector<bool> chosen(group->members.size());
-  const auto take = [&](std::int64_t rank) {
-    if (!check_member(call, *group, rank)) return false;
-    if (chosen[rank]) return call.reject(MPI_ERR_RANK, "rank {} is given twice", rank);
-    if (keep == Keep::chosen) result.members.push_back(group->members[rank]);
-    chosen[rank] = true;
-    return true;
-  };
-  if (!list(call, take)) return call.error();
-  for (std::size_t rank = 0; keep == Keep::others && rank < chosen.size(); ++rank) {
-    if (!chosen[rank]) result.members.push_back(group->members[rank]);
+  Ranks::Builder given;
+  if (group == nullptr || !list(call, *group, given)) return call.error();
+  Ranks ranks = given.finish();
+  if (const std::optional<int> twice = ranks.repeated())
+    return call.fail(MPI_ERR_RANK, "rank {} is given twice", *twice);
+  if (keep == Keep::others) {
+    Ranks::Builder others;
+    add_sifted(others, Ranks::range(0, group->members.size()), ranks, keep);
+    ranks = others.finish();
   }
-  return give_group(call, std::move(result), newgroup);
+  return give_group(call, {group->members.select(ranks), group->session}, newgroup);
 }
 
 auto listed(int count, const int* ranks) {
-  return [=](Call& call, const auto& take) {
-    return call.check_array(ranks, count, "ranks") && std::all_of(ranks, ranks + count, take);
+  return [=](Call& call, const Group& group, Ranks::Builder& chosen) {
+    if (!call.check_array(ranks, count, "ranks")) return false;
+    for (const int rank : std::span{ranks, static_cast<std::size_t>(count)}) {
+      if (!check_member(call, group, rank)) return false;
+      chosen.add(rank);
+    }
+    return true;
   };
 }
 
 auto in_ranges(int count, const int (*ranges)[3]) {
-  return [=](Call& call, const auto& take) {
+  return [=](Call& call, const Group& group, Ranks::Builder& chosen) {
     if (!call.check_array(ranges, count, "ranges")) return false;
     for (const auto& [first, last, stride] : std::span{ranges, static_cast<std::size_t>(count)}) {
       if (stride == 0) return call.reject(MPI_ERR_ARG, "a range has a stride of 0");
-      for (std::int64_t rank = first; stride > 0 ? rank <= last : rank >= last; rank += stride) {
-        if (!take(rank)) return false;
-      }
+      if (stride > 0 ? last < first : last > first) continue;
+      const std::int64_t steps = (std::int64_t{last} - first) / stride;
+      if (!check_member(call, group, first) || !check_member(call, group, first + steps * stride))
+        return false;
+      chosen.add(Ranks::Range{first, static_cast<int>(steps) + 1, stride});
+      if (chosen.size() > group.members.size()) break;  // Some rank has been given twice.
     }
     return true;
   };
@@ -67,21 +73,17 @@ int sift(Call call, MPI_Group from, MPI_Group sieve, Keep keep, bool after_sieve
   const Group* source = check_group(call, from);
   const Group* other = source != nullptr ? check_group(call, sieve) : nullptr;
   if (other == nullptr) return call.error();
-  Group result{after_sieve ? other->members : std::vector<Rank>{},
-               source->members.empty() ? other->session : source->session};
-  const auto in_sieve = ranks_in(*other);
-  for (const Rank member : source->members) {
-    if (in_sieve.contains(member) == (keep == Keep::chosen)) result.members.push_back(member);
-  }
-  return give_group(call, std::move(result), newgroup);
+  Ranks::Builder result;
+  if (after_sieve) result.add(other->members);
+  add_sifted(result, source->members, other->members, keep);
+  return give_group(call,
+                    {result.finish(), source->members.empty() ? other->session : source->session},
+                    newgroup);
 }
 
 }  // namespace
 
-int Group::own_rank() const {
-  const auto found = std::ranges::find(members, world->rank());
-  return found != members.end() ? static_cast<int>(found - members.begin()) : MPI_UNDEFINED;
-}
+int Group::own_rank() const { return or_undefined(members.place_of(world->rank())); }
 
 const Group* check_group(Call& call, MPI_Group handle) {
   static const Group empty;
@@ -99,24 +101,25 @@ int give_group(Call& call, Group group, MPI_Group* handle) {
   return call.error();
 }
 
-std::vector<Rank> both_groups(std::vector<Rank> one, std::vector<Rank> other) {
-  if (other.front() < one.front()) one.swap(other);
-  one.insert(one.end(), other.begin(), other.end());
-  return one;
+Ranks both_groups(const Ranks& one, const Ranks& other) {
+  const bool in_order = one.front() < other.front();
+  Ranks::Builder both;
+  both.add(in_order ? one : other);
+  both.add(in_order ? other : one);
+  return both.finish();
 }
 
-int compare(std::vector<Rank> one, std::vector<Rank> other) {
+int compare(const Ranks& one, const Ranks& other) {
   if (one == other) return MPI_IDENT;
-  std::ranges::sort(one);
-  std::ranges::sort(other);
-  return one == other ? MPI_SIMILAR : MPI_UNEQUAL;
+  const auto is_in_other = [&](Rank member) { return other.contains(member); };
+  return one.size() == other.size() && std::ranges::all_of(one, is_in_other) ? MPI_SIMILAR
+                                                                             : MPI_UNEQUAL;
 }
 
 TAGWIRE_MPI(MPI_Group_size)(MPI_Group group, int* size) {
   Call call{__func__};
   const Group* it = check_group(call, group);
-  return it != nullptr ? call.give(size, static_cast<int>(it->members.size()), "size")
-                       : call.error();
+  return it != nullptr ? call.give(size, it->members.size(), "size") : call.error();
 }
 
 TAGWIRE_MPI(MPI_Group_rank)(MPI_Group group, int* rank) {
@@ -133,15 +136,13 @@ TAGWIRE_MPI(MPI_Group_translate_ranks)
   if (to == nullptr || !call.check_array(ranks1, n, "ranks1") ||
       !call.check_array(ranks2, n, "ranks2"))
     return call.error();
-  const auto ranks = ranks_in(*to);
   for (int i = 0; i < n; ++i) {
     if (ranks1[i] == MPI_PROC_NULL) {
       ranks2[i] = MPI_PROC_NULL;
       continue;
     }
     if (!check_member(call, *from, ranks1[i])) break;
-    const auto found = ranks.find(from->members[ranks1[i]]);
-    ranks2[i] = found != ranks.end() ? found->second : MPI_UNDEFINED;
+    ranks2[i] = or_undefined(to->members.place_of(from->members[ranks1[i]]));
   }
   return call.error();
 }

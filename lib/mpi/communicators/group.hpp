@@ -1,4 +1,4 @@
-// A group: an ordered set of the job's ranks.
+// A group: an ordered set of the queue's ranks.
 #pragma once
 
 #include "lib/mpi/call.hpp"
@@ -9,7 +9,7 @@ struct Group {
   /// MPI_UNDEFINED if this process is no member.
   [[nodiscard]] int own_rank() const;
 
-  std::vector<Rank> members;
+  Ranks members;
   MPI_Session session = MPI_SESSION_NULL;  ///< That it stems from.
 };
 
@@ -19,9 +19,9 @@ inline constinit HandleTable<MPI_Group, Group> groups;
 const Group* check_group(Call& call, MPI_Group handle);
 /// Ends a call that makes a group.
 int give_group(Call& call, Group group, MPI_Group* handle);
-/// Two groups that are not empty and do not overlap, in an order that both agree on.
-std::vector<Rank> both_groups(std::vector<Rank> one, std::vector<Rank> other);
+/// Two groups that are not empty, in an order that both agree on.
+Ranks both_groups(const Ranks& one, const Ranks& other);
 /// MPI_IDENT, MPI_SIMILAR or MPI_UNEQUAL.
-int compare(std::vector<Rank> one, std::vector<Rank> other);
+int compare(const Ranks& one, const Ranks& other);
 
 }  // namespace tagwire::mpi

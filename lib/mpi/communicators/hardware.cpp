@@ -54,63 +54,65 @@ ResourceInstances own_resources(Call& call) {
   return instances;
 }
 
-/// What each rank tells the others in MPI_Comm_split_type, whatever the split_type, which a rank
-/// that gives MPI_UNDEFINED does not know. The call has no second collective: after a death, some
-/// ranks might enter it while others had returned an error.
-struct Member {
-  SplitChoice choice;
-  ResourceInstances resources;
-  std::int32_t padding = 0;
+/// What the ranks tell each other in MPI_Comm_split_type, whatever the split_type, which a rank
+/// that gives MPI_UNDEFINED does not know. Both are empty after an error.
+struct Members {
+  std::vector<SplitChoice> choices;
+  std::vector<ResourceInstances> neighbours;  ///< Of the ranks on this node.
 };
 
-/// Empty after an error.
-std::vector<Member> gather_members(Call& call, int color, int key,
-                                   const ResourceInstances& resources = {}) {
+Members gather_members(Call& call, int color, int key, const ResourceInstances& resources = {}) {
   Communicator& all = call.communicator().joint();
-  const Member mine{{color, key, ContextId::offer()}, resources};
-  std::vector<Member> members(all.size());
-  if (!call.check(allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{members}))))
-    return {};
+  const SplitChoice mine{color, key, ContextId::offer()};
+  Members members{std::vector<SplitChoice>(all.size()),
+                  std::vector<ResourceInstances>(all.layout().local.size())};
+  Status status =
+      allgather(all, bytes_of(mine), std::as_writable_bytes(std::span{members.choices}));
+  status = allgather_on_node(all, bytes_of(resources),
+                             std::as_writable_bytes(std::span{members.neighbours}), status);
+  if (!call.check(status)) members = {};
   return members;
 }
 
-/// Makes a communicator of the members that have this rank's color and satisfy `belongs`.
+/// Makes a communicator of the members that have this rank's color, less those on its node whose
+/// resources do not satisfy `belongs`.
 template <class Belongs>
-Communicator* derive_among(Call& call, std::span<const Member> members, MPI_Comm* newcomm,
+Communicator* derive_among(Call& call, Members& members, MPI_Comm* newcomm,
                            const Belongs& belongs) {
-  if (members.empty()) return nullptr;
-  std::vector<SplitChoice> choices;
-  choices.reserve(members.size());
-  for (const Member& member : members) {
-    choices.push_back(member.choice);
-    if (!belongs(member)) choices.back().color = MPI_UNDEFINED;
+  if (members.choices.empty()) return nullptr;
+  for (int place = 0; const int rank : call.communicator().joint().layout().local) {
+    if (!belongs(members.neighbours[place++])) members.choices[rank].color = MPI_UNDEFINED;
   }
-  return derive_part(call.communicator(), choices, newcomm);
+  return derive_part(call.communicator(), members.choices, newcomm);
 }
 
+bool any_resources(const ResourceInstances& /*resources*/) { return true; }
+
+int own_node(const Call& call) { return call.communicator().joint().layout().own; }
+
 Communicator* split_by_color(Call& call, int color, int key, MPI_Comm* newcomm) {
-  return derive_among(call, gather_members(call, color, key), newcomm,
-                      [](const Member&) { return true; });
+  Members members = gather_members(call, color, key);
+  return derive_among(call, members, newcomm, any_resources);
 }
 
 Communicator* split_by_resource(Call& call, std::size_t type, int key, MPI_Comm* newcomm) {
-  const int node = node_of(world->rank());
-  if (type == machine) return split_by_color(call, node, key, newcomm);
+  if (type == machine) return split_by_color(call, own_node(call), key, newcomm);
   const ResourceInstances mine = own_resources(call);
-  return derive_among(call, gather_members(call, node, key, mine), newcomm, [&](const Member& it) {
-    return mine[type] >= 0 && it.resources[type] == mine[type];
+  Members members = gather_members(call, own_node(call), key, mine);
+  return derive_among(call, members, newcomm, [&](const ResourceInstances& it) {
+    return mine[type] >= 0 && it[type] == mine[type];
   });
 }
 
 /// The type of the instance that holds `one` and the most others of `node`, but not all.
 std::optional<std::size_t> largest_strict_share(const ResourceInstances& one,
-                                                std::span<const Member> node) {
+                                                std::span<const ResourceInstances> node) {
   std::optional<std::size_t> best;
   std::ptrdiff_t most = 0;
   // The machine is left out, since it would set apart only ranks that have failed to find theirs.
   for (std::size_t type = machine + 1; type < one.size(); ++type) {
     const std::ptrdiff_t sharers = std::ranges::count_if(
-        node, [&](const Member& it) { return it.resources[type] == one[type]; });
+        node, [&](const ResourceInstances& it) { return it[type] == one[type]; });
     if (one[type] < 0 || sharers <= most || sharers == std::ssize(node)) continue;
     most = sharers;
     best = type;
@@ -120,18 +122,19 @@ std::optional<std::size_t> largest_strict_share(const ResourceInstances& one,
 
 /// By the largest parts that divide the communicator, whose type it stores in `type`.
 Communicator* split_by_largest_parts(Call& call, std::size_t& type, int key, MPI_Comm* newcomm) {
-  const int node = node_of(world->rank());
+  const int node = own_node(call);
   const ResourceInstances mine = own_resources(call);
-  const std::vector<Member> members = gather_members(call, node, key, mine);
-  const auto on_node = [&](const Member& it) { return it.choice.color == node; };
+  Members members = gather_members(call, node, key, mine);
+  const auto on_node = [&](const SplitChoice& it) { return it.color == node; };
   type = machine;
-  if (!std::ranges::all_of(members, on_node)) return derive_among(call, members, newcomm, on_node);
+  if (!std::ranges::all_of(members.choices, on_node))
+    return derive_among(call, members, newcomm, any_resources);
 
-  const std::optional<std::size_t> share = largest_strict_share(mine, members);
+  const std::optional<std::size_t> share = largest_strict_share(mine, members.neighbours);
   if (!share) return nullptr;
   type = *share;
-  return derive_among(call, members, newcomm, [&](const Member& it) {
-    return it.resources[type] == mine[type] && largest_strict_share(it.resources, members) == type;
+  return derive_among(call, members, newcomm, [&](const ResourceInstances& it) {
+    return it[type] == mine[type] && largest_strict_share(it, members.neighbours) == type;
   });
 }
 

@@ -3,15 +3,16 @@
 
 #include "lib/base/bytes.hpp"
 #include "lib/mpi/collectives/algorithms.hpp"
+#include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/communicators/comm_creation.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
-/// What the leader of a group tells the other, before the list of its members.
+/// What the leader of a group tells the other, before the ranges of its members.
 struct Introduction {
   ContextId context_id;
-  std::uint64_t size;
+  std::uint64_t ranges;
 };
 
 /// The way between the two leaders, which only they know.
@@ -37,12 +38,9 @@ Status swap_between_groups(Communicator& local, int leader, const Bridge& bridge
       local, [&](Schedule& it) { plan_tree_bcast(it, room, leader); }, status);
 }
 
-bool check_apart(Call& call, const std::vector<Rank>& one, const std::vector<Rank>& other) {
-  std::vector<Rank> both = both_groups(one, other);
-  std::ranges::sort(both);
-  const auto twice = std::ranges::adjacent_find(both);
-  return twice == both.end() ||
-         call.reject(MPI_ERR_GROUP, "world rank {} is in both groups", *twice);
+bool check_apart(Call& call, const Ranks& one, const Ranks& other) {
+  const std::optional<Rank> twice = both_groups(one, other).repeated();
+  return !twice || call.reject(MPI_ERR_GROUP, "world rank {} is in both groups", *twice);
 }
 
 }  // namespace
@@ -68,16 +66,21 @@ TAGWIRE_MPI(MPI_Intercomm_create)
     call.set_communicator(&local);
   }
 
-  const std::vector<Rank>& own = local.own_group();
-  Introduction ours{ContextId::offer(), own.size()};
+  const Ranks& own = local.own_group();
+  std::vector<Ranks::Range> our_ranges;
+  own.for_each_range([&](const Ranks::Range& range) { our_ranges.push_back(range); });
+  Introduction ours{ContextId::offer(), our_ranges.size()};
   Introduction theirs{};
-  Status status = run_blocking(local, [&](Schedule& it) { plan_settling(it, ours.context_id); });
-  status = swap_between_groups(local, local_leader, bridge, bytes_of(ours),
-                               std::as_writable_bytes(std::span{&theirs, 1}), status);
-  std::vector<Rank> remote(status.ok() ? theirs.size : 0);
-  status = swap_between_groups(local, local_leader, bridge, std::as_bytes(std::span{own}),
-                               std::as_writable_bytes(std::span{remote}), status);
-  if (call.check(status) && check_apart(call, own, remote)) {
+  Status status = find_least(local, words_of(ours.context_id));
+  status =
+      swap_between_groups(local, local_leader, bridge, bytes_of(ours), words_of(theirs), status);
+  std::vector<Ranks::Range> their_ranges(status.ok() ? theirs.ranges : 0);
+  status = swap_between_groups(local, local_leader, bridge, std::as_bytes(std::span{our_ranges}),
+                               std::as_writable_bytes(std::span{their_ranges}), status);
+  if (!call.check(status)) return call.error();
+  Ranks::Builder members;
+  for (const Ranks::Range& range : their_ranges) members.add(range);
+  if (Ranks remote = members.finish(); check_apart(call, own, remote)) {
     const ContextId context_id = settled(ours.context_id, theirs.context_id);
     *newintercomm = derive(local, context_id, own, local.rank(), std::move(remote)).handle;
   }
@@ -100,7 +103,26 @@ TAGWIRE_MPI(MPI_Intercomm_create_from_groups)
 
 TAGWIRE_MPI(MPI_Intercomm_merge)(MPI_Comm intercomm, int high, MPI_Comm* newintracomm) {
   Call call{__func__};
-  if (call.enter_inter(intercomm)) split(call, 0, high != 0 ? 1 : 0, newintracomm, Groups::merged);
+  if (!call.enter_inter(intercomm) || !call.check_pointer(newintracomm, "newintracomm"))
+    return call.error();
+  *newintracomm = MPI_COMM_NULL;
+  const Communicator& parent = call.communicator();
+  const Ranks& own = parent.own_group();
+  const Ranks remote = parent.remote_group();
+  // Between groups that ask for the same, the order is that of the joint communicator.
+  const bool second = parent.joint().sides().near.front() != 0;
+  const std::uint64_t order = (high != 0 ? 2 : 0) + (second ? 1 : 0);
+  struct {
+    ContextId context_id;
+    std::uint64_t order;
+  } least{ContextId::offer(), order};
+  if (!call.check(find_least(parent.joint(), words_of(least)))) return call.error();
+  const bool leads = least.order % 2 == order % 2;
+  Ranks::Builder both;
+  both.add(leads ? own : remote);
+  both.add(leads ? remote : own);
+  const int rank = parent.rank() + (leads ? 0 : remote.size());
+  *newintracomm = derive(parent, least.context_id, both.finish(), rank).handle;
   return call.error();
 }
 

@@ -80,6 +80,7 @@ bool enter_runtime(Call& call, bool threaded) {
   runtime.running = true;
   runtime.threaded = threaded;
   runtime.crowded = job->crowded();
+  runtime.nodes = {job->size(), [](Rank rank) { return job->node_of(rank); }};
   create_predefined_communicators(job->rank(), job->size());
   return true;
 }
@@ -94,7 +95,6 @@ void leave_runtime(Call& call) {
   });
 }
 
-int node_of(Rank rank) { return job->node_of(rank); }
 int program_number() { return job->program_number(); }
 
 std::string_view why_not_running() {

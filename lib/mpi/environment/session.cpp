@@ -30,7 +30,7 @@ TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Sess
     return call.error();
   const std::string* level = hints.find("thread_level");
   if (!enter_runtime(call, level != nullptr && *level == multiple)) return call.error();
-  auto* holder = new Communicator{{ContextId::offer().id, 1}, self->own_group(), 0};
+  auto* holder = new Communicator{{ContextId::offer().id, 1}, *self};
   *session = sessions.add(Guard{}, holder).handle;
   holder->handle = handle_from<MPI_Comm>(bits_of(*session));
   holder->hints.set("thread_level", runtime.threaded ? multiple : "MPI_THREAD_SERIALIZED");

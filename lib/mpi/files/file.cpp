@@ -2,10 +2,8 @@
 #include "lib/mpi/files/file.hpp"
 
 #include <algorithm>
-#include <map>
 
 #include "lib/base/number.hpp"
-#include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/environment/memory_kinds.hpp"
 
 namespace tagwire::mpi {
@@ -14,7 +12,7 @@ namespace {
 /// Holds the error handler of MPI_FILE_NULL, and never carries a message.
 Communicator& null_file() {
   static Communicator* const holder = [] {
-    auto* made = new Communicator{self->context_id(), self->own_group(), 0};
+    auto* made = new Communicator{self->context_id(), *self};
     made->handle = handle_from<MPI_Comm>(bits_of(MPI_FILE_NULL));
     made->error_handler = MPI_ERRORS_RETURN;
     return made;
@@ -29,17 +27,17 @@ Communicator& handler_holder(MPI_File handle) {
 
 /// The first rank of each node, then the second of each, and so on. Zero asks for one on each node,
 /// but for at least 16.
-std::vector<int> choose_aggregators(const Communicator& comm, std::size_t wanted) {
-  std::map<int, int> seen_on_node;
-  std::vector<std::pair<int, int>> turns;
-  turns.reserve(comm.size());
-  for (int rank = 0; rank < comm.size(); ++rank)
-    turns.emplace_back(seen_on_node[node_of(comm.queue_rank(rank))]++, rank);
-  std::ranges::sort(turns);
-  if (wanted == 0) wanted = std::max<std::size_t>(seen_on_node.size(), 16);
-  std::vector<int> ranks(std::min(wanted, turns.size()));
-  for (std::size_t i = 0; i < ranks.size(); ++i) ranks[i] = turns[i].second;
-  return ranks;
+Ranks choose_aggregators(const NodeLayout& nodes, std::size_t wanted) {
+  if (wanted == 0) wanted = std::max(nodes.count(), 16);
+  const auto count = static_cast<int>(std::min<std::size_t>(wanted, nodes.size()));
+  if (count <= nodes.count()) return nodes.firsts().slice(0, count);
+  Ranks::Builder chosen;
+  for (int place = 0; chosen.size() < count; ++place) {
+    for (int node = 0; node < nodes.count() && chosen.size() < count; ++node) {
+      if (place < nodes.size_of(node)) chosen.add(nodes.rank_at(node, place));
+    }
+  }
+  return chosen.finish();
 }
 
 }  // namespace
@@ -57,7 +55,7 @@ void FileHints::adopt(const Info& info) {
 
 void File::set_hints(const FileHints& agreed) {
   if (aggregators.empty() || agreed.cb_nodes != hints.cb_nodes)
-    aggregators = choose_aggregators(*communicator, agreed.cb_nodes);
+    aggregators = choose_aggregators(communicator->layout(), agreed.cb_nodes);
   hints = agreed;
   if (hints.cb_buffer_size == 0)
     hints.cb_buffer_size = std::clamp(block_size, 1UL << 20, 16UL << 20);
@@ -119,19 +117,26 @@ void FileCall::gather_bytes(Bytes mine, MutableBytes all) {
   check_status(lost_rank_);
 }
 
-void FileCall::heed(const Verdict& verdict, std::size_t rank) {
-  if (verdict.error_class == MPI_SUCCESS || !ok()) return;
-  system_error_ = verdict.system_error;
-  fail(verdict.error_class, "the call failed for '{}' on rank {}{}", file_->name, rank,
-       system_error_ != 0 ? ": " + error_text(system_error_) : "");
+std::uint64_t FileCall::verdict() const {
+  if (ok()) return abstention;
+  return static_cast<std::uint64_t>(ranks_->rank()) << 40 |
+         static_cast<std::uint64_t>(error()) << 16 | static_cast<std::uint16_t>(system_error_);
+}
+
+void FileCall::heed(std::uint64_t verdict) {
+  if (verdict == abstention) return;
+  system_error_ = static_cast<std::uint16_t>(verdict);
+  fail(static_cast<int>(verdict >> 16 & 0xffffff), "the call failed for '{}' on rank {}{}",
+       file_->name, verdict >> 40, system_error_ != 0 ? ": " + error_text(system_error_) : "");
 }
 
 bool FileCall::agree_on(std::int64_t value, const char* argument) {
-  const std::vector<std::int64_t> all = agree(value);
-  const auto other = std::ranges::find_if(all, [&](std::int64_t it) { return it != value; });
-  if (!ok() || other == all.end()) return ok();
-  return reject(MPI_ERR_NOT_SAME, "rank {} gave another {} for '{}'", other - all.begin(), argument,
-                file_->name.c_str());
+  const bool as_first = agree_on_first(value) == value;
+  const std::uint64_t other =
+      agree_on_least(as_first ? abstention : static_cast<std::uint64_t>(ranks_->rank()));
+  if (!ok() || other == abstention) return ok();
+  return reject(MPI_ERR_NOT_SAME, "rank {} gave another {} for '{}'", as_first ? other : 0,
+                argument, file_->name.c_str());
 }
 
 TAGWIRE_MPI(MPI_File_set_info)(MPI_File fh, MPI_Info info) {
@@ -142,7 +147,7 @@ TAGWIRE_MPI(MPI_File_set_info)(MPI_File fh, MPI_Info info) {
     hints.adopt(given);
     adopt_asserted_kinds(call.file().communicator->hints, given);
   }
-  hints = call.agree(hints).front();
+  hints = call.agree_on_first(hints);
   if (call.ok()) call.file().set_hints(hints);
   return call.error();
 }

@@ -1,12 +1,14 @@
 // An open file, and a call on one.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <mutex>
 #include <optional>
 
 #include "lib/base/system.hpp"
 #include "lib/mpi/call.hpp"
+#include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/files/descriptor.hpp"
 #include "lib/mpi/files/shared_pointer.hpp"
 #include "lib/mpi/files/view.hpp"
@@ -52,7 +54,7 @@ struct File {
   std::atomic<bool> unsynced = false;
 
   FileHints hints;
-  std::vector<int> aggregators;
+  Ranks aggregators;
   std::uint32_t collective_accesses = 0;
 
   // What MPI_File_set_view was given, and what follows from it.
@@ -76,7 +78,7 @@ struct File {
 
 inline constinit HandleTable<MPI_File, File*> files;
 
-/// Only a call's first failure is raised. A collective call runs all of its gathers even after
+/// Only a call's first failure is raised. A collective call runs all of its collectives even after
 /// one, so that no rank is left waiting.
 class FileCall : public Call {
  public:
@@ -118,32 +120,33 @@ class FileCall : public Call {
   }
   [[nodiscard]] const Status& lost_rank() const { return lost_rank_; }
 
-  /// The same, but the call also fails if it has failed on any rank.
+  /// The least of each word of the ranks' values. The call fails if it has failed on any rank, and
+  /// the result then means nothing.
   template <class Value>
-  std::vector<Value> agree(const Value& mine) {
-    struct Vote {
-      Verdict verdict;
+  Value agree_on_least(const Value& mine) {
+    struct {
+      std::uint64_t verdict;
       Value value;
-    };
-    std::vector<Value> all;
-    for (const Vote& vote : gather(Vote{{error(), system_error_}, mine})) {
-      heed(vote.verdict, all.size());
-      all.push_back(vote.value);
-    }
-    return all;
+    } vote{verdict(), mine};
+    lost_rank_ = find_least(*ranks_, words_of(vote), lost_rank_);
+    if (check_status(lost_rank_)) heed(vote.verdict);
+    return vote.value;
   }
-  bool agree() { return agree(std::uint64_t{}), ok(); }
+  /// The same, but gives the first rank's value.
+  template <class Value>
+  Value agree_on_first(Value mine) {
+    if (ranks_->rank() != 0) std::ranges::fill(words_of(mine), std::byte{0xff});
+    return agree_on_least(mine);
+  }
+  bool agree() { return agree_on_least(abstention), ok(); }
   /// Also fails unless all ranks have the same value, which is of `argument`.
   bool agree_on(std::int64_t value, const char* argument);
   void gather_bytes(Bytes mine, MutableBytes all);
 
  private:
-  struct Verdict {
-    int error_class;
-    int system_error;
-  };
-
-  void heed(const Verdict& verdict, std::size_t rank);
+  /// This rank's failure in one word, so that the first rank's is the least.
+  [[nodiscard]] std::uint64_t verdict() const;
+  void heed(std::uint64_t verdict);
 
   File* file_ = nullptr;
   Communicator* ranks_ = nullptr;

@@ -52,7 +52,7 @@ class FileOpener {
     call_.agree_on(amode, "amode");
     if (first_ && call_.ok()) open_descriptor();
     const bool created = first_ && call_.ok() && creates_exclusively();
-    settle(call_.agree(offer()));
+    settle(call_.agree_on_least(offer()));
     if (!first_ && call_.ok()) open_descriptor();
     share_pointer();
     if (!call_.ok()) {
@@ -123,19 +123,18 @@ class FileOpener {
     call_.check_system(error.value(), "open");
   }
 
+  /// But for the id, only the first rank's counts.
   [[nodiscard]] Offer offer() const {
     Offer mine{ContextId::offer(), {}, size_, block_size_};
     mine.hints.adopt(info_);
+    if (!first_) std::ranges::fill(words_of(mine).subspan(sizeof(ContextId)), std::byte{0xff});
     return mine;
   }
 
-  void settle(const std::vector<Offer>& offers) {
+  void settle(const Offer& first) {
     call_.attempt([&] {
       File& file = *file_;
-      const Offer& first = offers.front();
-      ContextId context_id = first.context_id;
-      for (const Offer& it : offers) context_id = settled(context_id, it.context_id);
-      file.communicator.reset(new Communicator{context_id, parent_.own_group(), parent_.rank()});
+      file.communicator.reset(new Communicator{first.context_id, parent_});
       file.communicator->session = parent_.session;
       if (wanted_permissions()) file.communicator->hints.set("file_perm", *info_.find("file_perm"));
       adopt_asserted_kinds(file.communicator->hints, info_);
@@ -151,7 +150,7 @@ class FileOpener {
     call_.attempt([&] {
       if (first_) key = pointer.create(file_->communicator->queue(), parent_.size() == 1);
     });
-    const std::size_t length = call_.agree(key.size()).front();
+    const std::size_t length = call_.agree_on_first(key.size());
     key.resize(call_.ok() ? length : 0);
     const auto broadcast = [&](Schedule& schedule) {
       plan_tree_bcast(schedule, Elements::of_bytes(key.data(), key.size()), 0);
@@ -162,8 +161,7 @@ class FileOpener {
       std::uint64_t previous = 0;
       if (first_) call_.check_status(pointer.update(AtomicOp::replace, file_->pointer, previous));
     });
-    if (std::ranges::count(call_.agree(std::uint64_t{pointer.mapped()}), 0U) > 0)
-      pointer.note_distant_ranks();
+    if (call_.agree_on_least(std::uint64_t{pointer.mapped()}) == 0) pointer.note_distant_ranks();
     if (!file_->has_mode(MPI_MODE_SEQUENTIAL) || !call_.ok()) return;
     try {
       pointer.expect_independent_use();

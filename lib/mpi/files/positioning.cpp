@@ -23,16 +23,17 @@ class ViewChange {
       }
       mine.hints.adopt(given);
       adopt_asserted_kinds(file_.communicator->hints, given);
-      mine = {mine.hints, std::hash<std::string_view>{}(datarep), etype_size_,
-              view_.contiguous() ? 0U : 1U};
+      mine = {mine.hints, std::hash<std::string_view>{}(datarep), etype_size_};
     });
-    const std::vector<Terms> all = call_.agree(mine);
-    check_same(all, &Terms::datarep, "datarep");
-    check_same(all, &Terms::etype_size, "size of etype");
+    const Terms first = call_.agree_on_first(mine);
+    const Findings all = call_.agree_on_least(Findings{
+        mine.datarep == first.datarep, mine.etype_size == first.etype_size, view_.contiguous()});
+    check_same(all.same_datarep, "datarep");
+    check_same(all.same_etype_size, "size of etype");
     std::uint64_t shared = 0;
     if (call_.ok() && file_.is_first_rank())
       call_.check_status(file_.shared_pointer.update(AtomicOp::replace, 0, shared));
-    shared = call_.agree(shared).front();
+    shared = call_.agree_on_first(shared);
     if (!call_.ok()) return call_.error();
     if (disp == MPI_DISPLACEMENT_CURRENT) {
       const std::size_t position = std::min(shared * file_.etype_size, file_.view.capacity());
@@ -46,9 +47,9 @@ class ViewChange {
     file_.datarep = datarep_;
     file_.etype_size = etype_size_;
     file_.view = view_;
-    file_.any_view_has_gaps = std::ranges::count(all, 1U, &Terms::has_gaps) > 0;
+    file_.any_view_has_gaps = all.contiguous == 0;
     file_.pointer = 0;
-    file_.set_hints(all.front().hints);
+    file_.set_hints(first.hints);
     return MPI_SUCCESS;
   }
 
@@ -57,7 +58,12 @@ class ViewChange {
     FileHints hints;
     std::uint64_t datarep = 0;
     std::uint64_t etype_size = 0;
-    std::uint64_t has_gaps = 0;
+  };
+  /// Each is one or zero.
+  struct Findings {
+    std::uint64_t same_datarep;
+    std::uint64_t same_etype_size;
+    std::uint64_t contiguous;
   };
 
   bool check_displacement(MPI_Offset disp) {
@@ -96,8 +102,8 @@ class ViewChange {
     return call_.reject(MPI_ERR_TYPE, "the filetype for '{}' {}", file_.name.c_str(), fault);
   }
 
-  void check_same(const std::vector<Terms>& all, std::uint64_t Terms::*term, const char* what) {
-    if (call_.ok() && std::ranges::count(all, all.front().*term, term) != std::ssize(all))
+  void check_same(std::uint64_t same, const char* what) {
+    if (call_.ok() && same == 0)
       call_.fail(MPI_ERR_NOT_SAME, "the ranks differ in the {} for '{}'", what, file_.name);
   }
 

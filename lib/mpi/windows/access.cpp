@@ -41,7 +41,7 @@ class GeneralAccess {
  private:
   using Kind = Access::Kind;
 
-  [[nodiscard]] Window::Target& target() const { return window_.targets[given_.rank]; }
+  [[nodiscard]] Window::Target& target() const { return window_.target(given_.rank); }
 
   bool check_buffer(const Access::Buffer& buffer, Elements& elements) {
     return call_.check_elements(buffer.address, buffer.count, buffer.type, elements);

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cstring>
-#include <numeric>
 
+#include "lib/api/brief_key.hpp"
 #include "lib/base/number.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/communicators/comm_creation.hpp"
@@ -30,7 +30,7 @@ class WindowMaker {
   int make(MPI_Win* handle) {
     check_arguments(handle);
     if (!exchange_shapes()) return call_.error();
-    attempt([&] { register_control(), register_data(); });
+    attempt([&] { register_control(), register_data(), describe_heap(); });
     if (!agree() || !exchange_keys()) return call_.error();
     attempt([&] { open_neighbours(); });
     if (!settle_progress()) return call_.error();
@@ -42,11 +42,12 @@ class WindowMaker {
   }
 
  private:
-  struct Shape {
-    ContextId context_id;
-    MPI_Aint size;
-    MPI_Aint disp_unit;
-    std::uint64_t may_be_apart;
+  /// What the ranks settle after a step. The least of each word holds.
+  struct Terms {
+    ContextId context_id{};
+    std::uint64_t may_be_apart = 0;
+    std::uint64_t maps_all = 0;
+    std::uint64_t failure = abstention;  ///< A rank above its error.
   };
   /// Where a shared window's memory is, for neighbours whose transport maps nothing.
   struct HeapPlace {
@@ -88,31 +89,27 @@ class WindowMaker {
     }
   }
 
-  /// Gathers equally many bytes from each rank. False if any rank has failed.
-  bool exchange(Bytes mine, MutableBytes all) {
+  /// False if any rank has failed.
+  bool agree(Terms& terms, const Status& earlier = {}) {
     const int own_error = call_.error();
-    std::vector<std::byte> record(sizeof own_error + mine.size());
-    std::memcpy(record.data(), &own_error, sizeof own_error);
-    std::ranges::copy(mine, record.begin() + sizeof own_error);
-    std::vector<std::byte> records(record.size() * parent_.size());
-    const Status status = allgather(parent_, record, records);
+    if (own_error != MPI_SUCCESS)
+      terms.failure = static_cast<std::uint64_t>(parent_.rank()) << 32 | own_error;
+    const Status status = find_least(parent_, words_of(terms), earlier);
     if (own_error != MPI_SUCCESS || !call_.check(status)) return false;
-    for (int rank = 0; rank < parent_.size(); ++rank) {
-      const std::byte* theirs = records.data() + rank * record.size();
-      int error = MPI_SUCCESS;
-      std::memcpy(&error, theirs, sizeof error);
-      if (error != MPI_SUCCESS)
-        return call_.reject(error, "rank {} could not make its part of the window", rank);
-      std::copy_n(theirs + sizeof error, mine.size(), all.data() + rank * mine.size());
-    }
-    return true;
+    return terms.failure == abstention ||
+           call_.reject(static_cast<int>(terms.failure),
+                        "rank {} could not make its part of the window", terms.failure >> 32);
   }
+  bool agree() {
+    Terms terms;
+    return agree(terms);
+  }
+
   template <class Value>
-  bool exchange(const Value& mine, std::vector<Value>& all) {
+  Status gather(const Value& mine, std::vector<Value>& all, const Status& earlier = {}) {
     all.resize(parent_.size());
-    return exchange(bytes_of(mine), std::as_writable_bytes(std::span{all}));
+    return allgather(parent_, bytes_of(mine), std::as_writable_bytes(std::span{all}), earlier);
   }
-  bool agree() { return exchange(Bytes{}, MutableBytes{}); }
 
   static Block allocate_mappable(std::size_t size, std::size_t alignment) {
     return allocate_block(std::max(size, least_mappable), alignment);
@@ -128,31 +125,23 @@ class WindowMaker {
 
   bool exchange_shapes() {
     const std::string* apart = hints_.find("alloc_shared_noncontig");
-    std::vector<Shape> shapes;
-    if (!exchange(Shape{ContextId::offer(), given_.size, given_.disp_unit,
-                        apart != nullptr && *apart == "true"},
-                  shapes)) {
-      return false;
-    }
-    in_one_block_ = shared() && std::ranges::count(shapes, 0U, &Shape::may_be_apart) > 0;
-    ContextId context_id = shapes[0].context_id;
-    window_->targets = std::vector<Window::Target>(shapes.size());
-    for (std::size_t rank = 0; const Shape& shape : shapes) {
-      context_id = settled(context_id, shape.context_id);
-      Window::Target& target = window_->targets[rank++];
-      target.size = dynamic() ? INT64_MAX : shape.size;
-      target.disp_unit = shape.disp_unit;
-      if (!in_one_block_) continue;
+    const Window::Shape mine{static_cast<std::uint64_t>(given_.size),
+                             static_cast<std::uint64_t>(given_.disp_unit)};
+    Terms terms{ContextId::offer(), apart != nullptr && *apart == "true"};
+    if (!agree(terms, gather(mine, window_->shapes))) return false;
+    in_one_block_ = shared() && terms.may_be_apart == 0;
+    describe(terms.context_id);
+    for (int rank = 0; in_one_block_ && rank < parent_.size(); ++rank) {
+      Window::Target& target = window_->target(rank);
       target.start = total_size_;
       total_size_ = std::min<std::uint64_t>(total_size_ + target.size, INT64_MAX);
     }
-    describe(context_id);
     return true;
   }
 
   void describe(const ContextId& context_id) {
     Window& window = *window_;
-    window.communicator.reset(new Communicator{context_id, parent_.own_group(), parent_.rank()});
+    window.communicator.reset(new Communicator{context_id, parent_});
     window.communicator->session = parent_.session;
     window.communicator->attributes = Attributes{Attributes::Owner::window};
     adopt_window_hints(window, hints_);
@@ -162,13 +151,7 @@ class WindowMaker {
     window.size = given_.size;
     window.disp_unit = narrowed<int>(given_.disp_unit);
     window.flavor = given_.flavor;
-    window.by_queue_rank.resize(parent_.size());
-    std::iota(window.by_queue_rank.begin(), window.by_queue_rank.end(), 0);
-    for (const int rank : window.by_queue_rank) {
-      if (node_of(parent_.queue_rank(rank)) == node_of(world->rank()))
-        window.neighbours.push_back(rank);
-    }
-    std::ranges::sort(window.by_queue_rank, {}, [&](int rank) { return parent_.queue_rank(rank); });
+    window.targets = std::vector<std::atomic<Window::Target*>>(parent_.size());
   }
 
   void register_data() {
@@ -190,45 +173,52 @@ class WindowMaker {
     window.data = Region{window.queue(), window.base, size, first_progress()};
   }
 
+  void describe_heap() {
+    if (!shared() || !window_->data_block || parent_.size() == 1) return;
+    own_place_ = {detail::PeerHeap::own_handle(),
+                  detail::PeerHeap::own_key({window_->data_block.get(), least_mappable})};
+  }
+
+  /// Neighbours get whole keys, with which they can map the regions.
   bool exchange_keys() {
     Window& window = *window_;
     RegionKey mine = window.control.key();
-    const std::size_t length = mine.size();
-    mine.resize(2 * length);
-    if (window.data) std::ranges::copy(window.data.key(), mine.data() + length);
-    window.keys.resize(mine.size() * parent_.size());
-    if (!exchange(Bytes{mine}, MutableBytes{window.keys})) return false;
-    for (std::size_t rank = 1; in_one_block_ && rank < window.targets.size(); ++rank)
-      std::copy_n(&window.keys[length], length, &window.keys[(2 * rank + 1) * length]);
-    return !shared() || exchange(heap_place(), places_);
+    key_length_ = mine.size();
+    mine.resize(2 * key_length_);
+    if (window.data) std::ranges::copy(window.data.key(), mine.data() + key_length_);
+    neighbours_keys_.resize(mine.size() * parent_.layout().local.size());
+    Status status = allgather_on_node(parent_, mine, neighbours_keys_);
+    if (shared()) status = gather(own_place_, places_, status);
+    if (!on_one_node()) {
+      const Window::BriefKeys brief{detail::brief_key(window.control),
+                                    detail::brief_key(window.data)};
+      status = gather(brief, window.keys, status);
+    }
+    return call_.check(status);
   }
 
-  HeapPlace heap_place() {
-    HeapPlace place{};
-    if (!window_->data_block || parent_.size() == 1) return place;
-    attempt([&] {
-      place = {detail::PeerHeap::own_handle(),
-               detail::PeerHeap::own_key({window_->data_block.get(), least_mappable})};
-    });
-    return place;
+  [[nodiscard]] RemoteRegion open_region(std::size_t number) const {
+    return {window_->queue(), Bytes{neighbours_keys_}.subspan(number * key_length_, key_length_)};
   }
 
   void open_neighbours() {
     Window& window = *window_;
-    for (const int rank : window.neighbours) {
-      if (!window.open(call_, rank)) return;
-      Window::Target& target = window.targets[rank];
+    for (std::size_t place = 0; const int rank : parent_.layout().local) {
+      Window::Target& target = window.target(rank);
+      target.control = open_region(2 * place);
+      target.data = open_region(in_one_block_ ? 1 : 2 * place + 1);
+      target.opened = true;
       target.mapped = target.data.mapped() != nullptr;
       maps_all_ &= (target.mapped || target.size == 0) && target.control.mapped() != nullptr;
       if (shared() && !find_address(rank)) return;
+      ++place;
     }
     if (shared()) window.base = window.addresses[parent_.rank()];
-    if (on_one_node()) window.keys = std::vector<std::byte>{};
   }
 
   bool find_address(int rank) {
     Window& window = *window_;
-    const Window::Target& target = window.targets[rank];
+    const Window::Target& target = window.target(rank);
     std::byte* block = target.data.mapped();
     if (in_one_block_ && rank > 0) {
       block = window.addresses[0];
@@ -247,9 +237,9 @@ class WindowMaker {
 
   /// A window needs the progress thread unless every rank has mapped all of it.
   bool settle_progress() {
-    std::vector<char> mapped_all;
-    if (!exchange(static_cast<char>(maps_all_), mapped_all)) return false;
-    if (!on_one_node() || std::ranges::count(mapped_all, 0) == 0) return true;
+    Terms terms{.maps_all = maps_all_};
+    if (!agree(terms)) return false;
+    if (!on_one_node() || terms.maps_all != 0) return true;
     attempt([&] {
       window_->control.set_progress(Region::Progress::asynchronous);
       if (window_->data) window_->data.set_progress(Region::Progress::asynchronous);
@@ -264,6 +254,9 @@ class WindowMaker {
   std::unique_ptr<Window> window_ = std::make_unique<Window>();
   bool in_one_block_ = false;  ///< Which is rank 0's, and has `total_size_` bytes.
   std::uint64_t total_size_ = 0;
+  std::size_t key_length_ = 0;
+  std::vector<std::byte> neighbours_keys_;  ///< Of the control and the data of each.
+  HeapPlace own_place_{};
   std::vector<HeapPlace> places_;
   bool maps_all_ = true;
 };

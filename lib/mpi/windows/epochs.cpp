@@ -50,19 +50,14 @@ Window* enter_exposed(Call& call, MPI_Win handle) {
   return nullptr;
 }
 
-/// -1 if it is no member.
 int rank_in(const Window& window, Rank member) {
-  const Communicator& all = *window.communicator;
-  if (all.has_rank(member) && all.queue_rank(member) == member) return member;
-  const auto found = std::ranges::lower_bound(window.by_queue_rank, member, {},
-                                              [&](int rank) { return all.queue_rank(rank); });
-  return found != window.by_queue_rank.end() && all.queue_rank(*found) == member ? *found : -1;
+  return window.communicator->own_group().place_of(member);
 }
 
 /// Null after raising an error.
 const Group* check_members(Call& call, const Window& window, MPI_Group handle) {
   const Group* group = check_group(call, handle);
-  const auto is_member = [&](Rank member) { return rank_in(window, member) >= 0; };
+  const auto is_member = [&](Rank member) { return rank_in(window, member) != Ranks::absent; };
   if (group == nullptr || std::ranges::all_of(group->members, is_member)) return group;
   call.fail(MPI_ERR_GROUP, "the group has members that the window lacks");
   return nullptr;
@@ -72,7 +67,7 @@ Status await_post(Window& window, int rank) {
   const Communicator& all = *window.communicator;
   const Status status =
       window.queue().recv(all.queue_rank(rank), pattern_of(all, Notice::posted, rank), {});
-  if (status.ok()) window.targets[rank].grant.store(Grant::without_lock, std::memory_order_release);
+  if (status.ok()) window.target(rank).grant.store(Grant::without_lock, std::memory_order_release);
   return status;
 }
 
@@ -89,7 +84,7 @@ Status lock_lazily(Window& window, int rank) {
 Status await_grant(Window& window, int rank) {
   std::unique_lock held{window.first_access, std::defer_lock};
   if (runtime.threaded) held.lock();
-  if (window.targets[rank].granted()) return {};
+  if (window.target(rank).granted()) return {};
   return window.epoch() == Epoch::start ? await_post(window, rank) : lock_lazily(window, rank);
 }
 
@@ -103,7 +98,7 @@ Status unlock_accessed(Window& window) {
 
 /// Enters a rank in the epoch of MPI_Win_lock, which other threads may share.
 bool begin_lock(Call& call, Window& window, int rank) {
-  std::atomic<Grant>& grant = window.targets[rank].grant;
+  std::atomic<Grant>& grant = window.target(rank).grant;
   Epoch epoch = Epoch::none;
   {
     const Window::Lock held{window};
@@ -140,7 +135,7 @@ bool check_no_epoch(Call& call, const Window& window) {
 
 bool admit(Call& call, Window& window, int rank, __int128_t offset, __int128_t size) {
   const Epoch epoch = window.epoch();
-  const Window::Target& target = window.targets[rank];
+  const Window::Target& target = window.target(rank);
   if (epoch == Epoch::after_fence) window.set_epoch(Epoch::fence);
   if (window.epoch() >= Epoch::fence || target.granted()) return window.open(call, rank);
   if (epoch == Epoch::lazy_lock_all || (epoch == Epoch::start && target.grant != Grant::none))
@@ -200,7 +195,7 @@ TAGWIRE_MPI(MPI_Win_start)(MPI_Group group, int assertions, MPI_Win win) {
   const Grant grant = assertions == MPI_MODE_NOCHECK ? Grant::without_lock : Grant::awaited;
   for (const Rank member : targets->members) window->accessed.push_back(rank_in(*window, member));
   for (const int rank : window->accessed)
-    window->targets[rank].grant.store(grant, std::memory_order_relaxed);
+    window->target(rank).grant.store(grant, std::memory_order_relaxed);
   window->set_epoch(Epoch::start);
   return MPI_SUCCESS;
 }
@@ -214,7 +209,7 @@ TAGWIRE_MPI(MPI_Win_complete)(MPI_Win win) {
   const Communicator& all = *window->communicator;
   Status failure = window->flush_all(false);
   for (const int rank : window->accessed) {
-    Window::Target& target = window->targets[rank];
+    Window::Target& target = window->target(rank);
     if (!target.granted()) keep_first(failure, await_post(*window, rank));
     target.grant.store(Grant::none, std::memory_order_relaxed);
     keep_first(failure, window->queue().send(all.queue_rank(rank),
@@ -254,7 +249,7 @@ TAGWIRE_MPI(MPI_Win_lock)(int lock_type, int rank, int assertions, MPI_Win win) 
     return call.error();
   }
   if (assertions == MPI_MODE_NOCHECK) {
-    window->targets[rank].grant.store(Grant::without_lock, std::memory_order_release);
+    window->target(rank).grant.store(Grant::without_lock, std::memory_order_release);
     return MPI_SUCCESS;
   }
   WindowLock lock{*window, rank};
@@ -268,9 +263,9 @@ TAGWIRE_MPI(MPI_Win_unlock)(int rank, MPI_Win win) {
   Window* window = enter_window(call, win);
   if (window == nullptr || rank == MPI_PROC_NULL || !check_target_rank(call, rank))
     return call.error();
-  if (window->epoch() != Epoch::lock || !window->targets[rank].granted())
+  if (window->epoch() != Epoch::lock || !window->target(rank).granted())
     return call.fail(MPI_ERR_RMA_SYNC, "MPI_Win_lock has not locked rank {}'s window", rank);
-  Status failure = window->targets[rank].data.flush();
+  Status failure = window->target(rank).data.flush();
   keep_first(failure, WindowLock{*window, rank}.unlock());
   end_lock(*window);
   return end_with(call, failure);
@@ -289,7 +284,8 @@ TAGWIRE_MPI(MPI_Win_lock_all)(int assertions, MPI_Win win) {
   }
   // Loads and stores may follow, so the locks of this node cannot wait for an access.
   std::vector<int>& ranks = window->accessed;
-  ranks = window->neighbours;
+  const Ranks& neighbours = window->communicator->layout().local;
+  ranks.assign(neighbours.begin(), neighbours.end());
   ranks.insert(ranks.end(), window->overtaken.begin(), window->overtaken.end());
   if (!window->overtaken.empty()) std::ranges::sort(ranks);
   ranks.erase(std::unique(ranks.begin(), ranks.end()), ranks.end());

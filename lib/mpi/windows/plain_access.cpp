@@ -14,9 +14,10 @@ using Kind = Access::Kind;
 /// Null unless it is open, and the epoch lets it be accessed.
 [[gnu::always_inline]] inline Window::Target* ready_target(Window* window, int rank) {
   if (window == nullptr || static_cast<std::size_t>(rank) >= window->targets.size()) return nullptr;
-  Window::Target& target = window->targets[rank];
-  const bool allowed = window->epoch() >= Epoch::fence || target.granted();
-  return allowed && target.is_open() ? &target : nullptr;
+  Window::Target* target = window->find_target(rank);
+  if (target == nullptr) return nullptr;
+  const bool allowed = window->epoch() >= Epoch::fence || target->granted();
+  return allowed && target->is_open() ? target : nullptr;
 }
 
 [[gnu::always_inline]] inline bool matches_target(const Access::Buffer& buffer,
@@ -97,7 +98,7 @@ int access_with_request(const char* function, const Access& given, MPI_Request* 
   *request = MPI_REQUEST_NULL;
   if (const int error = access_window(function, given); error != MPI_SUCCESS) return error;
   if (given.rank != MPI_PROC_NULL) {
-    Window::Target& target = window->targets[given.rank];
+    Window::Target& target = window->target(given.rank);
     if (!target.mapped) {
       Request flushed = target.data.iflush_local();
       add_request(call.communicator(), *request).send = std::move(flushed);

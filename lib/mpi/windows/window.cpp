@@ -3,10 +3,12 @@
 
 #include <algorithm>
 
+#include "lib/api/brief_key.hpp"
 #include "lib/mpi/communicators/group.hpp"
 #include "lib/mpi/environment/memory_kinds.hpp"
 #include "lib/mpi/numbers.hpp"
 #include "lib/mpi/text.hpp"
+#include "lib/mpi/windows/window_lock.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -33,8 +35,8 @@ Window* enter_dynamic(Call& call, MPI_Win handle) {
 /// Null unless loads and stores reach it.
 std::byte* address_of_part(const Window& window, int rank) {
   if (!window.addresses.empty()) return window.addresses[rank];
-  const Window::Target& target = window.targets[rank];
-  return target.mapped ? target.data.mapped() : nullptr;
+  const Window::Target* target = window.find_target(rank);
+  return target != nullptr && target->mapped ? target->data.mapped() : nullptr;
 }
 
 template <class Unit>
@@ -47,32 +49,42 @@ int shared_query(Call call, MPI_Win win, int rank, MPI_Aint* size, Unit* disp_un
   if (window->flavor == MPI_WIN_FLAVOR_DYNAMIC)
     return call.fail(MPI_ERR_RMA_FLAVOR, "a dynamic window has no memory to share");
   if (rank == MPI_PROC_NULL) {
-    const auto first =
-        std::ranges::find_if(window->targets, std::identity{}, &Window::Target::size);
-    rank = first != window->targets.end() ? static_cast<int>(first - window->targets.begin()) : 0;
+    const auto first = std::ranges::find_if(window->shapes, std::identity{}, &Window::Shape::size);
+    rank = first != window->shapes.end() ? static_cast<int>(first - window->shapes.begin()) : 0;
   } else if (!check_target_rank(call, rank)) {
     return call.error();
   }
   std::byte* address = address_of_part(*window, rank);
   *static_cast<void**>(baseptr) = address;
-  *size = address != nullptr ? static_cast<MPI_Aint>(window->targets[rank].size) : 0;
-  *disp_unit = narrowed<Unit>(window->targets[rank].disp_unit);
+  *size = address != nullptr ? static_cast<MPI_Aint>(window->shapes[rank].size) : 0;
+  *disp_unit = narrowed<Unit>(window->shapes[rank].disp_unit);
   return MPI_SUCCESS;
 }
 
 }  // namespace
 
+Window::Target& Window::make_target(int rank) {
+  const Lock held{*this};
+  if (Target* found = find_target(rank)) return *found;
+  Target& made = made_targets.emplace_back();
+  made.size = flavor == MPI_WIN_FLAVOR_DYNAMIC ? INT64_MAX : shapes[rank].size;
+  made.disp_unit = shapes[rank].disp_unit;
+  targets[rank].store(&made, std::memory_order_release);
+  return made;
+}
+
 bool Window::open_first(Call& call, int rank) {
   try {
+    Target& target = this->target(rank);
     const Lock held{*this};
-    Target& target = targets[rank];
     if (target.is_open()) return true;
-    const std::size_t length = keys.size() / targets.size() / 2;
-    const auto key = [&](std::size_t index) {
-      return std::span{keys}.subspan(index * length, length);
+    const auto reach = [&](std::uint64_t key, std::uint64_t its_size) {
+      return RemoteRegion{queue(),
+                          detail::full_key(control, communicator->queue_rank(rank), key, its_size)};
     };
-    target.control = RemoteRegion{queue(), key(rank * std::size_t{2})};
-    target.data = RemoteRegion{queue(), key(rank * std::size_t{2} + 1)};
+    target.control = reach(keys[rank].control, WindowLock::control_size(communicator->size()));
+    target.data =
+        reach(keys[rank].data, flavor == MPI_WIN_FLAVOR_DYNAMIC ? UINT64_MAX : target.size);
     target.opened.store(true, std::memory_order_release);
     return true;
   } catch (const Error& error) {

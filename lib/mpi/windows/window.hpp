@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <vector>
@@ -42,7 +43,17 @@ struct Window {
     explicit Lock(Window& window) : Hold(runtime.threaded ? &window.lock : nullptr) {}
   };
 
-  /// One rank's part of the window.
+  /// What each rank tells all others, and what it tells those on other nodes.
+  struct Shape {
+    std::uint64_t size;
+    std::uint64_t disp_unit;
+  };
+  struct BriefKeys {
+    std::uint64_t control;
+    std::uint64_t data;
+  };
+
+  /// The part of a rank that is on this node, or that a call has named.
   struct Target {
     [[nodiscard]] bool is_open() const { return opened.load(std::memory_order_acquire); }
     [[nodiscard]] bool granted() const {
@@ -65,9 +76,20 @@ struct Window {
   [[nodiscard]] Epoch epoch() const { return access_epoch.load(std::memory_order_acquire); }
   void set_epoch(Epoch next) { access_epoch.store(next, std::memory_order_release); }
 
+  /// Null until target() has made it.
+  [[nodiscard]] Target* find_target(int rank) const {
+    return targets[rank].load(std::memory_order_acquire);
+  }
+  /// Not under the Lock.
+  [[nodiscard]] Target& target(int rank) {
+    Target* found = find_target(rank);
+    return found != nullptr ? *found : make_target(rank);
+  }
+  [[nodiscard]] Target& make_target(int rank);
+
   /// Opens a rank's regions, unless they are open. False as for Call's checks.
   [[nodiscard]] bool open(Call& call, int rank) {
-    return targets[rank].is_open() || open_first(call, rank);
+    return target(rank).is_open() || open_first(call, rank);
   }
   [[nodiscard]] bool open_first(Call& call, int rank);
 
@@ -79,7 +101,7 @@ struct Window {
   /// Flushes the targets that need it, and returns the first failure.
   [[nodiscard]] Status flush_all(bool local);
   /// Orders this thread's loads and stores, and makes progress now and then.
-  [[nodiscard]] Status sync() { return targets[communicator->rank()].control.flush(); }
+  [[nodiscard]] Status sync() { return target(communicator->rank()).control.flush(); }
 
   /// Has the window's handle, error handler, attributes, name and hints, and carries its barriers
   /// and notices.
@@ -95,11 +117,11 @@ struct Window {
   Block control_block;
   Region data;
   Region control;
-  std::vector<Target> targets;
-  /// Two for each rank, of its control and its data. Empty if all ranks were opened at the start.
-  std::vector<std::byte> keys;
-  std::vector<int> neighbours;     ///< The ranks on this node, in order.
-  std::vector<int> by_queue_rank;  ///< All ranks, for finding the members of a group.
+  // These three have an entry for each rank, but on one node no keys are needed.
+  std::vector<std::atomic<Target*>> targets;
+  std::vector<Shape> shapes;
+  std::vector<BriefKeys> keys;
+  std::deque<Target> made_targets;  ///< Under the Lock.
   /// Of a shared window: each rank's part in this process, and the heaps that no region maps.
   std::vector<std::byte*> addresses;
   std::vector<std::unique_ptr<detail::PeerHeap>> heaps;

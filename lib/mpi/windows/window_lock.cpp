@@ -100,7 +100,8 @@ void WindowLock::sleep() {
   }
   // Another thread may have looked before that, and posted its receive after the report.
   for (int rank = 0; rank < all.size(); ++rank) {
-    if (rank != rank_ && window_.targets[rank].grant == Grant::awaited) wake(all.rank(), rank);
+    const Window::Target* other = window_.find_target(rank);
+    if (rank != rank_ && other != nullptr && other->grant == Grant::awaited) wake(all.rank(), rank);
   }
 }
 

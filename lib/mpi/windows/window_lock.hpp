@@ -13,7 +13,7 @@ class WindowLock {
   static std::size_t control_size(int ranks);
 
   WindowLock(Window& window, int rank)
-      : window_(window), target_(window.targets[rank]), rank_(rank) {}
+      : window_(window), target_(window.target(rank)), rank_(rank) {}
 
   [[nodiscard]] Status lock_exclusive();
   /// Lets the writers that are already waiting go first.

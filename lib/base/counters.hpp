@@ -82,7 +82,8 @@
   X(rc_credit_messages)         \
   X(link_recoveries)            \
   X(failovers)                  \
-  X(fallbacks)
+  X(fallbacks)                  \
+  X(credit_recalls)
 
 namespace tagwire {
 

@@ -4,10 +4,15 @@
 // messages arrive, and when it runs low always answers: with more credit, or, if unexpected payload
 // has filled the budget, with `full`. A sender without credit therefore waits for the answer, and
 // turns to rendezvous only after `full`.
+//
+// Each peer has a share of its own, which is small in a large job. One that keeps using it gets a
+// loan on top, from a pool. Nobody ever waits for a loan to be given or repaid.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
+#include <optional>
 
 #include "lib/protocol/outbox.hpp"
 
@@ -22,8 +27,9 @@ class Credits {
   static std::int64_t cost(std::size_t length) { return static_cast<std::int64_t>(length) + 192; }
 
   /// Both sides must pass the same `sharers`: how many peers may come to share the budget.
-  void open(Peer& peer, Rank sharers) const;
-  void close(Peer& peer) { starved_.remove(peer); }
+  void open(Peer& peer, Rank sharers);
+  /// No more eager messages will come from the peer.
+  void close(Peer& peer);
 
   /// An eager message is arriving. Call after hold(), if it is unexpected.
   void charge(Peer& peer, std::size_t length) {
@@ -32,7 +38,7 @@ class Credits {
   /// For several at once. `allowance` is the peer's, less the cost of each.
   void charge_down_to(Peer& peer, std::int64_t allowance) {
     peer.allowance = allowance;
-    if (peer.allowance <= peer.refill_to / 2) [[unlikely]]
+    if (peer.allowance <= peer.refill_at) [[unlikely]]
       answer(peer);
   }
 
@@ -43,18 +49,36 @@ class Credits {
       feed_starved();
   }
 
+  // These throw Violation.
   static void on_credit(Peer& peer, std::uint64_t bytes);
+  void on_recall(Peer& peer, std::uint64_t keep);
+  void on_repay(Peer& peer, std::uint64_t bytes);
 
  private:
+  struct Loan {
+    Peer* peer = nullptr;
+    std::int64_t bytes = 0;
+    /// The peer's allowance at the last search for idle ones, unless it has been refilled since.
+    std::optional<std::int64_t> seen{};
+  };
+
   void answer(Peer& peer);
   void refill(Peer& peer);
   void feed_starved();
+  [[nodiscard]] std::int64_t next_loan(const Peer& peer);
+  /// Makes that the peer's whole loan.
+  void lend(Peer& peer, std::int64_t bytes);
+  void recall_idle();
 
   std::int64_t budget_;
   std::int64_t held_ = 0;
   Outbox& outbox_;
   Counters& counters_;
   List<Peer, Starved> starved_;
+  std::int64_t pool_ = 0;
+  std::int64_t lent_ = 0;
+  std::map<Rank, Loan> loans_;
+  std::size_t shortfalls_ = 0;  ///< Refills that the pool has cut short since that search.
 };
 
 }  // namespace tagwire::protocol

@@ -40,6 +40,9 @@ enum class Kind : std::uint8_t {
   spoiled,  //  fault  session  the bytes of the window that will not come
   // The first on a link that takes the place of a lost one.
   resume,  //  how many messages have arrived
+  // For credit that was lent: see credits.hpp.
+  recall,  //  bytes to keep
+  repay,   //  bytes
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;

@@ -89,8 +89,10 @@ struct Peer : Hook<Backlogged>, Hook<Starved>, Hook<AwaitingSlot>, Path {
   // Credits
   std::int64_t credit = 0;     ///< What we may send eagerly.
   std::int64_t allowance = 0;  ///< The peer's credit with us, counting what has arrived.
-  std::int64_t refill_to = 0;
+  std::int32_t share = 0;      ///< What a refill brings that to, without a loan.
+  std::int32_t refill_at = 0;
   bool budget_full = false;  ///< The peer has said that no credit is coming for now.
+  bool recalled = false;     ///< It has yet to repay.
 
   // Receiver
   Assembly assembly;

@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::uint32_t magic = 0x72776774;  // "tgwr"
 /// Rises whenever queues of two releases could no longer talk to each other.
-constexpr std::uint16_t protocol_version = 2;
+constexpr std::uint16_t protocol_version = 3;
 
 struct Preamble {
   std::uint32_t magic;

@@ -107,6 +107,8 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
     case Kind::withdraw: return on_withdraw(peer, payload);
     case Kind::withdrawn: return protocols_.sender.on_withdrawn(peer, header.first);
     case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
+    case Kind::recall: return protocols_.credits.on_recall(peer, value_of(header));
+    case Kind::repay: return protocols_.credits.on_repay(peer, value_of(header));
     case Kind::full: peer.budget_full = true; return;
     case Kind::goodbye: return peers_.on_goodbye(peer);
     case Kind::rails_failed: return rails_.fail_rails(peer, "it has given them up");

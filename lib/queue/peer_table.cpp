@@ -115,6 +115,7 @@ void PeerTable::say_goodbye() {
 
 void PeerTable::on_goodbye(Peer& peer) {
   peer.leaving = true;
+  protocols_.credits.close(peer);
   protocols_.sender.on_goodbye(peer);
   fail_receives(Errc::peer_closed, peer.rank,
                 [&](const match::Selector& it) { return it.source == peer.rank; });

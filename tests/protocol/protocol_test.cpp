@@ -261,6 +261,8 @@ TEST(Violations, CutOffThatPeerAlone) {
       {header_of(Kind::withdrawn, 0, 0), {}},
       {header_of(Kind::withdraw, 0, Tag{5}), {}},
       {header_of(Kind::credit, max_length), {}},
+      {header_of(Kind::recall, 0), {}},
+      {header_of(Kind::repay, 1), {}},
   };
   for (const auto& [header, payload] : messages) {
     SCOPED_TRACE(static_cast<int>(kind_of(header)));

@@ -2,12 +2,10 @@
 
 #include <fmt/core.h>
 
-#include <array>
-#include <cstring>
-
 #include "lib/base/local_socket.hpp"
 #include "lib/base/number.hpp"
 #include "lib/bootstrap/control.hpp"
+#include "lib/bootstrap/descriptor_message.hpp"
 
 namespace tagwire::control {
 namespace {
@@ -17,40 +15,6 @@ struct JoinRequest {
   std::uint64_t secret;
   std::uint32_t version;
   Rank rank;
-};
-
-/// A join request and one descriptor, laid out for sendmsg and recvmsg.
-struct JoinMessage {
-  JoinMessage() {
-    header.msg_iov = &part;
-    header.msg_iovlen = 1;
-    header.msg_control = rights.data();
-    header.msg_controllen = CMSG_LEN(sizeof(int));  // No padding that a second one would fit in.
-  }
-  JoinMessage(const JoinMessage&) = delete;
-  JoinMessage& operator=(const JoinMessage&) = delete;
-
-  void attach(int fd) {
-    cmsghdr* item = CMSG_FIRSTHDR(&header);
-    item->cmsg_level = SOL_SOCKET;
-    item->cmsg_type = SCM_RIGHTS;
-    item->cmsg_len = CMSG_LEN(sizeof fd);
-    std::memcpy(CMSG_DATA(item), &fd, sizeof fd);
-  }
-
-  Fd detach() {
-    int fd = -1;
-    const cmsghdr* item = CMSG_FIRSTHDR(&header);
-    if (item != nullptr && item->cmsg_type == SCM_RIGHTS && item->cmsg_len == CMSG_LEN(sizeof fd)) {
-      std::memcpy(&fd, CMSG_DATA(item), sizeof fd);
-    }
-    return Fd(fd);
-  }
-
-  JoinRequest request{};
-  iovec part{&request, sizeof request};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> rights{};
-  msghdr header{};
 };
 
 AbstractName name_of(const AgentAddress& address) {
@@ -88,8 +52,8 @@ Fd connect_to_agent(const AgentAddress& address, Rank rank) {
   const int agent_socket = by_name ? by_name.get() : address.inherited;
 
   auto [ours, theirs] = stream_pair();
-  JoinMessage message;
-  message.request = {address.secret, version, rank};
+  JoinRequest request{address.secret, version, rank};
+  DescriptorMessage message(&request, sizeof request);
   message.attach(theirs.get());
   checked(uninterrupted([&] { return sendmsg(agent_socket, &message.header, MSG_NOSIGNAL); }),
           "reach tagwire-run");
@@ -104,20 +68,19 @@ AgentSocket::AgentSocket()
 }
 
 std::optional<JoiningRank> AgentSocket::answer() {
-  JoinMessage message;
+  JoinRequest request{};
+  DescriptorMessage message(&request, sizeof request);
   const ssize_t length = recvmsg(socket_.get(), &message.header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
   if (length < 0) return std::nullopt;
   Fd connection = message.detach();
-  if (length != sizeof(JoinRequest) || message.request.secret != address_.secret)
-    return std::nullopt;
+  if (length != sizeof(JoinRequest) || request.secret != address_.secret) return std::nullopt;
 
   ucred creator{};
   socklen_t size = sizeof creator;
   if (getsockopt(connection.get(), SOL_SOCKET, SO_PEERCRED, &creator, &size) < 0) {
     return std::nullopt;
   }
-  return JoiningRank{std::move(connection), message.request.version, message.request.rank,
-                     creator.pid};
+  return JoiningRank{std::move(connection), request.version, request.rank, creator.pid};
 }
 
 }  // namespace tagwire::control

@@ -34,7 +34,7 @@ class JobOfOne final : public Bootstrap {
   }
 
   void enter_barrier(std::uint64_t /*vote*/) override {}
-  [[nodiscard]] std::vector<std::int32_t> node_ids() const override { return {}; }
+  std::vector<std::int32_t> take_node_ids() override { return {}; }
   bool barrier_passed() override { return true; }
   [[nodiscard]] int descriptor() const override { return -1; }
   void finalize() override {}

@@ -48,7 +48,7 @@ class Bootstrap {
 
   /// Makes `value` available to lookup() on every rank after the next barrier.
   virtual void publish(std::string_view name, Bytes value) = 0;
-  /// Waits for the launcher only, never for `rank`. Throws Error if there is no such value.
+  /// Is answered on this node, and never waits for `rank`. Throws Error if there is no such value.
   virtual std::vector<std::byte> lookup(Rank rank, std::string_view name) = 0;
 
   /// A barrier in two halves, so that the rank can make progress (and look up) in between.
@@ -56,8 +56,8 @@ class Bootstrap {
   [[nodiscard]] virtual bool barrier_passed() = 0;
   /// Empty if all ranks entered the last barrier with the same vote. Otherwise a number for each
   /// rank, which is the same for equal votes. If ranks are on several nodes, that may stand in for
-  /// the vote.
-  [[nodiscard]] virtual std::vector<std::int32_t> node_ids() const = 0;
+  /// the vote. Either all ranks call this once after a barrier, or none does.
+  virtual std::vector<std::int32_t> take_node_ids() = 0;
   /// Readable when hear() may have news; -1 if there never is any.
   [[nodiscard]] virtual int descriptor() const = 0;
   /// Does not wait.
@@ -70,7 +70,7 @@ class Bootstrap {
   virtual void abort(int code, std::string_view reason) noexcept = 0;
 };
 
-/// Bootstrap::node_ids() for these votes.
+/// Bootstrap::take_node_ids() for these votes.
 inline std::vector<std::int32_t> node_ids_of(std::span<const std::uint64_t> votes) {
   std::map<std::uint64_t, std::int32_t> numbers;
   std::vector<std::int32_t> node_ids;

@@ -36,6 +36,11 @@ void Decoder::feed(std::string_view bytes) {
   buffer_ += bytes;
 }
 
+void Decoder::shrink() {
+  feed({});
+  buffer_.shrink_to_fit();
+}
+
 std::optional<Frame> Decoder::next() {
   Bytes rest = text_bytes(buffer_).subspan(consumed_);
   const auto header = take<Header>(rest);

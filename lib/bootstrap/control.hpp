@@ -12,17 +12,17 @@
 
 namespace tagwire::control {
 
-/// Changes with any change to what a rank sends or receives.
+/// Changes with any change that would upset a rank of an earlier release.
 inline constexpr std::uint32_t version = 2;
 
 inline constexpr std::size_t max_payload = 16 << 20;
 inline constexpr Rank all_ranks = -1;
 
-/// Payloads are given after the colon. The agent relays the first two groups.
+/// Payloads are given after the colon. The numbers of the first two groups are fixed.
 enum class Kind : std::uint32_t {
   // From a rank.
   publish,        ///< : name, NUL, value
-  lookup,         ///< : Rank, name. Answered by `value` or `refused`.
+  lookup,         ///< : Rank, name. The agent answers with `value` or `refused`.
   enter_barrier,  ///< : uint64 vote. Answered by `barrier_passed` once all ranks have sent it.
   finalize,       ///< Answered by an empty `value`.
   report,         ///< : a Report
@@ -33,12 +33,13 @@ enum class Kind : std::uint32_t {
   stranger,        ///< The caller was started by the process that holds the rank.
   refused,         ///< : reason
   value,           ///< : bytes
-  barrier_passed,  ///< : Bootstrap::node_ids()
+  barrier_passed,  ///< : node ids. The file of the value table may come with it, or before.
   question,        ///< : uint32 round. Answered by `report`, once the rank is in the library.
   died,            ///< : Rank. The job goes on without it.
 
   // From the front end to an agent.
   launch,         ///< : NodePlan
+  values,         ///< : a piece of the value table that holds from the next `barrier_passed`
   input,          ///< : bytes for the rank; none at the end of the input
   output_credit,  ///< : OutputCredit
   close_output,   ///< : Stream. Nobody reads it any more.
@@ -102,6 +103,8 @@ class Decoder {
   void feed(std::string_view bytes);
   /// Throws Error if the stream is malformed.
   std::optional<Frame> next();
+  /// Gives back the memory of earlier frames, which invalidates them.
+  void shrink();
 
  private:
   std::string buffer_;

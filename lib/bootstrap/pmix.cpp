@@ -3,13 +3,17 @@
 #include <pmix.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
 #include <map>
+#include <sstream>
 #include <thread>
 
 #include "lib/base/hash.hpp"
+#include "lib/base/number.hpp"
 #include "lib/base/system.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
 
@@ -17,6 +21,8 @@ namespace tagwire {
 namespace {
 
 constexpr std::chrono::milliseconds time_to_forward_output{200};
+/// Under this, rank 0 publishes JobInfo::key and then any node ids that the launcher knows.
+constexpr const char* job_key = "tagwire.job";
 
 void check(pmix_status_t status, std::string_view action) {
   if (status == PMIX_SUCCESS) return;
@@ -55,11 +61,9 @@ class PmixClient final : public Bootstrap {
     // Each of these launchers has one daemon on a node, which is the parent of its ranks.
     info_.launcher = getppid();
 
-    const std::uint64_t key = random_word();
-    if (info_.rank == 0) put("tagwire.key", bytes_of(key));
-    check(PMIx_Commit(), "publish");
-    check(PMIx_Fence(nullptr, 0, &collecting_, 1), "wait for the other ranks");
-    info_.key = word_of(fetch(0, "tagwire.key"));
+    if (info_.rank == 0) describe_job();
+    fence();
+    info_.key = word_of(fetch(0, job_key));
   }
 
   [[nodiscard]] const JobInfo& info() const override { return info_; }
@@ -74,7 +78,8 @@ class PmixClient final : public Bootstrap {
   }
 
   void enter_barrier(std::uint64_t vote) override {
-    publish("vote", bytes_of(vote));
+    vote_ = vote;
+    publish("votes", bytes_of(vote));
     ++barriers_;
     check(PMIx_Commit(), "publish");
     hear();  // An unheard end of the last barrier would keep the descriptor readable in this one.
@@ -96,14 +101,9 @@ class PmixClient final : public Bootstrap {
     return true;
   }
 
-  [[nodiscard]] std::vector<std::int32_t> node_ids() const override {
-    if (info_.local_size < info_.size) {
-      if (auto hosts = node_ids_by_host(); !hosts.empty()) return hosts;
-    }
-    std::vector<std::uint64_t> votes(info_.size);
-    for (Rank rank = 0; rank < info_.size; ++rank)
-      votes[rank] = word_of(fetch(rank, keys_.at("vote")));
-    return node_ids_of(votes);
+  std::vector<std::int32_t> take_node_ids() override {
+    auto hosts = words_of<std::int32_t>(Bytes{fetch(0, job_key)}.subspan(sizeof info_.key));
+    return hosts.empty() ? node_ids_of(gather_votes()) : std::move(hosts);
   }
 
   [[nodiscard]] int descriptor() const override { return event_.get(); }
@@ -142,6 +142,19 @@ class PmixClient final : public Bootstrap {
 
   static std::uint64_t word_of(Bytes bytes) { return take<std::uint64_t>(bytes).value_or(0); }
 
+  template <class Word>
+  static std::vector<Word> words_of(Bytes bytes) {
+    std::vector<Word> words(bytes.size() / sizeof(Word));
+    for (Word& word : words) word = *take<Word>(bytes);
+    return words;
+  }
+
+  void fence() {
+    ++barriers_;
+    check(PMIx_Commit(), "publish");
+    check(PMIx_Fence(nullptr, 0, &collecting_, 1), "wait for the other ranks");
+  }
+
   static void put(const std::string& key, Bytes bytes) {
     pmix_value_t value{};
     value.type = PMIX_BYTE_OBJECT;
@@ -159,10 +172,16 @@ class PmixClient final : public Bootstrap {
 
   /// For what a launcher need not provide. Null unless its daemon on this node has it.
   [[nodiscard]] Value find(pmix_rank_t rank, const char* key) const {
+    return find(rank, key, {&immediately_, 1});
+  }
+
+  [[nodiscard]] Value find(pmix_rank_t rank, const char* key,
+                           std::span<const pmix_info_t> directives) const {
     pmix_proc_t owner = self_;
     owner.rank = rank;
     pmix_value_t* value = nullptr;
-    return Value{PMIx_Get(&owner, key, &immediately_, 1, &value) == PMIX_SUCCESS ? value : nullptr};
+    const auto status = PMIx_Get(&owner, key, directives.data(), directives.size(), &value);
+    return Value{status == PMIX_SUCCESS ? value : nullptr};
   }
 
   [[nodiscard]] std::vector<std::byte> fetch(Rank rank, const std::string& key) const {
@@ -171,10 +190,74 @@ class PmixClient final : public Bootstrap {
     return {start, start + value->data.bo.size};
   }
 
-  /// Empty if the launcher does not tell the hosts apart. Their names came with the job's
-  /// description, while each vote may cost a call to the daemon. PMIX_NODEID will not do: Slurm
-  /// 22.05 gives it only for the ranks on this node.
-  [[nodiscard]] std::vector<std::int32_t> node_ids_by_host() const {
+  /// One rank asks where all are, and spares the others that.
+  void describe_job() const {
+    std::vector<std::int32_t> node_ids;
+    if (info_.local_size < info_.size) {
+      node_ids = node_ids_from_lists();
+      if (node_ids.empty()) node_ids = node_ids_from_names();
+    }
+    std::vector<std::byte> description;
+    append(description, bytes_of(random_word()));
+    append(description, std::as_bytes(std::span{node_ids}));
+    put(job_key, description);
+  }
+
+  /// Bruck's allgather, of radix 4: each round takes three lookups and learns four times as much.
+  std::vector<std::uint64_t> gather_votes() {
+    constexpr int radix = 4;
+    std::vector<std::byte> known;  // Our own vote, and those of the ranks that follow in a ring.
+    append(known, bytes_of(vote_));
+    for (std::int64_t step = 1; step < info_.size; step *= radix) {
+      if (step > 1) {
+        publish("votes", known);
+        fence();
+      }
+      for (std::int64_t ahead = step; ahead < radix * step && ahead < info_.size; ahead += step) {
+        append(known, lookup(static_cast<Rank>((info_.rank + ahead) % info_.size), "votes"));
+      }
+    }
+    auto votes = words_of<std::uint64_t>(known);
+    votes.resize(info_.size);
+    std::rotate(votes.begin(), votes.end() - info_.rank, votes.end());
+    return votes;
+  }
+
+  static std::vector<std::string> items_of(const Value& list) {
+    if (!list || list->type != PMIX_STRING || list->data.string == nullptr) return {};
+    std::istringstream text{list->data.string};
+    std::vector<std::string> items;
+    for (std::string item; std::getline(text, item, ',');) items.push_back(item);
+    return items;
+  }
+
+  /// Only from what this process has already. Under Open MPI 4.1 a question to the daemon never
+  /// returns, even with PMIX_IMMEDIATE, and PMIx_Resolve_peers would ask one.
+  [[nodiscard]] std::vector<std::string> ranks_on(std::string host) const {
+    std::array directives{directive(PMIX_OPTIONAL), directive(PMIX_NODE_INFO),
+                          directive(PMIX_HOSTNAME)};
+    directives.back().value.type = PMIX_STRING;
+    directives.back().value.data.string = host.data();
+    return items_of(find(PMIX_RANK_UNDEF, PMIX_LOCAL_PEERS, directives));
+  }
+
+  /// From the list of each host's ranks. Empty if those are missing, or leave a rank out.
+  [[nodiscard]] std::vector<std::int32_t> node_ids_from_lists() const {
+    const std::vector<std::string> names =
+        items_of(find(PMIX_RANK_WILDCARD, PMIX_NODE_LIST, std::array{directive(PMIX_OPTIONAL)}));
+    std::vector<std::uint64_t> hosts(info_.size);  // Counted from 1.
+    for (std::size_t host = 0; host < names.size(); ++host) {
+      for (const std::string& text : ranks_on(names[host])) {
+        const auto rank = whole_number<std::size_t>(text);
+        if (rank && *rank < hosts.size()) hosts[*rank] = host + 1;
+      }
+    }
+    return std::ranges::count(hosts, 0) == 0 ? node_ids_of(hosts) : std::vector<std::int32_t>{};
+  }
+
+  /// For a launcher without those lists. Empty if it does not tell the hosts apart. PMIX_NODEID
+  /// will not do: Slurm 22.05 gives every rank the asking node's.
+  [[nodiscard]] std::vector<std::int32_t> node_ids_from_names() const {
     std::vector<std::uint64_t> hosts;
     for (Rank rank = 0; rank < info_.size; ++rank) {
       const Value name = find(static_cast<pmix_rank_t>(rank), PMIX_HOSTNAME);
@@ -192,6 +275,7 @@ class PmixClient final : public Bootstrap {
   Fd event_;
   std::map<std::string, std::string> keys_;  ///< The latest for each name.
   int barriers_ = 0;
+  std::uint64_t vote_ = 0;  ///< In the last barrier.
   std::atomic<pmix_status_t> outcome_ = PMIX_SUCCESS;
 };
 

@@ -14,6 +14,8 @@
 
 #include "lib/base/number.hpp"
 #include "lib/bootstrap/control.hpp"
+#include "lib/bootstrap/descriptor_message.hpp"
+#include "lib/bootstrap/value_table.hpp"
 
 namespace tagwire {
 namespace {
@@ -80,6 +82,11 @@ class RunnerClient final : public Bootstrap {
   }
 
   std::vector<std::byte> lookup(Rank rank, std::string_view name) override {
+    if (!table_.bytes().empty()) {
+      const Bytes value = control::find_value(table_.bytes(), rank, name);
+      return {value.begin(), value.end()};
+    }
+    // We were out of descriptors or address space when the table came.
     send(Kind::lookup, bytes_of(rank), control::text_bytes(name));
     return await_answer().payload;
   }
@@ -94,7 +101,11 @@ class RunnerClient final : public Bootstrap {
     return !in_barrier_;
   }
 
-  [[nodiscard]] std::vector<std::int32_t> node_ids() const override { return node_ids_; }
+  std::vector<std::int32_t> take_node_ids() override {
+    decoder_.shrink();
+    return std::exchange(node_ids_, {});
+  }
+
   [[nodiscard]] int descriptor() const override { return either_.get(); }
 
   News hear() override {
@@ -146,15 +157,18 @@ class RunnerClient final : public Bootstrap {
   /// Reads once. False if the connection is closed.
   bool receive(int flags) {
     std::array<char, 4096> chunk;
-    const ssize_t length =
-        uninterrupted([&] { return recv(connection_.get(), chunk.data(), chunk.size(), flags); });
+    control::DescriptorMessage message(chunk.data(), chunk.size());
+    const ssize_t length = uninterrupted(
+        [&] { return recvmsg(connection_.get(), &message.header, flags | MSG_CMSG_CLOEXEC); });
     if (length <= 0) return length < 0 && errno == EAGAIN;
+    if (const Fd file = message.detach()) next_table_ = control::MappedTable{file.get()};
     decoder_.feed({chunk.data(), static_cast<std::size_t>(length)});
     while (auto frame = decoder_.next()) {
       if (frame->kind == Kind::barrier_passed) {
         in_barrier_ = false;
-        node_ids_.clear();
-        while (!frame->payload.empty()) node_ids_.push_back(frame->take<std::int32_t>());
+        table_ = std::exchange(next_table_, {});
+        node_ids_.resize(frame->payload.size() / sizeof(std::int32_t));
+        for (std::int32_t& id : node_ids_) id = frame->take<std::int32_t>();
         news_.barrier_passed = true;
       } else if (frame->kind == Kind::question) {
         news_.question = frame->take<std::uint32_t>();
@@ -189,6 +203,8 @@ class RunnerClient final : public Bootstrap {
   std::optional<Answer> answer_;
   bool in_barrier_ = false;
   std::vector<std::int32_t> node_ids_;
+  control::MappedTable table_;
+  control::MappedTable next_table_;  ///< Holds from the end of the barrier.
 };
 
 }  // namespace

@@ -159,7 +159,7 @@ class Job::Impl {
       poll(&launcher, 1, -1);
       line.listen();
     }
-    nodes = bootstrap->node_ids();
+    nodes = bootstrap->take_node_ids();
     return nodes.empty();
   }
 

@@ -12,6 +12,7 @@
 
 #include "lib/base/local_socket.hpp"
 #include "tools/run/foreign_mpi.hpp"
+#include "tools/run/node_table.hpp"
 #include "tools/run/process_tree.hpp"
 #include "tools/run/rank_streams.hpp"
 #include "tools/run/signals.hpp"
@@ -104,6 +105,13 @@ class Agent {
         for (LocalRank& rank : ranks_) rank.output.at(index_of(stream))->close();
         return;
       }
+      case Kind::values: return table_.add(frame.payload);
+      case Kind::barrier_passed:
+        table_.complete();
+        for (LocalRank& rank : ranks_) {
+          if (rank.connection) rank.connection->attach(table_.file());
+        }
+        return pass_down(frame);
       case Kind::died: dead_.push_back(Frame{frame}.take<Rank>()); return pass_down(frame);
       default: return pass_down(frame);
     }
@@ -251,6 +259,7 @@ class Agent {
     rank.connection.emplace(
         loop_, std::move(joining.connection),
         [this, number](Frame frame) {
+          if (frame.kind == Kind::lookup) return answer_lookup(number, frame);
           if (frame.kind <= Kind::abort) front_.send(frame.kind, number, frame.payload);
         },
         [this, number] { front_.send(Kind::disconnected, number); });
@@ -265,6 +274,18 @@ class Agent {
     rank.connection->send(Kind::welcome, number, bytes_of(welcome));
     for (const Rank dead : dead_) rank.connection->send(Kind::died, number, bytes_of(dead));
     front_.send(Kind::joined, number);
+  }
+
+  /// For ranks that have not mapped the table, as older libraries never do.
+  void answer_lookup(Rank asker, Frame frame) {
+    Channel& connection = *local(asker).connection;
+    try {
+      const auto owner = frame.take<Rank>();
+      connection.send(Kind::value, asker,
+                      control::find_value(table_.bytes(), owner, control::as_text(frame.payload)));
+    } catch (const Error& error) {
+      connection.send(Kind::refused, asker, text_bytes(error.what()));
+    }
   }
 
   [[nodiscard]] bool is_local(Rank rank) const {
@@ -290,6 +311,7 @@ class Agent {
   std::optional<Spawner> spawner_;
   std::deque<LocalRank> ranks_;
   std::unordered_map<pid_t, Rank> running_;
+  NodeTable table_;
   ForeignMpiSearch search_;
   std::map<std::uint32_t, Rank> suspects_;  ///< The first rank of each program that has not joined.
   std::vector<Rank> dead_;                  ///< For those that have yet to join.

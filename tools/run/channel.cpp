@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "lib/bootstrap/descriptor_message.hpp"
+
 namespace tagwire::run {
 
 std::optional<std::string> read_some(int fd, std::size_t limit) {
@@ -15,11 +17,24 @@ std::optional<std::string> read_some(int fd, std::size_t limit) {
 
 bool Backlog::flush(int fd) {
   if (empty()) return true;
-  const ssize_t length = write(fd, &bytes_[written_], size());
+  const ssize_t length = write_some(fd);
   if (length < 0 && (errno == EAGAIN || errno == EINTR)) return true;
   written_ = length < 0 ? bytes_.size() : written_ + length;
   if (written_ >= size()) bytes_.erase(0, std::exchange(written_, 0));
+  if (bytes_.empty() && bytes_.capacity() > 4 * stream_window) bytes_.shrink_to_fit();
   return length >= 0;
+}
+
+ssize_t Backlog::write_some(int fd) {
+  if (attachment_) {
+    control::DescriptorMessage message(&bytes_[written_], size());
+    message.attach(attachment_->get());
+    const ssize_t length = sendmsg(fd, &message.header, 0);
+    if (length < 0 && (errno == EAGAIN || errno == EINTR)) return length;
+    attachment_.reset();
+    if (length >= 0) return length;
+  }
+  return write(fd, &bytes_[written_], size());
 }
 
 Channel::Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -19,6 +20,8 @@ std::optional<std::string> read_some(int fd, std::size_t limit);
 class Backlog {
  public:
   void add(std::string_view bytes) { bytes_ += bytes; }
+  /// Passes a descriptor with the next bytes that are written, if the socket takes it.
+  void attach(std::shared_ptr<const Fd> file) { attachment_ = std::move(file); }
   /// Writes what fits. If the reader is gone, drops everything and returns false.
   bool flush(int fd);
 
@@ -26,7 +29,10 @@ class Backlog {
   [[nodiscard]] bool empty() const { return size() == 0; }
 
  private:
+  ssize_t write_some(int fd);
+
   std::string bytes_;
+  std::shared_ptr<const Fd> attachment_;
   std::size_t written_ = 0;
 };
 
@@ -42,6 +48,8 @@ class Channel {
 
   /// Does nothing once the channel is closed.
   void send(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});
+  /// The descriptor arrives no later than the next frame, or else not at all.
+  void attach(std::shared_ptr<const Fd> file) { backlog_.attach(std::move(file)); }
   /// Does not call `on_closed`.
   void close() { watch_.close(); }
 

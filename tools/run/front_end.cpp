@@ -7,6 +7,7 @@
 #include <map>
 
 #include "lib/bootstrap/bootstrap.hpp"
+#include "lib/bootstrap/value_table.hpp"
 #include "tools/run/foreign_mpi.hpp"
 #include "tools/run/inquiry.hpp"
 #include "tools/run/job_streams.hpp"
@@ -134,7 +135,6 @@ class FrontEnd {
     switch (frame.kind) {
       case Kind::joined: return rank_table_.joined(rank);
       case Kind::publish: return publish(rank, as_text(frame.payload));
-      case Kind::lookup: return lookup(frame);
       case Kind::enter_barrier:
         votes_[rank] = frame.take<std::uint64_t>();
         return rank_table_.entered_barrier(rank, now);
@@ -188,6 +188,7 @@ class FrontEnd {
       nodes_.send(Kind::died, all_ranks, bytes_of(death.rank));
     }
     if (!rank_table_.take_full_barrier()) return;
+    if (std::exchange(values_changed_, false)) send_values();
     // The dead side with the first of the living.
     std::vector<std::uint64_t> votes(options_.ranks, votes_.begin()->second);
     for (const auto& [rank, vote] : std::exchange(votes_, {})) votes[rank] = vote;
@@ -218,17 +219,16 @@ class FrontEnd {
   void publish(Rank rank, std::string_view entry) {
     const std::size_t end = entry.find('\0');
     values_[{rank, std::string(entry.substr(0, end))}] = entry.substr(end + 1);
+    values_changed_ = true;
   }
 
-  void lookup(Frame frame) {
-    const auto owner = frame.take<Rank>();
-    const std::string name(as_text(frame.payload));
-    const auto found = values_.find({owner, name});
-    if (found != values_.end())
-      return nodes_.of(frame.rank).send(Kind::value, frame.rank, text_bytes(found->second));
-    nodes_.of(frame.rank)
-        .send(Kind::refused, frame.rank,
-              text_bytes(fmt::format("rank {} has not published '{}'", owner, name)));
+  void send_values() {
+    constexpr std::size_t piece = 1 << 20;
+    const std::vector<std::byte> table = control::table_of(values_, options_.ranks);
+    for (std::size_t start = 0; start < table.size(); start += piece) {
+      nodes_.send(Kind::values, all_ranks,
+                  Bytes{table}.subspan(start, std::min(piece, table.size() - start)));
+    }
   }
 
   void on_lost(const Share& share, const std::string& text) {
@@ -310,7 +310,8 @@ class FrontEnd {
   bool out_of_time_ = false;
   bool warned_of_foreign_mpi_ = false;
   std::string last_death_;
-  std::map<std::pair<Rank, std::string>, std::string> values_;
+  control::Values values_;
+  bool values_changed_ = false;
   std::map<Rank, std::uint64_t> votes_;
 
   std::optional<JobInput> input_;

@@ -1,1 +1,2 @@
-executable('launched', 'launched.cpp', dependencies: mpi_dep, override_options: quick_to_build)
+executable('launched', 'launched.cpp', dependencies: mpi_dep, export_dynamic: true,
+  override_options: quick_to_build)

@@ -21,6 +21,26 @@ def test_under_open_mpis_mpirun(run, run_job, transport):
     assert f"rank 0 reaches rank 2 by {transport}" in result.stderr
 
 
+def test_the_lookups_at_the_start_grow_as_the_logarithm_of_the_job(run):
+    def most_gets(ranks):
+        output = run(*MPIRUN, "-n", ranks, LAUNCHED, "costs", env=NO_LEAK_CHECK).stdout
+        return max(int(line.split()[0]) for line in output.splitlines())
+
+    assert 0 < most_gets(16) - most_gets(4) <= 3
+
+
+@pytest.mark.system
+def test_ranks_of_one_host_that_seem_to_be_on_several_nodes_are_told_apart(run, tmp_path):
+    for node in range(3):
+        (tmp_path / str(node)).write_text(f"boot-{node}\n")
+    script = 'mount --bind $((PMIX_RANK % 3)) /proc/sys/kernel/random/boot_id && exec "$0"'
+    rank = ["unshare", "--mount", "sh", "-c", script, LAUNCHED]
+    settings = {"TAGWIRE_DEVICES": "lo"} | NO_LEAK_CHECK
+    result = run(*MPIRUN, "-n", 7, *rank, env=settings, cwd=tmp_path)
+    expected = [f"{rank}/7 program 0 beside {rank % 3}" for rank in range(7)]
+    assert sorted(result.stdout.splitlines()) == expected
+
+
 def test_an_abort_ends_a_pmix_job(run):
     result = run(*MPIRUN, "-n", 2, BUILD_DIR / "tests/queue/c-api", "no coffee", check=False)
     assert result.returncode == 42 and "no coffee" in result.stderr

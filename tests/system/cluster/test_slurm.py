@@ -110,6 +110,14 @@ def test_pmix_tells_each_rank_its_node_and_program(login):
     assert lines(*two_programs) == described([0, 0, 2, 2, 4], programs=[0, 0, 0, 1, 1])
 
 
+def test_no_rank_asks_pmix_about_each_other_rank(login):
+    def gets(ranks):
+        output = login(*SRUN, "-N3", "--overcommit", f"-n{ranks}", LAUNCHED, "costs").stdout
+        return {int(text.split()[0]) for text in output.splitlines()}
+
+    assert 0 < max(gets(18)) <= max(gets(6))
+
+
 def test_pmix_tells_each_rank_of_a_heterogeneous_step_its_node(start, there, tmp_path):
     """The ranks say how they end, since srun itself may never end after such a step.
 

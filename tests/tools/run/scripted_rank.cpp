@@ -3,6 +3,7 @@
 // A step is NAME or NAME=VALUE. With "R:" in front, only rank R takes it.
 #include <fmt/core.h>
 #include <poll.h>
+#include <sys/resource.h>
 
 #include <csignal>
 #include <cstdio>
@@ -20,6 +21,7 @@ using namespace tagwire;
 using Value = const std::string&;
 
 std::unique_ptr<Bootstrap> launcher;
+std::size_t padding = 100;  ///< Of a value, for each rank before its own.
 
 void await_barrier() {
   while (!launcher->barrier_passed()) {
@@ -29,7 +31,7 @@ void await_barrier() {
   }
 }
 
-std::string value_of(Rank rank) { return std::to_string(rank) + std::string(rank * 100, '\0'); }
+std::string value_of(Rank rank) { return std::to_string(rank) + std::string(rank * padding, '\0'); }
 
 void join() {
   launcher = open_bootstrap();
@@ -41,6 +43,22 @@ void join() {
 void check_value(Rank rank) {
   if (control::as_text(launcher->lookup(rank, "value")) == value_of(rank)) return;
   throw std::runtime_error(fmt::format("rank {} has the wrong value", rank));
+}
+
+void check_all_values() {
+  for (Rank rank = 0; rank < launcher->info().size; ++rank) check_value(rank);
+}
+
+void publish(Value size) {
+  padding = std::stoul(size);
+  launcher->publish("value", control::text_bytes(value_of(launcher->info().rank)));
+}
+
+void forbid_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  limit.rlim_cur = 3;
+  setrlimit(RLIMIT_NOFILE, &limit);
 }
 
 void print_info() {
@@ -62,6 +80,10 @@ const std::map<std::string, std::function<void(Value)>> steps{
     {"info", [](Value) { print_info(); }},
     {"lookup", [](Value rank) { check_value(std::stoi(rank)); }},
     {"next", [](Value) { check_value((launcher->info().rank + 1) % launcher->info().size); }},
+    {"all", [](Value) { check_all_values(); }},
+    {"publish", publish},
+    {"no-descriptors", [](Value) { forbid_descriptors(); }},
+    {"signal-agent", [](Value signal) { kill(launcher->info().launcher, std::stoi(signal)); }},
     {"enter", [](Value) { launcher->enter_barrier(0); }},
     {"await", [](Value) { await_barrier(); }},
     {"finalize", [](Value) { launcher->finalize(); }},

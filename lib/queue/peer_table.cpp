@@ -64,14 +64,24 @@ Rank PeerTable::find_rank(const Identity& identity) const {
 
 Rank PeerTable::rank_of(const Identity& identity) {
   if (const Rank known = find_rank(identity); known != any_source) return known;
-  peers_.resize(size_ + 1);
+  if (static_cast<std::size_t>(size_) == capacity_) index_up_to(2 * capacity_);
   strangers_.emplace(identity, size_);
   return size_++;
 }
 
+void PeerTable::index_up_to(std::size_t capacity) {
+  auto* index = static_cast<Peer**>(std::calloc(capacity, sizeof(Peer*)));
+  if (index == nullptr) throw std::bad_alloc{};
+  for (auto& [rank, peer] : peers_) index[rank] = &peer;
+  index_.reset(index);
+  capacity_ = capacity;
+}
+
 protocol::Peer& PeerTable::find_or_add(Rank rank) {
-  if (peers_.at(rank)) return *peers_[rank];
-  Peer& peer = *(peers_[rank] = std::make_unique<Peer>(rank));
+  if (Peer* peer = known(rank)) return *peer;
+  if (rank < 0 || rank >= size_) throw Error(Errc::bad_rank, describe(Errc::bad_rank));
+  Peer& peer = peers_.try_emplace(rank, rank).first->second;
+  index_[rank] = &peer;
   peer.is_self = rank == own_rank();
   protocols_.credits.open(peer, rank < config_.job_size ? config_.job_size : assumed_strangers);
   return peer;

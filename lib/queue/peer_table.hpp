@@ -1,6 +1,7 @@
 // A queue's peers by rank: how they are reached, and how they leave or fail.
 #pragma once
 
+#include <cstdlib>
 #include <map>
 #include <memory>
 #include <string>
@@ -18,12 +19,13 @@ class PeerTable {
   using Peer = protocol::Peer;
 
   PeerTable(const EngineConfig& config, Protocols& protocols, Matching& matching, Router& router)
-      : peers_(static_cast<std::size_t>(config.job_size)),
-        size_(config.job_size),
+      : size_(config.job_size),
         config_(config),
         protocols_(protocols),
         matching_(matching),
-        router_(router) {}
+        router_(router) {
+    index_up_to(size_);
+  }
 
   [[nodiscard]] Rank own_rank() const { return static_cast<Rank>(config_.identity.rank); }
   [[nodiscard]] Rank size() const { return size_; }
@@ -32,8 +34,7 @@ class PeerTable {
 
   /// Null if there is no such rank, or it has not been used yet.
   [[nodiscard]] Peer* known(Rank rank) const {
-    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_) ? peers_[rank].get()
-                                                                      : nullptr;
+    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_) ? index_[rank] : nullptr;
   }
   /// Connects on first use. Null if there is no such rank.
   Peer* reach(Rank rank);
@@ -42,11 +43,10 @@ class PeerTable {
   /// See Queue::connect().
   Rank connect(Bytes address);
 
+  /// Those that have been used, by rank.
   template <class Visit>
   void for_each(const Visit& visit) {
-    for (const auto& peer : peers_) {
-      if (peer) visit(*peer);
-    }
+    for (auto& [rank, peer] : peers_) visit(peer);
   }
 
   /// One from outside the job that connected to us has left none.
@@ -72,6 +72,11 @@ class PeerTable {
   void log_new_routes();
 
  private:
+  struct Free {
+    void operator()(Peer** index) const { std::free(static_cast<void*>(index)); }
+  };
+
+  void index_up_to(std::size_t capacity);
   Rank rank_of(const Identity& identity);
   Peer& find_or_add(Rank rank);
   void attach(Peer& peer, Link& link);
@@ -79,12 +84,15 @@ class PeerTable {
   template <class Concerned>
   void fail_receives(Errc error, Rank culprit, const Concerned& concerned);
 
-  std::vector<std::unique_ptr<Peer>> peers_;  ///< By rank; null until first used.
-  Rank size_;                                 ///< Of `peers_`, in one load.
+  /// By rank; null until first used. It is calloc's, so only its pages with a peer take memory.
+  std::unique_ptr<Peer*[], Free> index_;
+  Rank size_;
   const EngineConfig& config_;
   Protocols& protocols_;
   Matching& matching_;
   Router& router_;
+  std::size_t capacity_ = 0;  ///< Of `index_`.
+  std::map<Rank, Peer> peers_;
   std::map<Identity, Rank> strangers_;       ///< Peers outside the job.
   std::map<Rank, Address> given_addresses_;  ///< To connect(), in case a link is declined.
   std::map<Rank, std::string> reasons_;      ///< Why each failed peer did.

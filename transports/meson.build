@@ -2,9 +2,9 @@ transport_sources = files(
   'reliable/connection.cpp', 'reliable/inbound.cpp', 'reliable/life_cycle.cpp',
   'reliable/outbound.cpp', 'reliable/packets.cpp', 'reliable/reliable.cpp',
   'self/self.cpp',
-  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/heap_view.cpp',
+  'shm/copier.cpp', 'shm/doorbell.cpp', 'shm/exit_watch.cpp', 'shm/heap_view.cpp',
   'shm/huge_pages.cpp', 'shm/kernel_copy.cpp', 'shm/link.cpp', 'shm/method_chooser.cpp',
-  'shm/peer_memory.cpp', 'shm/segment.cpp', 'shm/shm.cpp',
+  'shm/peer_memory.cpp', 'shm/segment.cpp', 'shm/segment_file.cpp', 'shm/shm.cpp',
   'udp/batches.cpp', 'udp/host.cpp', 'udp/ip.cpp', 'udp/socket.cpp', 'udp/survey.cpp',
   'udp/udp.cpp',
 )

@@ -35,7 +35,7 @@ Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int 
       waiter(engine, thread_safe, job.crowded),
       creator_(getpid()),
       index_(index) {
-  open_first_transports(engine, job);
+  open_first_transports(engine, job, index);
   if (line != nullptr) hang_reporter.emplace(*line, engine, waiter);
 }
 

@@ -22,6 +22,12 @@ enum class Use : std::uint8_t { always, off_node, by_name };
 
 SurveyDevices survey_verbs;
 
+/// Whom a transport is opened for.
+struct Opener {
+  const JobInfo& job;
+  int queue = 0;
+};
+
 struct Maker {
   /// Whether it goes on over another device if one fails it.
   [[nodiscard]] bool fails_over() const { return survey == survey_verbs; }
@@ -29,7 +35,7 @@ struct Maker {
   std::string_view name;
   Use use;  ///< When TAGWIRE_TRANSPORTS leaves the choice to us.
   SurveyDevices* survey;
-  std::unique_ptr<Transport> (*make)(const TransportContext&, const JobInfo&);
+  std::unique_ptr<Transport> (*make)(const TransportContext&, const Opener&);
   std::string_view talks_to = name;  ///< The name of the peer's routes, and so of ours.
 };
 
@@ -70,29 +76,31 @@ std::unique_ptr<Transport> from_module(std::string_view module, const char* entr
 
 /// Among those that score alike, best first.
 constexpr std::array makers{
-    Maker{"shm", Use::always, survey_shm,
-          [](const TransportContext& context, const JobInfo& job) {
-            return make_shm_transport(context, job.launcher);
-          }},
+    Maker{
+        "shm", Use::always, survey_shm,
+        [](const TransportContext& context, const Opener& opener) {
+          const JobInfo& job = opener.job;
+          return make_shm_transport(context, job.launcher, {job.key, opener.queue, job.local_size});
+        }},
     Maker{"rc", Use::off_node, survey_verbs,
-          [](const TransportContext& context, const JobInfo& /*job*/) {
+          [](const TransportContext& context, const Opener& /*opener*/) {
             return from_module("verbs", "tagwire_open_rc", context);
           }},
     Maker{"ud", Use::off_node, survey_verbs,
-          [](const TransportContext& context, const JobInfo& /*job*/) {
+          [](const TransportContext& context, const Opener& /*opener*/) {
             return from_module("verbs", "tagwire_open_ud", context);
           }},
     Maker{"mlx5", Use::by_name, survey_mlx5,
-          [](const TransportContext& context, const JobInfo& /*job*/) {
+          [](const TransportContext& context, const Opener& /*opener*/) {
             return from_module("mlx5", "tagwire_open_mlx5", context);
           },
           "udp"},
     Maker{"ofi", Use::off_node, survey_ofi,
-          [](const TransportContext& context, const JobInfo& /*job*/) {
+          [](const TransportContext& context, const Opener& /*opener*/) {
             return from_module("ofi", "tagwire_open_ofi", context);
           }},
     Maker{"udp", Use::off_node, survey_udp,
-          [](const TransportContext& context, const JobInfo& /*job*/) {
+          [](const TransportContext& context, const Opener& /*opener*/) {
             return ReliableTransport::attended(context, make_udp_wire(context));
           }},
 };
@@ -167,7 +175,7 @@ class Planner {
 };
 
 /// Returns whether it opened on any device.
-bool open(Engine& engine, const JobInfo& job, const Maker& maker, const TransportPlan& plan,
+bool open(Engine& engine, const Opener& opener, const Maker& maker, const TransportPlan& plan,
           bool network_follows) {
   Router& router = engine.router();
   if (plan.chosen.empty()) router.reject(maker.name, plan.rejection());
@@ -180,14 +188,14 @@ bool open(Engine& engine, const JobInfo& job, const Maker& maker, const Transpor
     context.device = device.name;
     context.has_fallback = network_follows || (maker.fails_over() && plan.chosen.size() > 1);
     try {
-      router.add(maker.make(context, job),
+      router.add(maker.make(context, opener),
                  {std::string{maker.talks_to}, {}, device.name, device.merit, spare || second});
     } catch (const Error& error) {
       if (error.code() == Errc::bad_setting) throw;
       router.reject(maker.name, error.what());
       // A network would take its place, and the job would only seem slow.
       if (maker.use == Use::always) {
-        warn(fmt::format("warning: rank {} does without {}: {}", job.rank, maker.name,
+        warn(fmt::format("warning: rank {} does without {}: {}", opener.job.rank, maker.name,
                          error.what()));
       }
     }
@@ -195,9 +203,9 @@ bool open(Engine& engine, const JobInfo& job, const Maker& maker, const Transpor
   return router.has(maker.name);
 }
 
-void open_wanted(Engine& engine, const JobInfo& job, Use use) {
+void open_wanted(Engine& engine, const Opener& opener, Use use) {
   const Settings& settings = engine.transport_context().settings;
-  Planner planner{settings, {.local_rank = job.local_rank}};
+  Planner planner{settings, {.local_rank = opener.job.local_rank}};
   const Makers wanted = wanted_makers(settings, use);
   std::vector<TransportPlan> plans;
   std::size_t last_network = 0;
@@ -208,7 +216,8 @@ void open_wanted(Engine& engine, const JobInfo& job, Use use) {
   bool networked = false;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const Maker& maker = *wanted[i];
-    networked |= open(engine, job, maker, plans[i], i < last_network) && maker.use != Use::always;
+    networked |=
+        open(engine, opener, maker, plans[i], i < last_network) && maker.use != Use::always;
   }
   // TAGWIRE_DEVICES need name no network interface once it has named an RDMA device.
   if (!networked && !planner.bad_setting().empty()) {
@@ -243,8 +252,8 @@ std::vector<TransportPlan> plan_transports(const Settings& settings, const Seat&
   return plans;
 }
 
-void open_first_transports(Engine& engine, const JobInfo& job) {
-  open_wanted(engine, job, Use::always);
+void open_first_transports(Engine& engine, const JobInfo& job, int queue) {
+  open_wanted(engine, {job, queue}, Use::always);
   const Router& router = engine.router();
   if (router.address().ordered && router.active().empty() && !router.rejections().empty()) {
     throw Error(Errc::unreachable,
@@ -257,7 +266,7 @@ std::uint64_t neighbourhood(Engine& engine) {
 }
 
 void open_network_transports(Engine& engine, const JobInfo& job) {
-  open_wanted(engine, job, Use::off_node);
+  open_wanted(engine, {job}, Use::off_node);
 }
 
 }  // namespace tagwire

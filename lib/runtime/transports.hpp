@@ -23,8 +23,8 @@ struct TransportPlan {
 std::vector<TransportPlan> plan_transports(const Settings& settings, const Seat& seat);
 
 /// Opens those that TAGWIRE_TRANSPORTS names, or else shared memory. Throws Error if it names some
-/// and none of them works here.
-void open_first_transports(Engine& engine, const JobInfo& job);
+/// and none of them works here. `queue` is the engine's place among those of its rank.
+void open_first_transports(Engine& engine, const JobInfo& job, int queue = 0);
 
 /// The same on two queues if shared memory joins them.
 std::uint64_t neighbourhood(Engine& engine);

@@ -9,6 +9,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
+#include <thread>
 
 #include "child.hpp"
 #include "harness.hpp"
@@ -213,6 +215,29 @@ TEST_F(ByAddress, AKilledPeerFailsWhatCouldWaitForItAndNothingElse) {
   EXPECT_OK(queue.ssend(queue.rank(), Tag{99}, {}));
   EXPECT_OK(queue.wait(spared));
   successor.expect_success();
+}
+
+// Only the first few have a pidfd, and no launcher tells of the others.
+TEST_F(ByAddress, EachOfManyKilledPeersEndsASleepingWait) {
+  std::deque<Child> victims;
+  for (int count = 0; count < 20; ++count) {
+    victims.emplace_back([&] {
+      Queue queue;
+      const Rank server = greet(queue);
+      EXPECT_OK(queue.recv(server, Tag{1}, {}));
+      std::this_thread::sleep_for(20ms);
+      std::raise(SIGKILL);
+    });
+  }
+  Queue queue;
+  for (std::size_t count = 0; count < victims.size(); ++count) accept(queue);
+  for (const Rank peer : {20, 1, 12}) {
+    EXPECT_OK(queue.send(peer, Tag{1}, {}));
+    const Status status = queue.recv(any_source, Tag{2}, {});
+    EXPECT_EQ(status.error, Errc::peer_failed);
+    EXPECT_EQ(status.source, peer);
+    EXPECT_PRED_FORMAT2(testing::IsSubstring, "has ended", queue.explain(status));
+  }
 }
 
 TEST_F(ByAddress, ALargeMessageOfAKilledSenderIsAFailure) {

@@ -11,6 +11,7 @@
 #include <csignal>
 #include <ctime>
 #include <deque>
+#include <filesystem>
 #include <fstream>
 #include <numeric>
 #include <random>
@@ -305,14 +306,15 @@ TEST(Crowd, EveryRankTalksToEveryOther) {
   }
 }
 
-// Run with 256 ranks. Page tables count, and shared pages are split between those who map them.
-TEST(FullNode, AnAllToAllCostsUnderFourMebibytesEach) {
-  const auto memory = [] {
+// Run with 64 ranks or more. Shared pages are split between those who map them.
+TEST(FullNode, AnAllToAllTakesLittleMemoryAndFewPageTablesAndDescriptors) {
+  const auto page_tables = [] { return memory_figure("/proc/self/status", "VmPTE:"); };
+  const auto memory = [&] {
     return memory_figure("/proc/self/smaps_rollup", "Pss_Anon:") +
-           memory_figure("/proc/self/smaps_rollup", "Pss_Shmem:") +
-           memory_figure("/proc/self/status", "VmPTE:");
+           memory_figure("/proc/self/smaps_rollup", "Pss_Shmem:") + page_tables();
   };
   const std::size_t before = memory();
+  const std::size_t page_tables_before = page_tables();
   for (int distance = 1; distance < ranks(); ++distance) {
     const Rank from = (me() + ranks() - distance) % ranks();
     Payload out{kib, static_cast<std::uint64_t>(me())};
@@ -325,6 +327,31 @@ TEST(FullNode, AnAllToAllCostsUnderFourMebibytesEach) {
   barrier();
   if (me() == 1) std::printf("%zu KiB\n", (memory() - before) / kib);
   EXPECT_LT(memory() - before, 4 * mib);
+  EXPECT_LT(page_tables() - page_tables_before, ranks() * getpagesize() / 2);
+  EXPECT_LT(std::distance(std::filesystem::directory_iterator{"/proc/self/fd"}, {}), 40);
+  barrier();
+}
+
+// Run with three ranks or more, whose segments are then in one file.
+TEST(Outsider, ReachesRanksThatShareAFile) {
+  Queue outsider;
+  const Address own = queue().address();
+  Address theirs(own.size());
+  EXPECT_OK(queue().send(previous(), Tag{}, std::span{own}));
+  EXPECT_OK(queue().recv(next(), Tag{}, std::span{theirs}));
+  const Rank peer = outsider.connect(theirs);
+  for (std::size_t round = 0; round < 50; ++round) {
+    const std::size_t size = round < 45 ? 100 : large;
+    Payload out{size, round};
+    Payload in{size};
+    const std::array requests{outsider.isend(peer, Tag{1}, out.data()),
+                              queue().irecv(any_source, Tag{1}, in.room())};
+    while (!requests[0].done() || !requests[1].done()) outsider.progress(), queue().progress();
+    EXPECT_EQ(requests[1].status().source, ranks());
+    EXPECT_TRUE(in.holds(round));
+  }
+  const std::vector<Counter> counters = outsider.counters();
+  EXPECT_EQ(std::ranges::find(counters, "shm_rings", &Counter::name)->value, 1);
   barrier();
 }
 

@@ -76,11 +76,26 @@ def test_24_ranks(gtest_case, setting):
     gtest_case.run(ranks=24, env=SETTINGS[setting])
 
 
-def test_256_ranks(run, runner, build_dir, sanitized):
+@pytest.mark.parametrize(
+    "ranks, settings",
+    [
+        (64, {}),
+        (64, {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo"}),
+        pytest.param(256, {}, marks=pytest.mark.large),
+    ],
+    ids=["shm", "udp", "256"],
+)
+def test_a_full_node(run_job, build_dir, sanitized, ranks, settings):
     if sanitized:
         pytest.skip("sanitizers multiply the use of memory")
-    job = [runner, "-n", 256, build_dir / PROMISES, "--gtest_filter=FullNode.*"]
-    assert_all_passed(run("sh", "-c", 'ulimit -Sn 1024 && exec "$@"', "sh", *job, timeout=180), 256)
+    command = [build_dir / PROMISES, "--gtest_filter=FullNode.*"]
+    limited = ["sh", "-c", 'ulimit -n 40 && exec "$@"', "sh", *command]
+    assert_all_passed(run_job(ranks, *limited, env=settings, timeout=180), ranks)
+
+
+@pytest.mark.gtest(PROMISES, filter="Outsider.*")
+def test_a_peer_from_outside_the_job(gtest_case):
+    gtest_case.run(ranks=3)
 
 
 @pytest.mark.parametrize("setting", ["read", "tid"])

@@ -131,14 +131,14 @@ void Copier::on_entry(ShmLink& link, EntryType type, Bytes body) {
     return;
   }
   const auto plan = take<Invitation>(body);
-  if (under_memcheck_ || !plan || !link.segment()) return;
+  if (under_memcheck_ || !plan || link.segment() == nullptr) return;
   if ((type == EntryType::help_copy || type == EntryType::push_copy) &&
       plan->slot < shared_copies) {
     pushes_.push_back({&link, *plan, type == EntryType::push_copy});
     ++work_;
-  } else if (type == EntryType::stage_copy && plan->slot < staging_buffers) {
+  } else if (type == EntryType::stage_copy && plan->slot < link.stagings().size()) {
     const Bytes message{reinterpret_cast<const std::byte*>(plan->source.address), plan->length};
-    fills_.push_back({&link, {link.segment()->stagings.at(plan->slot), plan->generation, message}});
+    fills_.push_back({&link, {link.stagings()[plan->slot], plan->generation, message}});
     ++work_;
   }
 }
@@ -265,7 +265,7 @@ bool Copier::stage(Pull& pull) {
   Invitation& plan = pull.plan;
   if (free_stagings_.empty() || plan.length > Staging::longest_message) return false;
   plan.slot = free_stagings_.back();
-  pull.staging.emplace(resources_.segment->stagings.at(plan.slot), plan.generation,
+  pull.staging.emplace(resources_.stagings.items()[plan.slot], plan.generation,
                        pull.transfer->local);
   if (!pull.link->post(EntryType::stage_copy, bytes_of(plan))) {
     pull.staging.reset();

@@ -2,14 +2,13 @@
 
 #include <fmt/core.h>
 #include <sys/socket.h>
-#include <sys/syscall.h>
 
 #include <array>
 #include <tuple>
 
 #include "lib/base/local_socket.hpp"
 #include "lib/base/standard_descriptors.hpp"
-#include "lib/transport/memcheck.hpp"
+#include "transports/shm/exit_watch.hpp"
 
 namespace tagwire::shm {
 namespace {
@@ -36,13 +35,6 @@ struct Datagram {
 
 }  // namespace
 
-Fd watch_process(pid_t pid) {
-  // valgrind 3.19 lacks the call, and prints a warning each time.
-  if (memcheck::running()) return {};
-  reserve_standard_descriptors();
-  return Fd{static_cast<int>(syscall(SYS_pidfd_open, pid, 0))};
-}
-
 Doorbell::Doorbell(std::uint64_t name)
     : socket_(datagram_socket(socket_flags)), prober_(datagram_socket(socket_flags)) {
   if (!socket_name(name).bind(socket_.get())) throw_system_error("bind a Unix socket");
@@ -62,9 +54,10 @@ void Doorbell::ring(std::uint64_t name) const {
 bool Doorbell::call(std::uint64_t name, Call call) const {
   const Fd pidfd = watch_process(getpid());
   const ShmAddress& own = call.hello.address;
+  const auto memfd = static_cast<int>(own.segment.file.descriptor);
   // Without a heap, the segment fills its place.
-  const int heap = call.has_heap != 0 ? static_cast<int>(own.heap.descriptor) : own.memfd;
-  const std::array descriptors{own.memfd, heap, pidfd.get()};
+  const int heap = call.has_heap != 0 ? static_cast<int>(own.heap.descriptor) : memfd;
+  const std::array descriptors{memfd, heap, pidfd.get()};
   const std::size_t size = (pidfd ? 3 : 2) * sizeof(int);
   Datagram datagram{call};
   datagram.header.msg_controllen = CMSG_SPACE(size);

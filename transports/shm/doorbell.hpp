@@ -32,15 +32,13 @@ struct Visit {
   Fd pidfd;
 };
 
-/// A descriptor that becomes readable when the process ends; empty where the kernel has none.
-Fd watch_process(pid_t pid);
-
 class Doorbell {
  public:
   explicit Doorbell(std::uint64_t name);
 
   [[nodiscard]] int descriptor() const { return socket_.get(); }
 
+  /// After false, errno is ECONNREFUSED unless the question could not be asked.
   [[nodiscard]] bool exists(std::uint64_t name) const;
   void ring(std::uint64_t name) const;
   /// Passes the descriptors that the call's address names. False if it must be tried again.

@@ -1,8 +1,6 @@
 #include "transports/shm/link.hpp"
 
 #include <fmt/core.h>
-#include <poll.h>
-#include <sys/epoll.h>
 
 #include "transports/shm/copier.hpp"
 #include "transports/shm/heap.hpp"
@@ -20,6 +18,9 @@ constexpr std::size_t eager_limit = 32 << 10;
 /// this size always fit in a lane that has been read.
 constexpr std::size_t crowded_eager_limit = 96 << 10;
 
+/// A queue that was found to exist is taken to do so for this long.
+constexpr Duration probe_interval = std::chrono::milliseconds{50};
+
 /// Word by word, because a wider load of what the caller has only just stored would stall.
 std::byte* put_header(std::byte* body, const Header& header) {
   auto* words = reinterpret_cast<volatile std::uint64_t*>(body);
@@ -27,11 +28,6 @@ std::byte* put_header(std::byte* body, const Header& header) {
   words[1] = header.first;
   words[2] = header.second;
   return body + sizeof header;
-}
-
-void watch(const Fd& epoll, int descriptor, void* what) {
-  epoll_event event{EPOLLIN, {what}};
-  checked(epoll_ctl(epoll.get(), EPOLL_CTL_ADD, descriptor, &event), "watch a descriptor");
 }
 
 /// False once the program has closed it. The callee cannot check, since it may have no /proc.
@@ -43,17 +39,30 @@ bool is_heap_file(const FileAddress& file) try {
 
 }  // namespace
 
-Resources::Resources(const TransportContext& its_context, Copier* its_copier)
+Resources::Resources(const TransportContext& its_context, Copier* its_copier,
+                     const NodeSharers& sharers)
     : context(its_context),
       copier(its_copier),
-      hello{context.identity, {random_word(), random_word(), 0, getpid(), -1, detail::heap_file()}},
-      memfd(create_segment(hello.address.name, context.settings.shm_rings)),
-      segment(memfd),
+      file(context.settings.shm_rings, sharers),
+      hello{context.identity,
+            {random_word(), random_word(), 0, getpid(), 0, file.own(), detail::heap_file()}},
       doorbell(hello.address.name),
       epoll(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll descriptor")) {
   hello.address.secret_address = reinterpret_cast<std::uintptr_t>(&hello.address.secret);
-  hello.address.memfd = memfd.get();
-  watch(epoll, doorbell.descriptor(), nullptr);
+  if (!watch_descriptor(epoll, doorbell.descriptor(), nullptr)) {
+    throw_system_error("watch a descriptor");
+  }
+}
+
+bool Resources::lately_existed(std::uint64_t name, Segment* its_segment) const {
+  if (its_segment == nullptr || its_segment->closed) return doorbell.exists(name);
+  // The age can be negative if a peer is in another time namespace.
+  const Instant now = coarse_now();
+  const Duration age = now - its_segment->seen_alive.load(std::memory_order_relaxed);
+  if (age >= Duration::zero() && age < probe_interval) return true;
+  if (!doorbell.exists(name)) return false;
+  its_segment->seen_alive.store(now, std::memory_order_relaxed);
+  return true;
 }
 
 ShmLink::ShmLink(Resources& resources, const ShmAddress& address)
@@ -63,35 +72,59 @@ ShmLink::ShmLink(Resources& resources, const ShmAddress& address)
             .same_node = true}),
       resources_(resources),
       address_(address) {
-  // In this order, the pidfd is known to be of the process that owns the segment.
-  Fd pidfd = watch_process(address.pid);
-  if (const Fd memfd = open_memfd(address.pid, {address.name, address.memfd})) {
-    adopt(memfd, std::move(pidfd));
+  if (Segment* segment = resources.file.find(address.segment)) {
+    take_ticket(*segment);
+  } else if (const Fd memfd = open_memfd(address.pid, address.segment.file)) {
+    adopt(memfd);
   } else {
     call_owed_ = true;
   }
+  if (segment_ != nullptr) exit_watch_.start(address.pid, this);
   resume_connecting();
 }
 
-void ShmLink::adopt(const Fd& memfd, Fd pidfd) {
-  try {
-    if (!memfd) throw Error(Errc::system, "no descriptor was free for its memory (see ulimit -n)");
-    Mapping segment{memfd};
-    ticket_ = ++segment->last_ticket;
-    if (ticket_ >= max_tickets) {
-      throw Error(Errc::system, fmt::format("it has had its limit of {} peers", max_tickets - 1));
-    }
-    if (pidfd) watch(resources_.epoll, pidfd.get(), this);
-    pidfd_ = std::move(pidfd);
-    segment_ = std::move(segment);
-  } catch (const Error& error) {
-    failure_ = error.what();
+// All parts at once, since the descriptor is not kept.
+void ShmLink::adopt(const Fd& memfd) try {
+  if (!memfd) throw Error(Errc::system, "no descriptor was free for its memory (see ulimit -n)");
+  foreign_segment_ = map_segment(memfd, address_.segment);
+  stagings_ = map_stagings(memfd, address_.segment);
+  rings_ = map_rings(memfd, address_.segment);
+  take_ticket(foreign_segment_.items().front());
+} catch (const Error& error) {
+  failure_ = error.what();
+}
+
+void ShmLink::take_ticket(Segment& segment) {
+  ticket_ = ++segment.last_ticket;
+  if (ticket_ < max_tickets) {
+    segment_ = &segment;
+  } else {
+    failure_ = fmt::format("it has had its limit of {} peers", max_tickets - 1);
   }
+}
+
+// Messages get through without either part.
+template <class Item>
+std::span<Item> ShmLink::map_once(Mapping<Item>& part,
+                                  Mapping<Item> (*mapper)(const Fd&, const SegmentAddress&)) try {
+  if (!part && !foreign_segment_) part = mapper(resources_.file.descriptor(), address_.segment);
+  return part.items();
+} catch (const Error&) {
+  return {};
+}
+
+std::span<Staging> ShmLink::stagings() { return map_once(stagings_, map_stagings); }
+
+// The pid may have been another process's, so the doorbell has the last word.
+void ShmLink::on_exit() {
+  exit_watch_.stop();
+  exited_ = peer_exited();
 }
 
 void ShmLink::on_visit(Visit visit) {
   if (!connected_) return;
-  if (!segment_) adopt(visit.memfd, std::move(visit.pidfd));
+  if (segment_ == nullptr) adopt(visit.memfd);
+  exit_watch_.start(std::move(visit.pidfd), this);
   memory_.adopt_heap(visit.heap);
   call_owed_ = visit.call.wants_reply != 0;
 }
@@ -99,11 +132,11 @@ void ShmLink::on_visit(Visit visit) {
 bool ShmLink::resume_connecting() {
   if (!connected_) return false;
   if (call_owed_) {
-    const Call call{resources_.hello, address_.secret, segment_ ? 0U : 1U,
+    const Call call{resources_.hello, address_.secret, segment_ != nullptr ? 0U : 1U,
                     is_heap_file(resources_.hello.address.heap) ? 1U : 0U};
     call_owed_ = !resources_.doorbell.call(address_.name, call);
   }
-  const bool greeting_owed = segment_ && !greet();
+  const bool greeting_owed = segment_ != nullptr && !greet();
   return call_owed_ || greeting_owed;
 }
 
@@ -147,7 +180,7 @@ bool ShmLink::write_to_inbox(EntryType type, std::size_t size, const Fill& fill)
 template <class Fill>
 bool ShmLink::write_entry(EntryType type, std::size_t size, const Fill& fill) {
   if (ring_ != nullptr) return write_to_ring(type, size, fill);
-  if (!segment_ || !greet() || !write_to_inbox(type, size, fill)) return stall();
+  if (segment_ == nullptr || !greet() || !write_to_inbox(type, size, fill)) return stall();
   if (++inbox_entries_ % busy_after == 0) move_to_ring();
   return true;
 }
@@ -209,11 +242,14 @@ bool ShmLink::post(EntryType type, Bytes body) {
 
 // The marker in the inbox comes after all that we put there, which keeps our messages in order.
 void ShmLink::move_to_ring() {
-  const std::span<Lane> rings = segment_.rings();
-  for (std::uint32_t index = 0; index < rings.size(); ++index) {
+  const std::size_t count = std::min<std::size_t>(address_.segment.rings, max_rings);
+  for (std::uint32_t index = 0; index < count; ++index) {
     auto& ring_owner = segment_->ring_owners[index];
     std::uint32_t free = 0;
-    if (ring_owner != free || !ring_owner.compare_exchange_strong(free, ticket_)) continue;
+    if (ring_owner != free) continue;
+    const std::span<Lane> rings = map_once(rings_, map_rings);
+    if (rings.empty()) return;
+    if (!ring_owner.compare_exchange_strong(free, ticket_)) continue;
     if (!append_to_inbox(EntryType::switch_to_ring, bytes_of(index))) return ring_owner.store(0);
     ring_ = &rings[index];
     ring_writer_ = LaneWriter::continuing(*ring_);
@@ -226,6 +262,7 @@ void ShmLink::move_to_ring() {
 void ShmLink::move_to_inbox() {
   if (ring_ == nullptr || !append_to_inbox(EntryType::switch_to_inbox, {})) return;
   ring_ = nullptr;
+  if (!foreign_segment_) rings_ = {};
   inbox_entries_ = 0;
   resources_.moving.remove(*this);
   resources_.context.counters.add(Count::shm_rings_returned);
@@ -238,7 +275,7 @@ void ShmLink::move_to_inbox() {
 
 bool ShmLink::await_room() {
   if (ring_ != nullptr) ring_->writer_waits = true;
-  return ring_ != nullptr || !segment_;
+  return ring_ != nullptr || segment_ == nullptr;
 }
 
 [[gnu::noinline]] void ShmLink::ring_doorbell() {
@@ -257,7 +294,7 @@ void ShmLink::deregister_memory(const RegisteredBuffer& registered) {
 }
 
 bool ShmLink::get(Transfer& transfer) {
-  return segment_ && resources_.copier->start(*this, transfer);
+  return segment_ != nullptr && resources_.copier->start(*this, transfer);
 }
 
 std::optional<RemoteBuffer> ShmLink::mappable(Bytes memory) {
@@ -268,7 +305,7 @@ std::optional<RemoteBuffer> ShmLink::mappable(Bytes memory) {
 
 bool ShmLink::read_mapped(const RemoteBuffer& start, const Strides& strides, Cursor& room,
                           std::size_t length) {
-  return segment_ && resources_.copier->read_rows(*this, start, strides, room, length);
+  return segment_ != nullptr && resources_.copier->read_rows(*this, start, strides, room, length);
 }
 
 bool ShmLink::copy_now(Direction direction, Bytes local, std::uint64_t address) {
@@ -279,21 +316,20 @@ bool ShmLink::copy_now(Direction direction, Bytes local, std::uint64_t address) 
 }
 
 bool ShmLink::peer_left() const {
-  return resources_.segment->has_left(inbound_ticket) || (segment_ && segment_->closed);
+  return resources_.segment->has_left(inbound_ticket) || (segment_ != nullptr && segment_->closed);
 }
 
 bool ShmLink::peer_exited() const {
-  if (exited_ || !pidfd_) return exited_ || !resources_.doorbell.exists(address_.name);
-  pollfd ended{pidfd_.get(), POLLIN, 0};
-  return poll(&ended, 1, 0) > 0;
+  return exited_ || (!resources_.doorbell.exists(address_.name) && errno == ECONNREFUSED);
 }
 
 std::string ShmLink::fault() const {
   if (!failure_.empty()) return failure_;
-  if (exited_ || (!pidfd_ && peer_exited())) {
+  if (!exited_ && peer_left()) return "it has dropped the connection";
+  if (exited_ || (!resources_.lately_existed(address_.name, segment_) && errno == ECONNREFUSED)) {
     return fmt::format("its process ({}) has ended", address_.pid);
   }
-  return peer_left() ? "it has dropped the connection" : "";
+  return {};
 }
 
 void ShmLink::disconnect() {
@@ -301,12 +337,13 @@ void ShmLink::disconnect() {
   resources_.copier->abandon(*this);
   resources_.stalled.remove(*this);
   resources_.moving.remove(*this);
-  if (segment_) segment_->leave(ticket_);
-  // Closing would not end the watch while a forked child has a copy of the descriptor.
-  if (pidfd_) epoll_ctl(resources_.epoll.get(), EPOLL_CTL_DEL, pidfd_.get(), nullptr);
-  pidfd_.reset();
+  if (segment_ != nullptr) segment_->leave(ticket_);
+  exit_watch_.stop();
   ring_ = nullptr;
-  segment_ = {};
+  segment_ = nullptr;
+  foreign_segment_ = {};
+  stagings_ = {};
+  rings_ = {};
   memory_.close();
 }
 

@@ -7,10 +7,11 @@
 #include "lib/base/store_chooser.hpp"
 #include "lib/transport/transport.hpp"
 #include "transports/shm/doorbell.hpp"
+#include "transports/shm/exit_watch.hpp"
 #include "transports/shm/line_mover.hpp"
 #include "transports/shm/method_table.hpp"
 #include "transports/shm/peer_memory.hpp"
-#include "transports/shm/segment.hpp"
+#include "transports/shm/segment_file.hpp"
 
 namespace tagwire::shm {
 
@@ -21,15 +22,21 @@ struct Moving;
 
 /// What the links of one transport share.
 struct Resources {
-  Resources(const TransportContext& its_context, Copier* its_copier);
+  Resources(const TransportContext& its_context, Copier* its_copier, const NodeSharers& sharers);
+
+  /// Whether the queue of that name existed a moment ago. Its segment, if any, saves most probes.
+  /// After false, errno is as after Doorbell::exists().
+  [[nodiscard]] bool lately_existed(std::uint64_t name, Segment* its_segment) const;
 
   TransportContext context;
   Copier* copier;
+  SegmentFile file;
   Hello hello;
-  Fd memfd;
-  Mapping segment;
+  Segment* segment = file.find(file.own());
+  Mapping<Staging> stagings = map_stagings(file.descriptor(), file.own());
+  Mapping<Lane> rings = map_rings(file.descriptor(), file.own());
   Doorbell doorbell;
-  Fd epoll;                        ///< The doorbell, and each peer's pidfd.
+  Fd epoll;                        ///< The doorbell, and the links' ExitWatches.
   List<ShmLink, Stalled> stalled;  ///< Links that have refused a post since the last sleep.
   List<ShmLink, Moving> moving;    ///< Links whose LineMover has work.
   /// A crowded reader may be on our own core, where the lines are best left.
@@ -38,7 +45,7 @@ struct Resources {
 
 class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
  public:
-  /// Maps the peer's segment, or else starts asking for it.
+  /// Finds or maps the peer's segment, or else starts asking for it.
   ShmLink(Resources& resources, const ShmAddress& address);
 
   bool inject(const Header& header, Bytes payload) override;
@@ -60,7 +67,7 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   }
   void disconnect() override;
   bool wake_peer() override {
-    if (segment_) wake();
+    if (segment_ != nullptr) wake();
     return true;
   }
 
@@ -82,16 +89,18 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   void move_lines();
 
   void on_visit(Visit visit);
-  void on_exit() { exited_ = true; }
+  void on_exit();
   /// Repeats steps of connecting that could not be taken; returns whether any is left.
   bool resume_connecting();
 
   [[nodiscard]] bool connected() const { return connected_; }
-  [[nodiscard]] const Mapping& segment() const { return segment_; }
+  [[nodiscard]] Segment* segment() const { return segment_; }
+  /// Maps the peer's staging buffers on first use. Empty if that fails.
+  [[nodiscard]] std::span<Staging> stagings();
   [[nodiscard]] bool peer_left() const final;
   /// Asks the kernel.
   [[nodiscard]] bool peer_exited() const;
-  /// Why the link is of no more use, or empty. Cheap if the peer's pidfd is being watched.
+  /// Why the link is of no more use, or empty.
   [[nodiscard]] std::string fault() const;
 
   /// Of our buffers that the peer has yet to read.
@@ -125,16 +134,23 @@ class ShmLink final : public Link, public Hook<Stalled>, public Hook<Moving> {
   bool greet();
   void move_to_ring();
   bool stall();
-  void adopt(const Fd& memfd, Fd pidfd);
+  void adopt(const Fd& memfd);
+  void take_ticket(Segment& segment);
+  template <class Item>
+  std::span<Item> map_once(Mapping<Item>& part,
+                           Mapping<Item> (*mapper)(const Fd&, const SegmentAddress&));
   void ring_doorbell();
 
   Lane* ring_ = nullptr;  ///< Until there is one, entries go to the shared inbox.
   LaneWriter ring_writer_{};
   LineMover mover_;
-  Mapping segment_;
+  Segment* segment_ = nullptr;
   Resources& resources_;
   ShmAddress address_;
-  Fd pidfd_;
+  Mapping<Segment> foreign_segment_;  ///< If it is not in our own file.
+  Mapping<Staging> stagings_;
+  Mapping<Lane> rings_;
+  ExitWatch exit_watch_{resources_.epoll};
   PeerMemory memory_{address_, resources_.context.counters};
   MethodTable methods_;
   StoreChooser stores_{!resources_.context.crowded && StoreChooser::helps()};

@@ -12,7 +12,6 @@
 #include <string>
 #include <vector>
 
-#include "lib/base/clock.hpp"
 #include "lib/base/standard_descriptors.hpp"
 #include "tagwire/types.hpp"
 
@@ -27,6 +26,11 @@ std::string link_target(const std::string& path) {
   return {target.data(), static_cast<std::size_t>(std::max<ssize_t>(length, 0))};
 }
 
+MutableBytes from_start_of_page(void* start, std::size_t size) {
+  const std::size_t lead = reinterpret_cast<std::uintptr_t>(start) % getpagesize();
+  return {static_cast<std::byte*>(start) - lead, lead + size};
+}
+
 }  // namespace
 
 void prefer_this_numa_node(void* start, std::size_t size) {
@@ -36,7 +40,9 @@ void prefer_this_numa_node(void* start, std::size_t size) {
   if (policy != MPOL_DEFAULT || getcpu(nullptr, &node) != 0) return;
   std::vector<std::uint64_t> nodes(node / 64 + 1);
   nodes.back() = std::uint64_t{1} << node % 64;
-  syscall(SYS_mbind, start, size, MPOL_PREFERRED, nodes.data(), 64 * nodes.size() + 1, 0);
+  const MutableBytes pages = from_start_of_page(start, size);
+  syscall(SYS_mbind, pages.data(), pages.size(), MPOL_PREFERRED, nodes.data(),
+          64 * nodes.size() + 1, 0);
 }
 
 bool Segment::lock_inbox() {
@@ -53,52 +59,51 @@ bool Segment::lock_inbox() {
   return true;
 }
 
-Mapping::Mapping(const Fd& memfd) {
-  struct stat status {};
-  checked(fstat(memfd.get(), &status), "inspect a shared-memory segment");
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size < sizeof(Segment)) throw Error(Errc::unreachable, "its shared memory is too short");
-  void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memfd.get(), 0);
-  if (start == MAP_FAILED) throw_system_error("map shared memory (see ulimit -v)");
-  bytes_ = {static_cast<std::byte*>(start), size};
-}
-
-Mapping::~Mapping() {
-  if (*this) munmap(bytes_.data(), bytes_.size());
-}
-
-std::span<Lane> Mapping::rings() const {
-  return {reinterpret_cast<Lane*>(bytes_.data() + sizeof(Segment)),
-          std::min((bytes_.size() - sizeof(Segment)) / sizeof(Lane), max_rings)};
-}
-
-Fd create_memfd(std::uint64_t name) {
-  reserve_standard_descriptors();
-  return Fd{checked(memfd_create(memfd_name(name).c_str(), MFD_CLOEXEC), "create shared memory")};
-}
-
-bool grow_file(const Fd& file, std::size_t size) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur) {
-    errno = EFBIG;
-    return false;
-  }
-  return ftruncate(file.get(), static_cast<off_t>(size)) == 0;
-}
-
-Fd create_segment(std::uint64_t name, std::size_t rings) {
-  Fd memfd = create_memfd(name);
-  const std::size_t size = sizeof(Segment) + rings * sizeof(Lane);
-  if (!grow_file(memfd, size)) throw_system_error("size shared memory (see ulimit -f)");
-  const Mapping segment{memfd};
-  prefer_this_numa_node(segment.operator->(), size);
+void Segment::initialize() {
   pthread_mutexattr_t attributes;
   pthread_mutexattr_init(&attributes);
   pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
   pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-  pthread_mutex_init(&segment->inbox_mutex, &attributes);
+  pthread_mutex_init(&inbox_mutex, &attributes);
   pthread_mutexattr_destroy(&attributes);
-  return memfd;
+}
+
+MutableBytes map_part(const Fd& file, std::uint64_t offset, std::size_t size) {
+  if (size == 0) return {};
+  struct stat status {};
+  checked(fstat(file.get(), &status), "inspect a shared-memory segment");
+  const auto end = static_cast<std::uint64_t>(status.st_size);
+  if (offset > end || size > end - offset) {
+    throw Error(Errc::unreachable, "its shared memory is too short");
+  }
+  const std::size_t lead = offset % getpagesize();
+  void* start = mmap(nullptr, lead + size, PROT_READ | PROT_WRITE, MAP_SHARED, file.get(),
+                     static_cast<off_t>(offset - lead));
+  if (start == MAP_FAILED) throw_system_error("map shared memory (see ulimit -v)");
+  return {static_cast<std::byte*>(start) + lead, size};
+}
+
+void unmap_part(MutableBytes part) {
+  if (part.empty()) return;
+  const MutableBytes pages = from_start_of_page(part.data(), part.size());
+  munmap(pages.data(), pages.size());
+}
+
+Fd create_memfd(std::uint64_t name, std::string_view label) {
+  reserve_standard_descriptors();
+  const std::string whole = memfd_name(name).append(label);
+  return Fd{checked(memfd_create(whole.c_str(), MFD_CLOEXEC), "create shared memory")};
+}
+
+bool fits_file_size_limit(std::size_t size) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_FSIZE, &limit) != 0 || size <= limit.rlim_cur) return true;
+  errno = EFBIG;
+  return false;
+}
+
+bool grow_file(const Fd& file, std::size_t size) {
+  return fits_file_size_limit(size) && ftruncate(file.get(), static_cast<off_t>(size)) == 0;
 }
 
 Fd open_memfd(pid_t pid, const FileAddress& file) {
@@ -114,8 +119,8 @@ Fd open_memfd(pid_t pid, const FileAddress& file) {
 }
 
 void prefault(Lane& lane) {
-  const std::size_t lead = reinterpret_cast<std::uintptr_t>(&lane) % getpagesize();
-  madvise(reinterpret_cast<std::byte*>(&lane) - lead, lead + sizeof lane, MADV_POPULATE_WRITE);
+  const MutableBytes pages = from_start_of_page(&lane, sizeof lane);
+  madvise(pages.data(), pages.size(), MADV_POPULATE_WRITE);
 }
 
 }  // namespace tagwire::shm

@@ -7,7 +7,9 @@
 #include <atomic>
 #include <cstdint>
 #include <span>
+#include <string_view>
 
+#include "lib/base/clock.hpp"
 #include "lib/base/system.hpp"
 #include "transports/shm/lane.hpp"
 #include "transports/shm/staging.hpp"
@@ -20,13 +22,22 @@ struct FileAddress {
   std::int64_t descriptor;
 };
 
+/// Where a queue's shared memory is.
+struct SegmentAddress {
+  FileAddress file;
+  std::uint64_t slot;      ///< In the file's table of segments.
+  std::uint64_t stagings;  ///< Their offset in the file. The rings follow them.
+  std::uint64_t rings;
+};
+
 /// How a queue is found on its node.
 struct ShmAddress {
-  std::uint64_t name;            ///< Of its doorbell and its memfd; visible to all users.
+  std::uint64_t name;            ///< Of its doorbell; visible to all users.
   std::uint64_t secret;          ///< Known only through the address.
   std::uint64_t secret_address;  ///< Where the process holds `secret`, to prove that `pid` is it.
   std::int32_t pid;
-  std::int32_t memfd;
+  std::int32_t unused;
+  SegmentAddress segment;
   FileAddress heap;
 };
 
@@ -43,8 +54,10 @@ inline constexpr std::size_t staging_buffers = 8;
 /// Each peer that ever connects takes a ticket, which names it in the segment. None has ticket 0.
 inline constexpr std::uint32_t max_tickets = 1 << 20;
 
-/// Followed by the rings. Pages that nobody touches take no memory.
+/// What every sender needs. Pages that nobody touches take no memory.
 struct alignas(4096) Segment {
+  void initialize();
+
   [[nodiscard]] bool has_left(std::uint32_t ticket) const {
     return (left[ticket / 64].load() >> ticket % 64 & 1) != 0;
   }
@@ -57,7 +70,9 @@ struct alignas(4096) Segment {
   alignas(apart) std::atomic<bool> asleep;  ///< Whoever clears it rings the doorbell.
   std::atomic<bool> closed;
 
-  alignas(apart) std::atomic<std::uint32_t> last_ticket;
+  /// When its queue was last known to exist. One peer's probe so serves them all.
+  alignas(apart) std::atomic<Instant> seen_alive;
+  std::atomic<std::uint32_t> last_ticket;
   std::array<std::atomic<std::uint32_t>, max_rings> ring_owners;  ///< A ticket, or 0 if free.
 
   alignas(apart) pthread_mutex_t inbox_mutex;
@@ -68,36 +83,43 @@ struct alignas(4096) Segment {
 
   std::array<SharedCopy, shared_copies> copies;
   Lane inbox;
-  std::array<Staging, staging_buffers> stagings;
 };
 
+/// Maps `size` bytes, which must be in the file, from any offset. Throws Error.
+MutableBytes map_part(const Fd& file, std::uint64_t offset, std::size_t size);
+void unmap_part(MutableBytes part);
+
+/// A run of items in a file.
+template <class Item>
 class Mapping {
  public:
   Mapping() = default;
   /// Throws Error.
-  explicit Mapping(const Fd& memfd);
-  Mapping(Mapping&& other) noexcept : bytes_(std::exchange(other.bytes_, {})) {}
+  Mapping(const Fd& file, std::uint64_t offset, std::size_t count)
+      : items_(reinterpret_cast<Item*>(map_part(file, offset, count * sizeof(Item)).data()),
+               count) {}
+  Mapping(Mapping&& other) noexcept : items_(std::exchange(other.items_, {})) {}
   Mapping& operator=(Mapping&& other) noexcept {
-    std::swap(bytes_, other.bytes_);
+    std::swap(items_, other.items_);
     return *this;
   }
-  ~Mapping();
+  ~Mapping() { unmap_part(std::as_writable_bytes(items_)); }
 
-  explicit operator bool() const { return !bytes_.empty(); }
-  Segment* operator->() const { return reinterpret_cast<Segment*>(bytes_.data()); }
-  [[nodiscard]] std::span<Lane> rings() const;
+  explicit operator bool() const { return !items_.empty(); }
+  Item* operator->() const { return items_.data(); }
+  [[nodiscard]] std::span<Item> items() const { return items_; }
 
  private:
-  MutableBytes bytes_;
+  std::span<Item> items_;
 };
 
-Fd create_memfd(std::uint64_t name);
+/// `label` follows the name in what /proc shows.
+Fd create_memfd(std::uint64_t name, std::string_view label = {});
 
+/// False, with errno set, if growing a file so far would raise SIGXFSZ.
+[[nodiscard]] bool fits_file_size_limit(std::size_t size);
 /// False, with errno set, if it is refused. Unlike ftruncate(), it raises no SIGXFSZ.
 [[nodiscard]] bool grow_file(const Fd& file, std::size_t size);
-
-/// Makes an empty segment.
-Fd create_segment(std::uint64_t name, std::size_t rings);
 
 /// Opens a peer's memfd through /proc, which needs nothing of the peer. Fails, with an empty
 /// result, across PID namespaces and for processes that may not be inspected.

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 /// Senders do not fence before they look at `asleep`, so one may miss it just as it is set. The
 /// first nap ends by itself, and by then that sender's entry is visible.
 constexpr Duration short_nap = 2ms;
-/// How soon a peer that drops the connection without exiting is noticed.
+/// How soon a peer is noticed that drops the connection, or that exits and has no ExitWatch.
 constexpr Duration sweep_interval = 250ms;
 
 constexpr std::size_t longest_burst = 16;
@@ -30,8 +30,8 @@ constexpr int reads_without_bursts = 255;
 
 class ShmTransport final : public Transport {
  public:
-  explicit ShmTransport(const TransportContext& context)
-      : resources_(context, &copier_),
+  ShmTransport(const TransportContext& context, const NodeSharers& sharers)
+      : resources_(context, &copier_, sharers),
         copier_(resources_, context.crowded),
         inbox_(resources_.segment->inbox) {}
   ShmTransport(const ShmTransport&) = delete;
@@ -50,7 +50,7 @@ class ShmTransport final : public Transport {
     if (const auto found = links_.find(peer); found != links_.end()) return *found->second;
     const auto parsed = take<ShmAddress>(address);
     if (!parsed) throw Error(Errc::bad_argument, "its address is malformed");
-    if (!resources_.doorbell.exists(parsed->name)) {
+    if (!resources_.lately_existed(parsed->name, resources_.file.find(parsed->segment))) {
       throw Error(Errc::unreachable, "it is on another node or network namespace, or has ended");
     }
     return add_link({peer, *parsed});
@@ -111,6 +111,7 @@ class ShmTransport final : public Transport {
   enum class Until : std::uint8_t { enough, empty };
 
   ShmLink& add_link(const Hello& hello) {
+    resources_.file.stop_listening();  // No address goes round before all have made their queues.
     auto link = std::make_unique<ShmLink>(resources_, hello.address);
     connecting_.push_back(link.get());
     return *(links_[hello.identity] = std::move(link));
@@ -157,7 +158,7 @@ class ShmTransport final : public Transport {
       const FlatMessage& last = burst[taken - 1];
       const Bytes body{reinterpret_cast<const std::byte*>(last.header),
                        sizeof(Header) + last.length};
-      if (reader.advance_through(body) && writer.segment()) writer.wake();
+      if (reader.advance_through(body) && writer.segment() != nullptr) writer.wake();
       if (taken < burst.size()) break;
     }
     return any;
@@ -173,7 +174,8 @@ class ShmTransport final : public Transport {
     while (const std::optional<Mark> mark = reader.peek()) {
       const bool wants_more = handle(*mark, reader.body(*mark));
       if (wants_more) reader.look_ahead(*mark);
-      if (reader.advance(*mark) && writer != nullptr && writer->segment()) writer->wake();
+      if (reader.advance(*mark) && writer != nullptr && writer->segment() != nullptr)
+        writer->wake();
       if ((!wants_more && until == Until::enough) || reader.position() >= end) break;
       // What is left after a burst waits for the next poll, since the Sink may have no use for it.
       if (std::exchange(bursts, false) && read_bursts(reader, *writer, end)) break;
@@ -213,8 +215,8 @@ class ShmTransport final : public Transport {
 
   void on_switch(ShmLink& link, Bytes body) {
     const auto index = take<std::uint32_t>(body);
-    if (!index || *index >= resources_.segment.rings().size()) return;
-    const LaneReader reader{resources_.segment.rings()[*index]};
+    if (!index || *index >= resources_.rings.items().size()) return;
+    const LaneReader reader{resources_.rings.items()[*index]};
     // What earned it the ring counts as the ring's, or the next review would take that back.
     rings_.push_back({reader, &link, reader.position() - link.inbound.bytes});
     prefault(reader.lane());
@@ -225,8 +227,7 @@ class ShmTransport final : public Transport {
     if (ring == rings_.end()) return;
     drain(*ring, Until::empty);
     ring->reader.release();
-    resources_.segment->ring_owners.at(&ring->reader.lane() - resources_.segment.rings().data()) =
-        0;
+    resources_.segment->ring_owners.at(&ring->reader.lane() - resources_.rings.items().data()) = 0;
     rings_.erase(ring);
   }
 
@@ -249,7 +250,7 @@ class ShmTransport final : public Transport {
       const bool skipped = ring.reviews_to_skip > 0 || ring.recalls >= most_recalls;
       traffic.push_back(skipped ? not_to_be_recalled : bytes);
     }
-    if (rings_.size() < resources_.segment.rings().size()) return;
+    if (rings_.size() < resources_.rings.items().size()) return;
     for (const std::size_t index : rings_to_recall(traffic, senders)) {
       Ring& ring = rings_[index];
       ring.reviews_to_skip = reviews_per_recall;
@@ -289,7 +290,7 @@ class ShmTransport final : public Transport {
     drain_inbox(Until::empty);  // Its switch to the ring may still be there.
     const std::uint32_t ticket = std::exchange(link.inbound_ticket, 0);
     std::erase_if(rings_, [&](const Ring& ring) { return ring.link == &link; });
-    const std::span<Lane> lanes = resources_.segment.rings();
+    const std::span<Lane> lanes = resources_.rings.items();
     for (std::size_t index = 0; index < lanes.size(); ++index) {
       if (resources_.segment->ring_owners.at(index) != ticket) continue;
       std::memset(static_cast<void*>(&lanes[index]), 0, sizeof(Lane));
@@ -314,8 +315,9 @@ class ShmTransport final : public Transport {
 }  // namespace tagwire::shm
 
 std::unique_ptr<tagwire::Transport> tagwire::make_shm_transport(const TransportContext& context,
-                                                                pid_t launcher) {
+                                                                pid_t launcher,
+                                                                const NodeSharers& sharers) {
   // Fails where there is no Yama, and then is not needed.
   if (launcher != 0) prctl(PR_SET_PTRACER, launcher, 0, 0, 0);
-  return std::make_unique<shm::ShmTransport>(context);
+  return std::make_unique<shm::ShmTransport>(context, sharers);
 }

@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 #include <linux/mempolicy.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -11,7 +12,7 @@
 
 #include "transports/shm/heap_view.hpp"
 #include "transports/shm/ring_review.hpp"
-#include "transports/shm/segment.hpp"
+#include "transports/shm/segment_file.hpp"
 
 namespace tagwire::shm {
 namespace {
@@ -82,12 +83,73 @@ TEST(RingReview, RecallsTheQuietestRingsForMuchBusierSenders) {
 }
 
 TEST(Segment, PrefersItsOwnersNumaNodeWhoeverMapsIt) {
-  const Mapping segment{create_segment(1, 2)};
-  int policy = -1;
-  if (syscall(SYS_get_mempolicy, &policy, nullptr, 0, &segment.rings().back(), MPOL_F_ADDR) != 0) {
-    GTEST_SKIP() << "the kernel refuses NUMA calls";
+  const SegmentFile file{2, {}};
+  const auto segment = map_segment(file.descriptor(), file.own());
+  const auto rings = map_rings(file.descriptor(), file.own());
+  for (Lane* lane : {&segment->inbox, &rings.items().back()}) {
+    int policy = -1;
+    if (syscall(SYS_get_mempolicy, &policy, nullptr, 0, lane, MPOL_F_ADDR) != 0) {
+      GTEST_SKIP() << "the kernel refuses NUMA calls";
+    }
+    EXPECT_EQ(policy, MPOL_PREFERRED);
   }
-  EXPECT_EQ(policy, MPOL_PREFERRED);
+}
+
+TEST(SegmentFile, IsSharedByOneQueueOfEachRankOfAJob) {
+  const std::uint64_t job = random_word();
+  const SegmentFile first{2, {job, 0, 3}};
+  const SegmentFile second{0, {job, 0, 3}};
+  const SegmentFile other_queue{2, {job, 1, 3}};
+  const SegmentFile other_job{2, {job + 1, 0, 3}};
+  const SegmentFile third{5, {job, 0, 3}};
+  const SegmentFile one_too_many{2, {job, 0, 3}};
+  for (const SegmentFile* apart : {&other_queue, &other_job, &one_too_many}) {
+    EXPECT_EQ(first.find(apart->own()), nullptr);
+    EXPECT_NE(apart->find(apart->own()), nullptr);
+  }
+  const std::array sharers{&first, &second, &third};
+  for (std::uint32_t number = 1; const SegmentFile* file : sharers) {
+    file->find(file->own())->last_ticket = number;
+    std::ranges::fill(std::as_writable_bytes(map_stagings(file->descriptor(), file->own()).items()),
+                      std::byte(number));
+    std::ranges::fill(std::as_writable_bytes(map_rings(file->descriptor(), file->own()).items()),
+                      std::byte(number++));
+  }
+  for (std::uint32_t number = 1; const SegmentFile* file : sharers) {
+    ASSERT_NE(second.find(file->own()), nullptr);
+    EXPECT_EQ(second.find(file->own())->last_ticket, number);
+    const auto stagings = map_stagings(second.descriptor(), file->own());
+    const auto rings = map_rings(second.descriptor(), file->own());
+    for (const Bytes part : {std::as_bytes(stagings.items()), std::as_bytes(rings.items())}) {
+      EXPECT_TRUE(part.empty() ||
+                  (part.front() == std::byte(number) && part.back() == part.front()));
+    }
+    ++number;
+  }
+}
+
+TEST(SegmentFile, IsAQueuesOwnIfTheSharedOneWouldPassTheLimitOnFiles) {
+  const std::uint64_t job = random_word();
+  const SegmentFile first{1, {job, 0, 100}};
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{4 << 20, before.rlim_max};
+  setrlimit(RLIMIT_FSIZE, &small);
+  const SegmentFile second{1, {job, 0, 100}};
+  setrlimit(RLIMIT_FSIZE, &before);
+  EXPECT_EQ(first.find(second.own()), nullptr);
+  EXPECT_NE(second.find(second.own()), nullptr);
+}
+
+TEST(SegmentFile, RefusesPartsBeyondItsEndAndADescriptorThatWasReplaced) {
+  const SegmentFile file{1, {}};
+  SegmentAddress wrong = file.own();
+  wrong.slot = wrong.rings = 50;
+  EXPECT_EQ(file.find(wrong), nullptr);
+  EXPECT_THROW(map_segment(file.descriptor(), wrong), Error);
+  EXPECT_THROW(map_rings(file.descriptor(), wrong), Error);
+  ASSERT_GE(dup2(create_memfd(1).get(), file.descriptor().get()), 0);
+  EXPECT_THROW((void)file.descriptor(), Error);
 }
 
 TEST(HeapView, EndsWhereThePeersFileDoes) {
@@ -108,7 +170,8 @@ class DeadWriter : public testing::TestWithParam<bool> {};
 
 TEST_P(DeadWriter, LeavesTheInboxUsable) {
   const bool published = GetParam();
-  const Mapping segment{create_segment(1, 0)};
+  const SegmentFile file{0, {}};
+  Segment* segment = file.find(file.own());
   LaneWriter& writer = segment->inbox_writer;
   const pid_t child = fork();
   if (child == 0) {

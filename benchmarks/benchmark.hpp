@@ -81,6 +81,7 @@ struct Benchmark {
   int alignment = 1;  ///< That its buffers need.
   bool touched = false;
   bool uses_files = false;
+  bool once = false;  ///< Its figure is of one step with no warm-up, so it needs a job of its own.
   Device device = Device::refused;  ///< The option --device.
 };
 

@@ -73,6 +73,31 @@ struct Alltoall final : Collective {
   }
 };
 
+/// An all-to-all that the program makes of messages.
+struct AllPairs final : Collective {
+  using Collective::Collective;
+  void step() override {
+    ++steps_;
+    const int ranks = setup_.ranks;
+    for (int distance = 0; distance < ranks; ++distance) {
+      const int from = (setup_.rank + ranks - distance) % ranks;
+      MPI_Irecv(incoming_.slot(from), setup_.size, MPI_BYTE, from, 0, MPI_COMM_WORLD,
+                &requests[from]);
+    }
+    for (int distance = 0; distance < ranks; ++distance) {
+      const int to = (setup_.rank + distance) % ranks;
+      produce(to);
+      MPI_Isend(outgoing_.slot(to), setup_.size, MPI_BYTE, to, 0, MPI_COMM_WORLD,
+                &requests[ranks + to]);
+    }
+    MPI_Waitall(2 * ranks, requests.data(), MPI_STATUSES_IGNORE);
+    for (int rank = 0; rank < ranks; ++rank) consume(incoming_, rank, rank, setup_.rank);
+  }
+
+  std::vector<MPI_Request> requests =
+      std::vector<MPI_Request>(2 * static_cast<std::size_t>(setup_.ranks));
+};
+
 /// Sums as many doubles as fit in the size.
 struct Allreduce final : Collective {
   using Collective::Collective;
@@ -112,6 +137,12 @@ std::vector<Benchmark> collective_benchmarks() {
       row("alltoall", "All-to-All", Axis::bytes, prepare<Alltoall>),
       row("allreduce", "Allreduce", Axis::bytes, prepare<Allreduce>, alignof(double)),
   };
+  for (Benchmark first :
+       {row("first-alltoall", "First All-to-All", Axis::bytes, prepare<Alltoall>),
+        row("first-pairs", "First Messages of All Pairs", Axis::bytes, prepare<AllPairs>)}) {
+    first.once = true;
+    all.push_back(first);
+  }
   return allowing_device(all, {"barrier"});
 }
 

@@ -20,7 +20,7 @@ from losses import print_alignment_costs, print_losses
 from machine_limit import MachineLimit
 from placement import Row, Sample, Samples, file_by_placement
 from record import deciles, summarize, write_report
-from suites import BETWEEN_HOSTS, JOB_MILLISECONDS, OF_RECORD, ON_ONE_HOST, SHARED_HEAP, SUITES
+from suites import BETWEEN_HOSTS, OF_RECORD, ON_ONE_HOST, SHARED_HEAP, SUITES
 from suites import Case, Contender, Suite
 
 # A job keeps its luck with addresses and ports, so no one job gives most of the samples.
@@ -92,7 +92,7 @@ def steady_sample(job: Job, case: Case) -> Sample:
 
 def collect(plan: Plan, limits: list[MachineLimit]) -> Results:
     """Contenders take turns at each case, so that a slow spell of the machine hits them all."""
-    cued = [case for case in plan.cases if case.unit != JOB_MILLISECONDS]
+    cued = [case for case in plan.cases if not case.needs_own_job()]
     results = Results(plan)
     for start in range(0, plan.rounds, ROUNDS_PER_JOB):
         for case in set(plan.cases) - set(cued):

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from libraries import Library
 from placement import Sample
-from suites import Case, Contender
+from suites import JOB_MILLISECONDS, Case, Contender
 
 JOB_TIMEOUT_SECONDS = 600
 UNSHARE = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
@@ -50,6 +50,8 @@ class Entrant:
         )
 
     def time_job(self, ranks: int, case: Case) -> float:
+        if case.unit != JOB_MILLISECONDS:
+            return self.measure_once(ranks, [case], 1)[0]
         start = time.perf_counter()
         job = self.start(ranks, [case.benchmark])
         output, _ = job.communicate()

@@ -37,12 +37,13 @@ Measurement measure(const Benchmark& benchmark, const Setup& setup, const Option
                     PlacementProbe* probe) {
   const Repeats usual = setup.size <= 8192 ? benchmark.small : benchmark.large;
   const auto kernel = benchmark.prepare(setup);
-  time_steps(*kernel, options.warmup.value_or(usual.warmup));
+  if (!benchmark.once) time_steps(*kernel, options.warmup.value_or(usual.warmup));
 
-  std::int64_t steps = options.seconds ? 1 : options.iterations.value_or(usual.timed);
+  std::int64_t steps =
+      options.seconds || benchmark.once ? 1 : options.iterations.value_or(usual.timed);
   double trip_before = probe ? probe->line_trip() : 0;
   double seconds = time_steps(*kernel, steps);
-  while (options.seconds && seconds < *options.seconds) {
+  while (!benchmark.once && options.seconds && seconds < *options.seconds) {
     const double growth = std::min(1.2 * *options.seconds / seconds, 30.0);
     steps = static_cast<std::int64_t>(std::ceil(static_cast<double>(steps) * growth));
     if (probe) trip_before = probe->line_trip();

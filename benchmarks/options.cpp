@@ -32,7 +32,8 @@ const std::vector<Benchmark>& all_benchmarks() {
          {message_benchmarks(), collective_benchmarks(), grid_benchmarks(), thread_benchmarks()}) {
       joined.insert(joined.end(), family.begin(), family.end());
       for (const Benchmark& benchmark : family) {
-        if (benchmark.axis == Axis::bytes) joined.push_back(with_touched_data(benchmark));
+        if (benchmark.axis == Axis::bytes && !benchmark.once)
+          joined.push_back(with_touched_data(benchmark));
       }
     }
     std::ranges::copy(one_sided_benchmarks(), std::back_inserter(joined));
@@ -104,6 +105,7 @@ std::string known_names() {
 }
 
 bool goes_by(const Benchmark& benchmark, const std::string& name) {
+  if (benchmark.once) return name == benchmark.name;
   if (name == "touched") return benchmark.touched;
   if (name == "files") return benchmark.uses_files;
   if (name == "all")

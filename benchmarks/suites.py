@@ -16,6 +16,7 @@ class Unit:
 
 MICROSECONDS = Unit("us", "us")
 NANOSECONDS = Unit("ns", "us", 1e3)
+MILLISECONDS = Unit("ms", "us", 1e-3)
 GB_PER_SECOND = Unit("GB/s", "mb_per_s", 1e-3, higher_is_better=True)
 MILLIONS_PER_SECOND = Unit("M/s", "messages_per_s", 1e-6, higher_is_better=True)
 JOB_MILLISECONDS = Unit("ms", "job_seconds", 1e3)  # The whole job, timed from outside.
@@ -30,6 +31,9 @@ class Case:
     target: float | None  # The best peer's time over ours.
     heap_target: float | None = None  # The same with --shared-heap, if it is higher.
     offsets: tuple[int, int] | None = None  # Of the send and the receive buffer, in a page.
+
+    def needs_own_job(self) -> bool:
+        return self.unit == JOB_MILLISECONDS or self.benchmark.startswith("first-")
 
     def speedup(self, ours: float, peers: list[float]) -> float:
         return ours / max(peers) if self.unit.higher_is_better else min(peers) / ours
@@ -119,6 +123,18 @@ CROWDED_CASES = [
     *by_bytes("allreduce", MICROSECONDS, {8: 1.5}),
     *by_bytes("ring", MICROSECONDS, {KIB: 1.1, 64 * KIB: 1.1}),
 ]
+
+# Each sample is a whole job, and a peer's takes a minute on a small machine.
+FULL_NODE = replace(
+    crowded(
+        256,
+        [
+            *by_bytes("first-alltoall", MILLISECONDS, {KIB: 1.0}),
+            *by_bytes("first-pairs", MILLISECONDS, {KIB: 1.0}),
+        ],
+    ),
+    rounds=21,
+)
 
 # The aim is that 100,000 entries cost at most twice as much each as 1,000. Peers take minutes.
 DEEP_QUEUES = replace(
@@ -429,6 +445,7 @@ SUITES = {
         crowded(8, CROWDED_CASES),
         crowded(16, [Case("empty job", "empty", 0, JOB_MILLISECONDS, 5)]),
         crowded(32, CROWDED_CASES),
+        FULL_NODE,
         UDP,
         ONE_SIDED,
         ONE_SIDED_UDP,

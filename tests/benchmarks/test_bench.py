@@ -69,6 +69,12 @@ def test_more_than_two_ranks(run_job, bench, name, ranks):
     assert row["valid"]
 
 
+@pytest.mark.parametrize("name", ["first-alltoall", "first-pairs"])
+def test_a_first_call_is_timed_alone(run_job, bench, name):
+    (row,) = results(run_job(5, bench, f"{name}=1K", "-c", "--json", "--seconds=5"))
+    assert row["valid"] and row["iterations"] == 1
+
+
 @pytest.mark.parametrize("name", BY_BYTES + BY_DEPTH)
 def test_validation_finds_a_wrong_byte(run_job, build_dir, name):
     bench = build_dir / "tests" / "benchmarks" / "damaging-bench"

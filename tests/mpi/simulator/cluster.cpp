@@ -1,0 +1,366 @@
+#include "tests/mpi/simulator/cluster.hpp"
+
+#include <climits>
+#include <cstring>
+#include <unordered_map>
+
+#include "lib/mpi/collectives/schedule.hpp"
+
+namespace tagwire::scale {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A rank that polls for longer is taken to hang.
+constexpr Duration longest_run = 10s;
+constexpr Duration idle_poll = 10us;
+
+Cluster* the_cluster = nullptr;
+
+/// No Queue is ever made here, so a method that has not been replaced faults on a null pointer.
+alignas(Queue) std::array<std::byte, sizeof(Queue)> no_queue{};
+
+std::vector<std::byte> read_all(const SendBuffer& data) {
+  std::vector<std::byte> bytes(data.size);
+  if (bytes.empty()) return bytes;
+  if (data.layout == Layout::contiguous) {
+    std::memcpy(bytes.data(), data.base, bytes.size());
+  } else {
+    static_cast<Packer*>(const_cast<void*>(data.base))->pack(0, bytes);
+  }
+  return bytes;
+}
+
+void write_start(const RecvBuffer& room, std::span<const std::byte> bytes) {
+  bytes = bytes.first(std::min(bytes.size(), room.size));
+  if (bytes.empty()) return;
+  if (room.layout != Layout::contiguous) return static_cast<Packer*>(room.base)->unpack(0, bytes);
+  std::memcpy(room.base, bytes.data(), bytes.size());
+}
+
+}  // namespace
+
+struct Cluster::Parcel {
+  Rank from;
+  Rank to;
+  Label label;
+  SendBuffer source;
+  detail::Outcome* sending;      ///< Null if it is eager,
+  std::vector<std::byte> bytes;  ///< and then has these.
+};
+
+struct Cluster::Posted {
+  [[nodiscard]] bool takes(const Parcel& parcel) const {
+    const auto differing =
+        static_cast<std::uint64_t>(pattern.tag) ^ static_cast<std::uint64_t>(parcel.label.tag);
+    return (from == any_source || from == parcel.from) && pattern.context == parcel.label.context &&
+           (differing & ~pattern.ignore) == 0;
+  }
+
+  Rank from;
+  Pattern pattern;
+  RecvBuffer room;
+  detail::Outcome* outcome;
+};
+
+struct Cluster::Process {
+  Rank rank = 0;
+  mpi::Vci vci;
+  mpi::Communicator* world = nullptr;
+  mpi::Communicator* self = nullptr;
+  std::optional<Fiber> fiber;
+  bool asleep = true;
+  bool dead = false;
+  Traffic traffic;
+  std::list<Posted> posted;
+  std::list<std::shared_ptr<Parcel>> unexpected;
+  std::list<std::pair<Request, Callback>> callbacks;
+  /// Of the last message to each rank, while that is on its way.
+  std::unordered_map<Rank, Instant> last_arrival;
+  std::set<Rank> known_dead;
+};
+
+void keep_on_messages(MPI_Comm comm) {
+  mpi::find_communicator(comm)->joint().collectives_without_team = INT_MIN;
+}
+
+Cluster::Cluster(NodeLayout layout, Conditions conditions)
+    : layout_(std::move(layout)),
+      conditions_(std::move(conditions)),
+      network_(conditions_.seed),
+      start_(network_.now()),
+      links_(layout_.count(), layout_.size()) {
+  the_cluster = this;
+  for (Rank rank = 0; rank < layout_.size(); ++rank) {
+    Process& process = *processes_.emplace_back(std::make_unique<Process>());
+    process.rank = rank;
+    process.vci.queue = reinterpret_cast<Queue*>(no_queue.data());
+  }
+}
+
+Cluster::~Cluster() {
+  for (const auto& process : processes_) {
+    process->callbacks.clear();
+    // Each spare's deleter would make it a spare again.
+    while (process->vci.spare_schedules != nullptr) {
+      mpi::runtime.vcis = {&process->vci, 1};
+      const mpi::CommunicatorReference any{new mpi::Communicator{{1, 1}, Ranks::range(0, 1), 0}};
+      delete mpi::Schedule::open(*any).release();
+    }
+  }
+  processes_.clear();
+  mpi::runtime.vcis = {};
+  the_cluster = nullptr;
+}
+
+Cluster& Cluster::current() { return *the_cluster; }
+const Traffic& Cluster::traffic(Rank rank) const { return processes_.at(rank)->traffic; }
+bool Cluster::died(Rank rank) const { return processes_.at(rank)->dead; }
+
+std::string Cluster::run(const std::function<void(Rank)>& program) {
+  mpi::runtime.nodes = layout_;
+  mpi::runtime.running = true;
+  for (const auto& process : processes_) {
+    process->fiber.emplace([&, &own = *process] { live(own, program); });
+    wake(*process);
+  }
+  Instant end = start_;
+  while (network_.step(start_ + longest_run)) end = network_.now();
+  start_ += network_.now() - end;
+  std::string found = faults();
+  for (const auto& process : processes_) {
+    if (process->fiber->finished()) continue;
+    process->dead = true;
+    resume(*process);
+  }
+  mpi::runtime.running = false;
+  return found;
+}
+
+std::string Cluster::faults() const {
+  const bool all_live = std::ranges::none_of(processes_, [](auto& each) { return each->dead; });
+  for (const auto& process : processes_) {
+    if (process->fiber->finished()) continue;
+    if (process->posted.empty()) return fmt::format("rank {} waits for ever", process->rank);
+    const Posted& first = process->posted.front();
+    return fmt::format("rank {} waits for ever for rank {}", process->rank, first.from);
+  }
+  for (const auto& process : processes_) {
+    if (!all_live || process->unexpected.empty()) continue;
+    return fmt::format("rank {} never receives a message from rank {}", process->rank,
+                       process->unexpected.front()->from);
+  }
+  return {};
+}
+
+// Taking turns.
+
+void Cluster::live(Process& process, const std::function<void(Rank)>& program) {
+  mpi::create_predefined_communicators(process.rank, layout_.size());
+  mpi::world->error_handler = MPI_ERRORS_RETURN;
+  keep_on_messages(MPI_COMM_WORLD);
+  try {
+    program(process.rank);
+  } catch (const Death&) {  // NOLINT(bugprone-empty-catch)
+  }
+  mpi::free_predefined_communicators();
+}
+
+void Cluster::resume(Process& process) {
+  running_ = &process;
+  mpi::runtime.vcis = {&process.vci, 1};
+  mpi::world = process.world;
+  mpi::self = process.self;
+  process.fiber->resume();
+  process.world = std::exchange(mpi::world, nullptr);
+  process.self = std::exchange(mpi::self, nullptr);
+  running_ = nullptr;
+}
+
+void Cluster::wake(Process& process, Duration delay) {
+  if (!std::exchange(process.asleep, false)) return;
+  network_.after(delay + network_.up_to(conditions_.jitter), [&] { resume(process); });
+}
+
+void Cluster::block() {
+  Process& process = *running_;
+  process.fiber->yield();
+  if (process.dead) throw Death{};
+}
+
+void Cluster::take_step() {
+  Process& process = *running_;
+  const auto fate = conditions_.deaths.find(process.rank);
+  if (fate != conditions_.deaths.end() && fate->second == process.traffic.steps) die(process);
+  ++process.traffic.steps;
+}
+
+bool Cluster::run_callbacks() {
+  auto& callbacks = running_->callbacks;
+  for (bool any = false;; any = true) {
+    const auto due = std::ranges::find_if(callbacks, [](auto& each) { return each.first.done(); });
+    if (due == callbacks.end()) return any;
+    const auto [request, callback] = std::move(*due);
+    callbacks.erase(due);
+    callback(request.status());
+  }
+}
+
+bool Cluster::progress() {
+  if (run_callbacks()) return true;
+  running_->asleep = true;
+  wake(*running_, idle_poll);
+  block();
+  return run_callbacks();
+}
+
+void Cluster::wait_until(const std::function<bool()>& ready) {
+  take_step();
+  for (run_callbacks(); !ready(); run_callbacks()) {
+    running_->asleep = true;
+    block();
+  }
+}
+
+void Cluster::on_completion(Request request, Callback callback) {
+  running_->callbacks.emplace_back(std::move(request), std::move(callback));
+}
+
+// Messages.
+
+Duration Cluster::carry(Rank from, Rank to, std::size_t bytes) {
+  const Time now = elapsed().count() * nanosecond;
+  const int source = layout_.node_of(from);
+  const int target = layout_.node_of(to);
+  const Time end = source == target ? links_.within_node(to, now, bytes)
+                                    : links_.enter(target, links_.leave(source, now, bytes), bytes);
+  return Duration{(end - now) / nanosecond} + network_.up_to(conditions_.jitter);
+}
+
+bool Cluster::send(Rank to, Label label, const SendBuffer& data, detail::Outcome& outcome) {
+  take_step();
+  Process& process = *running_;
+  if (process.known_dead.contains(to)) {
+    finish(process.rank, outcome, {Errc::peer_failed, to});
+    return true;
+  }
+  ++process.traffic.messages;
+  process.traffic.bytes += data.size;
+  const bool eager = data.size <= model::eager_limit && !network_.chance(conditions_.unbuffered);
+  const auto parcel = std::make_shared<Parcel>(Parcel{process.rank, to, label, data, &outcome, {}});
+  if (eager) {
+    parcel->sending = nullptr;
+    parcel->bytes = read_all(data);
+  }
+  Instant& arrival = process.last_arrival[to];
+  arrival = std::max(arrival, network_.now() + carry(process.rank, to, parcel->bytes.size()));
+  network_.after(arrival - network_.now(), [this, parcel] { arrive(parcel); });
+  return !eager;
+}
+
+void Cluster::arrive(const std::shared_ptr<Parcel>& parcel) {
+  auto& arrivals = processes_[parcel->from]->last_arrival;
+  const auto last = arrivals.find(parcel->to);
+  if (last != arrivals.end() && last->second == network_.now()) arrivals.erase(last);
+  history_ = (history_ ^ (std::uint64_t(parcel->from) << 32 | parcel->to)) * 0x100000001b3;
+  Process& process = *processes_[parcel->to];
+  if (process.dead) return bounce(*parcel);
+  if (process.known_dead.contains(parcel->from)) return;
+  const auto posted =
+      std::ranges::find_if(process.posted, [&](const Posted& it) { return it.takes(*parcel); });
+  if (posted == process.posted.end()) return process.unexpected.push_back(parcel);
+  match(parcel, *posted);
+  process.posted.erase(posted);
+}
+
+void Cluster::receive(Rank from, const Pattern& pattern, const RecvBuffer& room,
+                      detail::Outcome& outcome) {
+  take_step();
+  Process& process = *running_;
+  const Posted posted{from, pattern, room, &outcome};
+  const auto parcel =
+      std::ranges::find_if(process.unexpected, [&](auto& each) { return posted.takes(*each); });
+  if (parcel != process.unexpected.end()) {
+    match(*parcel, posted);
+    process.unexpected.erase(parcel);
+  } else if (process.known_dead.contains(from)) {
+    finish(process.rank, outcome, {Errc::peer_failed, from});
+  } else {
+    process.posted.push_back(posted);
+  }
+}
+
+// A long message spoils its room as early as it may, and reads its source as late, so a buffer that
+// is used before its transfer has ended gives wrong data.
+void Cluster::match(const std::shared_ptr<Parcel>& parcel, const Posted& posted) {
+  const std::size_t sent = parcel->source.size;
+  const Status status{sent <= posted.room.size ? Errc::ok : Errc::truncated, parcel->from,
+                      parcel->label.tag, std::min(sent, posted.room.size), sent};
+  if (parcel->sending == nullptr) {
+    write_start(posted.room, parcel->bytes);
+    return finish(parcel->to, *posted.outcome, status);
+  }
+  write_start(posted.room, std::vector(status.length, std::byte{0xa5}));
+  network_.after(carry(parcel->to, parcel->from, 0), [=, this] {
+    network_.after(carry(parcel->from, parcel->to, sent), [=, this] {
+      if (died(parcel->to)) return bounce(*parcel);
+      if (died(parcel->from))
+        return finish(parcel->to, *posted.outcome, {Errc::peer_failed, parcel->from});
+      write_start(posted.room, read_all(parcel->source));
+      finish(parcel->to, *posted.outcome, status);
+      finish(parcel->from, *parcel->sending, {});
+    });
+  });
+}
+
+void Cluster::finish(Rank rank, detail::Outcome& outcome, const Status& status) {
+  if (died(rank)) return;
+  outcome.status = status;
+  outcome.done = true;
+  wake(*processes_[rank]);
+}
+
+void Cluster::cancel(const detail::Outcome& outcome) {
+  const auto posted = std::ranges::find(running_->posted, &outcome, &Posted::outcome);
+  if (posted == running_->posted.end()) return;
+  finish(running_->rank, *posted->outcome, {Errc::cancelled});
+  running_->posted.erase(posted);
+}
+
+void Cluster::release(detail::Outcome* outcome) {
+  std::unique_ptr<detail::Outcome> owned{outcome};
+  if (!outcome->done) abandoned_.push_back(std::move(owned));
+}
+
+// Deaths.
+
+void Cluster::die(Process& process) {
+  process.dead = true;
+  for (const auto& parcel : process.unexpected) bounce(*parcel);
+  for (const auto& other : processes_) {
+    network_.after(network_.up_to(conditions_.detection),
+                   [this, &own = *other, dead = process.rank] { learn_of_death(own, dead); });
+  }
+  throw Death{};
+}
+
+void Cluster::bounce(const Parcel& parcel) {
+  if (parcel.sending == nullptr) return;
+  network_.after(network_.up_to(conditions_.detection),
+                 [this, from = parcel.from, to = parcel.to, sending = parcel.sending] {
+                   finish(from, *sending, {Errc::peer_failed, to});
+                 });
+}
+
+// Receives from any source fail only if they are posted at that moment.
+void Cluster::learn_of_death(Process& process, Rank dead) {
+  if (process.dead) return;
+  process.known_dead.insert(dead);
+  process.posted.remove_if([&](const Posted& posted) {
+    const bool fails = posted.from == dead || posted.from == any_source;
+    if (fails) finish(process.rank, *posted.outcome, {Errc::peer_failed, dead});
+    return fails;
+  });
+}
+
+}  // namespace tagwire::scale

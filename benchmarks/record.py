@@ -59,7 +59,7 @@ def text(x: float, y: float, words: str, style: str = 'text-anchor="middle"') ->
     return f'<text x="{x:.0f}" y="{y:.0f}" {style}>{escape(words)}</text>'
 
 
-def plot(title: str, points: list[Point], libraries: list[str]) -> list[str]:
+def plot(title: str, points: list[Point], libraries: list[str], axis: str = "bytes") -> list[str]:
     """Both axes are logarithmic. A band shows the spread between rounds."""
     sizes = sorted({point.size for point in points})
     bottom = math.floor(math.log10(min(point.low for point in points)))
@@ -74,7 +74,7 @@ def plot(title: str, points: list[Point], libraries: list[str]) -> list[str]:
     def path(pairs: list[tuple[int, float]]) -> str:
         return " ".join(f"{x(size):.1f},{y(figure):.1f}" for size, figure in pairs)
 
-    parts = [text(WIDTH / 2, -10, title), text(WIDTH / 2, HEIGHT + 30, "bytes")]
+    parts = [text(WIDTH / 2, -10, title), text(WIDTH / 2, HEIGHT + 30, axis)]
     for figure in (10.0**power for power in range(bottom, top + 1)):
         parts.append(f'<path d="M0 {y(figure):.1f}h{WIDTH}" stroke="#ddd"/>')
         parts.append(text(-6, y(figure) + 4, f"{figure:g}", 'text-anchor="end"'))
@@ -84,7 +84,8 @@ def plot(title: str, points: list[Point], libraries: list[str]) -> list[str]:
             continue
         labelled = x(size)
         scale = (size.bit_length() - 1) // 10
-        parts.append(text(x(size), HEIGHT + 15, f"{size >> 10 * scale}{' KMG'[scale]}"))
+        label = f"{size >> 10 * scale}{' KMG'[scale]}" if axis == "bytes" else f"{size:,}"
+        parts.append(text(x(size), HEIGHT + 15, label))
     for library, colour in zip(libraries, COLOURS):
         own = [point for point in points if point.library == library]
         band = [(p.size, p.low) for p in own] + [(p.size, p.high) for p in reversed(own)]
@@ -107,22 +108,30 @@ def by_placement(points: list[Point]) -> list[tuple[str, list[Point]]]:
     ]
 
 
-def picture(points: list[Point], versions: dict[str, str], caption: str) -> str:
+def sheet(rows: list[list[list[str]]], legend: list[str]) -> str:
+    """Rows of up to two plots, above a caption and a line for each colour."""
     parts = ['<rect width="100%" height="100%" fill="white"/>']
-    bottom = 0
-    for placement, placed in by_placement(points):
-        for column, (benchmark, title) in enumerate(PLOTTED.items()):
-            if own := [point for point in placed if point.benchmark == benchmark]:
+    for row, plots in enumerate(rows):
+        for column, drawn in enumerate(plots):
+            if drawn:
                 left = MARGIN + column * (WIDTH + MARGIN)
-                parts.append(f'<g transform="translate({left} {bottom + 30})">')
-                parts += [*plot(title + placement, own, list(versions)), "</g>"]
-        bottom += PITCH
-    legend = [f"{name}: {version}" for name, version in versions.items()]
-    for row, (words, colour) in enumerate(zip([caption, *legend], ["#000", *COLOURS])):
+                parts += [f'<g transform="translate({left} {row * PITCH + 30})">', *drawn, "</g>"]
+    bottom = len(rows) * PITCH
+    for row, (words, colour) in enumerate(zip(legend, ["#000", *COLOURS])):
         parts.append(text(MARGIN, bottom + 20 + 16 * row, words, f'fill="{colour}"'))
-    size = f'width="{2 * (WIDTH + MARGIN) + 20}" height="{bottom + 35 + 16 * len(legend)}"'
+    size = f'width="{2 * (WIDTH + MARGIN) + 20}" height="{bottom + 19 + 16 * len(legend)}"'
     start = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif"'
     return "\n".join([f'{start} font-size="12">', *parts, "</svg>\n"])
+
+
+def picture(points: list[Point], versions: dict[str, str], caption: str) -> str:
+    rows: list[list[list[str]]] = []
+    for placement, placed in by_placement(points):
+        rows.append([])
+        for benchmark, title in PLOTTED.items():
+            own = [point for point in placed if point.benchmark == benchmark]
+            rows[-1].append(plot(title + placement, own, list(versions)) if own else [])
+    return sheet(rows, [caption, *(f"{name}: {version}" for name, version in versions.items())])
 
 
 def write_report(stem: Path, points: list[Point], versions: dict[str, str], rounds: int) -> None:

@@ -91,6 +91,13 @@ class Hosts(list):
     def run_job(self, *command, ranks=None, **options):
         return self._run_job(ranks or len(self), *self.wrapper, *command, **options)
 
+    def know_neighbours(self):
+        """Does without ARP, whose table holds only 1,024 entries for all namespaces together."""
+        hardware = {host.address: f"02:00:00:00:00:{i:02x}" for i, host in enumerate(self)}
+        entries = [f"neigh add {ip} lladdr {mac} dev eth0" for ip, mac in hardware.items()]
+        for host in self:
+            host.ip(f"link set eth0 address {hardware[host.address]}", *entries)
+
     def split_batches(self):
         """Makes single packets cross the links. Otherwise a GSO batch travels whole."""
         for host in self:

@@ -45,7 +45,7 @@ enum class Kind : std::uint32_t {
   close_output,   ///< : Stream. Nobody reads it any more.
   signal,         ///< : int32. An agent that is itself told to end sends this upwards.
   terminate,      ///< Ends all ranks. The frame's rank has aborted and may exit by itself.
-  heartbeat,      ///< Once a second, in both directions, with an agent on another host.
+  heartbeat,      ///< Once a second, in both directions, to and from each relay.
 
   // From an agent to the front end.
   joined,
@@ -57,6 +57,18 @@ enum class Kind : std::uint32_t {
   done,          ///< No process is left, and all output has been sent.
   capacity,      ///< : int32 ranks that the node takes. Answers the `launch` of a survey.
   foreign_mpi,   ///< : the path of another MPI's library, which the rank uses
+
+  // Along the tree: see tools/run/tree_protocol.hpp. The frame's rank is the number of a host.
+  hello,         ///< : RelaySettings. A parent's first frame; also a relay's first letter, empty.
+  forward,       ///< : a frame for the branch to that host
+  for_host,      ///< : a letter
+  for_all,       ///< : a letter for the host and all below it
+  from_host,     ///< : a letter
+  acknowledged,  ///< : uint64 number of the last letter that has arrived. In both directions.
+  resend,        ///< The way to the host has changed, and its letters may have been lost.
+  adopt,         ///< : Adoption. In a letter to the new parent.
+  branch_lost,   ///< : Loss. In a letter from the parent.
+  dismiss,       ///< The job is over. A parent's last frame.
 };
 
 struct Welcome {

@@ -72,7 +72,7 @@ class Agent {
   }
 
  private:
-  /// Gives up on a front end that has fallen silent, unless it has said that it is stopping.
+  /// Gives up on a relay that has fallen silent, unless the job is stopped.
   void wait(Time deadline) {
     loop_.turn(std::min(deadline, next_beat_));
     if (Clock::now() < next_beat_) return;
@@ -339,14 +339,16 @@ int serve(Fd front) noexcept {
 
 }  // namespace
 
-AgentProcess start_agent() {
+Child start_agent(bool captures_errors) {
   auto [ours, theirs] = stream_pair();
+  auto [our_errors, their_errors] = captures_errors ? stream_pair() : std::pair<Fd, Fd>{};
   const pid_t pid = checked(fork(), "start the node's agent");
   if (pid == 0) {
-    ours.reset();
+    if (captures_errors) dup2(their_errors.get(), STDERR_FILENO);
+    for (Fd* fd : {&ours, &our_errors, &their_errors}) fd->reset();
     _exit(serve(std::move(theirs)));
   }
-  return {pid, std::move(ours)};
+  return {pid, std::move(ours), std::move(our_errors)};
 }
 
 }  // namespace tagwire::run

@@ -18,6 +18,9 @@ class Allocation {
   /// Empty outside an allocation.
   [[nodiscard]] const Hosts& hosts() const { return hosts_; }
   [[nodiscard]] bool is_slurm() const { return slurm_; }
+  [[nodiscard]] bool has_slurm_node(const std::string& name) const {
+    return slurm_nodes_.contains(name);
+  }
   /// What ssh or srun calls the host that the user calls `name`. Empty if it needs neither.
   [[nodiscard]] std::string destination(const std::string& name) const;
   /// The first component of a heterogeneous Slurm job that has this node.

@@ -47,16 +47,18 @@ Channel::Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame
       on_frame_(std::move(on_frame)),
       on_closed_(std::move(on_closed)) {}
 
-void Channel::greet(std::string greeting) {
-  backlog_.add(greeting);
-  greeting_ = std::move(greeting);
-  flush();
+void Channel::send(Kind kind, Rank rank, Bytes head, Bytes tail) {
+  send_encoded(control::encode(kind, rank, head, tail));
 }
 
-void Channel::send(Kind kind, Rank rank, Bytes head, Bytes tail) {
+void Channel::send_encoded(std::string_view bytes) {
   if (!is_open()) return;
+  if (!greeted()) {
+    held_ += bytes;
+    return;
+  }
   const bool had_room = backlog_.empty();
-  backlog_.add(control::encode(kind, rank, head, tail));
+  backlog_.add(bytes);
   if (had_room) flush();
 }
 
@@ -78,6 +80,7 @@ void Channel::receive() {
     before_greeting_ = bytes->substr(bytes->size() - std::min(bytes->size(), greeting_.size()));
     if (start == std::string::npos) return;
     bytes->erase(0, start + std::exchange(greeting_, {}).size());
+    send_encoded(std::exchange(held_, {}));
   }
   decoder_.feed(*bytes);
   while (const auto frame = decoder_.next()) on_frame_(*frame);

@@ -42,19 +42,21 @@ class Channel {
   Channel(EventLoop& loop, Fd socket, std::function<void(Frame)> on_frame,
           std::function<void()> on_closed);
 
-  /// Sends `greeting`, and drops all that arrives until the same has. Call it first.
-  void greet(std::string greeting);
+  /// Until `greeting` has arrived, drops all else that does, and holds back all that is sent.
+  void expect(std::string greeting) { greeting_ = std::move(greeting); }
   [[nodiscard]] bool greeted() const { return greeting_.empty(); }
 
   /// Does nothing once the channel is closed.
   void send(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});
+  /// A frame from control::encode(), or a greeting.
+  void send_encoded(std::string_view bytes);
   /// The descriptor arrives no later than the next frame, or else not at all.
   void attach(std::shared_ptr<const Fd> file) { backlog_.attach(std::move(file)); }
   /// Does not call `on_closed`.
   void close() { watch_.close(); }
 
   [[nodiscard]] bool is_open() const { return watch_.is_open(); }
-  [[nodiscard]] bool flushed() const { return backlog_.empty(); }
+  [[nodiscard]] bool flushed() const { return backlog_.empty() && held_.empty(); }
 
  private:
   void flush();
@@ -64,6 +66,7 @@ class Channel {
   Backlog backlog_;
   std::string greeting_;
   std::string before_greeting_;
+  std::string held_;
   control::Decoder decoder_;
   std::function<void(Frame)> on_frame_;
   std::function<void()> on_closed_;

@@ -43,12 +43,14 @@ std::optional<OutputFiles> output_files_for(const Options& options) {
 
 class FrontEnd {
  public:
-  FrontEnd(const Options& options, AgentProcess local)
+  FrontEnd(const Options& options, Child local)
       : options_(options),
         files_(output_files_for(options)),
         nodes_(loop_, options, std::move(local),
                {[this](Frame frame) { on_frame(frame); },
-                [this](const Share& share, const std::string& text) { on_lost(share, text); }}),
+                [this](const Share& share, const std::string& text, bool took_part) {
+                  on_lost(share, text, took_part);
+                }}),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
         rank_table_(options.ranks, options.keep_going,
                     [this](Rank rank) { return nodes_.where(rank); }),
@@ -115,8 +117,8 @@ class FrontEnd {
       rank_table_.close();
       const Failure& failure = *rank_table_.verdict();
       nodes_.give_up_on_strangers();
-      nodes_.send(Kind::terminate,
-                  failure.grade == Failure::Grade::abort ? failure.rank : all_ranks);
+      nodes_.broadcast(Kind::terminate,
+                       failure.grade == Failure::Grade::abort ? failure.rank : all_ranks);
     }
   }
 
@@ -139,13 +141,11 @@ class FrontEnd {
         votes_[rank] = frame.take<std::uint64_t>();
         return rank_table_.entered_barrier(rank, now);
       case Kind::report: return inquiry_.on_report(rank, control::Report::parse(frame.payload));
-      case Kind::finalize:
-        rank_table_.finalized(rank);
-        return nodes_.of(rank).send(Kind::value, rank);
+      case Kind::finalize: rank_table_.finalized(rank); return nodes_.send(Kind::value, rank);
       case Kind::abort: {
         const auto code = frame.take<std::int32_t>();
         rank_table_.aborted(rank, code, as_text(frame.payload), now);
-        if (interrupt_ != 0) nodes_.send(Kind::terminate, rank);
+        if (interrupt_ != 0) nodes_.broadcast(Kind::terminate, rank);
         return;
       }
       case Kind::disconnected: return rank_table_.disconnected(rank, now);
@@ -178,7 +178,7 @@ class FrontEnd {
     }
     if (!files_ || !options_.output_only_to_files) return output(stream).add({rank, stream}, bytes);
     const OutputCredit credit{stream, static_cast<std::uint32_t>(bytes.size())};
-    if (!bytes.empty()) nodes_.of(rank).send(Kind::output_credit, rank, bytes_of(credit));
+    if (!bytes.empty()) nodes_.send(Kind::output_credit, rank, bytes_of(credit));
   }
 
   void follow_rank_table() {
@@ -231,11 +231,10 @@ class FrontEnd {
     }
   }
 
-  void on_lost(const Share& share, const std::string& text) {
+  void on_lost(const Share& share, const std::string& text, bool took_part) {
     const Time now = Clock::now();
     // A host that never took part is a mistake, and no death to survive.
-    if (!options_.keep_going || !nodes_.of(share.members.front().rank).greeted())
-      rank_table_.fail(EXIT_FAILURE, text, now);
+    if (!options_.keep_going || !took_part) rank_table_.fail(EXIT_FAILURE, text, now);
     for (const auto& member : share.members) {
       rank_table_.lost(member.rank, text, now);
       if (input_) input_->add_credit(member.rank, 0);
@@ -330,7 +329,7 @@ class FrontEnd {
 
 }  // namespace
 
-Outcome run_front_end(const Options& options, AgentProcess local) {
+Outcome run_front_end(const Options& options, Child local) {
   return FrontEnd(options, std::move(local)).run();
 }
 

@@ -12,6 +12,6 @@ struct Outcome {
 };
 
 /// `local` is this host's agent, if it has ranks. Signals must be blocked.
-Outcome run_front_end(const Options& options, AgentProcess local);
+Outcome run_front_end(const Options& options, Child local);
 
 }  // namespace tagwire::run

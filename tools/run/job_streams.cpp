@@ -39,7 +39,7 @@ void JobInput::relay() {
   if (bytes && bytes->empty()) return;
   const Bytes payload = bytes ? control::text_bytes(*bytes) : Bytes{};
   for (auto& [rank, credit] : credits_) {
-    nodes_.of(rank).send(Kind::input, rank, payload);
+    nodes_.send(Kind::input, rank, payload);
     credit -= payload.size();
   }
 }
@@ -56,7 +56,7 @@ JobOutput::JobOutput(EventLoop& loop, OutputPump pump, Nodes& nodes, bool tagged
               [&nodes](LineMerger::Origin origin, std::size_t bytes) {
                 if (origin.rank == the_runner) return;
                 const OutputCredit credit{origin.stream, static_cast<std::uint32_t>(bytes)};
-                nodes.of(origin.rank).send(Kind::output_credit, origin.rank, bytes_of(credit));
+                nodes.send(Kind::output_credit, origin.rank, bytes_of(credit));
               },
               tagged),
       watch_(loop, std::move(pump.socket), EPOLLIN, [this] { check_pump(); }) {}

@@ -7,6 +7,7 @@
 
 #include "tools/run/front_end.hpp"
 #include "tools/run/process_tree.hpp"
+#include "tools/run/relay.hpp"
 #include "tools/run/remote.hpp"
 #include "tools/run/signals.hpp"
 
@@ -28,7 +29,7 @@ void prepare_process() {
 int run_job(const Options& options) {
   prepare_process();
   const bool here = std::ranges::count(options.shares, "", &Share::host) > 0;
-  const Outcome outcome = run_front_end(options, here ? start_agent() : AgentProcess{});
+  const Outcome outcome = run_front_end(options, here ? start_agent(false) : Child{});
   // A shell stops its script on Ctrl-C only if the command died of it.
   if (outcome.interrupt == SIGINT && outcome.status == 128 + SIGINT) {
     release_signals();
@@ -44,9 +45,10 @@ int main(int argc, char** argv) {
   using namespace tagwire::run;
   try {
     occupy_standard_streams();
-    if (argc == 2 && argv[1] == agent_argument) {
+    if (argc == 2 && (argv[1] == agent_argument || argv[1] == listen_argument)) {
       prepare_process();
-      return keep_agent();
+      // Threads that copy streams may stay blocked.
+      _exit(argv[1] == agent_argument ? relay_for_login() : relay_for_step());
     }
     const auto parsed = parse_options({argv + 1, argv + argc});
     if (const int* status = std::get_if<int>(&parsed)) return *status;

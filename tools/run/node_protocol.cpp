@@ -3,11 +3,11 @@
 namespace tagwire::run {
 namespace {
 
-using Texts = std::vector<std::string>;
-
 void append_count(std::vector<std::byte>& bytes, std::size_t count) {
   append(bytes, bytes_of(static_cast<std::uint32_t>(count)));
 }
+
+}  // namespace
 
 void append_texts(std::vector<std::byte>& bytes, const Texts& texts) {
   append_count(bytes, texts.size());
@@ -24,8 +24,6 @@ Texts take_texts(Frame& frame) {
   }
   return texts;
 }
-
-}  // namespace
 
 std::vector<std::byte> NodePlan::serialize() const {
   std::vector<std::byte> bytes;

@@ -29,6 +29,12 @@ inline constexpr std::chrono::seconds beat_interval{1};
 /// For --stdin none.
 inline constexpr Rank no_rank = -2;
 
+using Texts = std::vector<std::string>;
+
+void append_texts(std::vector<std::byte>& bytes, const Texts& texts);
+/// Throws Error.
+Texts take_texts(Frame& frame);
+
 struct Launch {
   std::uint64_t key;
   Rank size;

@@ -266,6 +266,10 @@ void add_job_options(CLI::App& app, Options& options, Choices& choices) {
       ->type_name("SECONDS");
   app.add_option("--ssh", options.ssh, "The ssh command, with options of your own")
       ->type_name("COMMAND");
+  add_number(
+      app, "--fan-out", 2, most_ranks, [&](int hosts) { options.fan_out = hosts; },
+      "How many other hosts each host starts and relays for (default 32)")
+      ->type_name("N");
   app.add_flag("--oversubscribe,--allow-run-as-root")
       ->description("Accepted, as mpirun needs them; both are always allowed");
   add_parsed(

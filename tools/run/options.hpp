@@ -28,6 +28,7 @@ struct Options {
   std::vector<Share> shares;
   Allocation allocation;
   std::string ssh = "ssh";
+  std::size_t fan_out = 32;
   Placement::Rules placement;
   std::string cpu_set;           ///< A CpuList, or empty.
   bool is_survey = false;        ///< See survey.hpp.

@@ -21,7 +21,7 @@ void ask_agents(const Options& survey, std::vector<int>& capacities) {
   };
   EventLoop loop;
   Nodes nodes(loop, survey, {},
-              {on_frame, [&](const Share&, const std::string& text) { failure = text; }});
+              {on_frame, [&](const Share&, const std::string& text, bool) { failure = text; }});
   while (!nodes.done() && failure.empty()) loop.turn(nodes.advance());
   if (failure.empty()) return;
   nodes.give_up_on_strangers();

@@ -1,9 +1,12 @@
 """srun, Open MPI's mpirun and tagwire-run on a real Slurm: a login host and three nodes."""
 
+import contextlib
 import functools
 import os
 import re
 import shlex
+import signal
+from pathlib import Path
 
 import pytest
 from daemons import start_slurm, wait_until
@@ -23,9 +26,14 @@ pytestmark = pytest.mark.system
 
 
 @pytest.fixture
-def there(run, start, network, tmp_path):
+def nodes(network):
+    return network(3)
+
+
+@pytest.fixture
+def there(run, start, nodes, tmp_path):
     """The words that run a command on the login host. Each node has two processors."""
-    return [*start_slurm(run, start, network(3), tmp_path, cpus=2), "ASAN_OPTIONS=detect_leaks=0"]
+    return [*start_slurm(run, start, nodes, tmp_path, cpus=2), "ASAN_OPTIONS=detect_leaks=0"]
 
 
 @pytest.fixture
@@ -147,13 +155,44 @@ def test_an_abort_and_a_child_under_srun(login):
 def test_the_runner_in_an_allocation(login, run_job):
     inside = [*SALLOC, "-N2", "-n3", RUNNER]
     assert login(*inside, *COMPARISON).stdout == run_job(3, *COMPARISON).stdout
-    steps = login(*inside, "sh", "-c", "echo $TAGWIRE_RANK $SLURM_STEP_NODELIST")
-    assert places(steps.stdout) == "node0 node0 node1"
+    assert places(login(*inside, *WHERE).stdout) == "node0 node0 node1"
     data = bytes(range(256)) * 1024
     assert login(*inside, "-n", 1, "cat", input=data, text=False).stdout == data
 
     in_step = login(*SALLOC, "-N2", "srun", "-N1", "-n1", "-wnode1", RUNNER, "-n", 2, *WHERE)
     assert places(in_step.stdout) == "node1 node1"
+
+
+def test_a_job_is_one_step_unless_a_firewall_is_in_the_way(login, nodes):
+    def steps():
+        say = ["sh", "-c", "echo $TAGWIRE_RANK $SLURM_STEP_ID"]
+        return places(login(*SALLOC, "-N3", RUNNER, "--fan-out", 2, *say).stdout)
+
+    assert steps() == "0 0 0"
+    not_slurmds = "tcp flags == syn tcp dport != 6818 reject with tcp reset"
+    nodes[2].filter(f"ip saddr {nodes[0].address} counter {not_slurmds}")
+    assert steps() == "0 0 0" and nodes[2].rule_counts()[0] > 0
+    nodes[2].filter(not_slurmds)
+    assert steps() == "0 0 1"
+
+
+def test_the_others_outlive_an_inner_node_and_ignore_a_stranger(run, start, there, nodes):
+    script = "echo ready; [ $TAGWIRE_RANK = 0 ] && sleep 100; cat"
+    options = ["--fan-out", 2, "--keep-going", "--stdin", 2]
+    job = start(*there, *SALLOC, "-N3", RUNNER, *options, "sh", "-c", script, stdin=-1)
+    assert [job.stdout.readline() for _ in range(3)] == ["ready\n"] * 3
+
+    [port] = re.findall(rf'{nodes[2].address}:(\d+).*"tagwire-run"', nodes[2].run("ss", "-ltnp").stdout)
+    knock = f"exec 3<>/dev/tcp/{nodes[2].address}/{port}; echo call 0000000000000000 >&3"
+    assert nodes[1].run("bash", "-c", f"{knock}; timeout 0.2 cat <&3; true").stdout == ""
+
+    for pid in run("ip", "netns", "pids", nodes[0].name).stdout.split():
+        with contextlib.suppress(OSError):
+            if Path(f"/proc/{pid}/comm").read_text() == "tagwire-run\n":
+                os.kill(int(pid), signal.SIGKILL)
+    output, errors = job.communicate("still here\n", timeout=30)
+    assert (job.returncode, output) == (0, "still here\n"), errors
+    assert re.search("lost the agent on host node0.*; the job goes on", errors)
 
 
 def test_the_runner_in_a_heterogeneous_allocation(login, batch):
@@ -189,6 +228,7 @@ def test_variables_that_are_meant_for_srun_do_not_upset_the_runner(login, tmp_pa
         "SLURM_DEBUG=1",
         "SLURM_DISTRIBUTION=arbitrary",
         "SLURM_EXACT=1",
+        "SLURM_UNBUFFEREDIO=1",
         "SLURM_EXCLUSIVE=",
         "SLURM_NTASKS_PER_NODE=2",
         "SLURM_CPUS_PER_TASK=1",
@@ -197,7 +237,8 @@ def test_variables_that_are_meant_for_srun_do_not_upset_the_runner(login, tmp_pa
     processors = min(2, len(os.sched_getaffinity(0)))
     for setting in settings:
         name, value = setting.split("=")
-        job = [RUNNER, "-n", 1, "--bind-to", "none", "sh", "-c", f"cat; nproc; printenv {name}"]
+        script = f"[ $TAGWIRE_RANK = 1 ] && exit; cat; nproc; printenv {name}"
+        job = [RUNNER, "-N", 1, "--bind-to", "none", "sh", "-c", script]
         result = login(*SALLOC, "-N2", "-n4", "env", setting, *job, input="in\n", timeout=20)
         assert result.stdout == f"in\n{processors}\n{value}\n", setting
     assert not (tmp_path / "stray").exists()

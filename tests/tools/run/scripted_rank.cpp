@@ -22,6 +22,7 @@ using Value = const std::string&;
 
 std::unique_ptr<Bootstrap> launcher;
 std::size_t padding = 100;  ///< Of a value, for each rank before its own.
+std::size_t least_size = 0;
 
 void await_barrier() {
   while (!launcher->barrier_passed()) {
@@ -31,7 +32,9 @@ void await_barrier() {
   }
 }
 
-std::string value_of(Rank rank) { return std::to_string(rank) + std::string(rank * padding, '\0'); }
+std::string value_of(Rank rank) {
+  return std::to_string(rank) + std::string(least_size + rank * padding, '\0');
+}
 
 void join() {
   launcher = open_bootstrap();
@@ -82,6 +85,7 @@ const std::map<std::string, std::function<void(Value)>> steps{
     {"next", [](Value) { check_value((launcher->info().rank + 1) % launcher->info().size); }},
     {"all", [](Value) { check_all_values(); }},
     {"publish", publish},
+    {"size", [](Value size) { least_size = std::stoul(size), padding = 0; }},
     {"no-descriptors", [](Value) { forbid_descriptors(); }},
     {"signal-agent", [](Value signal) { kill(launcher->info().launcher, std::stoi(signal)); }},
     {"enter", [](Value) { launcher->enter_barrier(0); }},

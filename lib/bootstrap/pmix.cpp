@@ -4,7 +4,6 @@
 #include <sys/eventfd.h>
 
 #include <algorithm>
-#include <array>
 #include <atomic>
 #include <csignal>
 #include <cstdio>
@@ -12,7 +11,6 @@
 #include <sstream>
 #include <thread>
 
-#include "lib/base/hash.hpp"
 #include "lib/base/number.hpp"
 #include "lib/base/system.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
@@ -21,8 +19,6 @@ namespace tagwire {
 namespace {
 
 constexpr std::chrono::milliseconds time_to_forward_output{200};
-/// Under this, rank 0 publishes JobInfo::key and then any node ids that the launcher knows.
-constexpr const char* job_key = "tagwire.job";
 
 void check(pmix_status_t status, std::string_view action) {
   if (status == PMIX_SUCCESS) return;
@@ -61,9 +57,13 @@ class PmixClient final : public Bootstrap {
     // Each of these launchers has one daemon on a node, which is the parent of its ranks.
     info_.launcher = getppid();
 
-    if (info_.rank == 0) describe_job();
+    const std::uint64_t key = random_word();
+    if (info_.rank == 0) put("tagwire.key", bytes_of(key));
+    if (has_other_hosts()) put_numbers("tagwire.host", ranks_that_we_lead());
     fence();
-    info_.key = word_of(fetch(0, job_key));
+    info_.key = word_of(fetch(0, "tagwire.key"));
+    // One rank finds where all are, and spares the others that. They have it after any barrier.
+    if (has_other_hosts() && info_.rank == 0) put_numbers("tagwire.nodes", node_ids_by_host());
   }
 
   [[nodiscard]] const JobInfo& info() const override { return info_; }
@@ -102,8 +102,10 @@ class PmixClient final : public Bootstrap {
   }
 
   std::vector<std::int32_t> take_node_ids() override {
-    auto hosts = words_of<std::int32_t>(Bytes{fetch(0, job_key)}.subspan(sizeof info_.key));
-    return hosts.empty() ? node_ids_of(gather_votes()) : std::move(hosts);
+    if (has_other_hosts()) {
+      if (auto hosts = fetch_numbers(0, "tagwire.nodes"); !hosts.empty()) return hosts;
+    }
+    return node_ids_of(gather_votes());
   }
 
   [[nodiscard]] int descriptor() const override { return event_.get(); }
@@ -172,16 +174,10 @@ class PmixClient final : public Bootstrap {
 
   /// For what a launcher need not provide. Null unless its daemon on this node has it.
   [[nodiscard]] Value find(pmix_rank_t rank, const char* key) const {
-    return find(rank, key, {&immediately_, 1});
-  }
-
-  [[nodiscard]] Value find(pmix_rank_t rank, const char* key,
-                           std::span<const pmix_info_t> directives) const {
     pmix_proc_t owner = self_;
     owner.rank = rank;
     pmix_value_t* value = nullptr;
-    const auto status = PMIx_Get(&owner, key, directives.data(), directives.size(), &value);
-    return Value{status == PMIX_SUCCESS ? value : nullptr};
+    return Value{PMIx_Get(&owner, key, &immediately_, 1, &value) == PMIX_SUCCESS ? value : nullptr};
   }
 
   [[nodiscard]] std::vector<std::byte> fetch(Rank rank, const std::string& key) const {
@@ -190,18 +186,19 @@ class PmixClient final : public Bootstrap {
     return {start, start + value->data.bo.size};
   }
 
-  /// One rank asks where all are, and spares the others that.
-  void describe_job() const {
-    std::vector<std::int32_t> node_ids;
-    if (info_.local_size < info_.size) {
-      node_ids = node_ids_from_lists();
-      if (node_ids.empty()) node_ids = node_ids_from_names();
-    }
-    std::vector<std::byte> description;
-    append(description, bytes_of(random_word()));
-    append(description, std::as_bytes(std::span{node_ids}));
-    put(job_key, description);
+  /// A last byte that is no number's keeps the value from being empty.
+  static void put_numbers(const char* key, const std::vector<std::int32_t>& numbers) {
+    std::vector<std::byte> bytes;
+    append(bytes, std::as_bytes(std::span{numbers}));
+    bytes.emplace_back();
+    put(key, bytes);
   }
+
+  [[nodiscard]] std::vector<std::int32_t> fetch_numbers(Rank rank, const char* key) const {
+    return words_of<std::int32_t>(fetch(rank, key));
+  }
+
+  [[nodiscard]] bool has_other_hosts() const { return info_.local_size < info_.size; }
 
   /// Bruck's allgather, of radix 4: each round takes three lookups and learns four times as much.
   std::vector<std::uint64_t> gather_votes() {
@@ -223,48 +220,32 @@ class PmixClient final : public Bootstrap {
     return votes;
   }
 
-  static std::vector<std::string> items_of(const Value& list) {
+  /// Those of our host if we are the first of them, and otherwise none.
+  [[nodiscard]] std::vector<Rank> ranks_that_we_lead() const {
+    const Value list = find(PMIX_RANK_WILDCARD, PMIX_LOCAL_PEERS);
     if (!list || list->type != PMIX_STRING || list->data.string == nullptr) return {};
     std::istringstream text{list->data.string};
-    std::vector<std::string> items;
-    for (std::string item; std::getline(text, item, ',');) items.push_back(item);
-    return items;
-  }
-
-  /// Only from what this process has already. Under Open MPI 4.1 a question to the daemon never
-  /// returns, even with PMIX_IMMEDIATE, and PMIx_Resolve_peers would ask one.
-  [[nodiscard]] std::vector<std::string> ranks_on(std::string host) const {
-    std::array directives{directive(PMIX_OPTIONAL), directive(PMIX_NODE_INFO),
-                          directive(PMIX_HOSTNAME)};
-    directives.back().value.type = PMIX_STRING;
-    directives.back().value.data.string = host.data();
-    return items_of(find(PMIX_RANK_UNDEF, PMIX_LOCAL_PEERS, directives));
-  }
-
-  /// From the list of each host's ranks. Empty if those are missing, or leave a rank out.
-  [[nodiscard]] std::vector<std::int32_t> node_ids_from_lists() const {
-    const std::vector<std::string> names =
-        items_of(find(PMIX_RANK_WILDCARD, PMIX_NODE_LIST, std::array{directive(PMIX_OPTIONAL)}));
-    std::vector<std::uint64_t> hosts(info_.size);  // Counted from 1.
-    for (std::size_t host = 0; host < names.size(); ++host) {
-      for (const std::string& text : ranks_on(names[host])) {
-        const auto rank = whole_number<std::size_t>(text);
-        if (rank && *rank < hosts.size()) hosts[*rank] = host + 1;
-      }
+    std::vector<Rank> ranks;
+    for (std::string item; std::getline(text, item, ',');) {
+      ranks.push_back(whole_number<Rank>(item).value_or(-1));
+      if (ranks.back() < info_.rank || ranks.back() >= info_.size) return {};
     }
-    return std::ranges::count(hosts, 0) == 0 ? node_ids_of(hosts) : std::vector<std::int32_t>{};
+    return ranks;
   }
 
-  /// For a launcher without those lists. Empty if it does not tell the hosts apart. PMIX_NODEID
-  /// will not do: Slurm 22.05 gives every rank the asking node's.
-  [[nodiscard]] std::vector<std::int32_t> node_ids_from_names() const {
-    std::vector<std::uint64_t> hosts;
-    for (Rank rank = 0; rank < info_.size; ++rank) {
-      const Value name = find(static_cast<pmix_rank_t>(rank), PMIX_HOSTNAME);
-      if (!name || name->type != PMIX_STRING || name->data.string == nullptr) return {};
-      hosts.push_back(stable_hash<std::uint64_t>(std::string_view{name->data.string}));
+  /// One lookup for each host, since the first rank that no list has named leads the next. Empty
+  /// if a list is missing. The launchers will not do this for us: PMIx_Resolve_peers never returns
+  /// for another host under Open MPI 4.1, and Slurm 22.05 gives all ranks the same PMIX_NODEID.
+  [[nodiscard]] std::vector<std::int32_t> node_ids_by_host() const {
+    constexpr std::int32_t unknown = -1;
+    std::vector<std::int32_t> node_ids(info_.size, unknown);
+    std::int32_t hosts = 0;
+    for (Rank leader = 0; leader < info_.size; ++leader) {
+      if (node_ids[leader] != unknown) continue;
+      for (const Rank rank : fetch_numbers(leader, "tagwire.host")) node_ids.at(rank) = hosts;
+      if (node_ids[leader] != hosts++) return {};
     }
-    return node_ids_of(hosts);
+    return hosts > 1 ? node_ids : std::vector<std::int32_t>{};
   }
 
   const pmix_info_t immediately_ = directive(PMIX_IMMEDIATE);

@@ -119,11 +119,13 @@ def test_pmix_tells_each_rank_its_node_and_program(login):
 
 
 def test_no_rank_asks_pmix_about_each_other_rank(login):
-    def gets(ranks):
-        output = login(*SRUN, "-N3", "--overcommit", f"-n{ranks}", LAUNCHED, "costs").stdout
-        return {int(text.split()[0]) for text in output.splitlines()}
+    def most_gets(*launcher):
+        output = login(*launcher, LAUNCHED, "costs").stdout
+        return max(int(text.split()[0]) for text in output.splitlines())
 
-    assert 0 < max(gets(18)) <= max(gets(6))
+    few = most_gets(*SRUN, "-N3", "-n3")
+    assert 0 < most_gets(*SRUN, "-N3", "--overcommit", "-n18") <= few
+    assert most_gets(*SALLOC, "-N3", "-n6", *MPIRUN) <= few
 
 
 def test_pmix_tells_each_rank_of_a_heterogeneous_step_its_node(start, there, tmp_path):

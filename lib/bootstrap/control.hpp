@@ -57,6 +57,7 @@ enum class Kind : std::uint32_t {
   done,          ///< No process is left, and all output has been sent.
   capacity,      ///< : int32 ranks that the node takes. Answers the `launch` of a survey.
   foreign_mpi,   ///< : the path of another MPI's library, which the rank uses
+  last_words,    ///< : why the agent is about to fail
 
   // Along the tree: see tools/run/tree_protocol.hpp. The frame's rank is the number of a host.
   hello,         ///< : RelaySettings. A parent's first frame; also a relay's first letter, empty.

@@ -44,9 +44,9 @@ struct LocalRank {
 
 class Agent {
  public:
-  explicit Agent(Fd front)
-      : front_(
-            loop_, std::move(front), [this](Frame frame) { obey(frame); }, [] {}),
+  Agent(EventLoop& loop, Channel& front)
+      : loop_(loop),
+        front_(front),
         signals_(loop_, [this](int signal) { on_signal(signal); }),
         agent_socket_watch_(
             loop_,
@@ -69,16 +69,6 @@ class Agent {
     agent_socket_watch_.close();
     front_.send(Kind::done, control::all_ranks);
     while (front_.is_open() && !front_.flushed()) wait(never);
-  }
-
- private:
-  /// Gives up on a relay that has fallen silent, unless the job is stopped.
-  void wait(Time deadline) {
-    loop_.turn(std::min(deadline, next_beat_));
-    if (Clock::now() < next_beat_) return;
-    next_beat_ = Clock::now() + beat_interval;
-    if (front_.flushed()) front_.send(Kind::heartbeat, control::all_ranks);
-    if (!suspended_ && ++silent_beats_ > launch_.most_silent_beats) front_.close();
   }
 
   void obey(Frame frame) {
@@ -115,6 +105,16 @@ class Agent {
       case Kind::died: dead_.push_back(Frame{frame}.take<Rank>()); return pass_down(frame);
       default: return pass_down(frame);
     }
+  }
+
+ private:
+  /// Gives up on a relay that has fallen silent, unless the job is stopped.
+  void wait(Time deadline) {
+    loop_.turn(std::min(deadline, next_beat_));
+    if (Clock::now() < next_beat_) return;
+    next_beat_ = Clock::now() + beat_interval;
+    if (front_.flushed()) front_.send(Kind::heartbeat, control::all_ranks);
+    if (!suspended_ && ++silent_beats_ > launch_.most_silent_beats) front_.close();
   }
 
   void pass_down(const Frame& frame) {
@@ -301,8 +301,8 @@ class Agent {
 
   LocalRank& local(Rank rank) { return ranks_.at(local_rank_of(rank)); }
 
-  EventLoop loop_;
-  Channel front_;
+  EventLoop& loop_;
+  Channel& front_;
   SignalWatch signals_;
   control::AgentSocket agent_socket_;
   Watch agent_socket_watch_;
@@ -322,13 +322,22 @@ class Agent {
   bool suspended_ = false;
 };
 
-int serve(Fd front) noexcept {
+int serve(Fd socket) noexcept {
   try {
     // A session and a name of its own: what kills the front end by group or by name spares us.
     setsid();
     prctl(PR_SET_NAME, "tagwire-agent");
     adopt_orphans();
-    Agent(std::move(front)).run();
+    EventLoop loop;
+    std::optional<Agent> agent;
+    Channel front(
+        loop, std::move(socket), [&](Frame frame) { agent->obey(frame); }, [] {});
+    try {
+      agent.emplace(loop, front).run();
+    } catch (const std::exception& error) {
+      front.send(Kind::last_words, control::all_ranks, text_bytes(error.what()));
+      throw;
+    }
     return EXIT_SUCCESS;
   } catch (const std::exception& error) {
     kill_descendants();
@@ -339,16 +348,14 @@ int serve(Fd front) noexcept {
 
 }  // namespace
 
-Child start_agent(bool captures_errors) {
+Child start_agent() {
   auto [ours, theirs] = stream_pair();
-  auto [our_errors, their_errors] = captures_errors ? stream_pair() : std::pair<Fd, Fd>{};
   const pid_t pid = checked(fork(), "start the node's agent");
   if (pid == 0) {
-    if (captures_errors) dup2(their_errors.get(), STDERR_FILENO);
-    for (Fd* fd : {&ours, &our_errors, &their_errors}) fd->reset();
+    ours.reset();
     _exit(serve(std::move(theirs)));
   }
-  return {pid, std::move(ours), std::move(our_errors)};
+  return {pid, std::move(ours), {}};
 }
 
 }  // namespace tagwire::run

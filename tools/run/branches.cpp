@@ -70,7 +70,11 @@ Branches::Branch& Branches::add(Rank number, Child child, std::uint32_t most_sil
   const auto on_frame = [this, &branch](Frame frame) {
     branch.silent_beats = 0;
     branch.done |= frame.kind == Kind::done;
-    if (frame.kind != Kind::heartbeat) handlers_.on_frame(branch.number, frame);
+    if (frame.kind == Kind::last_words) {
+      branch.last_words = control::as_text(frame.payload);
+    } else if (frame.kind != Kind::heartbeat) {
+      handlers_.on_frame(branch.number, frame);
+    }
   };
   branch.channel.emplace(loop_, std::move(child.socket), on_frame,
                          [this, &branch] { lose(branch, false); });
@@ -109,8 +113,8 @@ void Branches::lose(Branch& branch, bool silent) {
   branch.channel->close();
   if (silent) kill_with_group(branch.pid);
   if (branch.done) return;
-  handlers_.on_lost(branch.number, {branch.channel->greeted(), silent,
-                                    branch.errors && !silent ? branch.errors->collect() : ""});
+  if (branch.errors && !silent) branch.last_words = branch.errors->collect();
+  handlers_.on_lost(branch.number, {branch.channel->greeted(), silent, branch.last_words});
 }
 
 std::vector<pid_t> Branches::sessions() const {

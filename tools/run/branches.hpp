@@ -53,7 +53,8 @@ class Branches {
     Rank number = 0;
     pid_t pid = 0;  ///< Zero for a TCP connection.
     std::optional<Channel> channel;
-    std::optional<LastWords> errors;
+    std::optional<LastWords> errors;  ///< Of a login.
+    std::string last_words;
     std::uint32_t most_silent_beats = 0;
     std::uint32_t silent_beats = 0;
     bool done = false;

@@ -4,6 +4,8 @@
 #include <netdb.h>
 #include <netinet/tcp.h>
 
+#include <memory>
+
 #include "lib/base/local_socket.hpp"
 
 namespace tagwire::run {

@@ -20,9 +20,10 @@ JobInput::JobInput(EventLoop& loop, Nodes& nodes, Rank reader, Rank ranks)
 void JobInput::add_credit(Rank rank, std::size_t bytes) {
   const auto found = credits_.find(rank);
   if (found == credits_.end()) return;
+  if (found->second == 0) --starved_;
   found->second += bytes;
   if (bytes == 0) credits_.erase(found);
-  watch_.wait_for(EPOLLIN);
+  if (starved_ == 0) watch_.wait_for(EPOLLIN);
 }
 
 std::size_t JobInput::least_credit() const {
@@ -41,6 +42,7 @@ void JobInput::relay() {
   for (auto& [rank, credit] : credits_) {
     nodes_.send(Kind::input, rank, payload);
     credit -= payload.size();
+    if (credit == 0) ++starved_;
   }
 }
 

@@ -23,6 +23,7 @@ class JobInput {
 
   Nodes& nodes_;
   std::map<Rank, std::size_t> credits_;
+  std::size_t starved_ = 0;  ///< The readers without credit.
   Watch watch_;
 };
 

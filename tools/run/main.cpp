@@ -29,7 +29,7 @@ void prepare_process() {
 int run_job(const Options& options) {
   prepare_process();
   const bool here = std::ranges::count(options.shares, "", &Share::host) > 0;
-  const Outcome outcome = run_front_end(options, here ? start_agent(false) : Child{});
+  const Outcome outcome = run_front_end(options, here ? start_agent() : Child{});
   // A shell stops its script on Ctrl-C only if the command died of it.
   if (outcome.interrupt == SIGINT && outcome.status == 128 + SIGINT) {
     release_signals();

@@ -96,19 +96,18 @@ void Nodes::send(Kind kind, Rank rank, Bytes payload) {
 
 void Nodes::broadcast(Kind kind, Rank rank, Bytes payload) {
   if (local_ != nullptr) send(*local_, kind, rank, payload);
-  const Letter letter(++letters_, kind, rank, payload);
-  for (Node& node : nodes_) {
-    if (!node.is_local() && !node.lost) node.ledger.keep(letter);
-  }
+  if (local_ != nullptr && nodes_.size() == 1) return;
+  Letter letter(++letters_, kind, rank, payload);
   branches_.send_to_relays(control::encode(Kind::for_all, 0, letter.bytes()));
+  broadcasts_.keep(std::move(letter));
 }
 
 void Nodes::send(Node& node, Kind kind, Rank rank, Bytes payload) {
   if (node.is_local()) return branches_.send(own_agent, control::encode(kind, rank, payload));
   if (node.lost) return;
-  const Letter letter(++letters_, kind, rank, payload);
-  node.ledger.keep(letter);
+  Letter letter(++letters_, kind, rank, payload);
   route(node, Kind::for_host, letter.bytes());
+  node.ledger.keep(std::move(letter));
 }
 
 void Nodes::route(const Node& node, Kind kind, Bytes payload) {
@@ -121,7 +120,7 @@ void Nodes::route(const Node& node, Kind kind, Bytes payload) {
 }
 
 void Nodes::acknowledge(Node& node, bool at_beat) {
-  if (node.lost || !node.ledger.take_debt(at_beat)) return;
+  if (!node.ledger.take_debt(at_beat)) return;
   route(node, Kind::acknowledged, bytes_of(node.ledger.last_received()));
 }
 
@@ -137,7 +136,13 @@ Time Nodes::advance() {
     next_beat_ = Clock::now() + beat_interval;
     steps_->beat();
     branches_.beat();
-    for (Node& node : nodes_) acknowledge(node, true);
+    std::uint64_t seen_by_all = letters_;
+    for (Node& node : nodes_) {
+      if (node.is_local() || node.lost) continue;
+      acknowledge(node, true);
+      seen_by_all = std::min(seen_by_all, node.ledger.last_acknowledged());
+    }
+    broadcasts_.on_acknowledged(seen_by_all);
   }
   if (!has_tree_ && steps_->settled()) grow_tree();
   return done() ? Clock::now() : next_beat_;
@@ -185,9 +190,11 @@ void Nodes::attach(Node& node, Node* parent) {
 // These are on the new way before any later letter, so a host never sees a gap. A parent's come
 // first, since one of them may tell it to adopt its child.
 void Nodes::repeat_letters(const Node& node) {
-  for (const Letter& letter : node.ledger.unacknowledged()) {
-    route(node, Kind::for_host, letter.bytes());
+  std::map<std::uint64_t, Bytes> letters;
+  for (const Ledger* ledger : {&node.ledger, &std::as_const(broadcasts_)}) {
+    for (const Letter& it : ledger->unacknowledged()) letters[it.number()] = it.bytes();
   }
+  for (const auto& [number, bytes] : letters) route(node, Kind::for_host, bytes);
   route(node, Kind::resend);
   for (const Node* child : node.children) repeat_letters(*child);
 }

@@ -77,6 +77,7 @@ class Nodes {
   Node* local_ = nullptr;
   std::size_t running_ = 0;
   std::uint64_t letters_ = 0;
+  Ledger broadcasts_;  ///< Keeps the letters to all hosts.
   bool has_tree_ = false;
   Time next_beat_ = never;
   std::optional<SlurmSteps> steps_;  ///< They end once the branches have.

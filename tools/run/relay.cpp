@@ -171,9 +171,9 @@ class Relay {
   }
 
   void write_letter(Kind kind, Rank rank, Bytes payload) {
-    const Letter letter(++letters_, kind, rank, payload);
-    ledger_.keep(letter);
+    Letter letter(++letters_, kind, rank, payload);
     send_up(letter);
+    ledger_.keep(std::move(letter));
   }
 
   void send_up(const Letter& letter) {
@@ -232,7 +232,7 @@ int relay_for_login() {
     copy_stream(socket, STDOUT_FILENO);
     return EXIT_SUCCESS;
   }
-  Relay relay(start_agent(true), *secrets);
+  Relay relay(start_agent(), *secrets);
   auto ends = stream_pair();
   const int socket = ends.second.release();
   copy_input_to(socket);
@@ -249,7 +249,7 @@ int relay_for_step() {
     throw Error(Errc::bad_setting, "this option is for the tasks of tagwire-run's own Slurm step");
   }
   Announcement announcement{node, {}, Secrets::draw()};
-  Relay relay(start_agent(true), announcement.secrets);
+  Relay relay(start_agent(), announcement.secrets);
   relay.listen_at_port(open_port(srun_address, announcement.endpoint));
   const std::string line = announcement.to_line();
   checked(write(STDOUT_FILENO, line.data(), line.size()), "answer the front end");

@@ -65,10 +65,8 @@ Loss Loss::parse(Frame frame) {
 }
 
 Letter::Letter(std::uint64_t number, Kind kind, Rank rank, Bytes payload) : number_(number) {
-  std::vector<std::byte> bytes;
-  append(bytes, bytes_of(LetterHead{number, kind, rank}));
-  append(bytes, payload);
-  bytes_ = std::make_shared<const std::vector<std::byte>>(std::move(bytes));
+  append(bytes_, bytes_of(LetterHead{number, kind, rank}));
+  append(bytes_, payload);
 }
 
 std::uint64_t Letter::open(Frame& frame) {
@@ -79,6 +77,7 @@ std::uint64_t Letter::open(Frame& frame) {
 }
 
 void Ledger::on_acknowledged(std::uint64_t number) {
+  last_acknowledged_ = number;
   while (!unacknowledged_.empty() && unacknowledged_.front().number() <= number) {
     unacknowledged_.pop_front();
   }

@@ -6,7 +6,6 @@
 #pragma once
 
 #include <deque>
-#include <memory>
 #include <optional>
 
 #include "tools/run/node_protocol.hpp"
@@ -78,11 +77,11 @@ class Letter {
   static std::uint64_t open(Frame& frame);
 
   [[nodiscard]] std::uint64_t number() const { return number_; }
-  [[nodiscard]] Bytes bytes() const { return *bytes_; }
+  [[nodiscard]] Bytes bytes() const { return bytes_; }
 
  private:
   std::uint64_t number_;
-  std::shared_ptr<const std::vector<std::byte>> bytes_;  ///< One copy serves all hosts.
+  std::vector<std::byte> bytes_;
 };
 
 /// One end's record of the letters between the front end and a host.
@@ -90,6 +89,7 @@ class Ledger {
  public:
   void keep(Letter letter) { unacknowledged_.push_back(std::move(letter)); }
   void on_acknowledged(std::uint64_t number);
+  [[nodiscard]] std::uint64_t last_acknowledged() const { return last_acknowledged_; }
   [[nodiscard]] const std::deque<Letter>& unacknowledged() const { return unacknowledged_; }
 
   void on_received(std::uint64_t number, std::size_t bytes);
@@ -99,6 +99,7 @@ class Ledger {
 
  private:
   std::deque<Letter> unacknowledged_;
+  std::uint64_t last_acknowledged_ = 0;
   std::uint64_t last_received_ = 0;
   std::size_t owed_bytes_ = 0;
 };

@@ -98,7 +98,9 @@ def test_128_hosts_over_ssh(run, start, network, tmp_path):
         return counts
 
     check_growth(work(32, fan_out=4), work(128, fan_out=4), factor=4)
-    assert work(128, fan_out=32)["front end"]["children"] >= 32
+    assert work(128, fan_out=32)["front end"]["children"] == 32
+    few, many = (work(count, fan_out=128)["front end"]["bytes"] for count in (32, 128))
+    assert many > 8 * few, "the counts miss what a flat job costs"
 
 
 @system

@@ -184,7 +184,8 @@ def test_the_others_outlive_an_inner_node_and_ignore_a_stranger(run, start, ther
     job = start(*there, *SALLOC, "-N3", RUNNER, *options, "sh", "-c", script, stdin=-1)
     assert [job.stdout.readline() for _ in range(3)] == ["ready\n"] * 3
 
-    [port] = re.findall(rf'{nodes[2].address}:(\d+).*"tagwire-run"', nodes[2].run("ss", "-ltnp").stdout)
+    listeners = nodes[2].run("ss", "-ltnp").stdout
+    [port] = re.findall(rf'{nodes[2].address}:(\d+).*"tagwire-run"', listeners)
     knock = f"exec 3<>/dev/tcp/{nodes[2].address}/{port}; echo call 0000000000000000 >&3"
     assert nodes[1].run("bash", "-c", f"{knock}; timeout 0.2 cat <&3; true").stdout == ""
 

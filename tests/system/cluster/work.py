@@ -7,13 +7,15 @@ from pathlib import Path
 MEASURES = ["children", "descriptors", "calls", "bytes"]
 
 
-def work_of(process):
+def work_of(process, role):
     io = dict(line.split(": ") for line in (process / "io").read_text().splitlines())
+    # An agent also reads its ranks' memory maps, for as long as they take to start.
+    ways = "w" if role == "agent" else "rw"
     return {
         "children": len((process / "task" / process.name / "children").read_text().split()),
         "descriptors": len(os.listdir(process / "fd")),
-        "calls": int(io["syscr"]) + int(io["syscw"]),  # Each carries one message or several.
-        "bytes": int(io["rchar"]) + int(io["wchar"]),
+        "calls": sum(int(io[f"sysc{way}"]) for way in ways),  # Each has one message or several.
+        "bytes": sum(int(io[f"{way}char"]) for way in ways),
     }
 
 
@@ -26,7 +28,7 @@ def most_work(runner, front_end, in_job):
                 continue
             role = "agent" if (process / "comm").read_text() == "tagwire-agent\n" else "relay"
             counts = most["front end" if process.name == str(front_end) else role]
-            counts |= {name: max(counts[name], n) for name, n in work_of(process).items()}
+            counts |= {name: max(counts[name], n) for name, n in work_of(process, role).items()}
     return most
 
 

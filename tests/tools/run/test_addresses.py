@@ -82,7 +82,8 @@ def test_a_rank_that_is_never_talked_to_costs_under_64_bytes(start, sanitized, q
         name = os.getpid() * 2**20 + size
         agent.bind(f"\0tagwire-run-{name:x}")
         agent.settimeout(60)
-        settings = {"TAGWIRE_LAUNCHER": f"{name}:1:-1", "TAGWIRE_RANK": "0", "TAGWIRE_DEVICES": "lo"}
+        settings = {"TAGWIRE_LAUNCHER": f"{name}:1:-1", "TAGWIRE_RANK": "0"}
+        settings |= {"TAGWIRE_DEVICES": "lo"}
         settings |= {"TAGWIRE_TRANSPORTS": "shm,udp", "TAGWIRE_QUEUES": str(queues)}
         rank = start(BUILD_DIR / "tests/system/cluster/launched", "costs", env=settings)
         with agent, socket.socket(fileno=socket.recv_fds(agent, 16, 1)[1][0]) as connection:

@@ -190,14 +190,18 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
     return call.error();
   const bool inter = call.communicator().inter();
   const bool in_place = input == MPI_IN_PLACE && !inter;
-  std::vector<Elements> parts(call.communicator().own_group().size());
+  const int ranks = call.communicator().own_group().size();
+  Elements first;
+  std::vector<Elements> listed(step * ranks);
   std::ptrdiff_t before = 0;
-  for (std::size_t rank = 0; rank < parts.size(); ++rank) {
-    const MPI_Count count = counts[rank * step];
-    if (!BufferArgument{in_place ? output : input, count, type}.check(call, parts[rank]))
+  for (int rank = 0; rank < std::max(step * ranks, 1); ++rank) {
+    Elements& part = step == 0 ? first : listed[rank];
+    const MPI_Count count = counts[rank];
+    if (!BufferArgument{in_place ? output : input, count, type}.check(call, part))
       return call.error();
-    parts[rank] = parts[rank].slice(std::exchange(before, before + count), count);
+    part = part.slice(std::exchange(before, before + count), count);
   }
+  Parts parts = step == 0 ? Parts::repeating(first) : Parts::listed(listed);
   Elements result;
   Operation operation;
   if (!BufferArgument{output, counts[call.communicator().rank() * step], type}.check(call,
@@ -206,15 +210,16 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
     return call.error();
   }
   const auto substitute = [&](Mirrors& mirrors) {
-    const Elements whole = Parts::listed(parts).whole(static_cast<int>(parts.size()));
+    const Elements whole = parts.whole(ranks);
     Elements mirror = whole;
     mirrors.operand(mirror);
-    for (Elements& part : parts) part = same_part_of(mirror, part, whole);
+    for (Elements& part : listed) part = same_part_of(mirror, part, whole);
+    if (step == 0) parts = Parts::repeating(mirror.slice(0, first.count()));
     mirrors.result(result);
   };
   return entry.run(call, substitute, [&](Schedule& it) {
-    if (inter) return intercomm::plan_reduce_scatter(it, operation, Parts::listed(parts), result);
-    plan_reduce_scatter(it, operation, Parts::listed(parts), result, in_place);
+    if (inter) return intercomm::plan_reduce_scatter(it, operation, parts, result);
+    plan_reduce_scatter(it, operation, parts, result, in_place);
   });
 }
 

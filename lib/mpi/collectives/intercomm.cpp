@@ -1,5 +1,7 @@
 #include "lib/mpi/collectives/intercomm.hpp"
 
+#include "lib/mpi/collectives/methods.hpp"
+
 namespace tagwire::mpi::intercomm {
 namespace {
 
@@ -41,13 +43,17 @@ void plan_scatter(Schedule& schedule, const Elements& mine, const Parts& all, in
   for (int part = 0; const int peer : far(schedule)) schedule.send(peer, all[part++]);
 }
 
+// In round r, ranks whose sum is r modulo the larger group's size swap parts.
 void plan_alltoall(Schedule& schedule, const Parts& outgoing, const Parts& incoming) {
-  const int size = far(schedule).size();
-  for (int step = 0; step < size; ++step) {
-    const int part = (schedule.rank() + step) % size;  // So that not all start with the same one.
-    schedule.send(far(schedule)[part], outgoing[part]);
-    schedule.recv(far(schedule)[part], incoming[part]);
-  }
+  const Ranks& peers = far(schedule);
+  const int rounds = std::max(near(schedule).size(), peers.size());
+  const int own = near(schedule).place_of(schedule.rank());
+  for_each_in_window(schedule, rounds, 64, [&](int round) {
+    const int part = (round + rounds - own) % rounds;
+    if (part >= peers.size()) return;
+    schedule.send(peers[part], outgoing[part]);
+    schedule.recv(peers[part], incoming[part]);
+  });
 }
 
 void plan_reduce(Schedule& schedule, const Operation& operation, const Elements& mine,
@@ -68,10 +74,9 @@ void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const P
   reduce_and_send(schedule, operation, whole, 0);
   const Elements theirs = leads(schedule) ? schedule.scratch_like(whole) : whole;
   receive_at_leader(schedule, theirs, 0);
-  std::vector<Elements> shares(near(schedule).size());
-  for (int rank = 0; Elements & share : shares) share = same_part_of(theirs, input[rank++], whole);
-  schedule.among(near(schedule),
-                 [&] { plan_scatterv(schedule, result, Parts::listed(shares), 0); });
+  schedule.among(near(schedule), [&] {
+    scatter_runs(schedule, result, Runs{schedule, input}.in(theirs), 0);
+  });
 }
 
 }  // namespace tagwire::mpi::intercomm

@@ -1,94 +1,121 @@
-// The collectives that combine data.
-#include "lib/mpi/collectives/algorithms.hpp"
+// Reduce, allreduce and reduce-scatter.
+#include "lib/mpi/collectives/accumulator.hpp"
+#include "lib/mpi/collectives/halving.hpp"
 #include "lib/mpi/collectives/shared/shared_plan.hpp"
 #include "lib/mpi/collectives/tree.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
-// Sharing out the work takes a message per rank, so each share must be worth one.
-constexpr std::size_t min_divided_bytes = std::size_t{32} << 10;
-constexpr std::size_t min_share = 1024;
-
-bool worth_dividing(const Schedule& schedule, const Elements& data) {
-  return data.bytes() >= std::max(min_divided_bytes, min_share * schedule.size());
+Method choose_reduction(Collective collective, Schedule& schedule, const Operation& operation,
+                        std::size_t bytes, int root = 0) {
+  return schedule.choose(
+      {collective, shape_of(schedule), bytes, operation.commutes || root == 0, operation.commutes});
 }
 
-/// Going by nodes keeps rank order only if each node has a run of ranks.
-std::optional<Levels> levels_for(const Schedule& schedule, const Operation& operation, int root) {
-  auto levels = Levels::of(schedule, root);
-  return levels && (operation.commutes || levels->nodes.consecutive()) ? levels : std::nullopt;
+Grouping grouping_of(const Method& method) {
+  switch (method.algorithm) {
+    case Algorithm::tree: return Grouping::tree;
+    case Algorithm::pipeline: return Grouping::chain;
+    case Algorithm::direct: return Grouping::direct;
+    default: return Grouping::recursive_doubling;
+  }
 }
 
-/// The reduction of a run of consecutive ranks, which grows at either end. It starts as the input,
-/// which is never written, and moves to `home` with the first operand.
-class Accumulator {
- public:
-  Accumulator(Schedule& schedule, const Operation& operation, Elements input, Elements home)
-      : schedule_(schedule),
-        operation_(operation),
-        value_(std::move(input)),
-        home_(std::move(home)) {}
-
-  [[nodiscard]] const Elements& value() const { return value_; }
-
-  void absorb(const Elements& operand, bool of_lower_ranks) {
-    schedule_.reduce(operation_, of_lower_ranks ? operand : value_,
-                     of_lower_ranks ? value_ : operand, home_);
-    value_ = home_;
-  }
-
-  /// Waits for all transfers, and absorbs what `peer` sent.
-  void absorb_from(int peer, const Elements& room, bool of_lower_ranks) {
-    schedule_.recv(peer, room);
-    schedule_.fence();
-    absorb(room, of_lower_ranks);
-  }
-
- private:
-  Schedule& schedule_;
-  const Operation& operation_;
-  Elements value_;
-  Elements home_;
-};
+/// Whether a segment has no need to ask the cost model for the brackets.
+bool has_fixed_brackets(const Schedule& schedule, std::size_t bytes) {
+  return schedule.size() == 2 || bytes <= max_undivided_reduction;
+}
 
 /// Leaves each rank with the reduction of its own part, sending every other part once. A rank hears
-/// from those below it in falling order and then, likewise, from those above. Needs two ranks.
-void reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
-                    const Elements& result) {
+/// from those below it in falling order and then, likewise, from those above.
+void direct_reduce_scatter(Schedule& schedule, const Operation& operation, const Runs& input,
+                           const Elements& result) {
   const int last = schedule.size() - 1;
-  const Elements room = schedule.scratch_like(result);
+  const int window = reduction_window(result.bytes());
   const Elements from_last = schedule.scratch_like(result);
+  Rooms rooms{schedule, result};
+  const auto room_for = [&](int step) {
+    return schedule.neighbour(-step - 1) == last ? from_last : rooms.at(step % window, result);
+  };
   Accumulator lower{schedule, operation, input[schedule.rank()], result};
   Accumulator upper{schedule, operation, from_last, from_last};
-  for (int distance = 1; distance <= last; ++distance) {
-    const int from = schedule.neighbour(-distance);
-    schedule.send(schedule.neighbour(distance), input[schedule.neighbour(distance)]);
-    if (from == last) {
-      schedule.recv(from, from_last);
-      schedule.fence();
-    } else {
-      (from < schedule.rank() ? lower : upper).absorb_from(from, room, true);
-    }
-  }
+  const auto swap = [&](int step) {
+    schedule.send(schedule.neighbour(step + 1), input[schedule.neighbour(step + 1)]);
+    schedule.recv(schedule.neighbour(-step - 1), room_for(step));
+  };
+  slide(schedule, last, window, swap, [&](int step) {
+    const int from = schedule.neighbour(-step - 1);
+    if (from != last) (from < schedule.rank() ? lower : upper).absorb(room_for(step), true);
+  });
   if (schedule.rank() != last) lower.absorb(upper.value(), false);
 }
 
-void tree_reduce(Schedule& schedule, const Operation& operation, const Elements& mine,
+/// Each part goes down the ring and round, and ends at its rank. Only one rank of a node sends to
+/// another node.
+void ring_reduce_scatter(Schedule& schedule, const Operation& operation, const Runs& input,
+                         const Elements& result) {
+  const int steps = schedule.size() - 1;
+  Elements longest = input[0];
+  for (int rank = 1; rank <= steps; ++rank) {
+    if (input[rank].count() > longest.count()) longest = input[rank];
+  }
+  Rooms rooms{schedule, longest};
+  const auto part_at = [&](int step) { return input[schedule.neighbour(step + 2)]; };
+  const auto room_for = [&](int step) {
+    return rooms.at(step % (2 * pipeline_window), part_at(step));
+  };
+  schedule.send(schedule.neighbour(-1), part_at(-1));
+  const auto receive = [&](int step) { schedule.recv(schedule.neighbour(1), room_for(step)); };
+  slide(schedule, steps, pipeline_window, receive, [&](int step) {
+    const Elements room = room_for(step);
+    schedule.reduce(operation, part_at(step), room, step + 1 < steps ? room : result);
+    if (step + 1 < steps) schedule.send(schedule.neighbour(-1), room);
+  });
+  schedule.fence();
+}
+
+void tree_reduce(Schedule& schedule, int radix, const Operation& operation, const Elements& mine,
                  const Elements& result, int root) {
-  const Tree tree{schedule.rank(), schedule.size(), root};
-  if (!tree.is_root() && tree.children().empty()) return schedule.send(tree.parent(), mine);
-  const Elements room = schedule.scratch_like(mine);
+  const Tree tree{schedule.rank(), schedule.size(), root, radix};
+  if (tree.own().ranks == 1) return schedule.send(tree.parent(), mine);
+  Rooms rooms{schedule, mine};
   Accumulator total{schedule, operation, mine,
                     tree.is_root() ? result : schedule.scratch_like(mine)};
-  for (const Subtree& child : tree.children()) {
-    total.absorb_from(child.leader, room, child.leader < schedule.rank());
-  }
+  tree.for_each_merger([&](int count, int own, const auto& run_at) {
+    total.absorb_all(
+        count, own, [&](int place) { return run_at(place).leader; }, rooms);
+  });
   if (!tree.is_root()) schedule.send(tree.parent(), total.value());
 }
 
-/// Partners compute the same expression, so get the same bits.
-void recursive_doubling_allreduce(Schedule& schedule, const Operation& operation,
+void pipelined_reduce(Schedule& schedule, const Method& method, const Operation& operation,
+                      const Elements& mine, const Elements& result, int root) {
+  const PipelineTree tree{schedule.rank(), schedule.size(), root, method.radix};
+  const int children = tree.children();
+  const PipelinePieces pieces{mine, method.piece};
+  Rooms rooms{schedule, pieces.of(mine, 0)};
+  const auto room_for = [&](int i, int child) {
+    return rooms.at(i % (2 * pipeline_window) * children + child, pieces.of(mine, i));
+  };
+  const auto receive = [&](int i) {
+    for (int child = 0; child < children; ++child) {
+      schedule.recv(tree.child(child), room_for(i, child));
+    }
+  };
+  slide(schedule, pieces.count(), pipeline_window, receive, [&](int i) {
+    Elements total = pieces.of(mine, i);
+    for (int child = 0; child < children; ++child) {
+      const Elements room = room_for(i, child);
+      const Elements home = tree.is_root() && child + 1 == children ? pieces.of(result, i) : room;
+      schedule.reduce(operation, std::exchange(total, home), room, home);
+    }
+    if (!tree.is_root()) schedule.send(tree.parent(), total);
+  });
+}
+
+/// Those who meet compute the same expression, so get the same bits.
+void recursive_doubling_allreduce(Schedule& schedule, int radix, const Operation& operation,
                                   const Elements& mine, const Elements& result) {
   const int rank = schedule.rank();
   const Players players{schedule.size()};
@@ -98,25 +125,18 @@ void recursive_doubling_allreduce(Schedule& schedule, const Operation& operation
     schedule.fence();
     return schedule.recv(rank + 1, result);
   }
-  const Elements room = schedule.scratch_like(mine);
+  Rooms rooms{schedule, mine};
   Accumulator total{schedule, operation, mine, result};
-  if (paired) total.absorb_from(rank - 1, room, true);
+  if (paired) total.absorb_from(rank - 1, rooms.at(0, mine), true);
   const int player = players.player_of(rank);
-  for (int bit = 1; bit < players.count; bit *= 2) {
-    const int partner = players.rank_of(player ^ bit);
-    schedule.send(partner, total.value());
-    total.absorb_from(partner, room, partner < rank);
+  for (int width = 1; width < players.count; width *= radix) {
+    const int count = std::min(radix, players.count / width);
+    const int own = player / width & (count - 1);
+    const auto peer_at = [&](int place) { return players.rank_of(player + (place - own) * width); };
+    for (int step = 1; step < count; ++step) schedule.send(peer_at(own ^ step), total.value());
+    total.absorb_all(count, own, peer_at, rooms);
   }
   if (paired) schedule.send(rank - 1, result);
-}
-
-/// A reduce-scatter and then an allgather, so a rank sends less than twice its data in all.
-void rabenseifner_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
-                            const Elements& result) {
-  const int size = schedule.size();
-  const Parts output = Parts::dividing(result, size);
-  reduce_scatter(schedule, operation, Parts::dividing(mine, size), output[schedule.rank()]);
-  plan_allgatherv(schedule, output[schedule.rank()], output);
 }
 
 /// The first rank computes the expression of recursive_doubling_allreduce(), so the bits of a
@@ -150,126 +170,137 @@ void allreduce_through_first(Schedule& schedule, const Operation& operation, con
 }
 
 /// Each node reduces the whole, the leaders keep their nodes' runs of parts, and hand those out.
-void reduce_scatter_by_nodes(Schedule& schedule, const Levels& levels, const Operation& operation,
-                             const Parts& input, const Elements& result) {
-  const Ranks& local = levels.nodes.local;
-  const Elements whole = input.whole(schedule.size());
-  const Elements total = schedule.rank() == local.front() ? schedule.scratch_like(whole) : whole;
-  std::vector<Elements> parts(schedule.size());
-  for (int rank = 0; Elements & part : parts) part = same_part_of(total, input[rank++], whole);
-  std::vector<Elements> runs;
-  runs.reserve(levels.nodes.count());
-  for (int node = 0; node < levels.nodes.count(); ++node) {
-    const Parts from_first = Parts::listed(std::span{parts}.subspan(levels.nodes.firsts()[node]));
-    runs.push_back(from_first.whole(levels.nodes.size_of(node)));
-  }
-  schedule.among(local, [&] { plan_reduce(schedule, operation, whole, total, 0); });
-  levels.among_leaders(schedule, [&] {
-    plan_reduce_scatter(schedule, operation, Parts::listed(runs), runs[schedule.rank()], true);
+void reduce_scatter_by_nodes(Schedule& schedule, const Operation& operation, const Runs& input,
+                             const Elements& result) {
+  const Levels levels{schedule};
+  const Elements whole = input.run(0, schedule.size());
+  const Elements total = levels.leads ? schedule.scratch_like(whole) : whole;
+  const Runs parts = input.in(total);
+  levels.within_node([&] { plan_reduce(schedule, operation, whole, total, 0); });
+  levels.among_leaders([&] {
+    const Runs runs = parts.by_node(levels.nodes);
+    reduce_scatter_by(
+        choose_reduction(Collective::reduce_scatter, schedule, operation, whole.bytes()), schedule,
+        operation, runs, runs[schedule.rank()]);
   });
-  schedule.among(local, [&] {
-    plan_scatterv(schedule, result, Parts::listed(std::span{parts}.subspan(local.front())), 0);
-  });
-}
-
-/// Recursive doubling: in each round a rank hears of the run of ranks just below the one it knows.
-void recursive_doubling_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
-                             const Elements& result, bool inclusive) {
-  const int rank = schedule.rank();
-  const Elements room = schedule.scratch_like(mine);
-  Accumulator total{schedule, operation, mine, inclusive ? result : schedule.scratch_like(mine)};
-  for (int distance = 1; distance < schedule.size(); distance *= 2) {
-    if (rank + distance < schedule.size()) schedule.send(rank + distance, total.value());
-    if (rank < distance) continue;
-    total.absorb_from(rank - distance, room, true);
-    if (inclusive) continue;
-    distance == 1 ? schedule.copy(room, result) : schedule.reduce(operation, room, result, result);
-  }
-  if (inclusive && rank == 0) schedule.copy(mine, result);
+  levels.within_node(
+      [&] { scatter_runs(schedule, result, parts.from(levels.nodes.local.front()), 0); });
 }
 
 }  // namespace
 
+void reduce_by(const Method& method, Schedule& schedule, const Operation& operation,
+               const Elements& mine, const Elements& result, int root) {
+  const bool is_root = schedule.rank() == root;
+  switch (method.algorithm) {
+    case Algorithm::tree: return tree_reduce(schedule, method.radix, operation, mine, result, root);
+    case Algorithm::pipeline:
+      return pipelined_reduce(schedule, method, operation, mine, result, root);
+    case Algorithm::halving:
+      return halving_reduce(schedule, method.radix, operation, mine, result, root);
+    case Algorithm::by_nodes: {
+      const Levels levels{schedule, root};
+      const Elements total = is_root ? result : levels.leads ? schedule.scratch_like(mine) : mine;
+      levels.within_node(
+          [&] { plan_reduce(schedule, operation, mine, total, levels.local_leader); });
+      return levels.among_leaders(
+          [&] { plan_reduce(schedule, operation, total, total, levels.root_node); });
+    }
+    default: {
+      const Runs input{Parts::dividing(mine, schedule.size())};
+      const Runs output = is_root ? input.in(result) : input;
+      const Elements share = is_root ? output[root] : schedule.scratch_like(input[schedule.rank()]);
+      reduce_scatter_by(method, schedule, operation, input, share);
+      gather_runs(schedule, share, output, root);
+    }
+  }
+}
+
+void allreduce_by(const Method& method, Schedule& schedule, const Operation& operation,
+                  const Elements& mine, const Elements& result) {
+  switch (method.algorithm) {
+    case Algorithm::doubling:
+      return recursive_doubling_allreduce(schedule, method.radix, operation, mine, result);
+    case Algorithm::halving:
+      return halving_allreduce(schedule, method.radix, operation, mine, result);
+    case Algorithm::by_nodes: {
+      const Levels levels{schedule};
+      levels.within_node([&] { plan_reduce(schedule, operation, mine, result, 0); });
+      levels.among_leaders([&] { plan_allreduce(schedule, operation, result, result); });
+      return levels.within_node([&] { plan_bcast(schedule, result, 0); });
+    }
+    default: {
+      const Parts output = Parts::dividing(result, schedule.size());
+      const Elements share = output[schedule.rank()];
+      reduce_scatter_by(method, schedule, operation, Runs{output}.in(mine), share);
+      plan_allgatherv(schedule, share, output);
+    }
+  }
+}
+
+// Each algorithm ends with its transfers finished.
+void reduce_scatter_by(const Method& method, Schedule& schedule, const Operation& operation,
+                       const Runs& input, const Elements& result) {
+  switch (method.algorithm) {
+    case Algorithm::direct: return direct_reduce_scatter(schedule, operation, input, result);
+    case Algorithm::ring: return ring_reduce_scatter(schedule, operation, input, result);
+    case Algorithm::halving:
+      return halving_reduce_scatter(schedule, method.radix, operation, input, result);
+    case Algorithm::by_nodes: return reduce_scatter_by_nodes(schedule, operation, input, result);
+    default: {
+      const Elements whole = input.run(0, schedule.size());
+      const Elements total = schedule.scratch_like(whole);
+      best_through_first(schedule, whole.bytes())
+          ? allreduce_through_first(schedule, operation, whole, total)
+          : recursive_doubling_allreduce(schedule, method.radix, operation, whole, total);
+      schedule.fence();
+      schedule.copy(input.in(total)[schedule.rank()], result);
+    }
+  }
+}
+
 void plan_reduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                  const Elements& result, int root) {
-  const int size = schedule.size();
-  if (size == 1) return schedule.copy(mine, result);
-  if (const auto levels = levels_for(schedule, operation, root)) {
-    const bool leads = levels->nodes.local[levels->local_leader] == schedule.rank();
-    const Elements total = schedule.rank() == root ? result
-                           : leads                 ? schedule.scratch_like(mine)
-                                                   : mine;
-    schedule.among(levels->nodes.local,
-                   [&] { plan_reduce(schedule, operation, mine, total, levels->local_leader); });
-    return levels->among_leaders(
-        schedule, [&] { plan_reduce(schedule, operation, total, total, levels->root_leader); });
-  }
-  const bool by_tree = size == 2 || !worth_dividing(schedule, mine);
-  const Grouping grouping = by_tree ? Grouping::tree : Grouping::reduce_scatter;
+  if (schedule.size() == 1) return schedule.copy(mine, result);
+  const auto method = [&] {
+    return choose_reduction(Collective::reduce, schedule, operation, mine.bytes(), root);
+  };
+  const Grouping grouping =
+      has_fixed_brackets(schedule, mine.bytes()) ? Grouping::tree : grouping_of(method());
   SharedPlan shared{schedule};
   if (shared.reduce(operation, grouping, mine, result, root)) return;
-  if (by_tree) return tree_reduce(schedule, operation, mine, result, root);
-  const Parts input = Parts::dividing(mine, size);
-  const Parts output = Parts::dividing(result, size);
-  const Elements share =
-      schedule.rank() == root ? output[root] : schedule.scratch_like(input[schedule.rank()]);
-  reduce_scatter(schedule, operation, input, share);
-  plan_gatherv(schedule, share, output, root);
+  reduce_by(method(), schedule, operation, mine, result, root);
 }
 
 void plan_allreduce(Schedule& schedule, const Operation& operation, const Elements& mine,
                     const Elements& result) {
-  const int size = schedule.size();
-  if (size == 1) return schedule.copy(mine, result);
-  if (const auto levels = levels_for(schedule, operation, 0)) {
-    schedule.among(levels->nodes.local, [&] { plan_reduce(schedule, operation, mine, result, 0); });
-    levels->among_leaders(schedule, [&] { plan_allreduce(schedule, operation, result, result); });
-    return schedule.among(levels->nodes.local, [&] { plan_bcast(schedule, result, 0); });
-  }
-  const bool by_doubling = !worth_dividing(schedule, mine);
-  const Grouping grouping = by_doubling ? Grouping::recursive_doubling : Grouping::reduce_scatter;
+  if (schedule.size() == 1) return schedule.copy(mine, result);
+  const auto method = [&] {
+    return choose_reduction(Collective::allreduce, schedule, operation, mine.bytes());
+  };
+  const Grouping grouping = has_fixed_brackets(schedule, mine.bytes())
+                                ? Grouping::recursive_doubling
+                                : grouping_of(method());
   SharedPlan shared{schedule};
   if (shared.allreduce(operation, grouping, mine, result)) return;
-  if (best_through_first(schedule, mine.bytes())) {
+  const Method chosen = method();
+  if (chosen.algorithm == Algorithm::doubling && best_through_first(schedule, mine.bytes())) {
     return allreduce_through_first(schedule, operation, mine, result);
   }
-  if (by_doubling) return recursive_doubling_allreduce(schedule, operation, mine, result);
-  rabenseifner_allreduce(schedule, operation, mine, result);
+  allreduce_by(chosen, schedule, operation, mine, result);
 }
 
 void plan_reduce_scatter(Schedule& schedule, const Operation& operation, const Parts& input,
                          const Elements& result, bool in_place) {
-  const int size = schedule.size();
-  if (size == 1) return schedule.copy(input[0], result);
-  const Elements whole = input.whole(size);
-  const bool by_allreduce = size > 2 && !worth_dividing(schedule, whole);
-  if (const auto levels = by_allreduce ? std::nullopt : Levels::of(schedule);
-      levels && levels->nodes.consecutive()) {
-    return reduce_scatter_by_nodes(schedule, *levels, operation, input, result);
-  }
+  if (schedule.size() == 1) return schedule.copy(input[0], result);
+  const Method method = choose_reduction(Collective::reduce_scatter, schedule, operation,
+                                         input.bytes(schedule.size()));
   const Elements share = in_place ? schedule.scratch_like(result) : result;
-  const Grouping grouping = by_allreduce ? Grouping::recursive_doubling : Grouping::reduce_scatter;
-  if (SharedPlan shared{schedule}; !shared.reduce_scatter(operation, grouping, input, share)) {
-    if (by_allreduce) {
-      const Elements total = schedule.scratch_like(whole);
-      plan_allreduce(schedule, operation, whole, total);
-      schedule.fence();
-      schedule.copy(same_part_of(total, input[schedule.rank()], whole), share);
-    } else {
-      reduce_scatter(schedule, operation, input, share);
-    }
+  if (SharedPlan shared{schedule};
+      !shared.reduce_scatter(operation, grouping_of(method), input, share)) {
+    reduce_scatter_by(method, schedule, operation, Runs{schedule, input}, share);
   }
   schedule.copy(share, result);
-}
-
-void plan_scan(Schedule& schedule, const Operation& operation, const Elements& mine,
-               const Elements& result) {
-  recursive_doubling_scan(schedule, operation, mine, result, true);
-}
-
-void plan_exscan(Schedule& schedule, const Operation& operation, const Elements& mine,
-                 const Elements& result) {
-  recursive_doubling_scan(schedule, operation, mine, result, false);
 }
 
 }  // namespace tagwire::mpi

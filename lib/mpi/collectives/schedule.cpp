@@ -143,8 +143,9 @@ void Schedule::rewind() {
 }
 
 [[gnu::always_inline]] inline void Schedule::track(Request request, bool receives) {
+  ++started_;
   if (request.done()) return note(request.status(), receives);
-  transfers_.push_back({std::move(request), receives});
+  transfers_.push_back({std::move(request), receives, started_});
 }
 
 [[gnu::always_inline]] inline bool Schedule::transfers_finished() {
@@ -152,6 +153,18 @@ void Schedule::rewind() {
     note(transfers_.back().request.status(), transfers_.back().receives);
   }
   return transfers_.empty();
+}
+
+// One that has not is left last, where take_transfer() and await_transfer() look.
+bool Schedule::older_transfers_finished(std::uint32_t keep) {
+  for (std::size_t i = transfers_.size(); i-- > 0;) {
+    if (started_ - transfers_[i].number < keep) continue;
+    if (i + 1 < transfers_.size()) std::swap(transfers_[i], transfers_.back());
+    if (!transfers_.back().request.done()) return false;
+    note(transfers_.back().request.status(), transfers_.back().receives);
+    transfers_.pop_back();
+  }
+  return true;
 }
 
 void Schedule::adopt(Request request, bool receives) { track(std::move(request), receives); }
@@ -202,7 +215,9 @@ bool Schedule::run_steps() {
         if (failure_ == 0) operation_(step.source.base(), step.right, step.data);
         break;
       case Kind::fence:
-        if (!transfers_finished()) return false;
+        if (!(step.peer == 0 ? transfers_finished() : older_transfers_finished(step.peer))) {
+          return false;
+        }
         break;
       case Kind::action:
         if (!run_action(*step.action)) return false;

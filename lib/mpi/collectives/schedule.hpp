@@ -8,6 +8,7 @@
 #include <memory>
 #include <vector>
 
+#include "lib/mpi/collectives/cost_model.hpp"
 #include "lib/mpi/collectives/operations.hpp"
 #include "lib/mpi/communicators/communicator.hpp"
 #include "lib/mpi/datatypes/datatype.hpp"
@@ -61,7 +62,7 @@ class Schedule {
     Step(Kind its_kind, const Elements& its_data) : kind(its_kind), data(its_data) {}
 
     Kind kind;
-    Rank peer = 0;
+    Rank peer = 0;    ///< Of a fence, how many transfers it keeps.
     Elements data;    ///< What is sent or written.
     Elements source;  ///< Of a copy, or the left operand.
     const std::byte* right = nullptr;
@@ -122,9 +123,14 @@ class Schedule {
     return sum < 0 ? sum + size() : sum >= size() ? sum - size() : sum;
   }
 
-  void send(int to, const Elements& data) { add(Kind::send, data).peer = queue_rank(to); }
-  void recv(int from, const Elements& room) { add(Kind::recv, room).peer = queue_rank(from); }
-  void fence() { add(Kind::fence, {}); }
+  [[nodiscard]] Method choose(const Problem& problem) { return chooser_.choose(problem); }
+
+  void send(int to, const Elements& data) { add_transfer(Kind::send, to, data); }
+  void recv(int from, const Elements& room) { add_transfer(Kind::recv, from, room); }
+  /// Waits for all transfers but the `keep` that were started last, after which came no action.
+  void fence(std::uint32_t keep = 0) { add(Kind::fence, {}).peer = static_cast<Rank>(keep); }
+  /// It wraps, so only differences mean anything.
+  [[nodiscard]] std::uint32_t transfers_planned() const { return planned_; }
 
   /// Does nothing if both are the same memory, which is how MPI_IN_PLACE is served.
   void copy(const Elements& from, const Elements& to) {
@@ -228,6 +234,7 @@ class Schedule {
   struct InFlight {
     Request request;
     bool receives;
+    std::uint32_t number = 0;  ///< `started_`, just after it started.
   };
 
   struct Scratch {
@@ -236,6 +243,10 @@ class Schedule {
   };
 
   Step& add(Kind kind, const Elements& data) { return steps_.emplace_back(kind, data); }
+  void add_transfer(Kind kind, int peer, const Elements& data) {
+    add(kind, data).peer = queue_rank(peer);
+    ++planned_;
+  }
   std::byte* allocate(std::size_t bytes);
   [[nodiscard]] std::size_t footprint() const;
   bool run_steps();
@@ -248,6 +259,7 @@ class Schedule {
   bool run_action(Action& action);
   void run_copy(const Step& step);
   bool transfers_finished();
+  bool older_transfers_finished(std::uint32_t keep);
   void set_team(const Ranks* team, int rank, int size) {
     team_ = team;
     rank_ = rank;
@@ -268,6 +280,8 @@ class Schedule {
   std::vector<Step> steps_;
   std::size_t next_step_ = 0;
   std::vector<InFlight> transfers_;
+  std::uint32_t planned_ = 0;
+  std::uint32_t started_ = 0;
   bool taken_receives_ = false;
   std::uint64_t failure_ = 0;  ///< The bits that sends carry once data is missing.
   Status outcome_;
@@ -285,6 +299,7 @@ class Schedule {
   std::size_t footprint_ = sizeof(Schedule);  ///< When it last had steps.
   std::size_t spare_bytes_ = 0;  ///< The footprint of this spare and of all that follow it.
   Schedule* next_spare_ = nullptr;
+  Chooser chooser_;
 };
 
 /// Runs a collective in its blocking form. `plan` writes the steps. A call with several collectives

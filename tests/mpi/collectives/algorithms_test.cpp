@@ -216,6 +216,9 @@ TEST(Algorithms, ASegmentGivesTheSameBitsAsMessages) {
   const auto [handle, operation] = user_operations.add(Guard{});
   operation.kernel = subtract;
   MPI_Op difference = handle;
+  constexpr int chained_count = 1 << 18;
+  const Problem long_reduce{Collective::reduce, Shape::one_node(5), chained_count * sizeof(double)};
+  EXPECT_EQ(Chooser{}.choose(long_reduce).algorithm, Algorithm::pipeline);
   for (int size = 2; size <= world->size(); ++size) {
     runtime.crowded = true;
     Team team{MPI_COMM_NULL, world->rank(), size};
@@ -227,6 +230,7 @@ TEST(Algorithms, ASegmentGivesTheSameBitsAsMessages) {
       for (const int count : {40, 1001, 9001}) {
         for (MPI_Op op : {MPI_SUM, difference}) all.push_back(reductions(team, op, count));
       }
+      if (size == 5) all.push_back(reductions(team, MPI_SUM, chained_count));
       return all;
     };
     use_segment(team, false);
@@ -272,6 +276,57 @@ TEST(Schedules, RunInterleavedWithoutBlockingAndRunAgain) {
     }
     for (const auto& each : data) EXPECT_TRUE(each == spans(each.size(), run, run + team.size));
     for (const auto& schedule : schedules) schedule->rewind();
+  }
+}
+
+/// The first rank's steps in a job that does not exist.
+template <class Plan>
+std::vector<Schedule::Step> steps_among(int ranks, int per_node, const Plan& plan) {
+  const NodeLayout real = std::exchange(runtime.nodes, NodeLayout::blocks(ranks, per_node));
+  const bool crowded = std::exchange(runtime.crowded, false);
+  const CommunicatorReference comm{new Communicator{ContextId::offer(), Ranks::range(0, ranks), 0}};
+  const Schedule::Owner schedule = Schedule::open(*comm);
+  plan(*schedule);
+  runtime.nodes = real;
+  runtime.crowded = crowded;
+  return {schedule->steps().begin(), schedule->steps().end()};
+}
+
+TEST(Schedules, AnAlltoallvBoundsWhatIsInFlight) {
+  const auto most_in_flight = [](std::size_t bytes, bool in_place) {
+    const std::vector parts(1000, Elements::of_bytes(nullptr, bytes));
+    const Parts outgoing = Parts::listed(parts);
+    const Parts incoming = outgoing;
+    int open = 0;
+    int most = 0;
+    for (const Schedule::Step& step : steps_among(1000, 8, [&](Schedule& it) {
+           plan_alltoallv(it, in_place ? incoming : outgoing, incoming);
+         })) {
+      if (step.kind == Schedule::Kind::fence) open = std::min(open, step.peer);
+      open += step.kind == Schedule::Kind::send || step.kind == Schedule::Kind::recv;
+      most = std::max(most, open);
+    }
+    return most;
+  };
+  EXPECT_EQ(most_in_flight(8, false), 2 * 64);
+  EXPECT_EQ(most_in_flight(1 << 20, false), 2 * 16);
+  EXPECT_EQ(most_in_flight(8, true), 2 * 16);
+  EXPECT_EQ(most_in_flight(1 << 20, true), 2);
+}
+
+TEST(Schedules, ShortPartsTakeFewStepsInALargeJob) {
+  const Elements part = Elements::of_bytes(nullptr, 1);
+  const Parts all = Parts::repeating(part);
+  const Parts others = all;
+  for (const int per_node : {1, 50, 64}) {
+    const auto steps = [&](const auto& plan) {
+      return steps_among(100'000, per_node, plan).size();
+    };
+    EXPECT_LT(steps([&](Schedule& it) { plan_gather(it, part, all, 0); }), 1000);
+    EXPECT_LT(steps([&](Schedule& it) { plan_scatter(it, part, all, 0); }), 1000);
+    EXPECT_LT(steps([&](Schedule& it) { plan_allgather(it, part, all); }), 1000);
+    EXPECT_LT(steps([&](Schedule& it) { plan_alltoall(it, all, others); }), 1000);
+    EXPECT_LT(steps([&](Schedule& it) { plan_reduce_scatter(it, join, all, part, false); }), 1000);
   }
 }
 

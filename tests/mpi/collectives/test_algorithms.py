@@ -10,6 +10,13 @@ def test_at_every_size_up_to_18(gtest_case):
     gtest_case.run(ranks=18, timeout=180)
 
 
+def test_every_method(run_job, build_dir):
+    """No message is eager, so a send finishes only with its receive, and reads its buffer late."""
+    command = [build_dir / BINARY, "--gtest_filter=Methods.*"]
+    job = run_job(11, *command, env={"TAGWIRE_EAGER_LIMIT": "0"}, timeout=180)
+    assert job.stdout.count("[  PASSED  ] 9") == 11, job.stdout
+
+
 @pytest.mark.gtest(BINARY, filter="Schedules.*")
 def test_schedules(gtest_case):
     gtest_case.run(ranks=3)

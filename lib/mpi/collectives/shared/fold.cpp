@@ -11,7 +11,8 @@ struct Folding {
   /// How many of `count` operands from the start of a bracket go to its left side.
   [[nodiscard]] std::size_t left_of(std::size_t count) const {
     if (grouping == Grouping::tree) return std::bit_floor(count - 1);
-    if (grouping == Grouping::reduce_scatter) return count == all && own + 1 < all ? own + 1 : 1;
+    if (grouping == Grouping::chain) return 1;
+    if (grouping == Grouping::direct) return count == all && own + 1 < all ? own + 1 : 1;
     const std::size_t half = std::bit_floor(count) / 2;
     return half + std::min(count - 2 * half, half);
   }

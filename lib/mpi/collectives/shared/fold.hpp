@@ -8,8 +8,9 @@
 
 namespace tagwire::mpi {
 
-/// Where the brackets go. Each is named after the algorithm in reductions.cpp that has them so.
-enum class Grouping : std::uint8_t { tree, recursive_doubling, reduce_scatter };
+/// Where the brackets go. Each is named after the algorithm in reductions.cpp that has them so. A
+/// chain's operands begin with the root's.
+enum class Grouping : std::uint8_t { tree, recursive_doubling, direct, chain };
 
 /// Reduces two or more `operands`, which are laid out like `result`. That may be the one at `own`,
 /// which is the calling rank's. `spare` has room for one more than a binary tree of them has

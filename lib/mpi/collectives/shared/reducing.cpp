@@ -1,6 +1,9 @@
 #include "lib/mpi/collectives/shared/reducing.hpp"
 
+#include <algorithm>
 #include <bit>
+
+#include "lib/mpi/collectives/tree.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -208,7 +211,10 @@ bool PartitionStage::write_result(Schedule& schedule, std::size_t piece) {
   if (posts && room == nullptr) return false;
   if (schedule.failure_code() == 0) {
     const Elements total = keeps ? result_of(own) : placed_at(room, own);
-    fold(operation_, grouping_, it.operands(), it.rank(), total, it.workspace());
+    const int first = grouping_ == Grouping::chain ? root_ : 0;
+    std::ranges::rotate(it.operands(), it.operands().begin() + first);
+    fold(operation_, grouping_, it.operands(),
+         it.rank() - first + (it.rank() < first ? it.size() : 0), total, it.workspace());
     if (keeps && posts && result_loan_.copied()) store(it, room, total);
   }
   if (posts) it.publish(result_post(piece), whole_.bytes(), schedule.failure_code(), result_loan_);

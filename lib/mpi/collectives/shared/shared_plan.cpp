@@ -25,6 +25,8 @@ std::size_t unknown_length() { return 0; }
 
 /// With more than two ranks, a tree reads each byte several times.
 constexpr std::size_t max_bytes_in_larger_tree = 2 << 10;
+static_assert(max_bytes_in_larger_tree <= max_undivided_reduction,
+              "a TreeStage has fixed brackets");
 
 /// A kernel's type is predefined or a duplicate of that, so all ranks lay it out alike. With a
 /// user's function, no rank can tell that from its own type.
@@ -116,12 +118,7 @@ bool SharedPlan::scatter(const Elements& mine, const Parts& all, int root) {
 }
 
 bool SharedPlan::allgather(const Elements& mine, const Parts& all) {
-  const auto length = [&] {
-    std::size_t total = 0;
-    for (int rank = 0; rank < schedule_.size(); ++rank) total += all[rank].bytes();
-    return total;
-  };
-  return find_team(Waits::for_all, length) &&
+  return find_team(Waits::for_all, [&] { return all.bytes(schedule_.size()); }) &&
          add<MoveStage>(mine, all[0], MoveStage::Route{every_rank, every_rank, false}, mine,
                         lasting(all));
 }

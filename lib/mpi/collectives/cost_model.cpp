@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <limits>
+#include <numeric>
 
 #include "lib/mpi/collectives/tree.hpp"
 
@@ -48,13 +49,16 @@ struct Round {
   [[nodiscard]] Time fan_out(Count bytes) const {
     return arrival(bytes, messages(), 1) + processor(bytes);
   }
+  /// Messages are taken as they come, so the near ones while the far ones are on their way.
+  [[nodiscard]] Time taking(Count bytes) const {
+    return std::max(far > 0 ? Round{0, 1}.arrival(bytes, 1, 1) + far * processor(bytes) : 0,
+                    Round{1, 0}.arrival(bytes, 1, 1) + messages() * processor(bytes));
+  }
   [[nodiscard]] Time fan_in(Count bytes) const {
-    return std::max(arrival(bytes, 1, near) + processor(bytes),
-                    one().arrival(bytes, 1, 1) + messages() * processor(bytes));
+    return std::max(arrival(bytes, 1, near) + processor(bytes), taking(bytes));
   }
   [[nodiscard]] Time exchange(Count bytes) const {
-    return std::max({arrival(bytes, messages(), near) + processor(bytes),
-                     one().arrival(bytes, 1, 1) + messages() * processor(bytes),
+    return std::max({arrival(bytes, messages(), near) + processor(bytes), taking(bytes),
                      2 * messages() * processor(bytes)});
   }
   [[nodiscard]] Time reducing(Count bytes) const { return messages() * bytes * reduce_byte; }
@@ -80,8 +84,9 @@ class Contest {
   }
 
  private:
-  /// Who meets in a round: a run's leaders, all of an aligned run, or ranks at a fixed distance.
-  enum class Pattern : std::uint8_t { tree, aligned, shifted };
+  /// Who meets in a round: a run's leaders, an aligned run of Players, or ranks at a fixed
+  /// distance.
+  enum class Pattern : std::uint8_t { tree, players, shifted };
 
   explicit Contest(const Problem& problem)
       : problem_(problem),
@@ -117,15 +122,36 @@ class Contest {
   [[nodiscard]] Time among_leaders(Collective collective) const {
     return phase(collective, Shape::one_per_node(shape_.nodes), bytes_);
   }
+  /// Where the leaders swap their nodes' parts, the longest sets the pace.
+  [[nodiscard]] Time swap_among_leaders(Collective collective) const {
+    return phase(collective, Shape::one_per_node(shape_.nodes), shape_.nodes * node_bytes());
+  }
   [[nodiscard]] bool has_ordered_levels() const { return shape_.has_levels && shape_.consecutive; }
   [[nodiscard]] Count node_bytes() const { return part_ * shape_.sharing; }
 
+  /// Aligned runs of any length that divides this lie on one node. Zero if no round stays there.
+  [[nodiscard]] Count block_for(Pattern pattern) const {
+    if (pattern == Pattern::shifted) return 0;
+    const Count pairs = pattern == Pattern::players ? Players{shape_.ranks}.pairs : 0;
+    if (pairs == 0) return run_;
+    if (run_ % 2 == 1) return 0;
+    return (shape_.nodes - 1) * run_ <= 2 * pairs ? run_ / 2 : std::gcd(run_ / 2, pairs);
+  }
+
   [[nodiscard]] Round round_of(Pattern pattern, Count width, Count count) const {
     const Count span = width * count;
-    const bool fits = pattern != Pattern::shifted && run_ % width == 0;
-    if (shape_.nodes == 1 || (fits && run_ % span == 0)) return {count - 1, 0};
-    const Count near = fits && span > run_ ? run_ / width - 1 : 0;
-    const Count crossing = pattern == Pattern::tree ? 1 : std::min(run_, span / 2);
+    const Count block = block_for(pattern);
+    const bool fits = block > 0 && block % width == 0;
+    if (shape_.nodes == 1 || (fits && block % span == 0)) return {count - 1, 0};
+    const Count near = fits && span > block ? block / width - 1 : 0;
+    Count crossing = pattern == Pattern::tree ? 1 : std::min({run_, span / 2, ranks_ - run_});
+    if (pattern == Pattern::shifted && run_ > 1) {
+      Count sum = 0;
+      for (Count distance = width; distance < span; distance += width) {
+        sum += std::min({distance, ranks_ - distance, run_, ranks_ - run_});
+      }
+      crossing = rounded_up(sum, count - 1);
+    }
     return {near, count - 1 - near, crossing * (shape_.sharing / run_)};
   }
 
@@ -144,10 +170,10 @@ class Contest {
   template <class TimeOf>
   [[nodiscard]] Time played(int radix, Count returned, const TimeOf& time_of) const {
     const Players players{shape_.ranks};
-    if (players.pairs == 0) return rounds(Pattern::aligned, ranks_, radix, time_of);
-    const Round pair = round_of(Pattern::aligned, 1, 2);
-    return pair.fan_in(bytes_) + pair.reducing(bytes_) +
-           rounds(Pattern::shifted, players.count, radix, time_of) +
+    const Time playing = rounds(Pattern::players, players.count, radix, time_of);
+    if (players.pairs == 0) return playing;
+    const Round pair = round_of(Pattern::tree, 1, 2);
+    return pair.fan_in(bytes_) + pair.reducing(bytes_) + playing +
            (returned > 0 ? pair.fan_out(returned) : 0);
   }
 
@@ -197,11 +223,12 @@ class Contest {
 
   /// Each rank sends each other a part, through a window.
   [[nodiscard]] Time direct(Time work_per_byte, Count window) const {
-    const Count near = std::min<Count>(shape_.sharing, ranks_ / shape_.nodes) - 1;
+    const Count near = shape_.nodes == ranks_ ? 0 : shape_.sharing - 1;
     const Round all{near, ranks_ - 1 - near, shape_.sharing};
     const Time one = all.one().fan_out(part_);
     const Time work = part_ * work_per_byte;
-    return std::max({all.exchange(part_) + work, all.messages() * (2 * processor(part_) + work),
+    return std::max({all.exchange(part_) + work,
+                     all.messages() * (2 * processor(part_) + work) + (work > 0 ? one : 0),
                      rounded_up(all.messages(), window) * one});
   }
 
@@ -245,8 +272,11 @@ class Contest {
   void gather_or_scatter() {
     const auto time_at = [&](int radix) {
       return rounds(Pattern::tree, ranks_, radix, [&](const Round& round, Count width) {
-        return problem_.collective == Collective::gather ? round.fan_in(width * part_)
-                                                         : round.fan_out(width * part_);
+        const Count bytes = std::min(width * part_, (ranks_ - width) * part_ / round.messages());
+        // A last subtree that has fewer levels than the others is not waited for.
+        if ((ranks_ - width) * radix <= width) return processor(bytes) + adapter(bytes);
+        return problem_.collective == Collective::gather ? round.fan_in(bytes)
+                                                         : round.fan_out(bytes);
       });
     };
     enter({Algorithm::direct}, time_at(shape_.ranks));
@@ -258,7 +288,7 @@ class Contest {
   void allgather() {
     enter({Algorithm::ring}, ring(0));
     if (ranks_ <= 2) return;
-    const Pattern pattern = Players{shape_.ranks}.pairs == 0 ? Pattern::aligned : Pattern::shifted;
+    const Pattern pattern = Players{shape_.ranks}.pairs == 0 ? Pattern::players : Pattern::shifted;
     enter_radixes(Algorithm::bruck, 16, [&](int radix) {
       return rounds(pattern, ranks_, radix, [&](const Round& round, Count width) {
         return round.exchange(std::min(width, ranks_ - width) * part_);
@@ -266,7 +296,7 @@ class Contest {
     });
     if (!has_ordered_levels()) return;
     enter_by_nodes(on_node(Collective::gather, node_bytes()) +
-                   among_leaders(Collective::allgather) + on_node(Collective::bcast, bytes_));
+                   swap_among_leaders(Collective::allgather) + on_node(Collective::bcast, bytes_));
   }
 
   void alltoall() {
@@ -336,7 +366,8 @@ class Contest {
              hand_out.exchange(part_);
     });
     if (!has_ordered_levels()) return;
-    enter_by_nodes(on_node(Collective::reduce, bytes_) + among_leaders(Collective::reduce_scatter) +
+    enter_by_nodes(on_node(Collective::reduce, bytes_) +
+                   swap_among_leaders(Collective::reduce_scatter) +
                    on_node(Collective::scatter, node_bytes()));
   }
 
@@ -349,9 +380,12 @@ class Contest {
         }));
     if (ranks_ > 2) enter_pipelines(reduce_byte, false);
     if (!has_ordered_levels()) return;
-    enter({Algorithm::by_nodes}, on_node(Collective::scan, bytes_) + Round{1, 0}.fan_out(bytes_) +
-                                     among_leaders(Collective::scan) +
-                                     on_node(Collective::bcast, bytes_) + bytes_ * reduce_byte);
+    // The leaders' scan is exclusive, and so reduces twice as much. The first node has no bcast.
+    const Time leaders = among_leaders(Collective::scan);
+    const Shape later = Shape::one_node(std::min(shape_.sharing, shape_.ranks - shape_.sharing));
+    enter({Algorithm::by_nodes},
+          on_node(Collective::scan, bytes_) + Round{1, 0}.fan_out(bytes_) + leaders + leaders / 4 +
+              phase(Collective::bcast, later, bytes_) + bytes_ * reduce_byte);
   }
 
   void run() {

@@ -10,11 +10,12 @@ void recursive_doubling_scan(Schedule& schedule, const Operation& operation, con
   const int rank = schedule.rank();
   const Elements room = schedule.scratch_like(mine);
   Accumulator total{schedule, operation, mine, inclusive ? result : schedule.scratch_like(mine)};
+  if (rank + 1 < schedule.size()) schedule.send(rank + 1, mine);
   for (int distance = 1; distance < schedule.size(); distance *= 2) {
-    if (rank + distance < schedule.size()) schedule.send(rank + distance, total.value());
-    if (rank < distance) continue;
-    total.absorb_from(rank - distance, room, true);
-    if (inclusive) continue;
+    const bool hears = rank >= distance;
+    if (hears) total.absorb_from(rank - distance, room, true);
+    if (rank + 2 * distance < schedule.size()) schedule.send(rank + 2 * distance, total.value());
+    if (inclusive || !hears) continue;
     distance == 1 ? schedule.copy(room, result) : schedule.reduce(operation, room, result, result);
   }
   if (inclusive && rank == 0) schedule.copy(mine, result);

@@ -37,8 +37,11 @@ int error_class_of(Errc error);
 inline constexpr std::uint64_t max_count = std::uint64_t{1} << 57;
 
 inline bool is_buffer(const void* buffer, MPI_Count count) {
-  return static_cast<std::uint64_t>(count) <= max_count &&
-         (bits_of(buffer) > bits_of(MPI_IN_PLACE) || count == 0);
+  if (static_cast<std::uint64_t>(count) > max_count) return false;
+  if (bits_of(buffer) > bits_of(MPI_IN_PLACE)) [[likely]]
+    return true;
+  asm("");  // Or else GCC tests the count first, which seldom decides.
+  return count == 0;
 }
 
 /// The checks of a rank and a tag, for a `Checker` that has a communicator() and can reject().

@@ -16,6 +16,8 @@ link_time = []
 one_partition = []
 if get_option('optimization') in ['2', '3'] and get_option('b_sanitize') == 'none'
   link_time = ['-flto']
+  # The unit is small, so GCC's usual limit on its growth stops inlining in the middle of a path.
+  link_time += cpp.get_id() == 'gcc' ? ['--param=inline-unit-growth=80'] : []
   one_partition = cpp.get_id() == 'gcc' ? ['-flto-partition=none'] : []
 endif
 small_message_path = static_library('small-message-path',

@@ -34,7 +34,8 @@ class PeerTable {
 
   /// Null if there is no such rank, or it has not been used yet.
   [[nodiscard]] Peer* known(Rank rank) const {
-    return static_cast<unsigned>(rank) < static_cast<unsigned>(size_) ? index_[rank] : nullptr;
+    const auto place = static_cast<unsigned>(rank);
+    return place < static_cast<unsigned>(size_) ? index_[place] : nullptr;
   }
   /// Connects on first use. Null if there is no such rank.
   Peer* reach(Rank rank);

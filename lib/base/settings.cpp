@@ -133,6 +133,12 @@ constexpr std::array table{
             seconds<&Settings::connect_timeout>},
     Setting{"TAGWIRE_PEER_TIMEOUT", "60", "Seconds of silence after which a peer is dead.",
             seconds<&Settings::peer_timeout>},
+    Setting{"TAGWIRE_PORT_TIMEOUT", "120", "Seconds that MPI_Comm_connect waits for an accept.",
+            seconds<&Settings::port_timeout>},
+    Setting{"TAGWIRE_NAME_DIRECTORY", "auto", "Where MPI_Publish_name keeps its names.",
+            [](Settings& settings, Text value) {
+              settings.name_directory = value != "auto" ? value : "";
+            }},
     Setting{"TAGWIRE_DEVICES", "auto", "The network interfaces and RDMA devices that may be used.",
             [](Settings& settings, Text value) {
               settings.devices.clear();

@@ -42,6 +42,8 @@ struct Settings {
   std::size_t shm_rings{};
   Duration connect_timeout{};
   Duration peer_timeout{};
+  Duration port_timeout{};
+  std::string name_directory;        ///< Empty leaves the choice to the library.
   std::vector<std::string> devices;  ///< Empty leaves the choice to each transport.
   std::optional<std::size_t> rails;
   PortRange udp_ports{};

@@ -91,6 +91,7 @@ Cluster::Cluster(NodeLayout layout, Conditions conditions)
       start_(network_.now()),
       links_(layout_.count(), layout_.size()) {
   the_cluster = this;
+  mpi::runtime.nodes = layout_;
   for (Rank rank = 0; rank < layout_.size(); ++rank) {
     Process& process = *processes_.emplace_back(std::make_unique<Process>());
     process.rank = rank;
@@ -101,12 +102,12 @@ Cluster::Cluster(NodeLayout layout, Conditions conditions)
 Cluster::~Cluster() {
   for (const auto& process : processes_) {
     process->callbacks.clear();
-    // Each spare's deleter would make it a spare again.
-    while (process->vci.spare_schedules != nullptr) {
-      mpi::runtime.vcis = {&process->vci, 1};
-      const mpi::CommunicatorReference any{new mpi::Communicator{{1, 1}, Ranks::range(0, 1), 0}};
-      delete mpi::Schedule::open(*any).release();
-    }
+    mpi::runtime.vcis = {&process->vci, 1};
+    mpi::create_predefined_communicators(process->rank, layout_.size());
+    // Opening a schedule is the only way to take a spare one.
+    while (process->vci.spare_schedules != nullptr)
+      delete mpi::Schedule::open(*mpi::self).release();
+    mpi::free_predefined_communicators();
   }
   processes_.clear();
   mpi::runtime.vcis = {};
@@ -118,7 +119,6 @@ const Traffic& Cluster::traffic(Rank rank) const { return processes_.at(rank)->t
 bool Cluster::died(Rank rank) const { return processes_.at(rank)->dead; }
 
 std::string Cluster::run(const std::function<void(Rank)>& program) {
-  mpi::runtime.nodes = layout_;
   mpi::runtime.running = true;
   for (const auto& process : processes_) {
     process->fiber.emplace([&, &own = *process] { live(own, program); });

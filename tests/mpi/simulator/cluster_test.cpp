@@ -65,7 +65,7 @@ TEST(Cluster, OthersGetAPrefixOfWhatADyingRankSent) {
   for (std::uint64_t seed = 1; seed <= 40; ++seed) {
     Cluster cluster{NodeLayout::blocks(2, 1), {.seed = seed, .jitter = 20us, .deaths = {{0, 3}}}};
     const auto program = [&](Rank rank) {
-      for (int i = 0; rank == 0; ++i) send_to(1, i);
+      for (int i = 0; i < 10 && rank == 0; ++i) send_to(1, i);
       int length = 0;
       for (int value = 0; (value = receive_from(0)) >= 0;) EXPECT_EQ(value, length++);
       lengths.insert(length);

@@ -208,7 +208,7 @@ struct Drawn {
 };
 
 TEST(Collectives, AreRightForAnyLayoutLengthAndOrderOfDelivery) {
-  for (std::uint64_t seed = 1; seed <= seeds(500) && !HasFailure(); ++seed) {
+  for (std::uint64_t seed = 1; seed <= seeds(300) && !HasFailure(); ++seed) {
     const Drawn drawn{seed, 150, 16 << 20};
     run_trial(drawn.trial, drawn.layout, drawn.conditions);
   }

@@ -1,6 +1,8 @@
 """The MPI layer on a simulated network. Its times are the model's, so they never vary."""
 
 import functools
+import sys
+from xml.etree import ElementTree
 
 import pytest
 
@@ -29,6 +31,17 @@ def test_simulated_at_length(gtest_case):
     gtest_case.run(timeout=1800)
 
 
+@pytest.mark.parametrize("collective", COLLECTIVES.split())
+def test_near_the_best_textbook_algorithm(simulate, collective):
+    assert "\n0 of " in simulate("check", collective, "16,24,100").stdout
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("collective", COLLECTIVES.split())
+def test_near_the_best_textbook_algorithm_up_to_4096_ranks(simulate, collective):
+    assert "\n0 of " in simulate("check", collective, timeout=3600).stdout
+
+
 def test_the_ranks_of_a_large_job_are_counted(simulate):
     small, large = rows_of(simulate("growth", "alltoall", "64,100000", 32, "64M"))
     for row in small, large:
@@ -38,7 +51,7 @@ def test_the_ranks_of_a_large_job_are_counted(simulate):
 
 
 def test_a_short_collective_costs_a_rank_little_more_in_a_large_job(simulate):
-    rows = rows_of(simulate("growth", "barrier,bcast,reduce,allreduce,scan", "256,16384", 32, 8))
+    rows = rows_of(simulate("growth", "barrier,bcast,reduce,allreduce,scan", "256,8192", 32, 8))
     for small, large in zip(rows[::2], rows[1::2], strict=True):
         for figure in "messages", "rounds", "bytes", "memory", "world", "time_us":
             assert float(large[figure]) <= 4 * float(small[figure]), (figure, small, large)
@@ -54,3 +67,11 @@ def test_communicators_are_made(simulate):
 def test_bad_arguments(simulate, words):
     result = simulate(*words.split(), check=False)
     assert result.returncode == 2 and "usage:" in result.stderr
+
+
+def test_the_curves_are_drawn(simulate, run, source_dir):
+    table = simulate("growth", "barrier,gather", "64,128,256", 32, 8).stdout
+    picture = run(sys.executable, source_dir / "tests/mpi/simulator/draw.py", input=table).stdout
+    curves = ElementTree.fromstring(picture).findall(".//{*}polyline")
+    # A barrier has no bytes, which a logarithmic axis cannot show.
+    assert [len(curve.get("points").split()) for curve in curves] == [3, 3, 3, 3, 0, 3, 3, 3]

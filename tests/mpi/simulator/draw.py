@@ -1,4 +1,7 @@
-"""Draws docs/figures/scale.svg: `simulate growth NAMES all 32 8 | python3 draw.py > scale.svg`."""
+"""Draws docs/figures/scale.svg: `simulate growth NAMES all 32 8 | python3 draw.py > scale.svg`.
+
+Its NAMES are barrier,bcast,allreduce,gather,allgather,alltoall. There are colours for six.
+"""
 
 import sys
 from pathlib import Path

@@ -276,10 +276,11 @@ TEST(Methods, Reduce) {
                  {direct},
                  {ring}},
                 any_nodes, [](const Case& it) {
-                  const Items result = reduced(it, [&](Schedule& schedule, auto mine, auto room) {
-                    reduce_by(with_pieces(it), schedule, it.operation(), mine,
-                              it.rank == it.root ? room : Elements{}, it.root);
-                  });
+                  const Items result = reduced(
+                      it, [&](Schedule& schedule, const Elements& mine, const Elements& room) {
+                        reduce_by(with_pieces(it), schedule, it.operation(), mine,
+                                  it.rank == it.root ? room : Elements{}, it.root);
+                      });
                   EXPECT_TRUE(it.rank != it.root || result == it.total(it.size, 0, it.count));
                 });
 }
@@ -289,7 +290,7 @@ const std::vector<Method> without_root{{doubling, 2}, {doubling, 8}, {halving, 2
 
 TEST(Methods, Allreduce) {
   for_each_case(without_root, any_nodes, [](const Case& it) {
-    EXPECT_TRUE(reduced(it, [&](Schedule& schedule, auto mine, auto room) {
+    EXPECT_TRUE(reduced(it, [&](Schedule& schedule, const Elements& mine, const Elements& room) {
                   allreduce_by(it.method, schedule, it.operation(), mine, room);
                 }) == it.total(it.size, 0, it.count));
   });
@@ -316,10 +317,11 @@ TEST(Methods, Scans) {
     it.ordered = true;
     for (const bool inclusive : {true, false}) {
       const int ranks = it.rank + (inclusive ? 1 : 0);
-      const Items result = reduced(it, [&](Schedule& schedule, auto mine, auto room) {
-        scan_by(with_pieces(it), schedule, it.operation(), mine, ranks > 0 ? room : Elements{},
-                inclusive);
-      });
+      const Items result =
+          reduced(it, [&](Schedule& schedule, const Elements& mine, const Elements& room) {
+            scan_by(with_pieces(it), schedule, it.operation(), mine, ranks > 0 ? room : Elements{},
+                    inclusive);
+          });
       EXPECT_TRUE(ranks == 0 || result == it.total(ranks, 0, it.count)) << inclusive;
     }
   });

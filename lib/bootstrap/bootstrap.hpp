@@ -29,12 +29,21 @@ struct JobInfo {
   bool keep_going = false;  ///< The launcher tells of dead ranks instead of ending the job.
   /// The launcher wants a report of any wait that is stuck for this long.
   Duration patience = Duration::max();
+  std::uint64_t universe = 0;  ///< The same in all jobs of one tagwire-run.
+  int job_number = 0;          ///< Among those.
 };
 
 /// What the launcher has said unasked.
 struct News {
+  struct Death {
+    std::uint64_t job_key;
+    Rank rank;
+  };
+
   bool barrier_passed = false;
   std::vector<Rank> died;
+  std::vector<Death> died_elsewhere;      ///< In the launcher's other jobs.
+  std::optional<bool> crowded;            ///< Spawned ranks have changed JobInfo::crowded.
   std::optional<std::uint32_t> question;  ///< Its round.
 };
 

@@ -18,6 +18,7 @@ struct Report {
     std::string text;
     Rank peer = any_source;  ///< Takes the place of the mark, if there is one.
     bool awaited = false;    ///< The rank cannot go on without that peer.
+    std::int32_t job = -1;   ///< The number of the peer's job, unless that is the rank's own.
   };
 
   /// Throws Error.

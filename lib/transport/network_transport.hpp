@@ -66,6 +66,8 @@ class NetworkTransport : public Transport, public AsyncProgress::Client {
     return state().async_progress.begin_owner_sleep(derived().sleep_limit());
   }
 
+  void set_crowded(bool crowded) final { state().backoff = IdleBackoff{crowded}; }
+
  protected:
   /// For when `Derived` is complete. Throws Error.
   void start_async_progress() {

@@ -83,7 +83,7 @@ struct Remains {
   std::vector<Transfer*> transfers;              ///< Those that had not ended.
 };
 
-/// One transport's connection to one peer. It lives as long as the transport.
+/// One transport's connection to one peer. It lives until Transport::forget().
 ///
 /// A post that returns false has changed nothing, and is tried again after a later poll. That is
 /// also the answer while connecting and after a failure, which the transport reports to its Sink.
@@ -195,7 +195,7 @@ class Link {
   void* owner = nullptr;  ///< For the Sink's use.
 };
 
-/// Where a transport reports, only ever from poll() and service(). The Sink may post.
+/// Where a transport reports, only ever from poll(), service() and forget(). The Sink may post.
 class Sink {
  public:
   /// A peer has connected to us. Comes before anything else about a link that connect() did not
@@ -262,6 +262,13 @@ class Transport {
 
   /// Whether every accepted message would arrive even if the transport were destroyed now.
   [[nodiscard]] virtual bool drained() const { return true; }
+
+  /// Frees all that is kept for a peer whose links the Sink has disconnected. False if some of it
+  /// is still in use, so that the call must be repeated later. Like service(), it may call the
+  /// Sink.
+  [[nodiscard]] virtual bool forget(const Identity& /*peer*/) { return true; }
+  /// TransportContext::crowded has changed.
+  virtual void set_crowded(bool /*crowded*/) {}
 };
 
 /// What a module exports for each of its transports. The caller owns the result. Throws Error.

@@ -3,6 +3,7 @@
 #include <rdma/fi_cm.h>
 
 #include <array>
+#include <deque>
 #include <unordered_map>
 
 #include "transports/ofi/endpoints.hpp"
@@ -14,6 +15,8 @@ using Stage = Connection::Stage;
 
 /// For each peer, where the provider has no shared receive context.
 constexpr std::size_t own_receives = 16;
+/// So many closed endpoints keep their works, for completions that come late.
+constexpr std::size_t most_retired = 16;
 /// Goes with the refusal of a request that has lost to a crossing one.
 constexpr std::uint64_t crossed = 0x646573736f7263;
 
@@ -27,6 +30,7 @@ class ConnectedEndpoints final : public Endpoints {
   [[nodiscard]] const std::vector<std::byte>& name() const override { return name_; }
   void dial(Connection& connection, Bytes peer_name) override;
   void hang_up(Connection& connection) override;
+  void forget(Connection& connection) override;
   [[nodiscard]] bool busy() const override { return unsettled_ > 0; }
   bool serve() override;
 
@@ -45,6 +49,7 @@ class ConnectedEndpoints final : public Endpoints {
   void on_request(fi_info& info, Bytes data);
   void on_connected(Line& line, Bytes data);
   void on_error();
+  void retire(std::unique_ptr<Slab> receives);
   void free_retired_buffers();
 
   Resources& resources_;
@@ -52,7 +57,7 @@ class ConnectedEndpoints final : public Endpoints {
   Owned<fid_ep> shared_receiver_;
   Owned<fid_pep> listener_;
   std::vector<std::byte> name_;
-  std::vector<std::unique_ptr<Slab>> retired_;
+  std::deque<std::unique_ptr<Slab>> retired_;
   std::size_t retired_freed_ = 0;  ///< No earlier one has buffers.
   std::unordered_map<fid*, Line> lines_;
   std::size_t unsettled_ = 0;
@@ -124,16 +129,41 @@ void ConnectedEndpoints::hang_up(Connection& connection) {
   // Some of its work may have completed before that, and the rest never will.
   while (resources_.harvest()) continue;
   connection.retire_all();
-  retired_.push_back(std::move(line.mapped().receives));
+  retire(std::move(line.mapped().receives));
+}
+
+// What is left is a request that lost to a crossing one.
+void ConnectedEndpoints::forget(Connection& connection) {
+  for (auto it = lines_.begin(); it != lines_.end();) {
+    if (it->second.connection != &connection) {
+      ++it;
+      continue;
+    }
+    auto line = lines_.extract(it++);
+    settle(line.mapped());
+    line.mapped().endpoint.reset();
+    while (resources_.harvest()) continue;
+    retire(std::move(line.mapped().receives));
+  }
+}
+
+void ConnectedEndpoints::retire(std::unique_ptr<Slab> receives) {
+  if (!receives) return;
+  for (Work& receive : receives->works) {
+    receive.unlink();
+    receive.connection = nullptr;
+  }
+  retired_.push_back(std::move(receives));
 }
 
 // Not in hang_up(), which the Sink may call while it reads a message in one of these buffers.
 void ConnectedEndpoints::free_retired_buffers() {
   if (retired_freed_ == retired_.size()) return;
   resources_.free_receives();
-  for (; retired_freed_ < retired_.size(); ++retired_freed_) {
-    if (Slab* slab = retired_[retired_freed_].get()) slab->free_buffers();
-  }
+  // Those that go have been here since an earlier call.
+  for (; retired_freed_ > most_retired; --retired_freed_) retired_.pop_front();
+  for (; retired_freed_ < retired_.size(); ++retired_freed_)
+    retired_[retired_freed_]->free_buffers();
 }
 
 bool ConnectedEndpoints::serve() {

@@ -53,6 +53,9 @@ class Connection final : public Link, public Hook<> {
   void retire(Work& work);
   void retire_all();
 
+  [[nodiscard]] std::uint32_t number() const { return number_; }
+  /// Whether the provider has yet to finish a send, read or write.
+  [[nodiscard]] bool has_work() const { return sends_posted_ > 0 || copying(); }
   [[nodiscard]] bool was_open() const { return was_open_; }
   [[nodiscard]] bool said_farewell() const { return farewell_ == nullptr; }
   [[nodiscard]] bool copying() const { return rma_.has_posted(); }

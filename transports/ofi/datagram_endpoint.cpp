@@ -23,6 +23,9 @@ class DatagramEndpoint final : public Endpoints {
   [[nodiscard]] const std::vector<std::byte>& name() const override { return name_; }
   void dial(Connection& connection, Bytes peer_name) override;
   void hang_up(Connection& connection) override;
+  void forget(Connection& connection) override {
+    if (endpoint_) remove_address(connection);
+  }
   void on_hello(Bytes body) override;
 
  private:
@@ -33,6 +36,7 @@ class DatagramEndpoint final : public Endpoints {
     }
     return true;
   }
+  void remove_address(Connection& connection);
   void close();
 
   Resources& resources_;
@@ -98,6 +102,11 @@ void DatagramEndpoint::on_hello(Bytes body) {
   }
 }
 
+void DatagramEndpoint::remove_address(Connection& connection) {
+  fi_addr_t destination = std::exchange(connection.destination, FI_ADDR_UNSPEC);
+  if (destination != FI_ADDR_UNSPEC) fi_av_remove(addresses_.get(), &destination, 1, 0);
+}
+
 // Reads and writes cannot be cancelled. Removing the address ends them in most providers, and
 // failing that only closing the endpoint does.
 void DatagramEndpoint::hang_up(Connection& connection) {
@@ -105,7 +114,7 @@ void DatagramEndpoint::hang_up(Connection& connection) {
   connection.say_farewell();
   connection.endpoint = nullptr;
   if (!connection.copying() && !connection.registered_for_writes()) return;
-  fi_av_remove(addresses_.get(), &connection.destination, 1, 0);
+  remove_address(connection);
   if (harvest_until([&] { return !connection.copying(); }, patience_with_copies)) return;
   for (const auto& other : resources_.connections()) {
     other->fail("is cut off: the endpoint had to be closed to stop a transfer with a failed peer");

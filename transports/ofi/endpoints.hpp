@@ -18,6 +18,8 @@ class Endpoints {
   virtual void dial(Connection& connection, Bytes peer_name) = 0;
   /// On return the provider touches no buffer of the application's for this connection.
   virtual void hang_up(Connection& connection) = 0;
+  /// Frees what is left of a connection that has hung up and has no work.
+  virtual void forget(Connection& connection) = 0;
 
   /// Whether serve() is wanted at every poll, and not only now and then.
   [[nodiscard]] virtual bool busy() const { return false; }

@@ -40,7 +40,7 @@ Resources::Resources(const TransportContext& its_context)
       frame_size(std::min(largest_frame, domain.info().ep_attr->max_msg_size)),
       has_writedata(has_completion_data(domain.info())),
       scratch(std::min(frame_size, domain.info().tx_attr->inject_size)),
-      first_number_(static_cast<std::uint32_t>(random_word())) {}
+      by_number_(static_cast<std::uint32_t>(random_word())) {}
 
 Resources::~Resources() = default;
 
@@ -70,14 +70,25 @@ void Resources::clear() {
 Connection& Resources::connection_to(const Identity& peer) {
   Connection*& known = by_peer_[peer];
   if (known != nullptr) return *known;
-  const auto number = static_cast<std::uint32_t>(first_number_ + connections_.size());
+  const std::uint32_t number = by_number_.vacancy();
   known = connections_.emplace_back(std::make_unique<Connection>(*this, peer, number)).get();
+  by_number_.add(*known);
   return *known;
 }
 
-Connection* Resources::numbered(std::uint32_t number) const {
-  const std::uint32_t index = number - first_number_;
-  return index < connections_.size() ? connections_[index].get() : nullptr;
+bool Resources::forget(const Identity& peer) {
+  const auto found = by_peer_.find(peer);
+  if (found == by_peer_.end()) return true;
+  Connection* connection = found->second;
+  const bool unused = connection->stage == Connection::Stage::unused;
+  if ((connection->wanted && !unused) || connection->has_work()) return false;
+  endpoints->forget(*connection);
+  const auto untold = std::span{news}.subspan(news_told);
+  if (std::ranges::count(untold, connection, &News::connection) > 0) return false;
+  by_number_.remove(connection->number());
+  by_peer_.erase(found);
+  std::erase_if(connections_, [&](const auto& it) { return it.get() == connection; });
+  return true;
 }
 
 bool Resources::harvest() {
@@ -132,7 +143,7 @@ void Resources::on_error() {
 void Resources::on_arrival(Work& receive, std::size_t length) {
   Bytes body = receive.memory.first(std::min(length, receive.memory.size()));
   const auto frame = take<Frame>(body);
-  Connection* connection = frame ? numbered(frame->connection) : nullptr;
+  Connection* connection = frame ? by_number_.find(frame->connection) : nullptr;
   if (frame && frame->type == Frame::Type::hello) {
     endpoints->on_hello(body);
   } else if (connection == nullptr) {

@@ -9,6 +9,7 @@
 #include "lib/base/pages.hpp"
 #include "lib/base/pool.hpp"
 #include "lib/transport/network_transport.hpp"
+#include "lib/transport/number_table.hpp"
 #include "lib/transport/rma.hpp"
 #include "transports/ofi/domain.hpp"
 #include "transports/ofi/frames.hpp"
@@ -83,8 +84,8 @@ class Resources : public ProgressState {
   void clear();
 
   Connection& connection_to(const Identity& peer);
-  /// Null if there is none.
-  [[nodiscard]] Connection* numbered(std::uint32_t number) const;
+  /// See Transport::forget().
+  [[nodiscard]] bool forget(const Identity& peer);
   [[nodiscard]] const auto& connections() const { return connections_; }
 
   /// Takes completions and turns them into news, without calling the Sink. False if there were
@@ -123,7 +124,8 @@ class Resources : public ProgressState {
   std::unique_ptr<Slab> receives_;
   fid_ep* shared_receiver_ = nullptr;
   List<Work> unposted_;
-  std::uint32_t first_number_;  ///< Random, so that a frame for an earlier process finds nobody.
+  /// From a random number on, so that a frame for an earlier process finds nobody.
+  NumberTable<Connection> by_number_;
   std::vector<std::unique_ptr<Connection>> connections_;
   std::map<Identity, Connection*> by_peer_;
 };

@@ -43,6 +43,10 @@ class OfiTransport final : public NetworkTransport<OfiTransport> {
 
   Link& connect(const Identity& peer, Bytes address) override;
   [[nodiscard]] bool drained() const override;
+  bool forget(const Identity& peer) override {
+    const Lock lock{resources_.async_progress};
+    return resources_.forget(peer);
+  }
 
  private:
   friend NetworkTransport;

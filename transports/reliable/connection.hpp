@@ -96,7 +96,11 @@ class Connection final : public Link,
   /// Tells the Sink what has happened without it.
   void report();
 
+  /// Prepares for its destruction. False while the Sink or the peer has yet to hear of its end.
+  [[nodiscard]] bool retire();
+
   [[nodiscard]] const Identity& peer() const { return peer_; }
+  [[nodiscard]] std::uint32_t number() const { return number_; }
   [[nodiscard]] bool drained() const { return outbound_.empty() && state_ != State::closing; }
 
  private:

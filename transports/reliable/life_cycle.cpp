@@ -33,6 +33,13 @@ void Connection::on_moved() {
 
 bool Connection::on_hello(const PacketHeader& header, const Hello& hello, Bytes address) {
   if (hello.epoch != peer_epoch_ || hello.identity != peer_) return false;
+  // It has forgotten this connection, and its next starts from the first sequence number again.
+  if (state_ == State::open && hello.connection != peer_number_) {
+    if (header.type != Type::request || Sequence{hello.connection} < Sequence{peer_number_}) {
+      return false;
+    }
+    fail("has dropped the connection");
+  }
   if (state_ != State::open) peer_number_ = hello.connection;
   if (state_ > State::open) {
     send_control(Type::close);
@@ -105,6 +112,16 @@ void Connection::disconnect() {
   retry_deadline_ = resources_.now = resources_.clock();
   check_deadlines();
   resources_.async_progress.note_traffic();
+}
+
+bool Connection::retire() {
+  if (state_ != State::closed || resources_.news.holds(*this) || (wanted_ && announced_)) {
+    return false;
+  }
+  inbound_.clear(resources_.packets);
+  resources_.owing.remove(*this);
+  resources_.timed.remove(*this);
+  return true;
 }
 
 void Connection::check_deadlines() {

@@ -67,24 +67,33 @@ Link& ReliableTransport::connect(const Identity& peer, Bytes address) {
   return connection;
 }
 
-std::vector<std::uint32_t>::const_iterator ReliableTransport::place_of(const Identity& peer) const {
-  return std::partition_point(by_peer_.begin(), by_peer_.end(), [&](std::uint32_t number) {
-    return connections_[number]->peer() < peer;
-  });
+ReliableTransport::Connections::const_iterator ReliableTransport::place_of(
+    const Identity& peer) const {
+  return std::ranges::lower_bound(connections_, peer, {}, &Connection::peer);
 }
 
 reliable::Connection* ReliableTransport::find(const Identity& peer) const {
   const auto place = place_of(peer);
-  const bool found = place != by_peer_.end() && connections_[*place]->peer() == peer;
-  return found ? connections_[*place].get() : nullptr;
+  return place != connections_.end() && (*place)->peer() == peer ? place->get() : nullptr;
 }
 
 reliable::Connection& ReliableTransport::add_connection(const Identity& peer, std::uint32_t epoch,
                                                         Bytes wire_address) {
-  const auto number = static_cast<std::uint32_t>(connections_.size());
+  const std::uint32_t number = by_number_.vacancy();
   auto connection = std::make_unique<Connection>(resources_, peer, epoch, number, wire_address);
-  by_peer_.insert(place_of(peer), number);
-  return *connections_.emplace_back(std::move(connection));
+  Connection& added = **connections_.insert(place_of(peer), std::move(connection));
+  by_number_.add(added);
+  return added;
+}
+
+bool ReliableTransport::forget(const Identity& peer) {
+  const Lock lock{resources_.async_progress};
+  Connection* connection = find(peer);
+  if (connection == nullptr) return true;
+  if (!connection->retire()) return false;
+  by_number_.remove(connection->number());
+  connections_.erase(place_of(peer));
+  return true;
 }
 
 bool ReliableTransport::service_device() {
@@ -130,8 +139,8 @@ bool ReliableTransport::drained() const {
   }
   const Bytes body = arrival.bytes.first(header.length).subspan(sizeof header);
   if (header.type <= Type::reply) return on_hello(header, body);
-  if (header.connection >= connections_.size() ||
-      !connections_[header.connection]->on_packet(header, body, arrival.congested, caller)) {
+  Connection* connection = by_number_.find(header.connection);
+  if (connection == nullptr || !connection->on_packet(header, body, arrival.congested, caller)) {
     return Count::packets_garbled;
   }
   return std::nullopt;

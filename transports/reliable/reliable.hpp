@@ -6,6 +6,7 @@
 #include <optional>
 #include <vector>
 
+#include "lib/transport/number_table.hpp"
 #include "transports/reliable/connection.hpp"
 
 namespace tagwire {
@@ -28,6 +29,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   Link& connect(const Identity& peer, Bytes address) override;
   [[nodiscard]] int descriptor() const override { return wire().descriptor(); }
   [[nodiscard]] bool drained() const override;
+  bool forget(const Identity& peer) override;
 
   Duration async_poll() override;
 
@@ -35,6 +37,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   friend NetworkTransport;
   using Connection = reliable::Connection;
   using Caller = Connection::Caller;
+  using Connections = std::vector<std::unique_ptr<Connection>>;
 
   static constexpr bool thread_moves_messages = true;
   bool poll_device() { return work(Caller::owner); }
@@ -43,7 +46,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   Duration sleep_limit();
 
   [[nodiscard]] Wire& wire() const { return resources_.packets.wire(); }
-  [[nodiscard]] std::vector<std::uint32_t>::const_iterator place_of(const Identity& peer) const;
+  [[nodiscard]] Connections::const_iterator place_of(const Identity& peer) const;
   [[nodiscard]] Connection* find(const Identity& peer) const;
   Connection& add_connection(const Identity& peer, std::uint32_t epoch, Bytes wire_address);
 
@@ -59,8 +62,8 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   [[nodiscard]] Duration time_to_deadline() const;
 
   mutable reliable::Resources resources_;
-  std::vector<std::unique_ptr<Connection>> connections_;
-  std::vector<std::uint32_t> by_peer_;  ///< Their numbers, sorted: a map takes 60 bytes more each.
+  Connections connections_;  ///< Sorted by peer: a map takes 60 bytes more for each.
+  NumberTable<Connection> by_number_;
   Duration sweep_interval_;
   Instant next_sweep_;
   Instant next_period_;

@@ -41,6 +41,8 @@ class Copier {
   /// On `crowded` cores there is no idle one to help, so nobody is invited.
   Copier(Resources& resources, bool crowded);
 
+  void set_crowded(bool crowded) { invites_ = !crowded && !under_memcheck_; }
+
   /// How the peer is to name a buffer that it may read.
   RemoteBuffer offer(ShmLink& link, Bytes buffer);
   /// False if the peer's buffer is out of reach.

@@ -95,7 +95,7 @@ void ShmLink::adopt(const Fd& memfd) try {
 }
 
 void ShmLink::take_ticket(Segment& segment) {
-  ticket_ = ++segment.last_ticket;
+  ticket_ = segment.take_ticket();
   if (ticket_ < max_tickets) {
     segment_ = &segment;
   } else {

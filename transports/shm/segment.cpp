@@ -9,6 +9,7 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include <bit>
 #include <string>
 #include <vector>
 
@@ -43,6 +44,25 @@ void prefer_this_numa_node(void* start, std::size_t size) {
   const MutableBytes pages = from_start_of_page(start, size);
   syscall(SYS_mbind, pages.data(), pages.size(), MPOL_PREFERRED, nodes.data(),
           64 * nodes.size() + 1, 0);
+}
+
+std::uint32_t Segment::take_ticket() {
+  const std::uint32_t words = std::min(last_ticket.load(), reused_tickets - 1) / 64 + 1;
+  for (std::uint32_t index = 0; index < words; ++index) {
+    for (std::uint64_t bits = given_back[index]; bits != 0;) {
+      if (given_back[index].compare_exchange_weak(bits, bits & (bits - 1))) {
+        return index * 64 + static_cast<std::uint32_t>(std::countr_zero(bits));
+      }
+    }
+  }
+  return ++last_ticket;
+}
+
+void Segment::give_back(std::uint32_t ticket) {
+  if (ticket >= reused_tickets) return;
+  const std::uint64_t bit = std::uint64_t{1} << ticket % 64;
+  left[ticket / 64] &= ~bit;
+  given_back[ticket / 64] |= bit;
 }
 
 bool Segment::lock_inbox() {

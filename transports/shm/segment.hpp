@@ -51,8 +51,10 @@ struct alignas(apart) SharedCopy {
 inline constexpr std::size_t max_rings = 64;
 inline constexpr std::size_t shared_copies = 128;
 inline constexpr std::size_t staging_buffers = 8;
-/// Each peer that ever connects takes a ticket, which names it in the segment. None has ticket 0.
+/// Each peer that connects takes a ticket, which names it in the segment. None has ticket 0.
 inline constexpr std::uint32_t max_tickets = 1 << 20;
+/// The lowest are used again, so the others are taken only by so many peers at once.
+inline constexpr std::uint32_t reused_tickets = 4096;
 
 /// What every sender needs. Pages that nobody touches take no memory.
 struct alignas(4096) Segment {
@@ -62,6 +64,11 @@ struct alignas(4096) Segment {
     return (left[ticket / 64].load() >> ticket % 64 & 1) != 0;
   }
   void leave(std::uint32_t ticket) { left[ticket / 64] |= std::uint64_t{1} << ticket % 64; }
+
+  /// max_tickets or more if none is left.
+  [[nodiscard]] std::uint32_t take_ticket();
+  /// For the owner, once the holder has gone and all that it wrote has been read.
+  void give_back(std::uint32_t ticket);
 
   /// Locks `inbox_writer`, repairing it if its last holder died. False if that takes too long.
   [[nodiscard]] bool lock_inbox();
@@ -74,6 +81,7 @@ struct alignas(4096) Segment {
   alignas(apart) std::atomic<Instant> seen_alive;
   std::atomic<std::uint32_t> last_ticket;
   std::array<std::atomic<std::uint32_t>, max_rings> ring_owners;  ///< A ticket, or 0 if free.
+  std::array<std::atomic<std::uint64_t>, reused_tickets / 64> given_back;  ///< A bit per ticket.
 
   alignas(apart) pthread_mutex_t inbox_mutex;
   LaneWriter inbox_writer;

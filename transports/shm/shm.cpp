@@ -100,6 +100,25 @@ class ShmTransport final : public Transport {
     return will_be_woken ? sweep_interval : short_nap;
   }
 
+  bool forget(const Identity& peer) override {
+    const auto found = links_.find(peer);
+    if (found == links_.end()) return true;
+    ShmLink* link = found->second.get();
+    if (link->connected()) return false;
+    take_back_if_gone(*link);
+    if (link->inbound_ticket != 0) return false;
+    std::erase(connecting_, link);
+    std::erase(inbox_senders_, link);
+    links_.erase(found);
+    return true;
+  }
+
+  void set_crowded(bool crowded) override {
+    resources_.context.crowded = crowded;
+    resources_.moves_lines = !crowded && LineMover::helps();
+    copier_.set_crowded(crowded);
+  }
+
  private:
   struct Ring {
     LaneReader reader;
@@ -208,6 +227,7 @@ class ShmTransport final : public Transport {
     const auto hello = take<Hello>(body);
     if (!hello || ticket >= max_tickets) return;
     ShmLink& link = link_for(*hello);
+    if (link.inbound_ticket != 0) return;  // It has dropped this link, which check() will find.
     link.inbound_ticket = ticket;
     by_ticket_.resize(std::max<std::size_t>(by_ticket_.size(), ticket + 1));
     by_ticket_[ticket] = &link;
@@ -280,13 +300,13 @@ class ShmTransport final : public Transport {
       }
       if (link.connected()) resources_.context.sink.lost(link, fault);
     }
-    if (!link.connected() && link.inbound_ticket != 0 && (link.peer_left() || link.peer_exited())) {
-      take_back_ring(link);
-    }
+    if (!link.connected()) take_back_if_gone(link);
     return !fault.empty();
   }
 
-  void take_back_ring(ShmLink& link) {
+  /// Takes back the ring and the ticket of a disconnected link, once the peer can use neither.
+  void take_back_if_gone(ShmLink& link) {
+    if (link.inbound_ticket == 0 || !(link.peer_left() || link.peer_exited())) return;
     drain_inbox(Until::empty);  // Its switch to the ring may still be there.
     const std::uint32_t ticket = std::exchange(link.inbound_ticket, 0);
     std::erase_if(rings_, [&](const Ring& ring) { return ring.link == &link; });
@@ -296,6 +316,8 @@ class ShmTransport final : public Transport {
       std::memset(static_cast<void*>(&lanes[index]), 0, sizeof(Lane));
       resources_.segment->ring_owners.at(index) = 0;
     }
+    by_ticket_[ticket] = nullptr;
+    resources_.segment->give_back(ticket);
   }
 
   Resources resources_;

@@ -138,6 +138,31 @@ void ConnectionManager::discard(Connection& connection) {
   --queue_pairs_;
 }
 
+std::optional<std::vector<Connection*>> ConnectionManager::ended_with(const Identity& peer) const {
+  std::vector<Connection*> ended;
+  for (auto it = connections_.lower_bound({peer, 0});
+       it != connections_.end() && it->first.first == peer; ++it) {
+    Connection& connection = *it->second;
+    if (connection.stage <= Stage::closing || news_.holds(connection) ||
+        (connection.announced && connection.wanted)) {
+      return std::nullopt;
+    }
+    ended.push_back(&connection);
+  }
+  return ended;
+}
+
+void ConnectionManager::forget(const Identity& peer) {
+  const Key first{peer, 0};
+  const Key last{peer, UINT32_MAX};
+  const auto end = connections_.upper_bound(last);
+  for (auto it = connections_.lower_bound(first); it != end; it = connections_.erase(it)) {
+    it->second->halt();
+    discard(*it->second);
+  }
+  refusals_.erase(refusals_.lower_bound(first), refusals_.upper_bound(last));
+}
+
 void ConnectionManager::on_async_error(const AsyncError& async_error) {
   const std::string reason = "is cut off: " + async_error.reason;
   if (async_error.kind == AsyncError::Kind::device) device_failure_ = async_error.reason;

@@ -3,6 +3,8 @@
 
 #include <atomic>
 #include <map>
+#include <optional>
+#include <vector>
 
 #include "transports/verbs/rc_cm_queue_pair.hpp"
 
@@ -87,6 +89,10 @@ class ConnectionManager {
   void renew(Connection& connection);
   /// For the owner, with one that is declined and drained.
   void discard(Connection& connection);
+  /// The peer's connections, if all have ended and nobody has yet to hear of that.
+  [[nodiscard]] std::optional<std::vector<Connection*>> ended_with(const Identity& peer) const;
+  /// For the owner, which has drained those and keeps none of them.
+  void forget(const Identity& peer);
 
   /// Answers and repeats CM messages; returns whether any came.
   bool serve();

@@ -87,13 +87,16 @@ void QueuePair::suspend() {
   if (qp_ && ibv_modify_qp(qp_.get(), &attributes, IBV_QP_STATE) != 0) qp_.reset();
 }
 
-void QueuePair::renew(std::uint32_t generation) {
-  // create() posts all receives to a queue pair that has its own.
+// create() posts all receives to a queue pair that has its own.
+int QueuePair::return_spent() {
   ibv_recv_wr* const spent = std::exchange(spent_, nullptr);
-  if (spent != nullptr && allotment_.in_shared_queue) {
-    errno = resources_.receives.post(nullptr, spent);
-    if (errno != 0) throw_system_error("post receives");
-  }
+  if (spent == nullptr || !allotment_.in_shared_queue) return 0;
+  return resources_.receives.post(nullptr, spent);
+}
+
+void QueuePair::renew(std::uint32_t generation) {
+  errno = return_spent();
+  if (errno != 0) throw_system_error("post receives");
   create();
   suspended_ = false;
   credits_.restart();
@@ -162,8 +165,11 @@ void QueuePair::halt(bool keep_remains) {
 }
 
 void QueuePair::discard() {
-  if (qp_) allotment_.taken = false;
+  if (resources_.unflushed == this) resources_.unflushed = nullptr;
+  // Receives that are not posted would leave the next connection's credit without cover.
+  if (qp_ && return_spent() == 0) allotment_.taken = false;
   qp_.reset();
+  former_.reset();
 }
 
 }  // namespace tagwire::verbs::rc

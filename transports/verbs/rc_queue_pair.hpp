@@ -41,7 +41,8 @@ class QueuePair : public Link, public Hook<Copying> {
   void replay(const Terms& peer);
   /// Stops the device for good, and gives back all that its requests held.
   void halt(bool keep_remains = false);
-  /// Frees a queue pair that was never started, and leaves its receives to the next. Needs a Lock.
+  /// Frees a halted queue pair whose completions have been taken, and leaves its receives to the
+  /// next. Needs a Lock.
   void discard();
 
   bool inject(const Header& header, Bytes payload) final;
@@ -132,6 +133,8 @@ class QueuePair : public Link, public Hook<Copying> {
   };
 
   void create();
+  /// Hands the spent receives of a suspended queue pair back. Returns an error number, or zero.
+  [[nodiscard]] int return_spent();
   [[nodiscard]] Remains remains();
 
   /// The last request is kept for a credit message.

@@ -46,6 +46,7 @@ class RcTransport final : public NetworkTransport<RcTransport> {
 
   Link& connect(const Identity& peer, Bytes address) override;
   [[nodiscard]] bool drained() const override;
+  bool forget(const Identity& peer) override;
 
  private:
   friend NetworkTransport;
@@ -152,6 +153,22 @@ bool RcTransport::drained() const {
     all = false;
   }
   return all;
+}
+
+bool RcTransport::forget(const Identity& peer) {
+  const Lock lock{resources_.async_progress};
+  const auto ended = connection_manager_.ended_with(peer);
+  if (!ended) return false;
+  if (!ended->empty()) drain();
+  if (connection_manager_.ended_with(peer) != ended) return false;
+  for (Connection* connection : *ended) {
+    std::erase_if(adopted_, [&](const auto& it) { return it.second == connection; });
+    resuming_.erase(connection);
+    resources_.copying.remove(*connection);
+  }
+  latest_ = nullptr;
+  connection_manager_.forget(peer);
+  return true;
 }
 
 bool RcTransport::take_completions() {

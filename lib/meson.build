@@ -34,7 +34,7 @@ replicated_core = declare_dependency(
     'queue/peer_table.cpp', 'queue/queue_lock.cpp', 'queue/rail_manager.cpp', 'queue/route_log.cpp',
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
     'queue/progress_thread.cpp', 'queue/watches.cpp',
-    'queue/detour.cpp',
+    'queue/detour.cpp', 'queue/card.cpp', 'queue/stranger_table.cpp',
     'topology/choice.cpp', 'topology/fabrics.cpp',
     'transport/async_progress.cpp', 'transport/gpu/payload.cpp', 'transport/memcheck.cpp',
     'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',
@@ -58,6 +58,7 @@ api_args = fast_path_args + '-fno-semantic-interposition'
 api_objects = static_library('api',
   'runtime/hang_reporter.cpp', 'runtime/job.cpp', 'runtime/launcher_line.cpp',
   'runtime/queue_dump.cpp', 'runtime/queue_impl.cpp', 'runtime/transports.cpp',
+  'runtime/strangers.cpp',
   cpp_args: api_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden',
   build_by_default: false,
 ).extract_all_objects(recursive: false)

@@ -10,6 +10,10 @@
 
 namespace tagwire {
 
+namespace detail {
+class Strangers;
+}
+
 class TAGWIRE_API Job {
  public:
   /// Returns once every rank has joined. With no launcher, the process is a job of one. A launched
@@ -51,6 +55,7 @@ class TAGWIRE_API Job {
   void abort(int code, std::string_view reason) noexcept;
 
  private:
+  friend class detail::Strangers;
   class __attribute__((visibility("hidden"))) Impl;
   explicit Job(std::unique_ptr<Impl> impl);
 

@@ -14,8 +14,8 @@ inline std::uint64_t brief_key(const Region& region) {
   return described.id | (described.is_on_gpu() ? 1 : 0);
 }
 
-/// The key of a region of `owner`, a rank of the job. `own` is any region of the queue that will
-/// open it, and `size` is as RemoteRegion::size() gives it.
+/// The key of a region of `owner`, as this process numbers it. `own` is any region of the queue
+/// that will open it, and `size` is as RemoteRegion::size() gives it.
 inline RegionKey full_key(const Region& own, Rank owner, std::uint64_t brief, std::uint64_t size) {
   using protocol::RegionDescriptor;
   const Identity identity{RegionDescriptor::parse(own.key()).owner.key, owner};

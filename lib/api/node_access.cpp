@@ -23,8 +23,9 @@ bool NodeAccess::progress() const {
 
 void NodeAccess::wake_sleepers(std::uint64_t bits, std::span<const Rank> ranks) const {
   const QueueLock::Scope lock{queue_.impl_->waiter.lock};
+  Engine& engine = queue_.impl_->engine;
   for (const Rank rank : ranks) {
-    if ((bits & sleeper_bit(rank)) != 0) queue_.impl_->engine.wake(rank);
+    if ((bits & sleeper_bit(engine.peers().home_rank(rank))) != 0) engine.wake(rank);
   }
 }
 

@@ -5,7 +5,6 @@
 #include "lib/api/receive_slot.hpp"
 #include "lib/base/standard_descriptors.hpp"
 #include "lib/runtime/queue_impl.hpp"
-#include "lib/runtime/transports.hpp"
 
 namespace tagwire {
 namespace {
@@ -74,7 +73,7 @@ void detail::release(Outcome* outcome) noexcept {
 Queue::Queue(const Options& options) {
   reserve_standard_descriptors();
   impl_ = std::make_unique<Impl>(options.thread_safe, job_of_one(), nullptr, 0);
-  open_network_transports(impl_->engine, {});
+  impl_->open_network({});
 }
 
 Queue::Queue(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
@@ -106,7 +105,7 @@ Rank Queue::size() const {
 
 Address Queue::address() const {
   const QueueLock::Scope lock{impl_->waiter.lock};
-  if (impl_->hang_reporter) impl_->hang_reporter->line.address_given_out = true;
+  impl_->engine.strangers().note_address_given();
   return impl_->engine.router().address().serialize();
 }
 

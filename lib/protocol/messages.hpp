@@ -43,6 +43,8 @@ enum class Kind : std::uint8_t {
   // For credit that was lent: see credits.hpp.
   recall,  //  bytes to keep
   repay,   //  bytes
+  // From a process that is leaving its job, but still has receives for a peer of another.
+  sends_no_more,  //
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;

@@ -5,6 +5,7 @@
 
 #include "lib/base/settings.hpp"
 #include "lib/protocol/remote/region_table.hpp"
+#include "lib/queue/stranger_table.hpp"
 #include "lib/transport/transport.hpp"
 #include "tagwire/queue.hpp"
 
@@ -18,9 +19,12 @@ struct EngineConfig {
   std::function<Address(Rank)> directory;
   void* owner = nullptr;  ///< Stored in every operation.
   bool crowded = false;
-  /// Asked, and may wait briefly, when a rank of the job cannot be reached.
+  /// Asked, and may wait briefly, when a peer cannot be reached.
   std::function<bool(Rank)> has_died{};
   protocol::NodeMemory node_memory{};
+  /// Shared by the queues of a process, among which this one has `index`.
+  std::shared_ptr<StrangerTable> strangers = std::make_shared<StrangerTable>(job_size);
+  int index = 0;
 };
 
 }  // namespace tagwire

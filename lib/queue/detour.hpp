@@ -55,6 +55,10 @@ class Failover {
   bool on_lost(Peer& peer, const Link& link, std::string_view reason);
   /// Follows each service of the transports.
   void service();
+  void forget(Rank rank) {
+    early_.erase(rank);
+    detours_.erase(rank);
+  }
 
  private:
   /// A `resume` that has come before our own link was lost.

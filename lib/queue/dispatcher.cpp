@@ -111,6 +111,7 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
     case Kind::repay: return protocols_.credits.on_repay(peer, value_of(header));
     case Kind::full: peer.budget_full = true; return;
     case Kind::goodbye: return peers_.on_goodbye(peer);
+    case Kind::sends_no_more: return peers_.on_end_of_sends(peer);
     case Kind::rails_failed: return rails_.fail_rails(peer, "it has given them up");
     case Kind::resume: return failover_.on_resume(peer, link, value_of(header));
     case Kind::put:

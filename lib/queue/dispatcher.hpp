@@ -20,6 +20,11 @@ class Dispatcher final : public Sink {
 
   /// Follows each service of the transports.
   void service() { failover_.service(); }
+  /// The peer has failed, and its number is about to pass to another.
+  void forget(Rank rank) {
+    rails_.forget(rank);
+    failover_.forget(rank);
+  }
 
   void accept(const Identity& identity, Link& link) override { peers_.accept(identity, link); }
   bool deliver(Link& link, const Header& header, Bytes payload) override;

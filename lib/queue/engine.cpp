@@ -13,6 +13,14 @@ using protocol::Receive;
 using protocol::Send;
 using protocol::UnexpectedMessage;
 
+namespace {
+
+bool is_freed(const Receive& receive) {
+  return receive.released && receive.continuation == nullptr;
+}
+
+}  // namespace
+
 void abort_for_lack_of_memory() {
   (void)std::fputs("tagwire: memory ran out while messages were under way\n", stderr);
   std::abort();
@@ -95,6 +103,7 @@ void Engine::match_or_post(Receive& receive) {
 }
 
 std::optional<Status> Engine::probe(const match::Selector& selector, UnexpectedMessage** claimed) {
+  if (selector.source == any_source && strangers().version() != 0) probed_.insert(selector.context);
   return closing_ ? Status{Errc::closed, selector.source} : find_message(selector, claimed);
 }
 
@@ -188,10 +197,14 @@ bool Engine::flush_remote_backlog() {
 
 bool Engine::service() try {
   constexpr std::uint64_t services_per_trim = 64;
+  const bool thorough = ++services_ % services_per_trim == 0;
   const bool happened = router_.service();
   dispatcher_.service();
   peers_.log_new_routes();
-  if (++services_ % services_per_trim != 0) return happened;
+  if (peers_.may_forget(thorough) && !closing_) {
+    peers_.forget_strangers([&](Rank rank) { dispatcher_.forget(rank); });
+  }
+  if (!thorough) return happened;
   try {
     protocols_.trim();
     matching_.trim();
@@ -202,12 +215,48 @@ bool Engine::service() try {
   abort_for_lack_of_memory();
 }
 
-void Engine::on_death(Rank rank) {
+std::vector<Rank> Engine::awaited_among(std::vector<Rank> candidates) {
+  std::set<Context> contexts = std::exchange(probed_, {});
+  if (candidates.empty()) return candidates;
+  matching_.posted.for_each([&](const match::Posted& receive) {
+    if (receive.selector.source == any_source) contexts.insert(receive.selector.context);
+  });
+  std::erase_if(candidates, [&](Rank rank) {
+    return std::ranges::none_of(
+        contexts, [&](Context it) { return matching_.wildcard_failures.concerns(it, rank); });
+  });
+  return candidates;
+}
+
+// The senders are gathered first, since connecting to one may end receives.
+bool Engine::freed_receives_await_strangers() {
+  const std::vector<Rank> held = strangers().held();
+  if (held.empty()) return false;
+  std::set<Rank> senders;
+  matching_.posted.for_each([&](match::Posted& posted) {
+    if (!is_freed(static_cast<Receive&>(posted))) return;
+    const match::Selector& wanted = posted.selector;
+    for (const Rank rank : held) {
+      if (wanted.source == rank || (wanted.source == any_source &&
+                                    matching_.wildcard_failures.concerns(wanted.context, rank))) {
+        senders.insert(rank);
+      }
+    }
+  });
+  return std::ranges::count_if(senders, [&](Rank it) { return peers_.may_send_more(it); }) > 0;
+}
+
+void Engine::set_crowded(bool crowded) {
+  config_.crowded = crowded;
+  for (Transport* transport : router_.active()) transport->set_crowded(crowded);
+}
+
+void Engine::on_death(const Identity& identity) {
   // Other peers may never let the polls run dry.
   constexpr int most_polls = 1 << 16;
   service();
   for (int polls = 0; polls < most_polls && progress(); ++polls) continue;
-  peers_.on_death(rank);
+  peers_.on_death(identity);
 }
 
 bool Engine::catch_up() {
@@ -242,10 +291,8 @@ bool Engine::at_rest() {
 
 bool Engine::has_freed_receives() {
   bool any = false;
-  matching_.posted.for_each([&](match::Posted& posted) {
-    const auto& receive = static_cast<Receive&>(posted);
-    any |= receive.released && receive.continuation == nullptr;
-  });
+  matching_.posted.for_each(
+      [&](match::Posted& posted) { any |= is_freed(static_cast<Receive&>(posted)); });
   return any;
 }
 

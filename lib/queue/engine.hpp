@@ -5,6 +5,7 @@
 
 #include <new>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "lib/queue/copy_poller.hpp"
@@ -141,10 +142,21 @@ class Engine {
 
   /// Whether nothing would happen here, or at a peer because of us, until a new message comes.
   bool at_rest();
-  /// Whether a peer from outside the job is known.
-  [[nodiscard]] bool has_strangers() const { return peers_.has_strangers(); }
-  /// The launcher has seen this rank's end. What has arrived from it is delivered first.
-  void on_death(Rank rank);
+  /// The launcher, or another queue, has seen its end. What has arrived from it is delivered first.
+  void on_death(const Identity& identity);
+  void on_death(Rank rank) { on_death(Identity{config_.identity.key, rank}); }
+
+  [[nodiscard]] StrangerTable& strangers() const { return *config_.strangers; }
+  [[nodiscard]] int index() const { return config_.index; }
+  PeerTable& peers() { return peers_; }
+  void connect_to(Rank rank) {
+    if (!closing_) peers_.reach(rank);
+  }
+  /// Those of `candidates` on which a receive or a probe from any source has depended.
+  std::vector<Rank> awaited_among(std::vector<Rank> candidates);
+  /// Whether a stranger may yet send what a freed receive is for.
+  bool freed_receives_await_strangers();
+  void set_crowded(bool crowded);
 
   // For reports.
   match::PostedQueue& posted() { return matching_.posted; }
@@ -189,6 +201,7 @@ class Engine {
   PeerTable peers_;
   Dispatcher dispatcher_;
   std::uint64_t services_ = 0;
+  std::set<Context> probed_;  ///< From any source, since the last awaited_among().
   bool closing_ = false;
   bool detours_ = gpu::driver != nullptr;
   std::optional<CopyPoller> copy_poller_;  ///< From the first GPU buffer on.

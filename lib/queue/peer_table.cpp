@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 #include "lib/queue/route_log.hpp"
 #include "lib/transport/gpu/payload.hpp"
 
@@ -16,57 +18,81 @@ constexpr const char* has_died = "it has died";
 
 protocol::Peer* PeerTable::reach(Rank rank) {
   if (Peer* peer = known(rank)) return peer;
-  if (rank < 0 || rank >= config_.job_size) return nullptr;
-  Peer& peer = find_or_add(rank);
-  try {
-    attach(peer, peer.is_self ? router_.connect_to_self() : router_.connect(address_of(rank)));
-  } catch (const Error& error) {
-    router_.service();  // It may have sent us something before it ended.
-    if (peer.link != nullptr) return &peer;
-    const bool died = config_.has_died && config_.has_died(rank);
-    fail(peer, died ? Errc::peer_failed : Errc::unreachable, died ? has_died : error.what());
+  if (rank < 0) return nullptr;
+  const std::optional<Identity> identity = rank < config_.job_size
+                                               ? Identity{config_.identity.key, rank}
+                                               : config_.strangers->use(rank, config_.index);
+  if (!identity) return nullptr;
+  Peer& peer = add(rank, *identity);
+  if (has_address(rank)) {
+    connect_first_link(peer);
+  } else {
+    fail(peer, Errc::unreachable, fmt::format("it has no queue {}", config_.index));
   }
   return &peer;
 }
 
-void PeerTable::on_death(Rank rank) {
-  Peer& peer = find_or_add(rank);
+void PeerTable::connect_first_link(Peer& peer) {
+  try {
+    attach(peer, peer.is_self ? router_.connect_to_self() : router_.connect(address_of(peer.rank)));
+  } catch (const Error& error) {
+    router_.service();  // It may have sent us something before it ended.
+    if (peer.link != nullptr) return;
+    const bool died = config_.has_died && config_.has_died(peer.rank);
+    fail(peer, died ? Errc::peer_failed : Errc::unreachable, died ? has_died : error.what());
+  }
+}
+
+void PeerTable::on_death(const Identity& identity) {
+  if (!is_in_job(identity) && config_.strangers->find(identity) == any_source) return;
+  Peer& peer = find_or_add(identity);
   fail(peer, peer.leaving ? Errc::peer_closed : Errc::peer_failed, has_died);
 }
 
 Rank PeerTable::connect(Bytes address) {
   const QueueAddress parsed = QueueAddress::parse(address);
   if (parsed.identity == config_.identity) return own_rank();
-  if (const auto found = strangers_.find(parsed.identity); found != strangers_.end()) {
-    return found->second;
+  if (known(config_.strangers->find(parsed.identity)) != nullptr) {
+    return find_or_add(parsed.identity, true).rank;
   }
   Link& link = router_.connect(parsed);
-  accept(parsed.identity, link);
-  const Rank rank = rank_of(parsed.identity);
-  given_addresses_.try_emplace(rank, address.begin(), address.end());
-  return rank;
+  Peer& peer = find_or_add(parsed.identity, true);
+  attach(peer, link);
+  if (const auto stranger = strangers_.find(peer.rank); stranger != strangers_.end()) {
+    append(stranger->second.given_address, address);
+  }
+  return peer.rank;
+}
+
+bool PeerTable::has_address(Rank rank) const {
+  if (rank < config_.job_size || !strangers_.at(rank).given_address.empty()) return true;
+  const auto profile = config_.strangers->profile_of(rank);
+  return profile && config_.index < std::ssize(profile->card.queues);
 }
 
 QueueAddress PeerTable::address_of(Rank rank) const {
-  const auto given = given_addresses_.find(rank);
-  return QueueAddress::parse(given != given_addresses_.end() ? given->second
-                                                             : config_.directory(rank));
+  if (rank < config_.job_size) return QueueAddress::parse(config_.directory(rank));
+  if (!has_address(rank)) throw Error(Errc::unreachable, "it has given us no address");
+  const Address& given = strangers_.at(rank).given_address;
+  if (!given.empty()) return QueueAddress::parse(given);
+  return QueueAddress::parse(config_.strangers->profile_of(rank)->card.queues.at(config_.index));
+}
+
+bool PeerTable::is_in_job(const Identity& identity) const {
+  return identity.key == config_.identity.key && identity.rank >= 0 &&
+         identity.rank < config_.job_size;
 }
 
 Rank PeerTable::find_rank(const Identity& identity) const {
-  if (identity.key == config_.identity.key && identity.rank >= 0 &&
-      identity.rank < config_.job_size) {
-    return static_cast<Rank>(identity.rank);
-  }
-  const auto found = strangers_.find(identity);
-  return found != strangers_.end() ? found->second : any_source;
+  const Rank stranger = is_in_job(identity) ? any_source : config_.strangers->find(identity);
+  const bool by_number = stranger == any_source && identity.key == config_.identity.key &&
+                         std::in_range<Rank>(identity.rank);
+  return by_number ? static_cast<Rank>(identity.rank) : stranger;
 }
 
-Rank PeerTable::rank_of(const Identity& identity) {
-  if (const Rank known = find_rank(identity); known != any_source) return known;
-  if (static_cast<std::size_t>(size_) == capacity_) index_up_to(2 * capacity_);
-  strangers_.emplace(identity, size_);
-  return size_++;
+Rank PeerTable::home_rank(Rank rank) const {
+  const auto profile = rank < config_.job_size ? nullptr : config_.strangers->profile_of(rank);
+  return profile ? static_cast<Rank>(profile->card.facts.identity.rank) : rank;
 }
 
 void PeerTable::index_up_to(std::size_t capacity) {
@@ -77,18 +103,29 @@ void PeerTable::index_up_to(std::size_t capacity) {
   capacity_ = capacity;
 }
 
-protocol::Peer& PeerTable::find_or_add(Rank rank) {
-  if (Peer* peer = known(rank)) return *peer;
-  if (rank < 0 || rank >= size_) throw Error(Errc::bad_rank, describe(Errc::bad_rank));
+protocol::Peer& PeerTable::find_or_add(const Identity& identity, bool kept) {
+  const Rank rank = is_in_job(identity) ? static_cast<Rank>(identity.rank)
+                                        : config_.strangers->use(identity, config_.index, kept);
+  Peer* peer = known(rank);
+  return peer != nullptr ? *peer : add(rank, identity);
+}
+
+protocol::Peer& PeerTable::add(Rank rank, const Identity& identity) {
+  const bool in_job = rank < config_.job_size;
+  if (!in_job) {
+    if (std::cmp_greater_equal(rank, capacity_)) index_up_to(2 * static_cast<std::size_t>(rank));
+    strangers_.emplace(rank, Stranger{identity});
+    size_ = std::max(size_, rank + 1);
+  }
   Peer& peer = peers_.try_emplace(rank, rank).first->second;
   index_[rank] = &peer;
   peer.is_self = rank == own_rank();
-  protocols_.credits.open(peer, rank < config_.job_size ? config_.job_size : assumed_strangers);
+  protocols_.credits.open(peer, in_job ? config_.job_size : assumed_strangers);
   return peer;
 }
 
 void PeerTable::accept(const Identity& identity, Link& link) {
-  attach(find_or_add(rank_of(identity)), link);
+  attach(find_or_add(identity), link);
 }
 
 void PeerTable::attach(Peer& peer, Link& link) {
@@ -104,6 +141,9 @@ void PeerTable::attach(Peer& peer, Link& link) {
   peer.link = &link;
   if (config_.settings.explain && !peer.is_self) unexplained_.push_back(peer.rank);
   protocols_.sender.open(peer);
+  if (sends_no_more_ && peer.rank >= config_.job_size) {
+    protocols_.outbox.notify(peer, protocol::header_of(protocol::Kind::sends_no_more));
+  }
   if (said_goodbye_) protocols_.sender.say_goodbye(peer);
 }
 
@@ -129,6 +169,24 @@ void PeerTable::on_goodbye(Peer& peer) {
   protocols_.sender.on_goodbye(peer);
   fail_receives(Errc::peer_closed, peer.rank,
                 [&](const match::Selector& it) { return it.source == peer.rank; });
+}
+
+void PeerTable::announce_end_of_sends() {
+  sends_no_more_ = true;
+  for (const auto& [rank, stranger] : strangers_) {
+    protocols_.outbox.notify(*known(rank), protocol::header_of(protocol::Kind::sends_no_more));
+  }
+}
+
+void PeerTable::on_end_of_sends(const Peer& peer) {
+  const auto stranger = strangers_.find(peer.rank);
+  if (stranger != strangers_.end()) stranger->second.sends_no_more = true;
+}
+
+bool PeerTable::may_send_more(Rank stranger) {
+  const Peer* peer = reach(stranger);
+  return peer != nullptr && !peer->failed() && !peer->leaving &&
+         !strangers_.at(stranger).sends_no_more;
 }
 
 // The link has taken no post, so all that is for the peer still waits, in order. Its transport
@@ -159,35 +217,75 @@ void PeerTable::fail(Peer& peer, Errc error, std::string reason) {
   protocols_.abandon(peer);
   const bool surprise = error == Errc::peer_failed || error == Errc::overflow;
   if (surprise) matching_.wildcard_failures.add(peer.rank);
+  if (peer.rank >= config_.job_size) {
+    ended_.insert(peer.rank);
+    forgotten_at_.reset();
+    config_.strangers->note_end(peer.rank, config_.index, error == Errc::peer_failed);
+  }
   fail_receives(error, peer.rank, [&](const match::Selector& it) {
     return it.source == peer.rank || (surprise && it.source == any_source &&
                                       matching_.wildcard_failures.ends_posted(it.context));
   });
 }
 
+// An unreceived message keeps its sender, which we may have yet to meet, or to meet again.
+void PeerTable::forget_strangers(const std::function<void(Rank)>& before) {
+  forgotten_at_ = config_.strangers->version();
+  std::set<Rank> unwanted = ended_;
+  std::erase_if(unwanted, [&](Rank rank) { return config_.strangers->is_wanted(rank); });
+  match::UnexpectedQueue& unexpected = matching_.unexpected;
+  for (auto* it = unexpected.first(); it != nullptr && !unwanted.empty();
+       it = unexpected.after(*it)) {
+    unwanted.erase(it->envelope.source);
+  }
+  for (const Rank rank : unwanted) {
+    Peer& peer = *known(rank);
+    if (!protocols_.requester.forget(peer)) continue;
+    before(rank);
+    if (!forget(peer)) forgotten_at_.reset();
+  }
+}
+
+bool PeerTable::forget(Peer& peer) {
+  const Rank rank = peer.rank;
+  peer.link = peer.other_link = nullptr;
+  peer.rails.clear();
+  if (!router_.forget(strangers_.at(rank).identity)) return false;
+  matching_.wildcard_failures.forget(rank);
+  std::erase(unexplained_, rank);
+  reasons_.erase(rank);
+  ended_.erase(rank);
+  strangers_.erase(rank);
+  index_[rank] = nullptr;
+  peers_.erase(rank);
+  config_.strangers->stop_using(rank, config_.index);
+  return true;
+}
+
 std::string PeerTable::explain(const Status& status) const {
   if (status.error == Errc::gpu) return gpu::explain(status);
   const Peer* peer = known(status.source);
+  const std::string source = config_.strangers->designation_of(status.source);
   if (status.error == Errc::truncated) {
     return fmt::format("a message of {} bytes from rank {} does not fit the buffer of {}",
-                       status.sent_length, status.source, status.length);
+                       status.sent_length, source, status.length);
   }
   if (status.error == Errc::out_of_range && status.source != any_source) {
     return fmt::format("{} bytes at offset {} lie outside the region of rank {}, or it is gone",
-                       status.length, static_cast<std::uint64_t>(status.tag), status.source);
+                       status.length, static_cast<std::uint64_t>(status.tag), source);
   }
   if (status.error == Errc::bad_rank) {
     return fmt::format("there is no rank {}: the ranks are 0 to {}", status.source, size() - 1);
   }
   if (status.error == Errc::peer_closed) {
-    return fmt::format("rank {} has finalized or closed its queue", status.source);
+    return fmt::format("rank {} has finalized or closed its queue", source);
   }
   if (peer != nullptr && peer->failed() && peer->failure == status.error) {
-    return fmt::format("rank {}: {}", peer->rank, reasons_.at(peer->rank));
+    return fmt::format("rank {}: {}", source, reasons_.at(peer->rank));
   }
   // Another rank may have passed the failure on before we hear of it ourselves.
   if (status.error == Errc::peer_failed && status.source != any_source) {
-    return fmt::format("rank {}: {}", status.source, describe(status.error));
+    return fmt::format("rank {}: {}", source, describe(status.error));
   }
   return describe(status.error);
 }

@@ -20,6 +20,7 @@ class RailManager {
   void on_lost(Peer& peer, std::string_view reason);
   /// Ends all rails to the peer, and moves their windows to the first link.
   void fail_rails(Peer& peer, std::string_view reason);
+  void forget(Rank rank) { troubles_.erase(rank); }
 
  private:
   void connect_rails(Peer& peer);

@@ -59,6 +59,13 @@ class Router {
     return happened;
   }
 
+  /// Transport::forget() of all.
+  [[nodiscard]] bool forget(const Identity& peer) {
+    bool done = true;
+    for (const auto& transport : transports_) done &= transport->forget(peer);
+    return done;
+  }
+
   /// Those that can have work to do.
   [[nodiscard]] std::span<Transport* const> active() const { return active_; }
 

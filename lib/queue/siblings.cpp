@@ -76,8 +76,7 @@ bool Siblings::at_rest() {
   return std::ranges::all_of(others_, [](Waiter* sibling) {
     const QueueLock::Scope lock{sibling->lock};
     Engine& engine = sibling->engine_;
-    return !engine.catch_up() && engine.at_rest() && !engine.has_strangers() &&
-           !engine.operations().callbacks_due();
+    return !engine.catch_up() && engine.at_rest() && !engine.operations().callbacks_due();
   });
 }
 

@@ -28,6 +28,12 @@ class Waiter {
     reports_.set_observer(&observer, index);
   }
   void stop_reports() { reports_ = {}; }
+  /// For when processes come to the node, or go.
+  void set_crowded(bool crowded) {
+    if (crowded == backoff_.crowded()) return;
+    backoff_ = Backoff{crowded};
+    engine_.set_crowded(crowded);
+  }
 
   /// Progress for a call that does not wait. Returns whether anything happened.
   bool poll();

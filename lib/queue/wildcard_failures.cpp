@@ -1,5 +1,8 @@
 #include "lib/queue/wildcard_failures.hpp"
 
+#include <algorithm>
+#include <utility>
+
 namespace tagwire {
 
 void WildcardFailures::set_senders(Context context, std::function<bool(Rank)> sends) {
@@ -15,21 +18,35 @@ WildcardFailures::Audience& WildcardFailures::audience_of(Context context) {
   return found != by_context_.end() ? found->second : others_;
 }
 
+std::span<const WildcardFailures::Failure> WildcardFailures::after(std::uint64_t serial) const {
+  return {std::ranges::upper_bound(failed_, serial, {}, &Failure::serial), failed_.end()};
+}
+
+void WildcardFailures::forget(Rank failed) {
+  std::erase_if(failed_, [&](const Failure& it) { return it.rank == failed; });
+}
+
+std::vector<Rank> WildcardFailures::since(std::uint64_t& cursor) const {
+  std::vector<Rank> ranks;
+  for (const Failure& it : after(std::exchange(cursor, last_serial_))) ranks.push_back(it.rank);
+  return ranks;
+}
+
 // A receive is posted only when take() has nothing left, so no earlier failure is passed over.
 bool WildcardFailures::ends_posted(Context context) {
   Audience& audience = audience_of(context);
-  if (audience.seen < failed_.size()) {
-    audience.seen = failed_.size();
-    audience.concerned = audience.depends_on(failed_.back());
+  if (std::exchange(audience.seen, last_serial_) < last_serial_) {
+    audience.concerned = audience.depends_on(failed_.back().rank);
   }
   return audience.concerned;
 }
 
 std::optional<Rank> WildcardFailures::take(Context context) {
   if (failed_.empty()) return std::nullopt;
-  for (Audience& audience = audience_of(context); audience.seen < failed_.size();) {
-    const Rank rank = failed_[audience.seen++];
-    if (audience.depends_on(rank)) return rank;
+  Audience& audience = audience_of(context);
+  for (const Failure& it : after(audience.seen)) {
+    audience.seen = it.serial;
+    if (audience.depends_on(it.rank)) return it.rank;
   }
   return std::nullopt;
 }

@@ -1,9 +1,10 @@
 // Which failures of peers the receives from any source have yet to learn of.
 #pragma once
 
-#include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -19,7 +20,15 @@ class WildcardFailures {
   void set_senders(Context context, std::function<bool(Rank)> sends);
 
   [[nodiscard]] bool empty() const { return failed_.empty(); }
-  void add(Rank failed) { failed_.push_back(failed); }
+  void add(Rank failed) { failed_.push_back({++last_serial_, failed}); }
+  /// Its number may pass to another peer.
+  void forget(Rank failed);
+  /// Those after the last call with this `cursor`, which starts at zero.
+  std::vector<Rank> since(std::uint64_t& cursor) const;
+  /// Whether the failure of `rank` would concern `context`.
+  [[nodiscard]] bool concerns(Context context, Rank rank) {
+    return audience_of(context).depends_on(rank);
+  }
   /// Whether the latest failure ends a receive that is posted in `context`. If so, later ones there
   /// will not learn of it.
   bool ends_posted(Context context);
@@ -27,17 +36,24 @@ class WildcardFailures {
   std::optional<Rank> take(Context context);
 
  private:
+  struct Failure {
+    std::uint64_t serial;
+    Rank rank;
+  };
+
   struct Audience {
     [[nodiscard]] bool depends_on(Rank rank) const { return !sends || sends(rank); }
 
     std::function<bool(Rank)> sends;  ///< Empty for anyone.
-    std::size_t seen = 0;             ///< Of `failed_`.
+    std::uint64_t seen = 0;           ///< A serial.
     bool concerned = false;           ///< By the last that ends_posted() has looked at.
   };
 
   Audience& audience_of(Context context);
+  [[nodiscard]] std::span<const Failure> after(std::uint64_t serial) const;
 
-  std::vector<Rank> failed_;
+  std::vector<Failure> failed_;
+  std::uint64_t last_serial_ = 0;
   std::unordered_map<Context, Audience> by_context_;
   Audience others_;
 };

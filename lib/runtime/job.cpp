@@ -10,6 +10,7 @@
 #include "lib/base/standard_descriptors.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
 #include "lib/runtime/queue_impl.hpp"
+#include "lib/runtime/strangers.hpp"
 #include "lib/runtime/transports.hpp"
 
 namespace tagwire {
@@ -46,16 +47,21 @@ class Job::Impl {
       warn_of_fewer_queues(error.what());
     }
     // A job within one node opens no socket, loads no module and starts no thread.
-    if (exchange_addresses(neighbourhood(first().engine) + (job.crowded ? 1 : 0))) {
+    line.neighbourhood = neighbourhood(first().engine);
+    if (exchange_addresses(line.neighbourhood + (job.crowded ? 1 : 0))) {
       crowded = job.crowded;
     } else {
-      for (const auto& queue : queues) open_network_transports(queue->impl_->engine, job);
-      exchange_addresses(node_id());
+      for (const auto& queue : queues) queue->impl_->open_network(job);
+      bootstrap->publish(LauncherLine::node_name, bytes_of(line.node));
+      exchange_addresses(line.node);
     }
     first().engine.explain_transports();
     std::vector<Waiter*> waiters;
     waiters.reserve(queues.size());
-    for (const auto& queue : queues) waiters.push_back(&queue->impl_->waiter);
+    for (const auto& queue : queues) {
+      insides.push_back(queue->impl_.get());
+      waiters.push_back(&queue->impl_->waiter);
+    }
     for (int index = 0; const auto& queue : queues) {
       queue->impl_->waiter.join(waiters, index++, *queue->impl_->hang_reporter);
     }
@@ -90,14 +96,19 @@ class Job::Impl {
       const auto no_freed_receives = [&] {
         return all_queues([](Queue::Impl& it) { return !it.engine.has_freed_receives(); });
       };
+      const auto no_stranger_awaited = [&] {
+        return all_queues(
+            [](Queue::Impl& it) { return !it.engine.freed_receives_await_strangers(); });
+      };
       if (no_freed_receives()) {
         wind_down();
         bootstrap->enter_barrier(0);
       } else {
         // They must still match whatever is sent before the last rank leaves.
         wait([&] { return all_queues([](Queue::Impl& it) { return it.engine.settled(); }); });
+        each_queue([](Queue::Impl& it) { it.engine.peers().announce_end_of_sends(); });
         bootstrap->enter_barrier(0);
-        wait([&] { return no_freed_receives() || all_left(); });
+        wait([&] { return no_freed_receives() || (all_left() && no_stranger_awaited()); });
         each_queue([](Queue::Impl& it) { take_all_in(it.engine); });
         wind_down();
       }
@@ -118,7 +129,8 @@ class Job::Impl {
   std::unique_ptr<Bootstrap> bootstrap;
   LauncherLine line;
   std::vector<std::unique_ptr<Queue>> queues;
-  std::vector<std::int32_t> nodes;  ///< By rank; empty if there is only one.
+  std::vector<Queue::Impl*> insides;  ///< Of those.
+  std::vector<std::int32_t> nodes;    ///< By rank; empty if there is only one.
   bool crowded = false;
 
  private:
@@ -165,8 +177,8 @@ class Job::Impl {
 
   // The rest needs the first queue's lock, whose waits make progress for all.
   template <class Ready>
-  void wait(const Ready& ready) {
-    first().waiter.wait(ready, forever);
+  bool wait(const Ready& ready, Timeout timeout = forever) {
+    return first().waiter.wait(ready, timeout);
   }
 
   template <class Visit>
@@ -186,9 +198,23 @@ class Job::Impl {
     return all;
   }
 
+  // An unrelated process would take a silent exit for a death, so each gets a goodbye. Those that
+  // we connect to only for that may be long gone, and are not worth the whole timeout.
   void wind_down() {
+    constexpr Timeout patience_with_strangers = std::chrono::seconds{2};
     each_queue([](Queue::Impl& it) { it.engine.begin_closing(); });
-    wait([&] { return all_queues([](Queue::Impl& it) { return it.engine.wound_down(); }); });
+    const auto done = [&] {
+      return all_queues([](Queue::Impl& it) { return it.engine.wound_down(); });
+    };
+    PeerTable& peers = first().engine.peers();
+    std::vector<protocol::Peer*> only_for_goodbye;
+    for (const Rank rank : line.strangers->unwatched()) {
+      if (peers.known(rank) != nullptr) continue;
+      if (protocol::Peer* peer = peers.reach(rank)) only_for_goodbye.push_back(peer);
+    }
+    if (!only_for_goodbye.empty() && wait(done, patience_with_strangers)) return;
+    for (protocol::Peer* peer : only_for_goodbye) peers.fail(*peer, Errc::closed, "we have left");
+    wait(done);
   }
 
   static void take_all_in(Engine& engine) {
@@ -205,6 +231,9 @@ class Job::Impl {
   int exceptions_at_join_ = std::uncaught_exceptions();
   bool left_ = false;
 };
+
+detail::Strangers::Strangers(Job& job)
+    : job_(job), line_(job.impl_->line), queues_(job.impl_->insides) {}
 
 Job Job::join(const Options& options) {
   reserve_standard_descriptors();

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 
@@ -23,6 +24,19 @@ Address LauncherLine::address_of(Rank rank, int queue) {
   return launcher_.lookup(rank, address_name(queue));
 }
 
+std::uint64_t LauncherLine::node_of(Rank rank) {
+  const std::lock_guard lock{mutex_};
+  const std::vector<std::byte> value = launcher_.lookup(rank, node_name);
+  Bytes bytes = value;
+  return take<std::uint64_t>(bytes).value_or(0);
+}
+
+bool LauncherLine::is_crowded() const {
+  if (crowded_ || strangers->version() == 0) return crowded_;
+  static const long cores = sysconf(_SC_NPROCESSORS_ONLN);
+  return strangers->crowd(node, cores - info().local_size);
+}
+
 void LauncherLine::listen() {
   const std::lock_guard lock{mutex_};
   try {
@@ -30,6 +44,8 @@ void LauncherLine::listen() {
     news_.barrier_passed |= more.barrier_passed;
     if (more.question) news_.question = more.question;
     news_.died.insert(news_.died.end(), more.died.begin(), more.died.end());
+    for (const auto& [key, rank] : more.died_elsewhere) strangers->note_death({key, rank});
+    if (more.crowded) crowded_ = *more.crowded;
   } catch (const Error&) {
     gone_ = true;
     news_.barrier_passed = true;  // Whoever waits for the barrier gets the error.
@@ -51,11 +67,21 @@ std::optional<std::uint32_t> LauncherLine::question() {
   return news_.question;
 }
 
+bool LauncherLine::has_heard_of_death(Rank rank) {
+  if (rank >= info().size) return strangers->is_dead(rank);
+  const std::lock_guard lock{mutex_};
+  return std::ranges::count(news_.died, rank) > 0;
+}
+
 bool LauncherLine::has_died(Rank rank) {
+  // It would have said goodbye, and shared memory reaches all that live in the neighbourhood.
+  if (const auto profile = strangers->profile_of(rank); profile && !profile->related) {
+    return profile->card.facts.neighbourhood == neighbourhood || strangers->is_dead(rank);
+  }
   const Instant end = precise_now() + time_for_news;
   while (true) {
     listen();
-    if (const std::lock_guard lock{mutex_}; std::ranges::count(news_.died, rank) > 0) return true;
+    if (has_heard_of_death(rank)) return true;
     if (!info().keep_going || precise_now() >= end) return false;
     pollfd launcher{descriptor(), POLLIN, 0};
     poll(&launcher, 1, 10);

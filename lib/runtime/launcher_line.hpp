@@ -4,14 +4,17 @@
 #include <atomic>
 #include <mutex>
 
+#include "lib/base/system.hpp"
 #include "lib/bootstrap/bootstrap.hpp"
+#include "lib/queue/stranger_table.hpp"
 #include "tagwire/job.hpp"
 
 namespace tagwire {
 
 class LauncherLine {
  public:
-  explicit LauncherLine(Bootstrap& launcher) : launcher_(launcher) {}
+  explicit LauncherLine(Bootstrap& launcher)
+      : strangers(std::make_shared<StrangerTable>(launcher.info().size)), launcher_(launcher) {}
 
   [[nodiscard]] const JobInfo& info() const { return launcher_.info(); }
   /// -1 once the launcher is gone.
@@ -22,6 +25,10 @@ class LauncherLine {
   static std::string address_name(int queue);
   /// Throws Error.
   Address address_of(Rank rank, int queue);
+  /// Under this name, a rank of a job on several nodes publishes its `node`.
+  static constexpr std::string_view node_name = "node";
+  /// Throws Error.
+  std::uint64_t node_of(Rank rank);
 
   /// Takes the launcher's news, and keeps it for the three calls after this one.
   void listen();
@@ -29,8 +36,12 @@ class LauncherLine {
   std::vector<Rank> deaths(std::size_t known);
   bool take_end_of_barrier();
   std::optional<std::uint32_t> question();
-  /// Waits a little for the news, which may be on its way.
+  /// For a peer that cannot be reached. Waits a little for the news, which may be on its way.
   bool has_died(Rank rank);
+  /// Whether the launcher has more ranks on this node than there are free cores.
+  [[nodiscard]] bool launcher_finds_crowd() const { return crowded_; }
+  /// The same, or because of the strangers here.
+  [[nodiscard]] bool is_crowded() const;
 
   /// A question gets only the first of its answers.
   void tell(const control::Report& report);
@@ -38,13 +49,19 @@ class LauncherLine {
   // These two change only while no other thread calls a queue.
   Job::Wording wording;
   bool leaving = false;
-  std::atomic<bool> address_given_out = false;  ///< So someone outside the job may yet send.
+
+  const std::shared_ptr<StrangerTable> strangers;
+  const std::uint64_t node = node_id();
+  std::uint64_t neighbourhood = 0;  ///< Set as the job is joined.
 
  private:
+  [[nodiscard]] bool has_heard_of_death(Rank rank);
+
   Bootstrap& launcher_;
   std::mutex mutex_;
   News news_;
   std::atomic<bool> gone_ = false;
+  std::atomic<bool> crowded_ = launcher_.info().crowded;
 };
 
 }  // namespace tagwire

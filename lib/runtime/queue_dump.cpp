@@ -45,7 +45,25 @@ std::string QueueDump::words_for(const Pattern& pattern) const {
   return fmt::format("{} in context {}", words, static_cast<std::uint64_t>(pattern.context));
 }
 
+// The launcher knows a related stranger by its own job and rank, and any other not at all.
 QueueDump::Lines QueueDump::of_wait(const Goal& goal, bool leaving) const {
+  using Line = control::Report::Line;
+  Lines lines = lines_of(goal, leaving);
+  for (Line& line : lines) {
+    const auto profile = engine_.strangers().profile_of(line.peer);
+    if (!profile) continue;
+    if (profile->related) {
+      line.job = profile->card.facts.job_number;
+      line.peer = static_cast<Rank>(profile->card.facts.identity.rank);
+    } else if (const auto mark = line.text.find(Line::peer_mark); mark != std::string::npos) {
+      line = {line.text.replace(mark, Line::peer_mark.size(),
+                                engine_.strangers().designation_of(line.peer))};
+    }
+  }
+  return lines;
+}
+
+QueueDump::Lines QueueDump::lines_of(const Goal& goal, bool leaving) const {
   const std::string call = call_on_the_stack();
   const std::string waits = call.empty() ? "waits" : "waits in " + call;
   const protocol::Operation* operation = goal.operation;
@@ -103,7 +121,8 @@ void QueueDump::add_near_misses(Lines& lines, const match::Selector& wanted) con
     if (right_sender == (words == wanted_words)) continue;
     std::string text =
         fmt::format("holds a message from {{}} with {}, and waits for {}", words,
-                    right_sender ? wanted_words : fmt::format("one from {}", wanted.source));
+                    right_sender ? wanted_words
+                                 : "one from " + engine_.strangers().designation_of(wanted.source));
     if (text != lines.back().text) lines.push_back({std::move(text), it->envelope.source});
   }
 }
@@ -129,7 +148,8 @@ std::string QueueDump::unreceived() const {
   for (auto* it = unexpected.first(); it != nullptr && listed < most_requests;
        it = unexpected.after(*it)) {
     list += fmt::format("{}{} bytes from rank {} with {}", listed++ == 0 ? "" : "; ",
-                        static_cast<protocol::UnexpectedMessage*>(it)->length, it->envelope.source,
+                        static_cast<protocol::UnexpectedMessage*>(it)->length,
+                        engine_.strangers().designation_of(it->envelope.source),
                         words_for(pattern_of(it->envelope)));
   }
   return listed < unexpected.size()

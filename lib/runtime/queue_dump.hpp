@@ -23,6 +23,7 @@ class QueueDump {
  private:
   using Lines = std::vector<control::Report::Line>;
 
+  [[nodiscard]] Lines lines_of(const Goal& goal, bool leaving) const;
   /// Such as "tag 7".
   [[nodiscard]] std::string words_for(const Pattern& pattern) const;
   void add_receive(Lines& lines, const std::string& waits, const match::Selector& wanted) const;

@@ -31,12 +31,20 @@ Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int 
               this,
               job.crowded,
               [line](Rank rank) { return line != nullptr && line->has_died(rank); },
-              {detail::range_lock_table, detail::heap_key_of}}),
+              {detail::range_lock_table, detail::heap_key_of},
+              line != nullptr ? line->strangers : std::make_shared<StrangerTable>(job.size),
+              index}),
       waiter(engine, thread_safe, job.crowded),
       creator_(getpid()),
       index_(index) {
   open_first_transports(engine, job, index);
   if (line != nullptr) hang_reporter.emplace(*line, engine, waiter);
+}
+
+bool Queue::Impl::open_network(const JobInfo& job) {
+  if (has_network_) return false;
+  open_network_transports(engine, job);
+  return has_network_ = true;
 }
 
 void Queue::Impl::shut_down() {

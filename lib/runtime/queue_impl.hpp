@@ -26,6 +26,9 @@ class Queue::Impl {
   /// the queue talks to the other ranks' queues of the same `index`.
   Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int index);
 
+  /// Adds the network transports. False if that has been done before. Needs the lock. Throws Error.
+  bool open_network(const JobInfo& job);
+
   /// False in a forked child, which shares the transports' state and must leave it alone.
   [[nodiscard]] bool owned_by_this_process() const;
   /// Cheaper, but blind to a child that was made without fork().
@@ -43,6 +46,7 @@ class Queue::Impl {
  private:
   pid_t creator_;
   int index_;
+  bool has_network_ = false;
   bool stats_printed_ = false;
 };
 

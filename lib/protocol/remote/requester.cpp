@@ -344,6 +344,14 @@ void Requester::settle(Target& target) {
   delete &target;
 }
 
+bool Requester::forget(const Peer& peer) {
+  const auto found = channels_.find(peer.rank);
+  if (found == channels_.end()) return true;
+  if (!found->second.targets.empty()) return false;
+  channels_.erase(found);
+  return true;
+}
+
 void Requester::abandon(Peer& peer) {
   const auto found = channels_.find(peer.rank);
   if (found == channels_.end()) return;

@@ -37,6 +37,8 @@ class Requester {
   void on_response(Peer& peer, const Header& header, Bytes payload);
   void on_transferred(Transfer& transfer, bool copied);
   void abandon(Peer& peer);
+  /// Frees what is kept for an abandoned peer. False while one of its regions is open.
+  [[nodiscard]] bool forget(const Peer& peer);
 
   /// Whether requests wait for room or for a link's flush.
   [[nodiscard]] bool backlogged() const { return !backlogged_.empty(); }

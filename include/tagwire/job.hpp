@@ -17,7 +17,7 @@ class Strangers;
 class TAGWIRE_API Job {
  public:
   /// Returns once every rank has joined. With no launcher, the process is a job of one. A launched
-  /// process joins once. Throws Error.
+  /// process calls this once. Throws Error.
   [[nodiscard]] static Job join(const Options& options = {});
 
   Job(Job&& other) noexcept;
@@ -43,6 +43,9 @@ class TAGWIRE_API Job {
   /// Closes the queues and waits for all ranks to do so. Does nothing the second time, or in a
   /// forked child. Throws Error if the launcher is gone.
   void leave();
+  /// After leave(): joins the same job again, with new queues. Returns once each of the other ranks
+  /// has done so too, or has exited. Throws Error.
+  [[nodiscard]] Job rejoin(const Options& options = {});
 
   /// Puts a pattern or a label into words that follow "with", such as "tag 7". It must not call the
   /// queue.

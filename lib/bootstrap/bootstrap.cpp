@@ -38,6 +38,7 @@ class JobOfOne final : public Bootstrap {
   bool barrier_passed() override { return true; }
   [[nodiscard]] int descriptor() const override { return -1; }
   void finalize() override {}
+  void rejoin() override { info_.key = next_key(info_.key); }
 
   void abort(int code, std::string_view reason) noexcept override {
     std::fflush(stdout);

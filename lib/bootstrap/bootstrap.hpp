@@ -75,6 +75,9 @@ class Bootstrap {
 
   /// Says that this rank's exit is now orderly.
   virtual void finalize() = 0;
+  /// Undoes finalize(), and takes next_key(). Barriers then wait for every rank that has not
+  /// exited.
+  virtual void rejoin() = 0;
   /// Returns once the launcher knows, or is gone.
   virtual void abort(int code, std::string_view reason) noexcept = 0;
 };
@@ -88,6 +91,10 @@ inline std::vector<std::int32_t> node_ids_of(std::span<const std::uint64_t> vote
   if (numbers.size() == 1) node_ids.clear();
   return node_ids;
 }
+
+/// A job's key once it is joined again, so that no new queue meets an old one that is still
+/// closing.
+inline std::uint64_t next_key(std::uint64_t key) { return key + 0x9e3779b97f4a7c15; }
 
 /// The job's exit status after an abort. It has eight bits, and 256 must not read as success.
 inline int exit_status_of_abort(int code) {

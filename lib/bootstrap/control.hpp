@@ -21,7 +21,7 @@ inline constexpr Rank all_ranks = -1;
 /// Payloads are given after the colon. The numbers of the first two groups are fixed.
 enum class Kind : std::uint32_t {
   // From a rank.
-  publish,        ///< : name, NUL, value
+  publish,        ///< : name, NUL, value. A rank that has finalized thereby joins again.
   lookup,         ///< : Rank, name. The agent answers with `value` or `refused`.
   enter_barrier,  ///< : uint64 vote. Answered by `barrier_passed` once all ranks have sent it.
   finalize,       ///< Answered by an empty `value`.

@@ -42,11 +42,7 @@ pmix_info_t directive(std::string_view key) {
 class PmixClient final : public Bootstrap {
  public:
   PmixClient() : event_(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")) {
-    {
-      const SignalsBlocked for_its_thread;
-      check(PMIx_Init(&self_, nullptr, 0), "reach the launcher that PMIX_NAMESPACE names");
-    }
-
+    connect();
     info_.rank = static_cast<Rank>(self_.rank);
     info_.size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_JOB_SIZE)->data.uint32);
     info_.local_size = static_cast<Rank>(get(PMIX_RANK_WILDCARD, PMIX_LOCAL_SIZE)->data.uint32);
@@ -121,6 +117,11 @@ class PmixClient final : public Bootstrap {
 
   void finalize() override { check(PMIx_Finalize(nullptr, 0), "finalize"); }
 
+  void rejoin() override {
+    connect();
+    info_.key = next_key(info_.key);
+  }
+
   void abort(int code, std::string_view reason) noexcept override {
     std::fflush(stdout);
     warn(fmt::format("rank {} aborted the job with code {}: {}", info_.rank, code, reason));
@@ -130,6 +131,11 @@ class PmixClient final : public Bootstrap {
   }
 
  private:
+  void connect() {
+    const SignalsBlocked for_its_thread;
+    check(PMIx_Init(&self_, nullptr, 0), "reach the launcher that PMIX_NAMESPACE names");
+  }
+
   /// Launchers forget this when the rank finalizes.
   [[nodiscard]] Rank local_rank() const {
     try {

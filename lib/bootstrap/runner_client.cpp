@@ -122,6 +122,9 @@ class RunnerClient final : public Bootstrap {
     await_answer();
   }
 
+  // The runner learns of it from the next publish().
+  void rejoin() override { info_.key = next_key(info_.key); }
+
   void abort(int code, std::string_view reason) noexcept override {
     constexpr std::size_t longest_reason = 4096;
     std::fflush(stdout);

@@ -37,7 +37,14 @@ int queues_wanted(const Options& options, const JobInfo& job) {
 
 class Job::Impl {
  public:
-  explicit Impl(const Options& options) : bootstrap(open_bootstrap()), line(*bootstrap) {
+  /// What a Job passes on when it is joined again.
+  struct Launcher {
+    std::unique_ptr<Bootstrap> bootstrap = open_bootstrap();
+    LauncherLine line{*bootstrap};
+  };
+
+  Impl(const Options& options, std::shared_ptr<Launcher> its_launcher)
+      : launcher(std::move(its_launcher)) {
     const JobInfo& job = line.info();
     const int wanted = queues_wanted(options, job);
     add_queue(options.thread_safe || options.queues != 1);
@@ -126,8 +133,18 @@ class Job::Impl {
 
   [[nodiscard]] Queue::Impl& first() const { return *queues.front()->impl_; }
 
-  std::unique_ptr<Bootstrap> bootstrap;
-  LauncherLine line;
+  std::unique_ptr<Impl> rejoin(const Options& options) {
+    if (!left_ || std::exchange(rejoined_, true)) {
+      throw Error(Errc::bad_argument, "a Job can be joined again only after leave(), and once");
+    }
+    bootstrap->rejoin();
+    line.leaving = false;
+    return std::make_unique<Impl>(options, launcher);
+  }
+
+  std::shared_ptr<Launcher> launcher;
+  Bootstrap* bootstrap = launcher->bootstrap.get();
+  LauncherLine& line = launcher->line;
   std::vector<std::unique_ptr<Queue>> queues;
   std::vector<Queue::Impl*> insides;  ///< Of those.
   std::vector<std::int32_t> nodes;    ///< By rank; empty if there is only one.
@@ -167,8 +184,8 @@ class Job::Impl {
     }
     bootstrap->enter_barrier(vote);
     while (!bootstrap->barrier_passed()) {
-      pollfd launcher{bootstrap->descriptor(), POLLIN, 0};
-      poll(&launcher, 1, -1);
+      pollfd news{bootstrap->descriptor(), POLLIN, 0};
+      poll(&news, 1, -1);
       line.listen();
     }
     nodes = bootstrap->take_node_ids();
@@ -230,6 +247,7 @@ class Job::Impl {
 
   int exceptions_at_join_ = std::uncaught_exceptions();
   bool left_ = false;
+  bool rejoined_ = false;
 };
 
 detail::Strangers::Strangers(Job& job)
@@ -237,8 +255,10 @@ detail::Strangers::Strangers(Job& job)
 
 Job Job::join(const Options& options) {
   reserve_standard_descriptors();
-  return Job{std::make_unique<Impl>(options)};
+  return Job{std::make_unique<Impl>(options, std::make_shared<Impl::Launcher>())};
 }
+
+Job Job::rejoin(const Options& options) { return Job{impl_->rejoin(options)}; }
 
 Job::Job(std::unique_ptr<Impl> impl) : impl_(std::move(impl)) {}
 Job::Job(Job&& other) noexcept = default;

@@ -11,6 +11,24 @@ int MPI_Comm_rank(MPI_Comm comm, int* rank) {
   return PMPI_Comm_rank(comm, rank);
 }
 
+/* Prints the sum of the ranks in a process set, plus one for each. */
+static void sum_in_session(const char* set) {
+  MPI_Session session;
+  MPI_Group group;
+  MPI_Comm comm;
+  int sum = 0;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &session);
+  MPI_Group_from_session_pset(session, set, &group);
+  MPI_Comm_create_from_group(group, "sum", MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &comm);
+  PMPI_Comm_rank(comm, &sum);
+  ++sum;
+  MPI_Allreduce(MPI_IN_PLACE, &sum, 1, MPI_INT, MPI_SUM, comm);
+  printf("\nsum %d\n", sum);
+  MPI_Comm_free(&comm);
+  MPI_Group_free(&group);
+  MPI_Session_finalize(&session);
+}
+
 int main(int argc, char** argv) {
   const char* how = argc > 1 ? argv[1] : "";
   int rank = 0;
@@ -29,5 +47,9 @@ int main(int argc, char** argv) {
   MPI_Barrier(MPI_COMM_WORLD);
   MPI_Finalize();
   if (strcmp(how, "late") == 0) MPI_Barrier(MPI_COMM_WORLD);
+  if (strcmp(how, "session") == 0 && rank >= atoi(argv[3])) {
+    sum_in_session(argv[2]);
+    sum_in_session(argv[2]);
+  }
   return 0;
 }

@@ -92,6 +92,27 @@ def test_an_error_ends_the_job_by_default(run_job, ending, how, message):
     assert re.search(message, result.stderr), result.stderr
 
 
+@pytest.mark.parametrize("launcher", ["alone", "shm", "udp", "pmix"])
+def test_sessions_may_follow_finalize(run, runner, ending, launcher):
+    mpirun = "mpirun.openmpi --allow-run-as-root --oversubscribe --mca oob_tcp_if_include lo"
+    prefix = {"alone": [], "pmix": [*mpirun.split(), "-n", 3]}.get(launcher, [runner, "-n", 3])
+    env = {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo"} if launcher == "udp" else {}
+    if launcher == "pmix":
+        env["ASAN_OPTIONS"] = "detect_leaks=0"
+    result = run(*prefix, ending, "session", "mpi://WORLD", 0, env=env)
+    assert re.findall(r"sum (\d+)", result.stdout) == (["6"] * 6 if prefix else ["1"] * 2)
+    assert result.stderr == ""
+
+
+def test_a_late_session_does_without_the_ranks_that_have_exited(run_job, ending):
+    result = run_job(4, ending, "session", "mpi://SELF", 2)
+    assert re.findall(r"sum (\d+)", result.stdout) == ["1"] * 4
+    assert result.stderr == ""
+    result = run_job(4, ending, "session", "mpi://WORLD", 1, check=False)
+    assert result.returncode != 0
+    assert re.search("MPI_Comm_create_from_group: .*rank 0", result.stderr), result.stderr
+
+
 def test_a_failure_to_start_names_its_cause(run, ending):
     result = run(ending, env={"TAGWIRE_TRANSPORTS": "pigeon"}, check=False)
     assert result.returncode != 0

@@ -183,7 +183,8 @@ class FrontEnd {
 
   void follow_rank_table() {
     for (const Failure& death : rank_table_.take_deaths()) {
-      if (death.text != last_death_) output(Stream::err).say(death.text + "; the job goes on");
+      if (!death.text.empty() && death.text != last_death_)
+        output(Stream::err).say(death.text + "; the job goes on");
       last_death_ = death.text;
       nodes_.send(Kind::died, all_ranks, bytes_of(death.rank));
     }
@@ -217,6 +218,7 @@ class FrontEnd {
   }
 
   void publish(Rank rank, std::string_view entry) {
+    rank_table_.published(rank);
     const std::size_t end = entry.find('\0');
     values_[{rank, std::string(entry.substr(0, end))}] = entry.substr(end + 1);
     values_changed_ = true;

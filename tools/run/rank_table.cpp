@@ -27,6 +27,21 @@ void RankTable::joined(Rank rank) { members_.at(rank).state = State::joined; }
 
 void RankTable::finalized(Rank rank) { members_.at(rank).state = State::finalized; }
 
+void RankTable::published(Rank rank) {
+  if (members_.at(rank).state != State::finalized) return;
+  joined(rank);
+  if (std::exchange(rejoined_, true)) return;
+  first_gone_.reset();
+  for (Rank other = 0; other < std::ssize(members_); ++other) {
+    if (members_[other].exited && members_[other].state == State::finalized) go_on_without(other);
+  }
+}
+
+void RankTable::go_on_without(Rank rank) {
+  --expected_;
+  deaths_.push_back({rank, Grade::exit, 0, {}});
+}
+
 void RankTable::entered_barrier(Rank rank, Time now) {
   Member& member = members_.at(rank);
   if (member.state == State::dead || std::exchange(member.in_barrier, true)) return;
@@ -89,6 +104,7 @@ void RankTable::exited(Rank rank, int wait_status, Time now) {
     on_death(failure, now);
   } else {
     if (status != 0 && !late_failure_) late_failure_ = failure;
+    if (rejoined_) return go_on_without(rank);
     if (!first_gone_) first_gone_ = rank;
     check_barrier(now);
   }

@@ -31,6 +31,9 @@ class RankTable {
       : members_(size), keep_going_(keep_going), where_(std::move(where)), expected_(size) {}
 
   void joined(Rank rank);
+  /// A rank that does this after finalizing has joined again. From then on, barriers do without
+  /// those that have finalized and exited.
+  void published(Rank rank);
   void entered_barrier(Rank rank, Time now);
   /// True once for each barrier that all have entered.
   bool take_full_barrier();
@@ -44,7 +47,7 @@ class RankTable {
   /// Ends the job for a reason that is no one rank's.
   void fail(int status, const std::string& text, Time now);
 
-  /// Those that the job goes on without, since the last call.
+  /// Those that the job goes on without, since the last call. An orderly exit has no text.
   std::vector<Failure> take_deaths() { return std::exchange(deaths_, {}); }
   /// What it is doing if it can answer no question, as "has exited"; otherwise null.
   [[nodiscard]] const char* absence(Rank rank) const;
@@ -74,6 +77,7 @@ class RankTable {
 
   void blame(Failure failure, Time now);
   void on_death(Failure failure, Time now);
+  void go_on_without(Rank rank);
   [[nodiscard]] std::string name_of(Rank rank) const;
   void check_barrier(Time now);
 
@@ -88,6 +92,7 @@ class RankTable {
   std::optional<Failure> late_failure_;
   Time failed_at_;
   bool awaiting_status_ = false;  ///< The blamed rank has disconnected, but not yet exited.
+  bool rejoined_ = false;
   bool closed_ = false;
 };
 

@@ -21,8 +21,16 @@ namespace {
 enum class Stage { before, running, after };
 
 constinit std::atomic<Stage> stage{Stage::before};
-/// Never destroyed, nor are the VCIs: an exit without MPI_Finalize must not look like leaving,
-/// and requests that the program forgot must not outlive their queue.
+
+/// Never destroyed: an exit without MPI_Finalize must not look like leaving, and requests that the
+/// program forgot must not outlive their queue.
+struct Membership {
+  Job job;
+  Membership* former;  ///< That MPI_Finalize ended, if this is of a later session.
+  std::vector<Vci> vcis = std::vector<Vci>(job.queue_count());
+};
+
+constinit Membership* membership = nullptr;
 constinit Job* job = nullptr;
 constinit int thread_level = MPI_THREAD_SINGLE;
 std::thread::id main_thread;
@@ -60,19 +68,17 @@ double in_seconds(const timespec& time) {
 bool enter_runtime(Call& call, bool threaded) {
   static std::mutex joining;
   const std::lock_guard lock{joining};
-  if (job != nullptr && !runtime.running)
-    return call.reject(MPI_ERR_OTHER, "called after MPI_Finalize");
   ++users;
-  if (job != nullptr) return true;
+  if (runtime.running) return true;
   try {
-    job = new Job{Job::join({threaded, threaded ? auto_queues : 1})};
+    const Options options{threaded, threaded ? auto_queues : 1};
+    membership = new Membership{job ? job->rejoin(options) : Job::join(options), membership};
+    job = &membership->job;
   } catch (const std::exception& error) {
     return call.reject(MPI_ERR_OTHER, "{}", error.what());
   }
   job->set_wording(words_for);
-  const auto count = static_cast<std::size_t>(job->queue_count());
-  static auto* const vcis = new std::vector<Vci>(count);  // new[] would look like a leak.
-  runtime.vcis = *vcis;
+  runtime.vcis = membership->vcis;
   for (int index = 0; Vci & vci : runtime.vcis) {
     vci.queue = &job->queue(index);
     vci.index = index++;
@@ -85,10 +91,10 @@ bool enter_runtime(Call& call, bool threaded) {
   return true;
 }
 
-// A job is joined only once, so without MPI_Finalize we stay for further sessions until the exit.
+// Joining waits for all ranks, so unless MPI_Finalize says otherwise we stay for further sessions.
 void leave_runtime(Call& call) {
   --users;
-  if (stage == Stage::after) return leave_job(call);
+  if (stage == Stage::after && membership->former == nullptr) return leave_job(call);
   [[maybe_unused]] static const int once = std::atexit([] {
     Call last{"PMPI_Session_finalize"};
     leave_job(last);

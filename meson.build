@@ -21,6 +21,10 @@ bin_to_prefix = '.'
 foreach _ : get_option('bindir').split('/')
   bin_to_prefix = bin_to_prefix / '..'
 endforeach
+lib_to_prefix = '.'
+foreach _ : get_option('libdir').split('/')
+  lib_to_prefix = lib_to_prefix / '..'
+endforeach
 tools_rpath = '$ORIGIN' / bin_to_prefix / get_option('libdir')
 
 # For programs whose speed does not matter. Joined sources are spared parsing the same headers again.

@@ -48,7 +48,8 @@ replicated_core = declare_dependency(
 # What a process has once: the module loader, the shared heap and the joining of a job. The MPI
 # library does not link this, and calls libtagwire's.
 process_wide = static_library('process-wide', 'base/module.cpp', heap_sources, joining_sources,
-  cpp_args: fast_path_args, dependencies: base, gnu_symbol_visibility: 'inlineshidden')
+  cpp_args: fast_path_args + '-DTAGWIRE_LIB_TO_BIN="@0@"'.format(lib_to_prefix / get_option('bindir')),
+  dependencies: base, gnu_symbol_visibility: 'inlineshidden')
 
 # Everything below the API, which tests of the inside link directly.
 core = declare_dependency(link_with: process_wide, dependencies: [replicated_core, bootstrap])

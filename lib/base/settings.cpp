@@ -22,9 +22,9 @@ using Text = std::string_view;
 constexpr std::size_t mebi = std::size_t{1} << 20;
 constexpr Text prefix = "TAGWIRE_";
 constexpr std::array tool_variables{
-    "TAGWIRE_RANK"sv,    "TAGWIRE_SIZE"sv,       "TAGWIRE_LAUNCHER"sv,
-    "TAGWIRE_PROGRAM"sv, "TAGWIRE_CC"sv,         "TAGWIRE_CXX"sv,
-    "TAGWIRE_FC"sv,      "TAGWIRE_LOCAL_RANK"sv, "TAGWIRE_LOCAL_SIZE"sv};
+    "TAGWIRE_RANK"sv,       "TAGWIRE_SIZE"sv,         "TAGWIRE_LAUNCHER"sv, "TAGWIRE_PROGRAM"sv,
+    "TAGWIRE_CC"sv,         "TAGWIRE_CXX"sv,          "TAGWIRE_FC"sv,       "TAGWIRE_LOCAL_RANK"sv,
+    "TAGWIRE_LOCAL_SIZE"sv, "TAGWIRE_UNIVERSE_SIZE"sv};
 
 void parse_transports(Settings& settings, Text value) {
   static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "mlx5"sv, "ofi"sv, "udp"sv};

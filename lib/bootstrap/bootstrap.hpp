@@ -13,6 +13,7 @@
 #include "lib/base/bytes.hpp"
 #include "lib/base/clock.hpp"
 #include "lib/bootstrap/report.hpp"
+#include "lib/bootstrap/spawn_request.hpp"
 #include "tagwire/types.hpp"
 
 namespace tagwire {
@@ -29,8 +30,10 @@ struct JobInfo {
   bool keep_going = false;  ///< The launcher tells of dead ranks instead of ending the job.
   /// The launcher wants a report of any wait that is stuck for this long.
   Duration patience = Duration::max();
-  std::uint64_t universe = 0;  ///< The same in all jobs of one tagwire-run.
-  int job_number = 0;          ///< Among those.
+  std::uint64_t universe = 0;  ///< The same in a job and in all that descend from it by spawn().
+  int job_number = 1;          ///< Among those, in the order of their starts.
+  Rank universe_size = 1;      ///< How many ranks they have room for; at least `size`.
+  std::vector<std::byte> parent_value;  ///< From the SpawnRequest; empty if there was none.
 };
 
 /// What the launcher has said unasked.
@@ -39,12 +42,17 @@ struct News {
     std::uint64_t job_key;
     Rank rank;
   };
+  struct Spawn {
+    std::uint32_t ticket;
+    std::string failure;  ///< Empty if all of the new job's ranks have entered a barrier.
+  };
 
   bool barrier_passed = false;
   std::vector<Rank> died;
-  std::vector<Death> died_elsewhere;      ///< In the launcher's other jobs.
-  std::optional<bool> crowded;            ///< Spawned ranks have changed JobInfo::crowded.
   std::optional<std::uint32_t> question;  ///< Its round.
+  std::vector<Death> died_elsewhere;      ///< In the universe's other jobs.
+  std::optional<bool> crowded;            ///< As those start and end on this node.
+  std::vector<Spawn> spawns;
 };
 
 /// Any method but abort() throws Error if the launcher is gone. Only abort() may be called while
@@ -72,6 +80,12 @@ class Bootstrap {
   /// Does not wait.
   virtual News hear() { return {}; }
   virtual void tell(const control::Report& /*report*/) {}
+
+  /// Asks for a further job, and does not wait. The news tells the outcome under `ticket`.
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): overriders change it.
+  virtual void spawn(std::uint32_t /*ticket*/, control::SpawnRequest /*request*/) {
+    throw Error(Errc::bad_argument, "this launcher cannot spawn");
+  }
 
   /// Says that this rank's exit is now orderly.
   virtual void finalize() = 0;

@@ -18,7 +18,27 @@ void check_length(std::size_t length, Errc error) {
                                  max_payload));
 }
 
+void append_count(std::vector<std::byte>& bytes, std::size_t count) {
+  append(bytes, bytes_of(static_cast<std::uint32_t>(count)));
+}
+
 }  // namespace
+
+void append_texts(std::vector<std::byte>& bytes, const Texts& texts) {
+  append_count(bytes, texts.size());
+  for (const std::string& text : texts) {
+    append_count(bytes, text.size());
+    append(bytes, text_bytes(text));
+  }
+}
+
+Texts take_texts(Frame& frame) {
+  Texts texts;
+  for (auto count = frame.take<std::uint32_t>(); count > 0; --count) {
+    texts.emplace_back(frame.take_text(frame.take<std::uint32_t>()));
+  }
+  return texts;
+}
 
 std::string encode(Kind kind, Rank rank, Bytes head, Bytes tail) {
   const std::size_t length = head.size() + tail.size();

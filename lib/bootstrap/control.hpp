@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "lib/base/bytes.hpp"
 #include "tagwire/types.hpp"
@@ -18,7 +19,7 @@ inline constexpr std::uint32_t version = 2;
 inline constexpr std::size_t max_payload = 16 << 20;
 inline constexpr Rank all_ranks = -1;
 
-/// Payloads are given after the colon. The numbers of the first two groups are fixed.
+/// Payloads are given after the colon. The numbers of the first three groups are fixed.
 enum class Kind : std::uint32_t {
   // From a rank.
   publish,        ///< : name, NUL, value. A rank that has finalized thereby joins again.
@@ -29,13 +30,21 @@ enum class Kind : std::uint32_t {
   abort,          ///< : int32 code, reason. Answered by hanging up.
 
   // To a rank.
-  welcome,         ///< : Welcome. This, `stranger` or `refused` answers a join request.
-  stranger,        ///< The caller was started by the process that holds the rank.
-  refused,         ///< : reason
-  value,           ///< : bytes
+  welcome,   ///< : Welcome, Lineage, parent value. This, `stranger` or `refused` answers a join
+             ///< request.
+  stranger,  ///< The caller was started by the process that holds the rank.
+  refused,   ///< : reason
+  value,     ///< : bytes
   barrier_passed,  ///< : node ids. The file of the value table may come with it, or before.
   question,        ///< : uint32 round. Answered by `report`, once the rank is in the library.
   died,            ///< : Rank. The job goes on without it.
+
+  // Between a rank and a runner whose welcome has a Lineage. Earlier releases lack both.
+  subscribe,       ///< From a rank. Only then does it get the next two.
+  died_elsewhere,  ///< : uint64 key of another job, Rank
+  crowded,         ///< : uint32, whether the node is
+  spawn,           ///< From a rank: uint32 ticket, SpawnRequest. Answered by `spawned`.
+  spawned,         ///< : uint32 ticket, and why it failed if it did
 
   // From the front end to an agent.
   launch,         ///< : NodePlan
@@ -83,6 +92,12 @@ struct Welcome {
   std::uint32_t patience_ms;
 };
 
+struct Lineage {
+  std::uint64_t universe;
+  std::int32_t job_number;
+  Rank universe_size;
+};
+
 inline Bytes text_bytes(std::string_view text) { return std::as_bytes(std::span{text}); }
 
 inline std::string_view as_text(Bytes bytes) {
@@ -105,6 +120,12 @@ struct Frame {
     return as_text(std::exchange(payload, payload.subspan(length)).first(length));
   }
 };
+
+using Texts = std::vector<std::string>;
+
+void append_texts(std::vector<std::byte>& bytes, const Texts& texts);
+/// Throws Error.
+Texts take_texts(Frame& frame);
 
 /// The bytes of a frame whose payload is `head` and then `tail`. Throws Error past max_payload.
 std::string encode(Kind kind, Rank rank, Bytes head = {}, Bytes tail = {});

@@ -1,9 +1,10 @@
-joining_sources = files('bootstrap.cpp', 'pmix_claim.cpp', 'runner_client.cpp')
+joining_sources = files('bootstrap.cpp', 'own_runner.cpp', 'pmix_claim.cpp', 'runner_client.cpp')
 
 # What ranks and the runner have in common.
 bootstrap = declare_dependency(
   link_with: static_library('bootstrap',
-    'agent_socket.cpp', 'ancestry.cpp', 'control.cpp', 'report.cpp', 'value_table.cpp',
+    'agent_socket.cpp', 'ancestry.cpp', 'control.cpp', 'report.cpp', 'spawn_request.cpp',
+    'value_table.cpp',
     dependencies: base, gnu_symbol_visibility: 'inlineshidden'),
   dependencies: base,
 )

@@ -13,7 +13,7 @@ struct Head {
 
 struct LineHead {
   Rank peer;
-  std::uint32_t awaited;
+  std::uint32_t flags;  ///< The lowest bit says `awaited`, and the rest is `job` + 1.
   std::uint32_t length;
 };
 
@@ -24,7 +24,8 @@ std::vector<std::byte> Report::serialize() const {
   append(bytes, bytes_of(Head{activity, round, stuck ? 1U : 0U}));
   for (const Line& line : lines) {
     const auto length = static_cast<std::uint32_t>(line.text.size());
-    append(bytes, bytes_of(LineHead{line.peer, line.awaited ? 1U : 0U, length}));
+    const auto flags = static_cast<std::uint32_t>(line.job + 1) << 1 | (line.awaited ? 1U : 0U);
+    append(bytes, bytes_of(LineHead{line.peer, flags, length}));
     append(bytes, text_bytes(line.text));
   }
   return bytes;
@@ -36,8 +37,8 @@ Report Report::parse(Bytes bytes) {
   Report report{head.round, head.stuck != 0, head.activity, {}};
   while (!frame.payload.empty()) {
     const auto line = frame.take<LineHead>();
-    report.lines.push_back(
-        {std::string{frame.take_text(line.length)}, line.peer, line.awaited != 0});
+    report.lines.push_back({std::string{frame.take_text(line.length)}, line.peer,
+                            (line.flags & 1) != 0, static_cast<std::int32_t>(line.flags >> 1) - 1});
   }
   return report;
 }

@@ -6,10 +6,13 @@
 #include <sys/eventfd.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <mutex>
 
 #include "lib/base/number.hpp"
@@ -48,7 +51,7 @@ class RunnerClient final : public Bootstrap {
   }
 
   /// Waits for the answer to the join request. False if this process is no rank of the job.
-  bool await_welcome() {
+  bool await_welcome(std::optional<Rank> universe_size) {
     while (!answer_) {
       if (receive(0)) continue;
       throw Error(Errc::bad_setting,
@@ -57,8 +60,8 @@ class RunnerClient final : public Bootstrap {
     }
     const Answer answer = await_answer();
     if (answer.kind == Kind::stranger) return false;
-    const auto welcome =
-        control::Frame{answer.kind, info_.rank, answer.payload}.take<control::Welcome>();
+    control::Frame frame{answer.kind, info_.rank, answer.payload};
+    const auto welcome = frame.take<control::Welcome>();
     info_.size = welcome.size;
     info_.local_rank = welcome.local_rank;
     info_.local_size = welcome.local_size;
@@ -71,6 +74,14 @@ class RunnerClient final : public Bootstrap {
     info_.patience = std::chrono::milliseconds{welcome.patience_ms};
     // The agent leads our session. If we cannot see it, its pid is of another namespace.
     info_.launcher = getsid(0) == 0 ? 0 : welcome.agent_pid;
+    if (const auto lineage = take<control::Lineage>(frame.payload)) {
+      info_.universe = lineage->universe;
+      info_.job_number = lineage->job_number;
+      info_.universe_size = lineage->universe_size;
+      append(info_.parent_value, frame.payload);
+      send(Kind::subscribe);
+    }
+    info_.universe_size = std::max(info_.size, universe_size.value_or(info_.universe_size));
     print_line_by_line();
     return true;
   }
@@ -116,6 +127,18 @@ class RunnerClient final : public Bootstrap {
   }
 
   void tell(const control::Report& report) override { send(Kind::report, report.serialize()); }
+
+  void spawn(std::uint32_t ticket, control::SpawnRequest request) override {
+    if (info_.universe == 0) {
+      throw Error(Errc::bad_setting, "the tagwire-run that started this job is too old to spawn");
+    }
+    std::error_code removed;
+    request.caller_directory = std::filesystem::current_path(removed);
+    utsname system{};
+    uname(&system);
+    request.caller_host = system.nodename;
+    send(Kind::spawn, bytes_of(ticket), request.serialize());
+  }
 
   void finalize() override {
     send(Kind::finalize);
@@ -177,6 +200,13 @@ class RunnerClient final : public Bootstrap {
         news_.question = frame->take<std::uint32_t>();
       } else if (frame->kind == Kind::died) {
         news_.died.push_back(frame->take<Rank>());
+      } else if (frame->kind == Kind::died_elsewhere) {
+        news_.died_elsewhere.push_back({frame->take<std::uint64_t>(), frame->take<Rank>()});
+      } else if (frame->kind == Kind::crowded) {
+        news_.crowded = frame->take<std::uint32_t>() != 0;
+      } else if (frame->kind == Kind::spawned) {
+        news_.spawns.push_back(
+            {frame->take<std::uint32_t>(), std::string{control::as_text(frame->payload)}});
       } else {
         answer_ = {frame->kind, {frame->payload.begin(), frame->payload.end()}};
         continue;
@@ -212,9 +242,16 @@ class RunnerClient final : public Bootstrap {
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> join_runner(const control::AgentAddress& address, Rank rank) {
+std::unique_ptr<Bootstrap> join_runner(const control::AgentAddress& address, Rank rank,
+                                       std::optional<Rank> universe_size) {
   auto client = std::make_unique<RunnerClient>(control::connect_to_agent(address, rank), rank);
-  if (!client->await_welcome()) return nullptr;
+  if (!client->await_welcome(universe_size)) return nullptr;
+  return client;
+}
+
+std::unique_ptr<Bootstrap> join_own_runner(Fd connection) {
+  auto client = std::make_unique<RunnerClient>(std::move(connection), 0);
+  client->await_welcome({});
   return client;
 }
 

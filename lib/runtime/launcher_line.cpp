@@ -42,6 +42,7 @@ void LauncherLine::listen() {
   try {
     const News more = gone_ ? News{} : launcher_.hear();
     news_.barrier_passed |= more.barrier_passed;
+    for (const auto& [ticket, failure] : more.spawns) spawn_outcomes_[ticket] = failure;
     if (more.question) news_.question = more.question;
     news_.died.insert(news_.died.end(), more.died.begin(), more.died.end());
     for (const auto& [key, rank] : more.died_elsewhere) strangers->note_death({key, rank});
@@ -86,6 +87,20 @@ bool LauncherLine::has_died(Rank rank) {
     pollfd launcher{descriptor(), POLLIN, 0};
     poll(&launcher, 1, 10);
   }
+}
+
+std::uint32_t LauncherLine::start_spawn(control::SpawnRequest request) {
+  const std::lock_guard lock{mutex_};
+  launcher_.spawn(++last_ticket_, std::move(request));
+  return last_ticket_;
+}
+
+std::optional<std::string> LauncherLine::take_spawn_outcome(std::uint32_t ticket) {
+  listen();
+  const std::lock_guard lock{mutex_};
+  if (auto outcome = spawn_outcomes_.extract(ticket)) return std::move(outcome.mapped());
+  if (gone_) return "the connection to tagwire-run is closed";
+  return std::nullopt;
 }
 
 void LauncherLine::tell(const control::Report& report) {

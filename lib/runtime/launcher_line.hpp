@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <mutex>
 
 #include "lib/base/system.hpp"
@@ -46,6 +47,12 @@ class LauncherLine {
   /// A question gets only the first of its answers.
   void tell(const control::Report& report);
 
+  /// Asks for a further job, and returns a ticket. Throws Error.
+  std::uint32_t start_spawn(control::SpawnRequest request);
+  /// Does not wait. Gives an empty text once all of that job's ranks have entered their first
+  /// barrier, or else why it has failed and been ended.
+  std::optional<std::string> take_spawn_outcome(std::uint32_t ticket);
+
   // These two change only while no other thread calls a queue.
   Job::Wording wording;
   bool leaving = false;
@@ -60,6 +67,8 @@ class LauncherLine {
   Bootstrap& launcher_;
   std::mutex mutex_;
   News news_;
+  std::uint32_t last_ticket_ = 0;
+  std::map<std::uint32_t, std::string> spawn_outcomes_;
   std::atomic<bool> gone_ = false;
   std::atomic<bool> crowded_ = launcher_.info().crowded;
 };

@@ -1,34 +1,11 @@
 #include "tools/run/node_protocol.hpp"
 
 namespace tagwire::run {
-namespace {
-
-void append_count(std::vector<std::byte>& bytes, std::size_t count) {
-  append(bytes, bytes_of(static_cast<std::uint32_t>(count)));
-}
-
-}  // namespace
-
-void append_texts(std::vector<std::byte>& bytes, const Texts& texts) {
-  append_count(bytes, texts.size());
-  for (const std::string& text : texts) {
-    append_count(bytes, text.size());
-    append(bytes, control::text_bytes(text));
-  }
-}
-
-Texts take_texts(Frame& frame) {
-  Texts texts;
-  for (auto count = frame.take<std::uint32_t>(); count > 0; --count) {
-    texts.emplace_back(frame.take_text(frame.take<std::uint32_t>()));
-  }
-  return texts;
-}
 
 std::vector<std::byte> NodePlan::serialize() const {
   std::vector<std::byte> bytes;
   append(bytes, bytes_of(launch));
-  append_count(bytes, programs.size());
+  append(bytes, bytes_of(static_cast<std::uint32_t>(programs.size())));
   for (const Program& program : programs) {
     append_texts(bytes, program.command);
     append_texts(bytes, program.variables);

@@ -12,8 +12,11 @@
 
 namespace tagwire::run {
 
+using control::append_texts;
 using control::Frame;
 using control::Kind;
+using control::take_texts;
+using control::Texts;
 
 enum class Stream : std::uint32_t { out, err };
 inline constexpr std::array both_streams{Stream::out, Stream::err};
@@ -28,12 +31,6 @@ inline constexpr std::chrono::seconds beat_interval{1};
 
 /// For --stdin none.
 inline constexpr Rank no_rank = -2;
-
-using Texts = std::vector<std::string>;
-
-void append_texts(std::vector<std::byte>& bytes, const Texts& texts);
-/// Throws Error.
-Texts take_texts(Frame& frame);
 
 struct Launch {
   std::uint64_t key;

@@ -21,8 +21,8 @@ AbstractName name_of(const AgentAddress& address) {
   return AbstractName(fmt::format("tagwire-run-{:x}", address.name));
 }
 
-Fd connect_to(const AgentAddress& address, int flags) {
-  Fd agent_socket = datagram_socket(flags);
+Fd connect_to(const AgentAddress& address) {
+  Fd agent_socket = datagram_socket(SOCK_CLOEXEC);
   if (!name_of(address).connect(agent_socket.get())) {
     throw_system_error(fmt::format("reach the tagwire-run that {} names", launcher_variable));
   }
@@ -48,7 +48,7 @@ std::optional<AgentAddress> AgentAddress::from_text(std::string_view text) {
 
 Fd connect_to_agent(const AgentAddress& address, Rank rank) {
   Fd by_name;
-  if (!name_of(address).is_peer_of(address.inherited)) by_name = connect_to(address, SOCK_CLOEXEC);
+  if (!name_of(address).is_peer_of(address.inherited)) by_name = connect_to(address);
   const int agent_socket = by_name ? by_name.get() : address.inherited;
 
   auto [ours, theirs] = stream_pair();
@@ -63,7 +63,7 @@ Fd connect_to_agent(const AgentAddress& address, Rank rank) {
 AgentSocket::AgentSocket()
     : address_{random_word(), random_word()}, socket_(datagram_socket(SOCK_CLOEXEC)) {
   if (!name_of(address_).bind(socket_.get())) throw_system_error("name the control socket");
-  inherited_ = connect_to(address_, 0);
+  inherited_ = connect_to(address_);
   address_.inherited = inherited_.get();
 }
 

@@ -43,7 +43,7 @@ struct JoiningRank {
   pid_t pid;
 };
 
-/// The agent's side.
+/// The agent's side, for one job. Only its ranks may keep the inherited descriptor across exec.
 class AgentSocket {
  public:
   AgentSocket();

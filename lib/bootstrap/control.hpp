@@ -46,7 +46,8 @@ enum class Kind : std::uint32_t {
   spawn,           ///< From a rank: uint32 ticket, SpawnRequest. Answered by `spawned`.
   spawned,         ///< : uint32 ticket, and why it failed if it did
 
-  // From the front end to an agent.
+  // Between the front end and an agent, a frame has a serial for its rank: see
+  // tools/run/node_protocol.hpp. From the front end to an agent:
   launch,         ///< : NodePlan
   values,         ///< : a piece of the value table that holds from the next `barrier_passed`
   input,          ///< : bytes for the rank; none at the end of the input
@@ -54,6 +55,7 @@ enum class Kind : std::uint32_t {
   close_output,   ///< : Stream. Nobody reads it any more.
   signal,         ///< : int32. An agent that is itself told to end sends this upwards.
   terminate,      ///< Ends all ranks. The frame's rank has aborted and may exit by itself.
+  terminate_job,  ///< The same for one job, which has failed to start.
   heartbeat,      ///< Once a second, in both directions, to and from each relay.
 
   // From an agent to the front end.
@@ -63,7 +65,7 @@ enum class Kind : std::uint32_t {
   not_started,   ///< : int32 exit status for the job, reason
   output,        ///< : Stream, bytes; none at the end of the stream
   input_credit,  ///< : uint32 bytes that the rank has taken; zero if it takes no more
-  done,          ///< No process is left, and all output has been sent.
+  done,          ///< No process of the job is left, and all its output has been sent.
   capacity,      ///< : int32 ranks that the node takes. Answers the `launch` of a survey.
   foreign_mpi,   ///< : the path of another MPI's library, which the rank uses
   last_words,    ///< : why the agent is about to fail

@@ -7,6 +7,7 @@ namespace tagwire::run {
 
 /// Forks an agent, which serves the front end until the ranks are done or it is gone, and leaves no
 /// descendant behind. Signals must be blocked, and there must be no other thread. Throws Error.
-Child start_agent();
+/// `client` is the connection of the first job's only rank, if that is already running.
+Child start_agent(int client = -1);
 
 }  // namespace tagwire::run

@@ -69,7 +69,6 @@ Branches::Branch& Branches::add(Rank number, Child child, std::uint32_t most_sil
   branch.most_silent_beats = most_silent_beats;
   const auto on_frame = [this, &branch](Frame frame) {
     branch.silent_beats = 0;
-    branch.done |= frame.kind == Kind::done;
     if (frame.kind == Kind::last_words) {
       branch.last_words = control::as_text(frame.payload);
     } else if (frame.kind != Kind::heartbeat) {
@@ -112,7 +111,6 @@ void Branches::lose(Branch& branch, bool silent) {
   open_.erase(branch.number);
   branch.channel->close();
   if (silent) kill_with_group(branch.pid);
-  if (branch.done) return;
   if (branch.errors && !silent) branch.last_words = branch.errors->collect();
   handlers_.on_lost(branch.number, {branch.channel->greeted(), silent, branch.last_words});
 }

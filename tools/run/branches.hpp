@@ -17,7 +17,6 @@ class Branches {
   /// They are called from the loop and from beat(), and may add branches.
   struct Handlers {
     std::function<void(Rank branch, Frame)> on_frame;
-    /// Not for an agent that was done.
     std::function<void(Rank branch, const Loss&)> on_lost;
   };
 
@@ -57,7 +56,6 @@ class Branches {
     std::string last_words;
     std::uint32_t most_silent_beats = 0;
     std::uint32_t silent_beats = 0;
-    bool done = false;
   };
 
   Branch& add(Rank number, Child child, std::uint32_t most_silent_beats);

@@ -8,9 +8,18 @@ namespace tagwire::run {
 
 using namespace std::chrono_literals;
 
-Inquiry::Inquiry(const RankTable& rank_table, Rank size, Clock::duration pause,
-                 std::function<void(std::uint32_t)> ask)
-    : rank_table_(rank_table), pause_(pause), ask_(std::move(ask)), witnesses_(size) {}
+void Inquiry::add_job(const JobId& id, Rank size, const RankTable& table) {
+  panels_.try_emplace(id.first, Panel{id, &table, std::vector<Witness>(size)});
+  witnesses_ += size;
+  unchanged_ = found_ = false;
+}
+
+void Inquiry::remove_job(const JobId& id) {
+  const auto panel = panels_.extract(id.first);
+  for (Witness& witness : panel.mapped().witnesses) set(witness, false, false);
+  witnesses_ -= panel.mapped().size();
+  unchanged_ = false;
+}
 
 void Inquiry::set(Witness& witness, bool counts, bool owes_answer) {
   counting_ += static_cast<int>(counts) - static_cast<int>(std::exchange(witness.counts, counts));
@@ -18,18 +27,22 @@ void Inquiry::set(Witness& witness, bool counts, bool owes_answer) {
             static_cast<int>(std::exchange(witness.owes_answer, owes_answer));
 }
 
-void Inquiry::on_report(Rank rank, control::Report report) {
-  if (rank_table_.is_gone(rank)) return;
-  Witness& witness = witnesses_.at(rank);
+void Inquiry::on_report(Rank serial, control::Report report) {
+  Panel& panel = *holder_of(panels_, serial);
+  const Rank rank = serial - panel.id.first;
+  if (panel.table->is_gone(rank)) return;
+  Witness& witness = panel.witnesses[rank];
   if (!report.stuck || report.activity != witness.report.activity) unchanged_ = found_ = false;
   set(witness, report.stuck, witness.owes_answer && report.round != round_);
   if (report.round == 0) report.lines = std::move(witness.report.lines);
   witness.report = std::move(report);
 }
 
-void Inquiry::on_change(Rank rank) {
+void Inquiry::on_change(Rank serial) {
   unchanged_ = false;
-  if (rank_table_.is_gone(rank)) set(witnesses_.at(rank), true, false);
+  Panel& panel = *holder_of(panels_, serial);
+  const Rank rank = serial - panel.id.first;
+  if (panel.table->is_gone(rank)) set(panel.witnesses[rank], true, false);
 }
 
 void Inquiry::want_dump(Time now) {
@@ -40,17 +53,19 @@ void Inquiry::want_dump(Time now) {
 
 void Inquiry::begin_round(Time now) {
   in_round_ = true;
-  unchanged_ = counting_ == witnesses_.size();
+  unchanged_ = counting_ == witnesses_;
   next_round_ = now + pause_;
-  for (Rank rank = 0; rank < std::ssize(witnesses_); ++rank) {
-    set(witnesses_[rank], witnesses_[rank].counts, rank_table_.absence(rank) == nullptr);
+  for (auto& [first, panel] : panels_) {
+    for (Rank rank = 0; Witness & witness : panel.witnesses) {
+      set(witness, witness.counts, panel.table->absence(rank++) == nullptr);
+    }
   }
   unchanged_ &= owing_ > 0;
   ask_(++round_);
 }
 
 Time Inquiry::deadline() const {
-  const bool wants_round = !in_round_ && !found_ && counting_ == witnesses_.size();
+  const bool wants_round = !in_round_ && !found_ && counting_ == witnesses_;
   return std::min(dump_due_, wants_round ? next_round_ : never);
 }
 
@@ -64,16 +79,17 @@ std::optional<Inquiry::Finding> Inquiry::advance(Time now) {
 }
 
 std::vector<std::string> Inquiry::dump() const {
-  std::vector<Lines> all;
-  for (const Witness& witness : witnesses_) {
-    const char* absence = rank_table_.absence(static_cast<Rank>(all.size()));
-    if (absence == nullptr && witness.owes_answer)
-      absence = "does not answer: it computes, or is in short calls only";
-    all.push_back(absence != nullptr ? Lines{{absence}} : witness.report.lines);
+  std::vector<JobLines> jobs;
+  for (const auto& [first, panel] : panels_) {
+    std::vector<Lines>& all = jobs.emplace_back(JobLines{panel.id.number, {}}).by_rank;
+    for (const Witness& witness : panel.witnesses) {
+      const char* absence = panel.table->absence(static_cast<Rank>(all.size()));
+      if (absence == nullptr && witness.owes_answer)
+        absence = "does not answer: it computes, or is in short calls only";
+      all.push_back(absence != nullptr ? Lines{{absence}} : witness.report.lines);
+    }
   }
-  std::vector<std::string> text = summarize(all);
-  if (std::string cycle = cycle_among(all); !cycle.empty()) text.push_back(std::move(cycle));
-  return text;
+  return summarize(jobs);
 }
 
 }  // namespace tagwire::run

@@ -1,4 +1,4 @@
-// Finds deadlocks, and collects a dump of a running job's queues.
+// Finds deadlocks, and collects a dump of the queues of all jobs.
 //
 // A rank that has been stuck for a while says so. Once all have, they are all questioned. If each
 // is still in the same wait and has seen no event since, there was a moment when all were stuck
@@ -6,8 +6,10 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "lib/bootstrap/report.hpp"
+#include "tools/run/job_plan.hpp"
 #include "tools/run/rank_table.hpp"
 
 namespace tagwire::run {
@@ -20,12 +22,15 @@ class Inquiry {
   };
 
   /// `ask` sends the question of a round to all ranks. Rounds are at least `pause` apart.
-  Inquiry(const RankTable& rank_table, Rank size, Clock::duration pause,
-          std::function<void(std::uint32_t)> ask);
+  Inquiry(Clock::duration pause, std::function<void(std::uint32_t)> ask)
+      : pause_(pause), ask_(std::move(ask)) {}
 
-  void on_report(Rank rank, control::Report report);
+  void add_job(const JobId& id, Rank size, const RankTable& table);
+  void remove_job(const JobId& id);
+
+  void on_report(Rank serial, control::Report report);
   /// Call it when a rank may have gone.
-  void on_change(Rank rank);
+  void on_change(Rank serial);
   /// A finding follows within a second, whether or not all ranks answer.
   void want_dump(Time now);
 
@@ -40,14 +45,23 @@ class Inquiry {
     bool owes_answer = false;
   };
 
+  /// The witnesses of one job, by rank.
+  struct Panel {
+    [[nodiscard]] Rank size() const { return static_cast<Rank>(witnesses.size()); }
+
+    JobId id;
+    const RankTable* table;
+    std::vector<Witness> witnesses;
+  };
+
   void begin_round(Time now);
   void set(Witness& witness, bool counts, bool owes_answer);
   [[nodiscard]] std::vector<std::string> dump() const;
 
-  const RankTable& rank_table_;
   Clock::duration pause_;
   std::function<void(std::uint32_t)> ask_;
-  std::vector<Witness> witnesses_;
+  std::map<Rank, Panel> panels_;  ///< By their first serials.
+  std::size_t witnesses_ = 0;
   std::size_t counting_ = 0;
   std::size_t owing_ = 0;
   std::uint32_t round_ = 0;

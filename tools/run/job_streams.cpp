@@ -10,8 +10,8 @@ constexpr Rank the_runner = -1;
 
 }  // namespace
 
-JobInput::JobInput(EventLoop& loop, Nodes& nodes, Rank reader, Rank ranks)
-    : nodes_(nodes), watch_(loop, pump_input(), EPOLLIN, [this] { relay(); }) {
+JobInput::JobInput(EventLoop& loop, Jobs& jobs, Rank reader, Rank ranks)
+    : jobs_(jobs), watch_(loop, pump_input(), EPOLLIN, [this] { relay(); }) {
   for (Rank rank = 0; rank < ranks; ++rank) {
     if (reader == rank || reader == control::all_ranks) credits_[rank] = stream_window;
   }
@@ -40,25 +40,25 @@ void JobInput::relay() {
   if (bytes && bytes->empty()) return;
   const Bytes payload = bytes ? control::text_bytes(*bytes) : Bytes{};
   for (auto& [rank, credit] : credits_) {
-    nodes_.send(Kind::input, rank, payload);
+    jobs_.send(Kind::input, rank, payload);
     credit -= payload.size();
     if (credit == 0) ++starved_;
   }
 }
 
-JobOutput::JobOutput(EventLoop& loop, int fd, Nodes& nodes, bool tagged,
+JobOutput::JobOutput(EventLoop& loop, int fd, Jobs& jobs, bool tagged,
                      std::function<void(int)> on_failure)
-    : JobOutput(loop, pump_output(fd), nodes, tagged, std::move(on_failure)) {}
+    : JobOutput(loop, pump_output(fd), jobs, tagged, std::move(on_failure)) {}
 
-JobOutput::JobOutput(EventLoop& loop, OutputPump pump, Nodes& nodes, bool tagged,
+JobOutput::JobOutput(EventLoop& loop, OutputPump pump, Jobs& jobs, bool tagged,
                      std::function<void(int)> on_failure)
     : on_failure_(std::move(on_failure)),
       error_(std::move(pump.error)),
       merger_([this](std::string_view text) { backlog_.add(text); },
-              [&nodes](LineMerger::Origin origin, std::size_t bytes) {
-                if (origin.rank == the_runner) return;
+              [&jobs](LineMerger::Origin origin, std::size_t bytes) {
+                if (origin.serial == the_runner) return;
                 const OutputCredit credit{origin.stream, static_cast<std::uint32_t>(bytes)};
-                nodes.send(Kind::output_credit, origin.rank, bytes_of(credit));
+                jobs.send(Kind::output_credit, origin.serial, bytes_of(credit));
               },
               tagged),
       watch_(loop, std::move(pump.socket), EPOLLIN, [this] { check_pump(); }) {}

@@ -23,7 +23,7 @@ LineMerger::LineMerger(std::function<void(std::string_view)> write,
     : write_(std::move(write)), credit_(std::move(credit)), tagged_(tagged) {}
 
 void LineMerger::add(Origin origin, std::string_view bytes, Time now) {
-  Source& source = sources_[{origin.rank, origin.stream}];
+  Source& source = sources_[{origin.serial, origin.stream}];
   source.origin = origin;
   source.ended = bytes.empty();
   if (source.ended) return;
@@ -33,8 +33,14 @@ void LineMerger::add(Origin origin, std::string_view bytes, Time now) {
   source.held += bytes;
 }
 
-void LineMerger::end_all() {
-  for (auto& entry : sources_) entry.second.ended = true;
+void LineMerger::end_ranks(Rank first, Rank count) {
+  const auto end = sources_.lower_bound({first + count, Stream::out});
+  for (auto it = sources_.lower_bound({first, Stream::out}); it != end; ++it) {
+    it->second.ended = true;
+  }
+  std::erase_if(sources_, [this](const auto& entry) {
+    return entry.second.ended && entry.second.held.empty() && &entry.second != open_line_;
+  });
 }
 
 Time LineMerger::advance(Time now, std::size_t room) {
@@ -81,10 +87,10 @@ void LineMerger::emit(Source& source, std::size_t length) {
   const bool breaks_in = open_line_ != nullptr && open_line_ != &source;
   if (breaks_in && !open_line_->binary) write_("\n");
   std::string_view text = std::string_view(source.held).substr(0, length);
-  const auto [rank, stream] = source.origin;
-  for (bool fresh = open_line_ != &source; tagged_ && rank >= 0 && !text.empty(); fresh = true) {
+  const auto [serial, stream, job, rank] = source.origin;
+  for (bool fresh = open_line_ != &source; tagged_ && serial >= 0 && !text.empty(); fresh = true) {
     if (fresh)
-      write_(fmt::format("[1,{}]<{}>:", rank, stream == Stream::out ? "stdout" : "stderr"));
+      write_(fmt::format("[{},{}]<{}>:", job, rank, stream == Stream::out ? "stdout" : "stderr"));
     const std::size_t line = std::min(text.find('\n'), text.size() - 1) + 1;
     write_(std::exchange(text, text.substr(line)).substr(0, line));
   }

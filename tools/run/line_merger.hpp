@@ -16,8 +16,11 @@ namespace tagwire::run {
 class LineMerger {
  public:
   struct Origin {
-    Rank rank;
+    Rank serial;  ///< Negative for the runner itself.
     Stream stream;
+    // For the tag.
+    std::int32_t job = 0;
+    Rank rank = 0;
   };
 
   /// `write` takes merged text. `credit` is told how much of a source has been passed on. If
@@ -27,8 +30,8 @@ class LineMerger {
 
   /// No bytes mark the end of the source.
   void add(Origin origin, std::string_view bytes, Time now);
-  /// Marks the end of every source.
-  void end_all();
+  /// Marks the end of these ranks' sources, and forgets all that have ended and been passed on.
+  void end_ranks(Rank first, Rank count);
 
   /// Passes on what is due, stopping soon after `room` bytes. Returns when more will be due,
   /// unless bytes or room come first.

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "tools/run/client.hpp"
 #include "tools/run/front_end.hpp"
 #include "tools/run/process_tree.hpp"
 #include "tools/run/relay.hpp"
@@ -28,13 +29,22 @@ void prepare_process() {
 
 int run_job(const Options& options) {
   prepare_process();
-  const bool here = std::ranges::count(options.shares, "", &Share::host) > 0;
+  const bool here = std::ranges::count(options.hosts, "", &Host::name) > 0;
   const Outcome outcome = run_front_end(options, here ? start_agent() : Child{});
   // A shell stops its script on Ctrl-C only if the command died of it.
   if (outcome.interrupt == SIGINT && outcome.status == 128 + SIGINT) {
     release_signals();
     raise(SIGINT);
   }
+  return outcome.status;
+}
+
+int serve_client(Texts variables) {
+  const Client client;
+  const Options options = client.options(std::move(variables));
+  prepare_process();
+  const Outcome outcome = run_front_end(options, start_agent(client.connection()));
+  if (outcome.ended_ranks) client.terminate();
   return outcome.status;
 }
 
@@ -49,6 +59,9 @@ int main(int argc, char** argv) {
       prepare_process();
       // Threads that copy streams may stay blocked.
       _exit(argv[1] == agent_argument ? relay_for_login() : relay_for_step());
+    }
+    if (argc >= 2 && argv[1] == tagwire::control::serve_argument) {
+      return serve_client({argv + 2, argv + argc});
     }
     const auto parsed = parse_options({argv + 1, argv + argc});
     if (const int* status = std::get_if<int>(&parsed)) return *status;

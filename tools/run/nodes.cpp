@@ -3,106 +3,71 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "tools/run/doors.hpp"
 #include "tools/run/process_tree.hpp"
 #include "tools/run/remote.hpp"
 
 namespace tagwire::run {
-namespace {
-
-using namespace std::chrono_literals;
-
-std::uint32_t beats_of(std::chrono::seconds time) {
-  return static_cast<std::uint32_t>(time / beat_interval);
-}
-
-/// A login on another host has neither our directory nor our settings.
-Program carried_over(Program program) {
-  std::vector<std::string> variables;
-  for (char** it = environ; *it != nullptr; ++it) {
-    const std::string_view variable = *it;
-    if (variable.starts_with("TAGWIRE_") || variable.starts_with("FI_") ||
-        is_hidden_from_srun(variable))
-      variables.emplace_back(variable);
-  }
-  program.variables.insert(program.variables.begin(), variables.begin(), variables.end());
-  std::error_code unknown;
-  const std::filesystem::path here = std::filesystem::current_path(unknown);
-  program.directory = program.directory.empty() ? here : here / program.directory;
-  return program;
-}
-
-}  // namespace
 
 Nodes::Nodes(EventLoop& loop, const Options& options, Child local, Handlers handlers)
-    : options_(options),
+    : loop_(loop),
+      options_(options),
       handlers_(std::move(handlers)),
-      by_rank_(options.ranks),
-      running_(options.shares.size()),
       branches_(loop, {[this](Rank branch, Frame frame) { on_frame(branch, frame); },
                        [this](Rank branch, const Loss& loss) {
                          on_branch_lost(nullptr, branch, loss);
                        }}) {
-  if (local.socket) branches_.add_agent(std::move(local), 0);
-  steps_.emplace(loop, options);
-  for (const Share& share : options.shares) {
-    Node& node = nodes_.emplace_back();
-    node.share = &share;
-    node.number = static_cast<Rank>(nodes_.size() - 1);
-    for (const auto& member : share.members) by_rank_[member.rank] = &node;
-    if (node.is_local()) {
-      local_ = &node;
-      node.heard = true;
-    } else {
-      next_beat_ = Clock::now() + beat_interval;
-    }
-    launch(node);
+  if (!local.socket) return;
+  branches_.add_agent(std::move(local), 0);
+  local_ = &add_node("");
+  local_->heard = true;
+}
+
+Nodes::Node& Nodes::add_node(const std::string& host) {
+  Node& node = nodes_.emplace_back();
+  node.host = host;
+  node.number = static_cast<Rank>(nodes_.size() - 1);
+  return *(by_name_[host] = &node);
+}
+
+std::vector<Rank> Nodes::enlist(const Texts& hosts) {
+  Texts lacking;
+  for (const std::string& host : hosts) {
+    if (by_name_.contains(host) && !has_lost(host)) continue;
+    // It was forked before there were threads and logins.
+    if (host.empty())
+      throw Error(Errc::unreachable, "the agent on tagwire-run's own host has died");
+    lacking.push_back(host);
   }
-  if (steps_->settled()) grow_tree();
+  if (!lacking.empty()) {
+    Intake& intake = intakes_.emplace_back(loop_, options_, lacking);
+    for (const std::string& host : lacking) {
+      intake.unattached.emplace_back(&add_node(host))->steps = &intake.steps;
+    }
+    next_beat_ = std::min(next_beat_, Clock::now() + beat_interval);
+  }
+  std::vector<Rank> numbers;
+  numbers.reserve(hosts.size());
+  for (const std::string& host : hosts) numbers.push_back(by_name_.at(host)->number);
+  return numbers;
 }
 
-void Nodes::launch(Node& node) {
-  const bool remote = !node.is_local();
-  NodePlan plan{{.key = key_,
-                 .size = options_.ranks,
-                 .placement = options_.placement,
-                 .patience_ms = static_cast<std::uint32_t>(
-                     std::min<Duration>(options_.deadlock_after, 1000h) / 1ms),
-                 .most_silent_beats = remote ? beats_of(options_.host_timeout) : 0,
-                 .input_rank = options_.input_rank,
-                 .is_survey = options_.is_survey,
-                 .terminal_output = isatty(STDOUT_FILENO) != 0,
-                 .explain = options_.explain,
-                 .keep_going = options_.keep_going},
-                options_.programs,
-                node.share->members,
-                {options_.cpu_set, node.share->cpu_lists},
-                options_.preloads};
-  if (remote) std::ranges::transform(plan.programs, plan.programs.begin(), carried_over);
-  send(node, Kind::launch, control::all_ranks, plan.serialize());
-}
-
-std::string Nodes::where(Rank rank) const {
-  const std::string& host = by_rank_.at(rank)->share->host;
-  return !host.empty() ? " on " + host : nodes_.size() > 1 ? " on this host" : "";
-}
-
-void Nodes::send(Kind kind, Rank rank, Bytes payload) {
-  if (rank == control::all_ranks) return broadcast(kind, rank, payload);
-  send(*by_rank_.at(rank), kind, rank, payload);
+bool Nodes::has_lost(const std::string& host) const {
+  const auto found = by_name_.find(host);
+  return found != by_name_.end() && found->second->gone;
 }
 
 void Nodes::broadcast(Kind kind, Rank rank, Bytes payload) {
-  if (local_ != nullptr) send(*local_, kind, rank, payload);
-  if (local_ != nullptr && nodes_.size() == 1) return;
+  if (local_ != nullptr) send(local_->number, kind, rank, payload);
+  if (intakes_.empty()) return;
   Letter letter(++letters_, kind, rank, payload);
   branches_.send_to_relays(control::encode(Kind::for_all, 0, letter.bytes()));
   broadcasts_.keep(std::move(letter));
 }
 
-void Nodes::send(Node& node, Kind kind, Rank rank, Bytes payload) {
+void Nodes::send(Rank host, Kind kind, Rank rank, Bytes payload) {
+  Node& node = nodes_.at(host);
   if (node.is_local()) return branches_.send(own_agent, control::encode(kind, rank, payload));
   if (node.lost) return;
   Letter letter(++letters_, kind, rank, payload);
@@ -124,17 +89,24 @@ void Nodes::acknowledge(Node& node, bool at_beat) {
   route(node, Kind::acknowledged, bytes_of(node.ledger.last_received()));
 }
 
-void Nodes::give_up_on_strangers() {
-  has_tree_ = true;
+std::vector<Rank> Nodes::give_up_on_strangers() {
+  for (Intake& intake : intakes_) intake.unattached.clear();
+  std::vector<Rank> strangers;
   for (Node& node : nodes_) {
-    if (!node.heard) finish(node);
+    if (!node.heard && !std::exchange(node.gone, true)) strangers.push_back(node.number);
   }
+  return strangers;
+}
+
+void Nodes::close() {
+  closed_ = true;
+  branches_.close();
 }
 
 Time Nodes::advance() {
   if (Clock::now() >= next_beat_) {
     next_beat_ = Clock::now() + beat_interval;
-    steps_->beat();
+    for (Intake& intake : intakes_) intake.steps.beat();
     branches_.beat();
     std::uint64_t seen_by_all = letters_;
     for (Node& node : nodes_) {
@@ -144,18 +116,19 @@ Time Nodes::advance() {
     }
     broadcasts_.on_acknowledged(seen_by_all);
   }
-  if (!has_tree_ && steps_->settled()) grow_tree();
-  return done() ? Clock::now() : next_beat_;
+  for (Intake& intake : intakes_) {
+    if (!intake.unattached.empty() && intake.steps.settled()) grow_tree(intake);
+  }
+  return next_beat_;
 }
 
 // Level by level. Each level's hosts are dealt out to those of the one above.
-void Nodes::grow_tree() {
-  has_tree_ = true;
+void Nodes::grow_tree(Intake& intake) {
   std::vector<Node*> above{nullptr};
   std::vector<Node*> level;
-  for (Node& node : nodes_) {
-    if (node.is_local()) continue;
-    if (const Announcement* announcement = steps_->announcement_of(node.share->host)) {
+  for (Node* const next : std::exchange(intake.unattached, {})) {
+    Node& node = *next;
+    if (const Announcement* announcement = intake.steps.announcement_of(node.host)) {
       node.secrets = announcement->secrets;
       node.endpoint = announcement->endpoint;
     }
@@ -163,7 +136,8 @@ void Nodes::grow_tree() {
     const bool ours = options_.allocation.is_slurm() &&
                       (node.endpoint.address.empty() || is_loopback(node.endpoint));
     if (level.size() == above.size() * options_.fan_out) above = std::exchange(level, {});
-    attach(node, ours ? nullptr : above[level.size() % above.size()]);
+    Node* const parent = above[level.size() % above.size()];
+    attach(node, ours || (parent != nullptr && parent->lost) ? nullptr : parent);
     level.push_back(&node);
   }
 }
@@ -177,12 +151,16 @@ void Nodes::attach(Node& node, Node* parent) {
                            .below_front_end = parent == nullptr,
                            .has_started = node.heard},
                           node.endpoint,
-                          login_command(options_, node.share->host, parent != nullptr)};
+                          login_command(options_, node.host, parent != nullptr)};
   if (parent == nullptr) {
-    branches_.adopt(node.number, adoption);
+    try {
+      branches_.adopt(node.number, adoption);
+    } catch (const Error& error) {
+      return lose_relay(node, describe(node, {false, false, error.what()}));
+    }
   } else {
     parent->children.push_back(&node);
-    send(*parent, Kind::adopt, node.number, adoption.serialize());
+    send(parent->number, Kind::adopt, node.number, adoption.serialize());
   }
   repeat_letters(node);
 }
@@ -200,7 +178,7 @@ void Nodes::repeat_letters(const Node& node) {
 }
 
 void Nodes::on_frame(Rank branch, Frame frame) {
-  if (branch == own_agent) return from_agent(*local_, frame);
+  if (branch == own_agent) return handlers_.on_frame(local_->number, frame);
   Node& node = nodes_.at(frame.rank);
   if (node.lost) return;
   if (frame.kind == Kind::acknowledged) {
@@ -212,26 +190,21 @@ void Nodes::on_frame(Rank branch, Frame frame) {
   acknowledge(node, false);
   if (frame.kind == Kind::hello) {
     node.heard = true;
-    if (!node.endpoint.address.empty()) steps_->on_adopted();
+    if (!node.endpoint.address.empty()) node.steps->on_adopted();
   } else if (frame.kind == Kind::branch_lost) {
     on_branch_lost(&node, frame.rank, Loss::parse(frame));
-  } else {
-    from_agent(node, frame);
+  } else if (!node.gone) {
+    handlers_.on_frame(node.number, frame);
   }
 }
 
-void Nodes::from_agent(Node& node, Frame frame) {
-  if (frame.kind == Kind::done) finish(node);
-  if (!node.done) handlers_.on_frame(frame);
-}
-
 void Nodes::on_branch_lost(Node* parent, Rank branch, const Loss& loss) {
-  if (done()) return;
+  if (closed_) return;
   if (branch == own_agent) {
     return parent != nullptr ? lose_agent(*parent, describe(*parent, loss)) : on_local_agent_lost();
   }
   Node& node = nodes_.at(branch);
-  const bool wanted = node.heard || !node.done;
+  const bool wanted = node.heard || !node.gone;
   if (wanted && !loss.answered) {
     // Hosts may be unable to log in to each other, and a firewall may guard their ports.
     if (parent != nullptr) return attach(node, nullptr);
@@ -242,19 +215,21 @@ void Nodes::on_branch_lost(Node* parent, Rank branch, const Loss& loss) {
 
 void Nodes::on_local_agent_lost() {
   std::vector<pid_t> spared = branches_.sessions();
-  for (const pid_t srun : steps_->sessions()) spared.push_back(srun);
+  for (const Intake& intake : intakes_) {
+    for (const pid_t srun : intake.steps.sessions()) spared.push_back(srun);
+  }
   kill_descendants(spared);
   lose_agent(*local_, "the node's agent (tagwire-agent) died, so its ranks were killed");
 }
 
 std::string Nodes::describe(const Node& node, const Loss& loss) {
-  const std::string& host = node.share->host;
+  const std::string& host = node.host;
   if (loss.silent) {
     return fmt::format("host {} has not answered for {} s (see --host-timeout)", host,
                        options_.host_timeout.count());
   }
   const bool ask_srun = loss.last_words.empty() && !node.endpoint.address.empty();
-  const std::string words = ask_srun ? steps_->last_words(host) : loss.last_words;
+  const std::string words = ask_srun ? node.steps->last_words(host) : loss.last_words;
   return fmt::format("{} host {}{}{}",
                      loss.answered || node.heard ? "lost the agent on" : "cannot start an agent on",
                      host, words.empty() ? "" : ": ", words);
@@ -266,7 +241,7 @@ void Nodes::lose_relay(Node& node, const std::string& text) {
   if (node.parent != nullptr) std::erase(node.parent->children, &node);
   lose_agent(node, text);
   for (Node* orphan : std::exchange(node.children, {})) {
-    if (options_.keep_going && node.heard && !done()) {
+    if (options_.keep_going && node.heard && !closed_) {
       attach(*orphan, node.parent);
     } else {
       lose_relay(*orphan, text);
@@ -275,14 +250,7 @@ void Nodes::lose_relay(Node& node, const std::string& text) {
 }
 
 void Nodes::lose_agent(Node& node, const std::string& text) {
-  if (node.done) return;
-  finish(node);
-  handlers_.on_lost(*node.share, text, node.heard);
-}
-
-void Nodes::finish(Node& node) {
-  // The hosts are free at once: the reader of the output may take its time.
-  if (!std::exchange(node.done, true) && --running_ == 0) branches_.close();
+  if (!std::exchange(node.gone, true)) handlers_.on_lost(node.number, text, node.heard);
 }
 
 }  // namespace tagwire::run

@@ -9,6 +9,7 @@
 
 #include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
+#include "lib/bootstrap/agent_socket.hpp"
 #include "lib/topology/cpu_list.hpp"
 #include "tools/run/arguments.hpp"
 #include "tools/run/preload.hpp"
@@ -68,6 +69,7 @@ struct Choices {
   std::vector<std::string> variables;  ///< Of -genv.
   std::vector<std::string> mca_names;
   std::vector<std::string> unset_variables;
+  bool with_ft = false;
   bool mpich_abi = false;
   bool shared_heap = false;
   bool quiet = false;
@@ -119,6 +121,15 @@ Rank reader_in(const std::string& text) {
   return *rank;
 }
 
+bool asks_for_ulfm(const std::string& text) {
+  const auto is_among = [&](std::initializer_list<std::string_view> words) {
+    return std::ranges::count(words, lowered(text)) > 0;
+  };
+  if (is_among({"ulfm", "mpi", "yes", "true", "1"})) return true;
+  if (!is_among({"no", "false", "0"})) refuse("expected ulfm, mpi or no, not '{}'", text);
+  return false;
+}
+
 /// "DIR", and after a colon "nocopy", "nojobid" or both.
 void choose_output_files(std::string directory, Options& options) {
   const auto take_modifier = [&](std::string_view name) {
@@ -128,10 +139,10 @@ void choose_output_files(std::string directory, Options& options) {
     return true;
   };
   options.output_only_to_files = take_modifier("nocopy");
-  const bool without_job = take_modifier("nojobid");
+  options.output_has_job_number = !take_modifier("nojobid");
   if (take_modifier("nocopy")) options.output_only_to_files = true;
   if (directory.empty()) refuse("the directory needs a name");
-  options.output_directory = without_job ? directory : directory + "/1";
+  options.output_directory = directory;
 }
 
 void add_program_options(CLI::App& app, Part& part, Choices& choices) {
@@ -228,7 +239,7 @@ void add_mpich_options(CLI::App& app, Part& part, Choices& choices) {
 
 void add_job_options(CLI::App& app, Options& options, Choices& choices) {
   add_parsed(
-      app, "--stdin", "RANK", [&](auto& text) { options.input_rank = reader_in(text); },
+      app, "--stdin", "RANK", [&](auto& text) { options.first_job.input_rank = reader_in(text); },
       "Who reads standard input: a rank (default 0), all or none");
   add_parsed(
       app, "--output-filename", "DIR", [&](auto& text) { choose_output_files(text, options); },
@@ -243,6 +254,16 @@ void add_job_options(CLI::App& app, Options& options, Choices& choices) {
   app.add_flag("--shared-heap", choices.shared_heap,
                "Put malloc's large blocks where the node's ranks can map them");
   app.add_flag("--keep-going", options.keep_going, "Let the other ranks go on when one dies");
+  add_parsed(
+      app, "--with-ft", "ulfm", [&](auto& text) { choices.with_ft = asks_for_ulfm(text); },
+      "Open MPI's name for --keep-going");
+  add_number(
+      app, "--universe-size,--usize", 1, most_ranks,
+      [&](int ranks) {
+        choices.variables.push_back(fmt::format("{}={}", control::universe_size_variable, ranks));
+      },
+      "MPI_UNIVERSE_SIZE. The default is the hosts' slots, or the cores here")
+      ->type_name("N");
   app.add_option_function<std::string>(
          "--on-deadlock", [&](const std::string& what) { options.end_on_deadlock = what == "end"; },
          "End a deadlocked job (the default), or keep it for a debugger")
@@ -365,7 +386,7 @@ std::vector<std::string> portable_environment() {
 void collect_programs(std::span<const Part> parts, const Choices& choices, Options& options) {
   const Program& first = parts.front().program;
   for (const Part& part : parts) {
-    Program& program = options.programs.emplace_back();
+    Program& program = options.first_job.programs.emplace_back();
     program.command = part.program.command;
     program.directory = part.program.directory.empty() ? first.directory : part.program.directory;
     // srun passes the environment by itself, and knows what differs between nodes.
@@ -399,6 +420,7 @@ void note_what_is_ignored(const Choices& choices) {
 
 std::variant<Options, int> parse_options(std::span<char*> arguments) {
   Options options;
+  options.first_job.input_rank = 0;
   const auto complain = [](const char* mistake) {
     fmt::print(stderr, "tagwire-run: {}\nTry 'tagwire-run --help'.\n", mistake);
     return usage_status;
@@ -411,9 +433,15 @@ std::variant<Options, int> parse_options(std::span<char*> arguments) {
       parts.push_back(take_part(arguments, options, choices));
       demands.push_back(std::move(parts.back().demand));
     } while (!arguments.empty());
+    options.keep_going |= choices.with_ft;
+    // With this, MPICH's interface reports a death by the error class of ULFM.
+    if (choices.with_ft && choices.mpich_abi) {
+      choices.variables.insert(choices.variables.begin(), "MPIR_CVAR_ENABLE_FT=1");
+    }
     share_out(std::move(demands), settle_placement(choices, options.placement), options);
-    if (options.input_rank >= options.ranks) {
-      refuse("--stdin: a job of {} has no rank {}", options.ranks, options.input_rank);
+    if (options.first_job.input_rank >= options.first_job.ranks) {
+      refuse("--stdin: a job of {} has no rank {}", options.first_job.ranks,
+             options.first_job.input_rank);
     }
     collect_programs(parts, choices, options);
     if (choices.mpich_abi) options.preloads.assign(mpich_preloads.begin(), mpich_preloads.end());

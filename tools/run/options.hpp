@@ -9,31 +9,29 @@
 #include <vector>
 
 #include "lib/base/clock.hpp"
+#include "lib/bootstrap/spawn_request.hpp"
 #include "tools/run/allocation.hpp"
-#include "tools/run/node_protocol.hpp"
+#include "tools/run/job_plan.hpp"
+#include "tools/run/mapping.hpp"
 
 namespace tagwire::run {
 
-/// A host and its ranks.
-struct Share {
-  std::string host;  ///< Empty for this one.
-  std::vector<NodePlan::Member> members;
-  std::vector<std::string> cpu_lists;  ///< Of the members, from a rank file.
-};
-
 struct Options {
-  Rank ranks = 0;
-  std::vector<Program> programs;
-  std::vector<std::string> preloads;  ///< See preload.hpp.
-  std::vector<Share> shares;
+  JobPlan first_job;
+  std::optional<control::Client> client;  ///< See client.hpp.
+  std::vector<std::string> preloads;      ///< See preload.hpp.
+  Hosts hosts;  ///< All that were listed or allocated, named as in a Share.
+  Distribution distribution;
+  Rank universe_size = 0;
+  bool universe_has_cores = false;  ///< No host was given, so the cores here count as slots.
   Allocation allocation;
   std::string ssh = "ssh";
   std::size_t fan_out = 32;
   Placement::Rules placement;
-  std::string cpu_set;           ///< A CpuList, or empty.
-  bool is_survey = false;        ///< See survey.hpp.
-  Rank input_rank = 0;           ///< Or control::all_ranks, or no_rank.
-  std::string output_directory;  ///< Of the ranks' files; empty if there are none.
+  std::string cpu_set;                ///< A CpuList, or empty.
+  bool is_survey = false;             ///< See survey.hpp.
+  std::string output_directory;       ///< Of the ranks' files; empty if there are none.
+  bool output_has_job_number = true;  ///< Only the first job's can do without.
   bool output_only_to_files = false;
   bool explain = false;
   bool tag_output = false;

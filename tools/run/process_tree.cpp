@@ -44,9 +44,11 @@ bool kill_children(const std::vector<pid_t>& spared_sessions) {
 
 void adopt_orphans() { checked(prctl(PR_SET_CHILD_SUBREAPER, 1), "become a subreaper"); }
 
+bool has_children() { return has_child(P_ALL, 0); }
+
 void kill_descendants(const std::vector<pid_t>& spared_sessions) {
   const Time give_up = Clock::now() + 10s;
-  while (has_child(P_ALL, 0) && kill_children(spared_sessions) && Clock::now() < give_up) {
+  while (has_children() && kill_children(spared_sessions) && Clock::now() < give_up) {
     std::this_thread::sleep_for(1ms);
   }
 }

@@ -14,6 +14,9 @@ void adopt_orphans();
 /// those in `spared_sessions`. Gives up, after a while, on any that will not die.
 void kill_descendants(const std::vector<pid_t>& spared_sessions = {});
 
+/// Dead or alive.
+bool has_children();
+
 /// None if it is gone.
 std::vector<pid_t> children_of(pid_t process);
 

@@ -9,19 +9,8 @@
 #include "tools/run/signals.hpp"
 
 namespace tagwire::run {
-namespace {
 
-using namespace std::chrono_literals;
 using Grade = Failure::Grade;
-
-/// For this long after a failure, one of a higher grade is taken to be its cause.
-constexpr auto echo_time = 30ms;
-/// Ranks often fail together, while only one of them prints why.
-constexpr auto time_for_last_words = 100ms;
-/// A wrapper usually exits right after its program, and its status says more than a hang-up.
-constexpr auto time_for_status = 250ms;
-
-}  // namespace
 
 void RankTable::joined(Rank rank) { members_.at(rank).state = State::joined; }
 
@@ -30,6 +19,7 @@ void RankTable::finalized(Rank rank) { members_.at(rank).state = State::finalize
 void RankTable::published(Rank rank) {
   if (members_.at(rank).state != State::finalized) return;
   joined(rank);
+  ++members_[rank].rejoins;
   if (std::exchange(rejoined_, true)) return;
   first_gone_.reset();
   for (Rank other = 0; other < std::ssize(members_); ++other) {
@@ -56,7 +46,7 @@ bool RankTable::take_full_barrier() {
 }
 
 std::string RankTable::name_of(Rank rank) const {
-  return fmt::format("rank {}{}", rank, where_(rank));
+  return fmt::format("rank {}{}", rank, rules_.where(rank));
 }
 
 void RankTable::aborted(Rank rank, int code, std::string_view reason, Time now) {
@@ -70,12 +60,12 @@ void RankTable::aborted(Rank rank, int code, std::string_view reason, Time now) 
 
 void RankTable::disconnected(Rank rank, Time now) {
   const Member& member = members_.at(rank);
-  if (member.state != State::joined || member.exited || closed_) return;
-  const char* how = keep_going_ ? "has died"
-                                : "left the job without finalizing: its program ended inside a "
-                                  "wrapper, or closed its connection to tagwire-run";
+  if (member.state != State::joined || member.exited || verdict().is_closed()) return;
+  const char* how = keeps_going() ? "has died"
+                                  : "left the job without finalizing: its program ended inside a "
+                                    "wrapper, or closed its connection to tagwire-run";
   on_death({rank, Grade::exit, 1, fmt::format("{} {}", name_of(rank), how)}, now);
-  if (failure_ && failure_->rank == rank) awaiting_status_ = true;
+  verdict().await_status_of(first_ + rank);
 }
 
 void RankTable::exited(Rank rank, int wait_status, Time now) {
@@ -103,7 +93,7 @@ void RankTable::exited(Rank rank, int wait_status, Time now) {
   } else if (member.state == State::started && status != 0) {
     on_death(failure, now);
   } else {
-    if (status != 0 && !late_failure_) late_failure_ = failure;
+    if (status != 0) verdict().note_late_failure(failure);
     if (rejoined_) return go_on_without(rank);
     if (!first_gone_) first_gone_ = rank;
     check_barrier(now);
@@ -112,7 +102,7 @@ void RankTable::exited(Rank rank, int wait_status, Time now) {
 
 void RankTable::not_started(Rank rank, int status, std::string_view reason, Time now) {
   blame({rank, Grade::crash, status,
-         std::string(reason) + (where_(rank).empty() ? "" : " (" + name_of(rank) + ")")},
+         std::string(reason) + (rules_.where(rank).empty() ? "" : " (" + name_of(rank) + ")")},
         now);
 }
 
@@ -120,19 +110,18 @@ void RankTable::lost(Rank rank, const std::string& text, Time now) {
   if (!std::exchange(members_.at(rank).exited, true)) on_death({rank, Grade::crash, 1, text}, now);
 }
 
-void RankTable::fail(int status, const std::string& text, Time now) {
-  blame({0, Grade::crash, status, text}, now);
-}
+void RankTable::fail(const std::string& text, Time now) { verdict().fail(EXIT_FAILURE, text, now); }
 
 // A rank may be heard of twice: when its connection closes, and with its status.
 void RankTable::on_death(Failure failure, Time now) {
-  if (!keep_going_ || failure_) return blame(std::move(failure), now);
+  if (!keeps_going() || verdict().is_fatal()) return blame(std::move(failure), now);
   Member& member = members_[failure.rank];
   if (std::exchange(member.state, State::dead) != State::dead) {
     --expected_;
     in_barrier_ -= std::exchange(member.in_barrier, false) ? 1 : 0;
+    outlived_ = expected_ == 0 && rules_.other_jobs_live();
   }
-  if (expected_ > 0) return deaths_.push_back(std::move(failure));
+  if (expected_ > 0 || outlived_) return deaths_.push_back(std::move(failure));
   blame(std::move(failure), now);
 }
 
@@ -150,7 +139,8 @@ bool RankTable::is_gone(Rank rank) const {
 }
 
 void RankTable::check_barrier(Time now) {
-  if (in_barrier_ == 0 || !first_gone_ || failure_) return;
+  const bool awaited = in_barrier_ > 0 || trial_ != nullptr;
+  if (!awaited || !first_gone_ || verdict().is_fatal()) return;
   const bool never_joined = members_[*first_gone_].state == State::started;
   blame({*first_gone_, Grade::exit, 1,
          fmt::format("{} exited {}, while other ranks wait for it", name_of(*first_gone_),
@@ -160,21 +150,8 @@ void RankTable::check_barrier(Time now) {
 }
 
 void RankTable::blame(Failure failure, Time now) {
-  if (closed_) return;
-  if (failure_) {
-    const bool explains = awaiting_status_ && failure.rank == failure_->rank;
-    const bool caused = failure.grade > failure_->grade && now < failed_at_ + echo_time;
-    if (!explains && !caused) return;
-  } else {
-    failed_at_ = now;
-  }
-  failure_ = std::move(failure);
-  awaiting_status_ = false;
-}
-
-Time RankTable::verdict_time() const {
-  if (!failure_ || closed_) return never;
-  return failed_at_ + (awaiting_status_ ? time_for_status : time_for_last_words);
+  failure.rank += first_;
+  verdict().blame(std::move(failure), now);
 }
 
 std::string RankTable::summary() const {

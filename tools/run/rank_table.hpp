@@ -6,29 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "tagwire/types.hpp"
-#include "tools/run/event_loop.hpp"
+#include "tools/run/verdict.hpp"
 
 namespace tagwire::run {
 
-struct Failure {
-  /// A dying rank makes its peers fail too, and the news of them may come first. The higher the
-  /// grade, the less likely it is that a failure is such an echo.
-  enum class Grade { abort, exit, crash };
-
-  Rank rank;
-  Grade grade;
-  int status;  ///< For the runner to exit with.
-  std::string text;
-  int signal = 0;  ///< That killed the rank.
-};
-
 class RankTable {
  public:
-  /// `where` tells a rank's host, in words that follow its number. With `keep_going`, a rank that
-  /// dies leaves the job instead of ending it.
-  RankTable(Rank size, bool keep_going, std::function<std::string(Rank)> where)
-      : members_(size), keep_going_(keep_going), where_(std::move(where)), expected_(size) {}
+  struct Rules {
+    bool keep_going;  ///< A rank that dies leaves the job instead of ending it.
+    /// If so, then with `keep_going` not even the death of all ranks is a failure.
+    std::function<bool()> other_jobs_live;
+    std::function<std::string(Rank)> where;  ///< The words that follow a rank's number.
+  };
+
+  /// Failures go to `verdict`. `first` is the serial of rank 0.
+  RankTable(Rank first, Rank size, Verdict& verdict, Rules rules)
+      : first_(first),
+        members_(size),
+        verdict_(verdict),
+        rules_(std::move(rules)),
+        expected_(size) {}
+
+  /// Until this is called with null, any rank's end is a failure, and goes to `trial` instead.
+  void put_on_trial(Verdict* trial) { trial_ = trial; }
 
   void joined(Rank rank);
   /// A rank that does this after finalizing has joined again. From then on, barriers do without
@@ -45,7 +45,7 @@ class RankTable {
   /// The rank has gone with its host.
   void lost(Rank rank, const std::string& text, Time now);
   /// Ends the job for a reason that is no one rank's.
-  void fail(int status, const std::string& text, Time now);
+  void fail(const std::string& text, Time now);
 
   /// Those that the job goes on without, since the last call. An orderly exit has no text.
   std::vector<Failure> take_deaths() { return std::exchange(deaths_, {}); }
@@ -53,15 +53,8 @@ class RankTable {
   [[nodiscard]] const char* absence(Rank rank) const;
   /// Whether it can never send again.
   [[nodiscard]] bool is_gone(Rank rank) const;
-
-  /// When the job must be ended for a failure, or never.
-  [[nodiscard]] Time verdict_time() const;
-  /// Fixes the verdict: ranks fail from here on because they are being ended.
-  void close() { closed_ = true; }
-  /// The failure that ends the job, or else the first bad status of a rank that had finalized.
-  [[nodiscard]] const std::optional<Failure>& verdict() const {
-    return failure_ ? failure_ : late_failure_;
-  }
+  [[nodiscard]] bool has_survivors() const { return expected_ > 0; }
+  [[nodiscard]] int rejoins_of(Rank rank) const { return members_.at(rank).rejoins; }
 
   /// One line that counts the ranks in each state.
   [[nodiscard]] std::string summary() const;
@@ -73,27 +66,28 @@ class RankTable {
     State state = State::started;
     bool exited = false;
     bool in_barrier = false;
+    int rejoins = 0;
   };
 
+  [[nodiscard]] Verdict& verdict() const { return trial_ != nullptr ? *trial_ : verdict_; }
+  [[nodiscard]] bool keeps_going() const { return rules_.keep_going && trial_ == nullptr; }
   void blame(Failure failure, Time now);
   void on_death(Failure failure, Time now);
   void go_on_without(Rank rank);
   [[nodiscard]] std::string name_of(Rank rank) const;
   void check_barrier(Time now);
 
+  Rank first_;
   std::vector<Member> members_;
-  bool keep_going_;
-  std::function<std::string(Rank)> where_;
+  Verdict& verdict_;
+  Verdict* trial_ = nullptr;
+  Rules rules_;
   std::size_t expected_;  ///< At each barrier.
   std::size_t in_barrier_ = 0;
   std::vector<Failure> deaths_;
   std::optional<Rank> first_gone_;  ///< Exited in good order, so it enters no further barrier.
-  std::optional<Failure> failure_;
-  std::optional<Failure> late_failure_;
-  Time failed_at_;
-  bool awaiting_status_ = false;  ///< The blamed rank has disconnected, but not yet exited.
+  bool outlived_ = false;           ///< Another job lived when the last rank died.
   bool rejoined_ = false;
-  bool closed_ = false;
 };
 
 }  // namespace tagwire::run

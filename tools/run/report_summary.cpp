@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -38,9 +39,16 @@ std::string with_peer(std::string text, const std::string& peer) {
   return at == std::string::npos ? text : text.replace(at, Line::peer_mark.size(), peer);
 }
 
-}  // namespace
+std::string of_job(std::int32_t number) { return fmt::format(" of job {}", number); }
 
-std::vector<std::string> summarize(std::span<const Lines> by_rank) {
+/// `job` follows the ranks' numbers.
+std::vector<std::string> summarize_job(std::vector<Lines> by_rank, const std::string& job) {
+  for (Lines& lines : by_rank) {
+    for (Line& line : lines) {
+      if (line.job < 0) continue;
+      line = {with_peer(line.text, std::to_string(line.peer) + of_job(line.job))};
+    }
+  }
   const auto size = static_cast<Rank>(by_rank.size());
   using Groups = std::map<std::pair<std::string_view, Rank>, Ranks>;
   Groups by_peer;
@@ -72,7 +80,7 @@ std::vector<std::string> summarize(std::span<const Lines> by_rank) {
                    : fmt::format("(its own {} {})", offset < 0 ? '-' : '+', std::abs(offset));
       }
       if (said.insert(ranks).second && said.size() <= most_lines) {
-        lines.push_back(subject(*ranks) + ' ' + with_peer(line.text, peer));
+        lines.push_back(subject(*ranks) + job + ' ' + with_peer(line.text, peer));
       }
     }
   }
@@ -82,7 +90,8 @@ std::vector<std::string> summarize(std::span<const Lines> by_rank) {
 }
 
 // Depth first, with a stack of its own since a ring may have 65,536 ranks.
-std::string cycle_among(std::span<const Lines> by_rank) {
+std::string cycle_among(std::span<const Lines> by_rank,
+                        const std::function<std::string(Rank)>& name_of) {
   std::vector<std::size_t> next_line(by_rank.size());
   std::vector<bool> on_path(by_rank.size());
   std::vector<Rank> path;
@@ -95,7 +104,7 @@ std::string cycle_among(std::span<const Lines> by_rank) {
         continue;
       }
       const Line& line = by_rank[rank][next_line[rank]++];
-      if (!line.awaited || static_cast<std::size_t>(line.peer) >= by_rank.size()) continue;
+      if (static_cast<std::size_t>(line.peer) >= by_rank.size()) continue;
       if (!on_path[line.peer]) {
         path.push_back(line.peer);
         continue;
@@ -103,12 +112,52 @@ std::string cycle_among(std::span<const Lines> by_rank) {
       const std::span cycle{std::ranges::find(path, line.peer), path.end()};
       std::string text = "they wait in a cycle:";
       for (const Rank it : cycle.first(std::min(cycle.size(), most_listed)))
-        text += fmt::format(" {} ->", it);
+        text += fmt::format(" {} ->", name_of(it));
       if (cycle.size() > most_listed) text += fmt::format(" ... ({} ranks) ->", cycle.size());
-      return fmt::format("{} {}", text, line.peer);
+      return fmt::format("{} {}", text, name_of(line.peer));
     }
   }
   return {};
+}
+
+/// Counts the ranks of all jobs on, so that a cycle can pass through several.
+std::string cycle_among(std::span<const JobLines> jobs, bool names_jobs) {
+  std::map<std::int32_t, Rank> starts;
+  std::vector<std::int32_t> job_of;
+  for (const JobLines& job : jobs) {
+    starts[job.number] = static_cast<Rank>(job_of.size());
+    job_of.insert(job_of.end(), job.by_rank.size(), job.number);
+  }
+  std::vector<Lines> all;
+  for (const JobLines& job : jobs) {
+    for (const Lines& lines : job.by_rank) {
+      Lines& waits = all.emplace_back();
+      for (const Line& line : lines) {
+        const auto start = starts.find(line.job < 0 ? job.number : line.job);
+        if (!line.awaited || line.peer < 0 || start == starts.end()) continue;
+        waits.push_back({{}, start->second + line.peer, true});
+      }
+    }
+  }
+  return cycle_among(all, [&](Rank it) {
+    return std::to_string(it - starts[job_of[it]]) + (names_jobs ? of_job(job_of[it]) : "");
+  });
+}
+
+}  // namespace
+
+std::vector<std::string> summarize(std::span<const JobLines> jobs) {
+  const bool names_jobs = !jobs.empty() && jobs.back().number > 1;
+  std::vector<std::string> text;
+  for (const JobLines& job : jobs) {
+    for (std::string& line : summarize_job(job.by_rank, names_jobs ? of_job(job.number) : "")) {
+      text.push_back(std::move(line));
+    }
+  }
+  if (std::string cycle = cycle_among(jobs, names_jobs); !cycle.empty()) {
+    text.push_back(std::move(cycle));
+  }
+  return text;
 }
 
 }  // namespace tagwire::run

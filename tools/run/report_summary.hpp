@@ -9,9 +9,13 @@ namespace tagwire::run {
 
 using Lines = std::vector<control::Report::Line>;
 
-/// Ranks share a line if they say the same of one peer, or of the peer at one distance.
-std::vector<std::string> summarize(std::span<const Lines> by_rank);
-/// A line about ranks that wait for each other in a circle; empty if there are none.
-std::string cycle_among(std::span<const Lines> by_rank);
+struct JobLines {
+  std::int32_t number;
+  std::vector<Lines> by_rank;
+};
+
+/// The ranks of a job share a line if they say the same of one peer, or of the peer at one
+/// distance. A last line names ranks that wait for each other in a circle, if there are any.
+std::vector<std::string> summarize(std::span<const JobLines> jobs);
 
 }  // namespace tagwire::run

@@ -13,13 +13,17 @@ class Sharing {
  public:
   Sharing(const Layout& layout, Options& options) : layout_(layout), options_(options) {}
 
-  void follow_rank_file(std::span<Demand> demands) {
+  void follow_rank_file(std::span<Demand> demands, bool has_hosts) {
     const RankFile file(layout_.rank_file, demands.front().hosts);
     if (demands.size() == 1 && demands.front().ranks == 0) demands.front().ranks = file.ranks();
     for (const std::uint32_t program : programs_of_ranks(demands, 0)) {
-      const RankFile::Seat& seat = file.seat_of(options_.ranks);
+      const RankFile::Seat& seat = file.seat_of(options_.first_job.ranks);
       add_rank(seat.host, program).cpu_lists.push_back(seat.cpus);
     }
+    for (const Share& share : options_.first_job.shares) {
+      list(share.host, static_cast<int>(share.members.size()));
+    }
+    if (has_hosts) list(demands.front().hosts);
   }
 
   /// If `by_cpus`, a host's slots are its CPUs.
@@ -28,6 +32,7 @@ class Sharing {
       for (++end; end < demands.size() && demands[end].hosts.empty();) ++end;
       Hosts& hosts = demands[first].hosts;
       count_slots(hosts, by_cpus);
+      list(hosts);
       if (demands.size() == 1 && demands[0].ranks == 0) demands[0].ranks = slots_of(hosts);
       const auto programs = programs_of_ranks(demands.first(end), first);
       const auto ranks = static_cast<Rank>(programs.size());
@@ -40,6 +45,22 @@ class Sharing {
   }
 
  private:
+  void list(const Hosts& hosts) {
+    std::map<std::string, int> slots;  // A host may be listed under several names.
+    for (const Host& host : hosts) {
+      const std::string destination = options_.allocation.destination(host.name);
+      list(destination, slots[destination] += host.slots);
+    }
+  }
+
+  /// Several programs that list a host share its slots.
+  void list(const std::string& destination, int slots) {
+    const auto [index, is_new] = indices_.try_emplace(destination, options_.hosts.size());
+    if (is_new) options_.hosts.push_back({destination, 0});
+    int& listed = options_.hosts[index->second].slots;
+    listed = std::max(listed, slots);
+  }
+
   void count_slots(Hosts& hosts, bool by_cpus) const {
     if (layout_.per_node != 0) {
       for (Host& host : hosts) host.slots = layout_.per_node;
@@ -57,7 +78,7 @@ class Sharing {
     std::vector<std::uint32_t> programs;
     for (std::uint32_t program = first; program < demands.size(); ++program) {
       programs.insert(programs.end(), std::max(demands[program].ranks, 1), program);
-      if (options_.ranks + programs.size() > most_ranks) {
+      if (options_.first_job.ranks + programs.size() > most_ranks) {
         refuse("a job has at most {} ranks", most_ranks);
       }
     }
@@ -65,17 +86,12 @@ class Sharing {
   }
 
   Share& add_rank(const std::string& host, std::uint32_t program) {
-    const auto [index, is_new] =
-        indices_.try_emplace(options_.allocation.destination(host), options_.shares.size());
-    if (is_new) options_.shares.push_back({index->first, {}, {}});
-    Share& share = options_.shares[index->second];
-    share.members.push_back({options_.ranks++, program});
-    return share;
+    return options_.first_job.add_rank(options_.allocation.destination(host), program);
   }
 
   const Layout& layout_;
   Options& options_;
-  std::map<std::string, std::size_t> indices_;  ///< Of the shares.
+  std::map<std::string, std::size_t> indices_;  ///< Of the hosts.
 };
 
 }  // namespace
@@ -84,14 +100,18 @@ void share_out(std::vector<Demand> demands, const Layout& layout, Options& optio
   Demand& first = demands.front();
   options.allocation = Allocation::from_environment(!first.hosts.empty());
   if (first.hosts.empty()) first.hosts = options.allocation.hosts();
-  const bool by_cpus = first.hosts.empty() && first.ranks == 0 && demands.size() == 1;
-  if (first.hosts.empty()) first.hosts = {{"localhost", 1}};
+  const bool has_hosts = !first.hosts.empty();
+  const bool by_cpus = !has_hosts && first.ranks == 0 && demands.size() == 1;
+  if (!has_hosts) first.hosts = {{"localhost", 1}};
   Sharing sharing(layout, options);
   if (layout.rank_file.empty()) {
     sharing.follow_mapping(demands, by_cpus);
   } else {
-    sharing.follow_rank_file(demands);
+    sharing.follow_rank_file(demands, has_hosts);
   }
+  options.distribution = layout.distribution;
+  options.universe_size = std::max(options.first_job.ranks, slots_of(options.hosts));
+  options.universe_has_cores = !has_hosts && options.hosts.size() == 1;
 }
 
 }  // namespace tagwire::run

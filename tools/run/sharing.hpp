@@ -20,8 +20,9 @@ struct Layout {
   std::string rank_file;
 };
 
-/// Fills in the ranks and the shares of `options`, whose other members are final. Mistakes are
-/// thrown as std::invalid_argument, and a failure to ask a host about its hardware as Error.
+/// Fills in the hosts of `options` and the ranks of its first job; its other members are final.
+/// Mistakes are thrown as std::invalid_argument, and a failure to ask a host about its hardware as
+/// Error.
 void share_out(std::vector<Demand> demands, const Layout& layout, Options& options);
 
 }  // namespace tagwire::run

@@ -36,15 +36,16 @@ std::optional<Announcement> Announcement::from_line(const std::string& line) {
   return Announcement{node, endpoint, *secrets};
 }
 
-SlurmSteps::SlurmSteps(EventLoop& loop, const Options& options) : options_(options) {
+SlurmSteps::SlurmSteps(EventLoop& loop, const Options& options, const Texts& hosts)
+    : options_(options) {
   // A step cannot span the components of a heterogeneous job. And srun aborts a whole step when its
   // connection to one node is reset, even with --no-kill.
   std::map<int, Texts> groups;
   int count = 0;
-  for (const Share& share : options.shares) {
-    if (!options.allocation.has_slurm_node(share.host)) continue;
-    const int component = options.allocation.het_group(share.host).value_or(0);
-    groups[options.keep_going ? count : component].push_back(share.host);
+  for (const std::string& host : hosts) {
+    if (!options.allocation.has_slurm_node(host)) continue;
+    const int component = options.allocation.het_group(host).value_or(0);
+    groups[options.keep_going ? count : component].push_back(host);
     ++count;
   }
   if (count == 1) return;

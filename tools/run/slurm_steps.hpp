@@ -26,7 +26,7 @@ struct Announcement {
 class SlurmSteps {
  public:
   /// Starts none outside Slurm, or for a single node. Throws Error.
-  SlurmSteps(EventLoop& loop, const Options& options);
+  SlurmSteps(EventLoop& loop, const Options& options, const Texts& hosts);
   SlurmSteps(const SlurmSteps&) = delete;
   SlurmSteps& operator=(const SlurmSteps&) = delete;
   /// Waits a little for the steps to end, and cancels them otherwise.

@@ -43,8 +43,7 @@ Pipe open_terminal() {
   return {Fd(master), Fd(slave)};
 }
 
-/// Returns the limit as it was.
-rlimit raise_descriptor_limit(const NodePlan& plan) {
+void raise_descriptor_limit(const NodePlan& plan) {
   const std::size_t ranks = plan.members.size();
   const std::size_t streams = plan.launch.input_rank == control::all_ranks ? 3 : 2;
   const rlim_t processors = sysconf(_SC_NPROCESSORS_ONLN);
@@ -62,7 +61,41 @@ rlimit raise_descriptor_limit(const NodePlan& plan) {
   }
   const rlimit raised{original.rlim_max, original.rlim_max};
   checked(setrlimit(RLIMIT_NOFILE, &raised), "raise the limit on open files");
-  return original;
+}
+
+/// Returns only on failure, with the cause.
+int execute(const Program& program) {
+  Texts command = program.command;
+  const std::string name = command.front();
+  const auto attempt = [&](const std::string& path, auto exec) {
+    command.front() = path;
+    std::vector<char*> arguments;
+    arguments.reserve(command.size() + 1);
+    for (std::string& argument : command) arguments.push_back(argument.data());
+    arguments.push_back(nullptr);
+    exec(arguments.front(), arguments.data());
+    return errno;
+  };
+  int error = ENOENT;
+  const auto search = [&](const Texts& directories) {
+    for (const std::filesystem::path directory : directories) {
+      const int cause = attempt(directory / name, execvp);
+      if (error == ENOENT && cause != ENOTDIR) error = cause;
+    }
+  };
+  search(program.searched_first);
+  int cause = attempt(name, execvp);
+  // Like mpirun, look in the working directory after PATH.
+  if (cause == ENOENT) cause = attempt(name, execv);
+  if (error == ENOENT) error = cause;
+  search(program.searched_last);
+  return error;
+}
+
+/// Each claim takes a descriptor.
+Placement place(const NodePlan& plan) {
+  raise_descriptor_limit(plan);
+  return {plan.members.size(), plan.launch.placement, plan.cpu_lists};
 }
 
 std::span<int> map_shared_integers(std::size_t count) {
@@ -74,13 +107,14 @@ std::span<int> map_shared_integers(std::size_t count) {
 
 }  // namespace
 
-Spawner::Spawner(const NodePlan& plan, const control::AgentAddress& agent_address)
+Spawner::Spawner(const NodePlan& plan, const control::AgentAddress& agent_address,
+                 const rlimit& descriptor_limit)
     : plan_(plan),
       preloads_(find_preloads(plan.preloads)),
-      original_limit_(raise_descriptor_limit(plan)),
-      placement_(plan.members.size(), launch_.placement, plan.cpu_lists),
+      original_limit_(descriptor_limit),
+      placement_(place(plan)),
       exec_errors_(map_shared_integers(plan.members.size())),
-      agent_address_(agent_address.to_text()) {
+      agent_address_(agent_address) {
   const std::size_t each = launch_.placement.cpus;
   if (each > 1 && placement_.claimed_cpus() < each * plan.members.size()) {
     warn(fmt::format(
@@ -143,7 +177,7 @@ bool Spawner::adopt_surroundings(Rank local_rank) const {
   set(launch_.size, {control::size_variable, "OMPI_COMM_WORLD_SIZE"});
   set(local_rank, {"TAGWIRE_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID"});
   set(plan_.members.size(), {"TAGWIRE_LOCAL_SIZE", "OMPI_COMM_WORLD_LOCAL_SIZE"});
-  setenv(control::launcher_variable, agent_address_.c_str(), 1);
+  setenv(control::launcher_variable, agent_address_.to_text().c_str(), 1);
   unsetenv(control::program_variable);
   if (const auto number = plan_.members[local_rank].program; number > 0) {
     set(number, {control::program_variable});
@@ -163,6 +197,7 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);  // For when the agent and the front end die together.
   if (getppid() != agent_) _exit(EXIT_FAILURE);
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
+  fcntl(agent_address_.inherited, F_SETFD, 0);
   if (!placement_.bind(local_rank)) {
     warn(fmt::format("rank {} is not bound to its core: {}", rank, error_text(errno)));
   } else if (launch_.explain != 0) {
@@ -174,16 +209,7 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
     exec_errors_[local_rank] = -errno;
     _exit(EXIT_FAILURE);
   }
-
-  std::vector<std::string> command = program_of(local_rank).command;
-  std::vector<char*> arguments;
-  arguments.reserve(command.size() + 1);
-  for (std::string& argument : command) arguments.push_back(argument.data());
-  arguments.push_back(nullptr);
-  execvp(arguments.front(), arguments.data());
-  // Like mpirun, look in the working directory last.
-  if (errno == ENOENT) execv(arguments.front(), arguments.data());
-  exec_errors_[local_rank] = errno;
+  exec_errors_[local_rank] = execute(program_of(local_rank));
   _exit(EXIT_FAILURE);
 }
 
@@ -200,8 +226,9 @@ std::optional<StartFailure> Spawner::start_failure(Rank local_rank) const {
   if (error == 0) return std::nullopt;
   const std::filesystem::path directory = program_of(local_rank).directory;
   if (error < 0) {
-    return StartFailure{EXIT_FAILURE, fmt::format("cannot enter '{}' (see --wdir): {}",
-                                                  directory.native(), error_text(-error))};
+    const char* hint = launch_.lineage.job_number == 1 ? " (see --wdir)" : "";
+    return StartFailure{EXIT_FAILURE, fmt::format("cannot enter '{}'{}: {}", directory.native(),
+                                                  hint, error_text(-error))};
   }
   const std::string& program = program_of(local_rank).command.front();
   std::string cause = error_text(error);

@@ -30,13 +30,15 @@ struct StartFailure {
 class Spawner {
  public:
   /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it, or a
-  /// library to preload is missing. `plan` must outlive this.
-  Spawner(const NodePlan& plan, const control::AgentAddress& agent_address);
+  /// library to preload is missing. `plan` must outlive this. Ranks get `descriptor_limit`.
+  Spawner(const NodePlan& plan, const control::AgentAddress& agent_address,
+          const rlimit& descriptor_limit);
   Spawner(const Spawner&) = delete;
   Spawner& operator=(const Spawner&) = delete;
   ~Spawner();
 
   [[nodiscard]] bool crowded() const { return placement_.crowded(); }
+  [[nodiscard]] std::size_t capacity() const { return placement_.capacity(); }
 
   /// Does not wait for the program to load. Throws Error.
   Spawned spawn(Rank local_rank);
@@ -65,7 +67,7 @@ class Spawner {
   pid_t agent_ = getpid();
   /// Shared with each child until it calls exec. An error of chdir is negative.
   std::span<int> exec_errors_;
-  std::string agent_address_;
+  control::AgentAddress agent_address_;
 };
 
 }  // namespace tagwire::run

@@ -1,1 +1,1 @@
-executable('scripted-rank', 'scripted_rank.cpp', dependencies: core)
+executable('scripted-rank', 'scripted_rank.cpp', dependencies: [tagwire_dep, bootstrap])

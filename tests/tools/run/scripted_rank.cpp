@@ -23,13 +23,47 @@ using Value = const std::string&;
 std::unique_ptr<Bootstrap> launcher;
 std::size_t padding = 100;  ///< Of a value, for each rank before its own.
 std::size_t least_size = 0;
+control::SpawnRequest request;
+std::uint32_t unanswered = 0;  ///< Spawns.
+News heard;
+
+void listen_once() {
+  pollfd ready{launcher->descriptor(), POLLIN, 0};
+  poll(&ready, 1, -1);
+  const News news = launcher->hear();
+  if (news.crowded) heard.crowded = news.crowded;
+  for (const auto& death : news.died_elsewhere) heard.died_elsewhere.push_back(death);
+  for (const auto& spawn : news.spawns) {
+    --unanswered;
+    if (!spawn.failure.empty()) fmt::print("failed: {}\n", spawn.failure);
+  }
+}
+
+void listen(const std::function<bool()>& enough) {
+  while (!enough()) listen_once();
+}
+
+void ask_to_spawn() { launcher->spawn(++unanswered, request); }
+
+void await_spawns() {
+  listen([] { return unanswered == 0; });
+}
+
+void spawn(Value times) {
+  for (int left = times == "spawn" ? 1 : std::stoi(times); left > 0; --left) {
+    ask_to_spawn();
+    await_spawns();
+  }
+}
+
+void await_death() {
+  listen([] { return !heard.died_elsewhere.empty(); });
+  const auto [key, rank] = heard.died_elsewhere.back();
+  fmt::print("died: {} {}\n", key, rank);
+}
 
 void await_barrier() {
-  while (!launcher->barrier_passed()) {
-    pollfd ready{launcher->descriptor(), POLLIN, 0};
-    poll(&ready, 1, -1);
-    launcher->hear();
-  }
+  while (!launcher->barrier_passed()) listen_once();
 }
 
 std::string value_of(Rank rank) {
@@ -68,10 +102,12 @@ void print_info() {
   const JobInfo& info = launcher->info();
   fmt::print(
       R"({{"rank": {}, "size": {}, "local_rank": {}, "local_size": {}, "key": {}, "crowded": {}, )"
-      R"("launcher": {}, "parent": {}}})"
+      R"("launcher": {}, "parent": {}, "universe": {}, "job": {}, "program": {}, )"
+      R"("universe_size": {}, "value": "{}"}})"
       "\n",
       info.rank, info.size, info.local_rank, info.local_size, info.key, info.crowded, info.launcher,
-      getppid());
+      getppid(), info.universe, info.job_number, info.program, info.universe_size,
+      control::as_text(info.parent_value));
 }
 
 void hang() {
@@ -99,6 +135,23 @@ const std::map<std::string, std::function<void(Value)>> steps{
     {"sleep", [](Value milliseconds) { usleep(std::stoi(milliseconds) * 1000); }},
     {"system", [](Value command) { fmt::print("status {}\n", std::system(command.c_str())); }},
     {"fork", [](Value) { fork() == 0 ? hang() : void(); }},
+    {"read", [](Value) { std::getchar(); }},
+    {"flush", [](Value) { std::fflush(stdout); }},
+    // These build a request, part by part.
+    {"part", [](Value count) { request.parts.emplace_back().count = std::stoi(count); }},
+    {"arg", [](Value text) { request.parts.back().command.push_back(text); }},
+    {"hosts", [](Value text) { request.parts.back().hosts = text; }},
+    {"hostfile", [](Value text) { request.parts.back().hostfile = text; }},
+    {"wdir", [](Value text) { request.parts.back().directory = text; }},
+    {"path", [](Value text) { request.parts.back().path = text; }},
+    {"env", [](Value text) { request.parts.back().variables.push_back(text); }},
+    {"value", [](Value text) { append(request.parent_value, control::text_bytes(text)); }},
+    {"clear", [](Value) { request = {}; }},
+    {"spawn", spawn},
+    {"ask", [](Value) { ask_to_spawn(); }},
+    {"answers", [](Value) { await_spawns(); }},
+    {"death", [](Value) { await_death(); }},
+    {"crowded", [](Value state) { listen([&] { return heard.crowded == (state == "yes"); }); }},
     {"hang", [](Value) { hang(); }},
 };
 

@@ -69,5 +69,88 @@ TEST(PeerTable, PeersStayWhereTheyAreAsStrangersComeBeyondTheJob) {
   }
 }
 
+/// Two queues of a process that has given out its card.
+class Meeting : public testing::Test {
+ protected:
+  static constexpr Rank first = 3;
+
+  Meeting() {
+    table->note_card_given();
+    for (int index = 0; index < 2; ++index) {
+      queues.emplace_back(EngineConfig{.identity = {key_of_job, 0},
+                                       .job_size = first,
+                                       .settings = Settings::from({}),
+                                       .directory = nullptr,
+                                       .strangers = table,
+                                       .index = index});
+    }
+  }
+
+  Rank meet(std::uint64_t key) {
+    Card card;
+    card.facts.identity = {key, 5};
+    card.facts.job_number = 2;
+    return table->meet({card, true});
+  }
+  ScriptedLink& call(std::uint64_t key, int queue) {
+    sink(queue).accept({key, 5}, links.emplace_back());
+    return links.back();
+  }
+  void send(ScriptedLink& link, int queue) {
+    sink(queue).deliver(link, protocol::header_of(protocol::Kind::eager, 0, Tag{1}), {});
+  }
+  Sink& sink(int queue) { return queues.at(queue).transport_context().sink; }
+  void service() {
+    for (int round = 0; round < 64; ++round) {
+      for (Engine& queue : queues) queue.service();
+    }
+  }
+
+  std::shared_ptr<StrangerTable> table = std::make_shared<StrangerTable>(first);
+  std::deque<ScriptedLink> links;
+  std::deque<Engine> queues;
+};
+
+TEST_F(Meeting, ANumberPassesOnOnlyWhenNoQueueAndNoHolderHasIt) {
+  ScriptedLink& in_second = call(1000, 1);
+  ScriptedLink& in_first = call(1000, 0);
+  ASSERT_EQ(meet(1000), first);
+  sink(0).lost(in_first, "it has gone");
+  service();
+  EXPECT_EQ(queues[0].explain({Errc::peer_failed, first}), "rank 5 of job 2: it has gone");
+  table->release(first);
+  service();
+  EXPECT_EQ(meet(1001), first + 1);
+  sink(1).lost(in_second, "it has gone");
+  service();
+  EXPECT_EQ(meet(1002), first);
+  EXPECT_FALSE(queues[0].probe({any_source, any_tag()})) << "the failure was the earlier one's";
+}
+
+TEST_F(Meeting, AnUnreceivedMessageKeepsTheNumberOfItsSender) {
+  ScriptedLink& link = call(1000, 0);
+  send(link, 0);
+  sink(0).lost(link, "it has gone");
+  service();
+  EXPECT_EQ(meet(1001), first + 1);
+  ASSERT_EQ(meet(1000), first);
+  EXPECT_TRUE(queues[0].receive({first, Tag{1}}, {}).status.ok());
+}
+
+TEST_F(Meeting, ADeathFindsItsOwnProcessWhetherItComesEarlyOrLate) {
+  table->note_death({1000, 5});
+  ASSERT_EQ(meet(1000), first);
+  EXPECT_EQ(table->take_deaths(1), (std::vector<Identity>{{1000, 5}}));
+  EXPECT_TRUE(table->take_deaths(1).empty());
+  table->release(first);
+
+  ASSERT_EQ(meet(1001), first);
+  call(1001, 0);
+  table->note_death({1000, 5});
+  queues[0].on_death(Identity{1000, 5});
+  EXPECT_TRUE(table->take_deaths(0).empty());
+  EXPECT_TRUE(queues[0].inject(first, Tag{1}, {}));
+}
+
 }  // namespace
 }  // namespace tagwire

@@ -212,9 +212,10 @@ bool PartitionStage::write_result(Schedule& schedule, std::size_t piece) {
   if (schedule.failure_code() == 0) {
     const Elements total = keeps ? result_of(own) : placed_at(room, own);
     const int first = grouping_ == Grouping::chain ? root_ : 0;
-    std::ranges::rotate(it.operands(), it.operands().begin() + first);
-    fold(operation_, grouping_, it.operands(),
-         it.rank() - first + (it.rank() < first ? it.size() : 0), total, it.workspace());
+    const std::span operands = it.operands();
+    std::rotate(operands.begin(), operands.begin() + first, operands.end());
+    fold(operation_, grouping_, operands, it.rank() - first + (it.rank() < first ? it.size() : 0),
+         total, it.workspace());
     if (keeps && posts && result_loan_.copied()) store(it, room, total);
   }
   if (posts) it.publish(result_post(piece), whole_.bytes(), schedule.failure_code(), result_loan_);

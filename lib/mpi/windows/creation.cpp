@@ -128,7 +128,9 @@ class WindowMaker {
     const Window::Shape mine{static_cast<std::uint64_t>(given_.size),
                              static_cast<std::uint64_t>(given_.disp_unit)};
     Terms terms{ContextId::offer(), apart != nullptr && *apart == "true"};
-    if (!agree(terms, gather(mine, window_->shapes))) return false;
+    std::vector<Window::Shape>& shapes = window_->shapes;
+    if (!agree(terms, gather(mine, shapes))) return false;
+    if (std::ranges::count(shapes, mine) == std::ssize(shapes)) shapes = std::vector{mine};
     in_one_block_ = shared() && terms.may_be_apart == 0;
     describe(terms.context_id);
     for (int rank = 0; in_one_block_ && rank < parent_.size(); ++rank) {

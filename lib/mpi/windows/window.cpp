@@ -56,8 +56,8 @@ int shared_query(Call call, MPI_Win win, int rank, MPI_Aint* size, Unit* disp_un
   }
   std::byte* address = address_of_part(*window, rank);
   *static_cast<void**>(baseptr) = address;
-  *size = address != nullptr ? static_cast<MPI_Aint>(window->shapes[rank].size) : 0;
-  *disp_unit = narrowed<Unit>(window->shapes[rank].disp_unit);
+  *size = address != nullptr ? static_cast<MPI_Aint>(window->shape_of(rank).size) : 0;
+  *disp_unit = narrowed<Unit>(window->shape_of(rank).disp_unit);
   return MPI_SUCCESS;
 }
 
@@ -67,8 +67,8 @@ Window::Target& Window::make_target(int rank) {
   const Lock held{*this};
   if (Target* found = find_target(rank)) return *found;
   Target& made = made_targets.emplace_back();
-  made.size = flavor == MPI_WIN_FLAVOR_DYNAMIC ? INT64_MAX : shapes[rank].size;
-  made.disp_unit = shapes[rank].disp_unit;
+  made.size = flavor == MPI_WIN_FLAVOR_DYNAMIC ? INT64_MAX : shape_of(rank).size;
+  made.disp_unit = shape_of(rank).disp_unit;
   targets[rank].store(&made, std::memory_order_release);
   return made;
 }

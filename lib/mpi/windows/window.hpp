@@ -45,6 +45,8 @@ struct Window {
 
   /// What each rank tells all others, and what it tells those on other nodes.
   struct Shape {
+    bool operator==(const Shape&) const = default;
+
     std::uint64_t size;
     std::uint64_t disp_unit;
   };
@@ -76,6 +78,9 @@ struct Window {
   [[nodiscard]] Epoch epoch() const { return access_epoch.load(std::memory_order_acquire); }
   void set_epoch(Epoch next) { access_epoch.store(next, std::memory_order_release); }
 
+  [[nodiscard]] const Shape& shape_of(int rank) const {
+    return shapes[shapes.size() > 1 ? rank : 0];
+  }
   /// Null until target() has made it.
   [[nodiscard]] Target* find_target(int rank) const {
     return targets[rank].load(std::memory_order_acquire);
@@ -117,7 +122,8 @@ struct Window {
   Block control_block;
   Region data;
   Region control;
-  // These three have an entry for each rank, but on one node no keys are needed.
+  // These three have an entry for each rank. But one shape does for all if they are alike, and on
+  // one node no keys are needed.
   std::vector<std::atomic<Target*>> targets;
   std::vector<Shape> shapes;
   std::vector<BriefKeys> keys;

@@ -109,6 +109,7 @@ class Contest {
   void enter_by_nodes(Time time) { enter({Algorithm::by_nodes}, time - time / 16); }
 
   [[nodiscard]] Time phase(Collective collective, const Shape& shape, Count bytes) const {
+    if (shape.ranks == 1) return 0;  // No method would enter.
     return best({collective, shape, static_cast<std::size_t>(bytes), problem_.rotates,
                  problem_.commutes})
         .time;

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <numeric>
 
+#include "lib/mpi/collectives/cost_model.hpp"
 #include "tests/mpi/simulator/cluster.hpp"
 #include "tests/mpi/simulator/trace.hpp"
 
@@ -241,6 +242,12 @@ TEST(Collectives, AreRightOnCommunicatorsThatWereSplitAndDuplicated) {
     MPI_Comm_free(&copy);
   };
   EXPECT_EQ(cluster.run(program), "");
+}
+
+TEST(Collectives, ALongScanIsPipelinedThoughTheLastNodeHasOneRank) {
+  const mpi::Shape shape{.ranks = 17, .nodes = 2, .sharing = 16, .has_levels = true};
+  EXPECT_EQ(mpi::Chooser{}.choose({mpi::Collective::scan, shape, 64 << 20}).algorithm,
+            mpi::Algorithm::pipeline);
 }
 
 TEST(Collectives, AreRightForShortDataAmong4096Ranks) {

@@ -94,11 +94,12 @@ void plan_bcast(Schedule& schedule, const Elements& data, int root) {
   SharedPlan shared{schedule};
   if (shared.bcast(data, root)) return;
   const Shape shape = shape_of(schedule);
-  if (are_few(schedule)) {
+  // Programs get away with room that the root does not fill, so all short data goes one way.
+  const std::size_t bytes_each = data.bytes() / schedule.communicator().size();
+  if (are_few(schedule) || (are_few_or_close(schedule) && bytes_each < 32 << 10)) {
     return bcast_by({shape.has_levels ? Algorithm::by_nodes : Algorithm::tree}, schedule, data,
                     root);
   }
-  // Programs get away with room that the root does not fill, so all short data goes one way.
   const std::size_t bytes = data.bytes() <= 4096 ? 1024 : data.bytes();
   bcast_by(schedule.choose({Collective::bcast, shape, bytes}), schedule, data, root);
 }

@@ -55,6 +55,7 @@ Method choose_for_parts(Collective collective, Schedule& schedule, const Element
                         const Parts& all, int root) {
   if (are_few(schedule)) return {Algorithm::direct};
   const std::size_t part = schedule.rank() == root ? all[root].bytes() : mine.bytes();
+  if (are_few_or_close(schedule) && part > 1024) return {Algorithm::direct};
   return schedule.choose({collective, shape_of(schedule), part * schedule.size()});
 }
 

@@ -60,6 +60,10 @@ inline Shape shape_of(const Schedule& schedule) {
 /// So few ranks gain little from a choice. Without one, their broadcasts, gathers and scatters work
 /// even if they disagree on the length.
 inline bool are_few(const Schedule& schedule) { return schedule.communicator().size() <= 4; }
+/// These gain a little more, and go without a choice for a range of lengths.
+inline bool are_few_or_close(const Schedule& schedule) {
+  return schedule.communicator().size() < 16 || schedule.communicator().within_one_node();
+}
 
 /// Where ranks take turns on the cores, each round of an algorithm costs a turn of every rank. It
 /// is then quickest for all to talk to the first, as long as the `bytes` of each are few.

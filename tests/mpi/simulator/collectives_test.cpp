@@ -244,6 +244,40 @@ TEST(Collectives, AreRightOnCommunicatorsThatWereSplitAndDuplicated) {
   EXPECT_EQ(cluster.run(program), "");
 }
 
+/// The standard forbids it. `program(rank, size, count, room)` moves parts of `count` words.
+void check_spare_room(int count, int room, const auto& program) {
+  for (const NodeLayout& layout : {NodeLayout::blocks(24, 24), NodeLayout::blocks(15, 1),
+                                   NodeLayout::blocks(14, 4), NodeLayout::round_robin(12, 2)}) {
+    Cluster cluster{layout};
+    EXPECT_EQ(cluster.run([&](Rank rank) { program(rank, layout.size(), count, room); }), "")
+        << layout.size() << " ranks on " << layout.count() << " nodes";
+  }
+}
+
+TEST(Collectives, OfASmallJobBroadcastIntoSpareRoom) {
+  check_spare_room(3, 12 * 4096 - 1, [](Rank rank, int /*size*/, int count, int room) {
+    std::vector<Word> words(room, rank);
+    EXPECT_EQ(MPI_Bcast(words.data(), rank == 5 ? count : room, MPI_UINT64_T, 5, MPI_COMM_WORLD),
+              MPI_SUCCESS);
+    EXPECT_EQ(words[count - 1], 5U);
+  });
+}
+
+TEST(Collectives, OfASmallJobGatherAndScatterIntoSpareRoom) {
+  check_spare_room(129, 140, [](Rank rank, int size, int count, int room) {
+    MPI_Datatype type = MPI_UINT64_T;
+    std::vector<Word> mine(room, rank);
+    std::vector<Word> all(static_cast<std::size_t>(size) * room);
+    EXPECT_EQ(MPI_Gather(mine.data(), count, type, all.data(), room, type, 5, MPI_COMM_WORLD),
+              MPI_SUCCESS);
+    for (Word i = 0; rank == 5 && i < all.size(); i += room) EXPECT_EQ(all[i], i / room);
+    std::iota(all.begin(), all.end(), 0);
+    EXPECT_EQ(MPI_Scatter(all.data(), count, type, mine.data(), room, type, 5, MPI_COMM_WORLD),
+              MPI_SUCCESS);
+    EXPECT_EQ(mine[0], static_cast<Word>(rank * count));
+  });
+}
+
 TEST(Collectives, ALongScanIsPipelinedThoughTheLastNodeHasOneRank) {
   const mpi::Shape shape{.ranks = 17, .nodes = 2, .sharing = 16, .has_levels = true};
   EXPECT_EQ(mpi::Chooser{}.choose({mpi::Collective::scan, shape, 64 << 20}).algorithm,

@@ -19,3 +19,4 @@ tagwire_bench = executable('tagwire-bench',
 )
 
 executable('limit-of-machine', 'limit/limit.c', dependencies: threads)
+executable('time-to-recover', 'recovery/recovery.c', dependencies: mpi_dep)

@@ -35,6 +35,7 @@ replicated_core = declare_dependency(
     'queue/router.cpp', 'queue/siblings.cpp', 'queue/waiter.cpp', 'queue/wildcard_failures.cpp',
     'queue/progress_thread.cpp', 'queue/watches.cpp',
     'queue/detour.cpp', 'queue/card.cpp', 'queue/stranger_table.cpp',
+    'queue/interruptions.cpp', 'protocol/active_messages.cpp',
     'topology/choice.cpp', 'topology/fabrics.cpp',
     'transport/async_progress.cpp', 'transport/gpu/payload.cpp', 'transport/memcheck.cpp',
     'transport/registration/cache.cpp', 'transport/registration/watcher.cpp',

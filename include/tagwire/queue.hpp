@@ -170,6 +170,7 @@ class TAGWIRE_API Queue {
   friend class Job;
   friend class Region;
   friend class RemoteRegion;
+  friend class detail::FaultAccess;
   friend class detail::NodeAccess;
   friend class detail::ReceiveSlot;
   explicit Queue(std::unique_ptr<Impl> impl);

@@ -23,6 +23,7 @@ TAGWIRE_API extern Outcome sent_at_once;
 TAGWIRE_API void release(Outcome* outcome) noexcept;
 
 struct Held;
+class FaultAccess;
 class NodeAccess;
 class ReceiveSlot;
 
@@ -55,6 +56,7 @@ class [[nodiscard]] Request {
 
  private:
   friend class Queue;
+  friend class detail::FaultAccess;
   explicit Request(detail::Outcome* outcome) : outcome_(outcome) {}
 
   static void drop(detail::Outcome* outcome) {

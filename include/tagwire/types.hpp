@@ -63,6 +63,7 @@ enum class Errc : std::int32_t {
   system = 12,        ///< The operating system refused a resource.
   out_of_range = 13,  ///< An access lies outside its region, or the region is gone.
   gpu = 14,           ///< A copy of GPU memory failed, or there was no memory to pin.
+  revoked = 15,       ///< MPI has revoked the communicator. No call of this API gives it.
 };
 
 /// A short fixed description. Queue::explain() gives the particulars.

@@ -37,14 +37,20 @@ JobInfo job_of_one() {
   return &impl.engine.receive({from, {label.tag, label.context}}, {room, size});
 }
 
+/// A program that only ever starts sends would never see its credit, or hear of a revocation.
+void poll_for_credit(Queue::Impl& impl) {
+  impl.engine.progress();
+  const protocol::ActiveMessages& active = impl.engine.active_messages();
+  if (active.has_events()) impl.waiter.lock.unlocked([&] { active.run_listener(); });
+}
+
 detail::Outcome* begin_send(Queue::Impl& impl, Rank to, Label label, const SendBuffer& data,
                             bool synchronous) {
   const QueueLock::Scope lock{impl.waiter.lock};
   impl.waiter.progress_thread.note_layout(data.layout);
   protocol::Send& send = impl.engine.send(to, label, data, synchronous);
   if (!send.linked()) return &send;
-  // A program that only ever starts sends would never see the credit that this one waits for.
-  if (send.peer->credit <= 0 && !send.peer->budget_full) impl.engine.progress();
+  if (send.peer->credit <= 0 && !send.peer->budget_full) poll_for_credit(impl);
   if (send.linked() &&
       (protocol::is_staged(send) ||
        (!send.peer->link->limits.reads && data.size > send.peer->link->limits.max_payload))) {

@@ -34,6 +34,8 @@ class ReceiveSlot {
   void cancel(Queue& queue);
 
  private:
+  friend class FaultAccess;
+
   protocol::Receive receive_{protocol::Receive::unpooled};
 };
 

@@ -19,6 +19,7 @@ const char* describe(Errc error) noexcept {
     case Errc::system: return "the system refused a resource";
     case Errc::out_of_range: return "the access lies outside the region";
     case Errc::gpu: return "a GPU buffer could not be copied";
+    case Errc::revoked: return "the communicator has been revoked";
   }
   return "unknown error";
 }

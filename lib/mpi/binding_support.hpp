@@ -68,6 +68,9 @@ Directories tagwire_mpi_directories();
 /// `kind` is a memory allocation kind, such as "cuda".
 bool tagwire_mpi_supports_gpu(const char* kind);
 
+/// See faults/ulfm_program.hpp.
+bool tagwire_mpi_program_uses_ulfm();
+
 /// These are 0 if the communicator is of the wrong kind.
 int tagwire_mpi_peers(MPI_Comm comm);
 Degrees tagwire_mpi_degrees(MPI_Comm comm);

@@ -122,7 +122,7 @@ class Call : public EnvelopeChecks<Call> {
   }
 
   /// For the values that are right but rare.
-  static constexpr bool accept_proc_null() { return true; }
+  bool accept_proc_null() { return !communicator_->faults.is_revoked() || check({Errc::revoked}); }
   bool accept_wildcard(bool of_source) {
     if (of_source) communicator_->prepare_wildcard();
     return true;

@@ -4,6 +4,7 @@
 
 #include <bit>
 #include <cstdint>
+#include <memory>
 
 #include "lib/base/biased_lock.hpp"
 #include "lib/mpi/handle_table.hpp"
@@ -12,6 +13,7 @@ namespace tagwire::mpi {
 
 struct RequestState;
 struct Probed;
+class Recovery;
 class Schedule;
 
 struct Vci {
@@ -29,6 +31,7 @@ struct Vci {
   Schedule* spare_schedules = nullptr;
 
   BiasedLock lock;
+  std::shared_ptr<Recovery> recovery;
 };
 
 /// For the calls that depend on several VCIs at once.

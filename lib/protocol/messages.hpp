@@ -23,7 +23,7 @@ enum class Kind : std::uint8_t {
   data,  //          session  offset   part of a window, from that offset in it
   fin,   //          token
   withdraw,      //          context  tag      the token of an RTS
-  withdrawn,     //          token
+  withdrawn,     //  refused  token   context, if it is refused because that is revoked
   credit,        //  bytes
   full,          //
   goodbye,       //
@@ -45,6 +45,8 @@ enum class Kind : std::uint8_t {
   repay,   //  bytes
   // From a process that is leaving its job, but still has receives for a peer of another.
   sends_no_more,  //
+  // Part of an active message.
+  active,  //  bytes to come  context
 };
 
 inline constexpr std::uint64_t max_length = (std::uint64_t{1} << 56) - 1;

@@ -98,10 +98,8 @@ void Receiver::take_unexpected(UnexpectedMessage& message, Receive& receive) {
   if (message.rts) {
     rendezvous_.start(peer, receive, *message.rts, message.data);
   } else {
-    const Assembly& assembly = peer.assembly;
-    const bool partial = assembly.active() && assembly.receive == nullptr &&
-                         assembly.room.data() == message.data.data();
-    const Bytes start = message.data.first(partial ? assembly.arrived : message.length);
+    const bool partial = message.is_arriving();
+    const Bytes start = message.data.first(partial ? peer.assembly.arrived : message.length);
     if (partial) peer.assembly = {};
     assemble(peer, receive, start);
   }
@@ -112,6 +110,16 @@ void Receiver::discard(UnexpectedMessage& message) {
   if (!message.rts) credits_.release(message.length);
   free_data(message);
   pool_.recycle(message);
+}
+
+void Receiver::drop(UnexpectedMessage& message) {
+  if (message.is_arriving()) message.peer->assembly.room = {};
+  discard(message);
+}
+
+void Receiver::skip_eager(Peer& peer, std::size_t length, Bytes payload) {
+  if (payload.size() < length) peer.assembly = {nullptr, {}, payload.size(), length};
+  credits_.charge(peer, length);
 }
 
 void Receiver::free_data(UnexpectedMessage& message) {

@@ -21,6 +21,10 @@ struct UnexpectedMessage : detail::Held, match::Unexpected, Hook<> {
   [[nodiscard]] Status status() const {
     return {Errc::ok, envelope.source, Tag{envelope.tag}, length, length};
   }
+  [[nodiscard]] bool is_arriving() const {
+    const Assembly& assembly = peer->assembly;
+    return assembly.active() && assembly.receive == nullptr && assembly.room.data() == data.data();
+  }
 
   Peer* peer;
   std::size_t length;
@@ -74,6 +78,10 @@ class Receiver {
   /// Gives an unexpected message, which has left its match queue, to `receive`.
   void take_unexpected(UnexpectedMessage& message, Receive& receive);
   void discard(UnexpectedMessage& message);
+  /// The same for one whose fragments may still be arriving.
+  void drop(UnexpectedMessage& message);
+  /// Passes over an eager message that is arriving.
+  void skip_eager(Peer& peer, std::size_t length, Bytes payload);
 
   void on_fragment(Peer& peer, Bytes payload);
   /// Fails a receive that a failed peer has left half filled.

@@ -260,19 +260,27 @@ void Sender::cancel(Send& send) {
   }
 }
 
+void Sender::revoke(Peer& peer, Context context) {
+  peer.queued.for_each([&](Send& send) {
+    if (send.stage == Stage::queued && send.label.context == context) settle(send, Errc::revoked);
+  });
+  flush(peer);
+}
+
 void Sender::on_fin(Peer& peer, Token token) {
   Send& send = send_named(peer, token);
   if (send.open_windows > 0) throw Violation{"the end of a transfer that is still being sent"};
   settle(send, Errc::ok);
 }
 
-void Sender::on_withdrawn(Peer& peer, Token token) {
+void Sender::on_withdrawn(Peer& peer, Token token, bool refused) {
   if (peer.leaving) return;  // Its goodbye has already settled the RTS.
   Send& send = send_named(peer, token);
-  if (send.stage != Stage::withdrawing || send.open_windows > 0) {
+  const bool wished = send.stage == Stage::withdrawing;
+  if (!(wished || refused) || send.open_windows > 0) {
     throw Violation{"the withdrawal of an RTS that stands"};
   }
-  settle(send, Errc::cancelled);
+  settle(send, wished ? Errc::cancelled : Errc::revoked);
 }
 
 void Sender::on_goodbye(Peer& peer) {

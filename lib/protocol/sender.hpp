@@ -48,6 +48,8 @@ class Sender {
 
   void start(Peer& peer, Send& send);
   void cancel(Send& send);
+  /// Fails the sends in `context` of which nothing has gone out.
+  void revoke(Peer& peer, Context context);
   /// Tells the peer, after all sends started so far, that there will be no more.
   void say_goodbye(Peer& peer);
 
@@ -57,7 +59,8 @@ class Sender {
   /// The window is filled by the `path` that its CTS came by.
   void on_cts(Peer& peer, Path& path, const Header& header, Bytes payload);
   void on_fin(Peer& peer, Token token);
-  void on_withdrawn(Peer& peer, Token token);
+  /// The peer has dropped an RTS: at our wish, or `refused` it since its context is revoked.
+  void on_withdrawn(Peer& peer, Token token, bool refused);
   /// The peer will match nothing more, so each RTS to it is void.
   void on_goodbye(Peer& peer);
   /// Forgets the windows of a link that has been disconnected.

@@ -30,7 +30,11 @@ inline bool Dispatcher::on_eager(Peer& peer, const Header& header, Bytes payload
     // With no receive left, a further message would only be copied twice.
     return !matching_.posted.empty() || peer.assembly.active();
   }
-  if (admit_unexpected(peer)) hold_eager(peer, envelope, length, payload);
+  if (admit_unexpected(peer, envelope.context)) {
+    hold_eager(peer, envelope, length, payload);
+  } else if (!peer.failed()) {
+    protocols_.receiver.skip_eager(peer, length, payload);
+  }
   return true;
 }
 
@@ -105,7 +109,7 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
     case Kind::spoiled: return protocols_.rendezvous.on_spoiled(peer, header);
     case Kind::fin: return protocols_.sender.on_fin(peer, header.first);
     case Kind::withdraw: return on_withdraw(peer, payload);
-    case Kind::withdrawn: return protocols_.sender.on_withdrawn(peer, header.first);
+    case Kind::withdrawn: return on_withdrawn(peer, header);
     case Kind::credit: return protocol::Credits::on_credit(peer, value_of(header));
     case Kind::recall: return protocols_.credits.on_recall(peer, value_of(header));
     case Kind::repay: return protocols_.credits.on_repay(peer, value_of(header));
@@ -114,6 +118,7 @@ void Dispatcher::on_other(Peer& peer, Link& link, const Header& header, Bytes pa
     case Kind::sends_no_more: return peers_.on_end_of_sends(peer);
     case Kind::rails_failed: return rails_.fail_rails(peer, "it has given them up");
     case Kind::resume: return failover_.on_resume(peer, link, value_of(header));
+    case Kind::active: return protocols_.active.on_part(peer, header, payload);
     case Kind::put:
     case Kind::get:
     case Kind::accumulate:
@@ -135,8 +140,10 @@ void Dispatcher::on_rts(Peer& peer, const Header& header, Bytes payload) {
   if (auto* receive = static_cast<Receive*>(matching_.posted.take(envelope))) {
     receive->matched(envelope, length);
     protocols_.rendezvous.start(peer, *receive, *rts, payload);
-  } else if (admit_unexpected(peer)) {
+  } else if (admit_unexpected(peer, envelope.context)) {
     matching_.unexpected.push(protocols_.receiver.hold_rts(peer, envelope, length, *rts, payload));
+  } else {
+    refuse(peer, *rts, envelope.context);
   }
 }
 
@@ -151,10 +158,36 @@ void Dispatcher::on_withdraw(Peer& peer, Bytes payload) {
   protocols_.outbox.notify(peer, protocol::header_of(Kind::withdrawn, 0, *token));
 }
 
-bool Dispatcher::admit_unexpected(Peer& peer) {
+void Dispatcher::on_withdrawn(Peer& peer, const Header& header) {
+  const bool refused = value_of(header) != 0;
+  protocols_.sender.on_withdrawn(peer, header.first, refused);
+  if (refused) protocols_.active.report({Errc::revoked, peer.rank, Context{header.second}});
+}
+
+void Dispatcher::refuse(Peer& peer, const protocol::Rts& rts, Context context) {
+  if (rts.fault() != 0) return;  // That send is over.
+  protocols_.outbox.notify(peer, protocol::header_of(Kind::withdrawn, 1, rts.token,
+                                                     static_cast<std::uint64_t>(context)));
+}
+
+void Dispatcher::on_revoked(Context context) {
+  admitted_freely_ = 0;
+  for (match::Unexpected* next = matching_.unexpected.first(); next != nullptr;) {
+    auto& message = static_cast<UnexpectedMessage&>(*next);
+    next = matching_.unexpected.after(message);
+    if (message.envelope.context != context) continue;
+    matching_.remove_unexpected(message);
+    if (message.rts) refuse(*message.peer, *message.rts, context);
+    protocols_.receiver.drop(message);
+  }
+}
+
+bool Dispatcher::admit_unexpected(Peer& peer, Context context) {
   protocols_.counters.add(Count::unexpected);
-  if (matching_.unexpected.size() < settings_.max_unexpected) [[likely]]
+  if (matching_.unexpected.size() < admitted_freely_) [[likely]]
     return true;
+  if (matching_.interruptions.is_revoked(context)) return false;
+  if (matching_.unexpected.size() < settings_.max_unexpected) return true;
   cut_off(peer,
           fmt::format("it was cut off for sending while {} messages awaited a receive; receive "
                       "sooner or raise TAGWIRE_MAX_UNEXPECTED",

@@ -26,6 +26,9 @@ class Dispatcher final : public Sink {
     failover_.forget(rank);
   }
 
+  /// Drops the unexpected messages of a context that has just been revoked.
+  void on_revoked(Context context);
+
   void accept(const Identity& identity, Link& link) override { peers_.accept(identity, link); }
   bool deliver(Link& link, const Header& header, Bytes payload) override;
   std::size_t deliver_burst(Link& link, std::span<const FlatMessage> burst) override;
@@ -46,8 +49,11 @@ class Dispatcher final : public Sink {
   void on_rts(Peer& peer, const Header& header, Bytes payload);
   void on_withdraw(Peer& peer, Bytes payload);
   void on_violation(Peer& peer, const protocol::Violation& violation);
-  /// False if the peer has been cut off for passing TAGWIRE_MAX_UNEXPECTED.
-  bool admit_unexpected(Peer& peer);
+  void on_withdrawn(Peer& peer, const Header& header);
+  /// False if the context is revoked, or the peer has been cut off for passing
+  /// TAGWIRE_MAX_UNEXPECTED.
+  bool admit_unexpected(Peer& peer, Context context);
+  void refuse(Peer& peer, const protocol::Rts& rts, Context context);
   void cut_off(Peer& peer, std::string reason);
 
   const Settings& settings_;
@@ -56,6 +62,8 @@ class Dispatcher final : public Sink {
   PeerTable& peers_;
   RailManager rails_;
   Failover failover_;
+  /// So many unexpected messages are admitted without a closer look.
+  std::size_t admitted_freely_ = settings_.max_unexpected;
   bool warned_of_fallback_ = false;
 };
 

@@ -40,15 +40,23 @@ Rank Engine::connect(Bytes address) {
   return peers_.connect(address);
 }
 
-bool Engine::may_inject(Rank to, Bytes data) const {
+Errc Engine::refusal(Context context) const {
+  return closing_ ? Errc::closed : is_revoked(context) ? Errc::revoked : Errc::ok;
+}
+
+void Engine::update_detours() {
+  detours_ = closing_ || gpu::driver != nullptr || matching_.interruptions.any();
+}
+
+bool Engine::may_inject(Rank to, Context context, Bytes data) const {
   // The size first, which spares a larger message a second question to the driver.
   const Peer* peer = peers_.known(to);
-  return !closing_ && peer != nullptr && data.size() < peer->inject_below &&
+  return refusal(context) == Errc::ok && peer != nullptr && data.size() < peer->inject_below &&
          (data.empty() || !gpu::holds(data.data()));
 }
 
 void Engine::locate(RecvBuffer& room) {
-  if (!gpu::Payload{Cursor{room}}.on_gpu()) return;
+  if (gpu::driver == nullptr || !gpu::Payload{Cursor{room}}.on_gpu()) return;
   room.layout = gpu::marked(room.layout);
   poll_copies_from_now_on();
 }
@@ -59,15 +67,16 @@ void Engine::poll_copies_from_now_on() {
 
 Send& Engine::send(Rank to, Label label, const SendBuffer& data, bool synchronous) {
   Send& send = protocols_.operations.make_send(label, data, synchronous);
-  Peer* peer = closing_ ? nullptr : peers_.reach(to);
-  if (peer == nullptr) {
-    protocols_.operations.fail(send, closing_ ? Errc::closed : Errc::bad_rank, to);
+  if (detours_ && refusal(label.context) != Errc::ok) [[unlikely]] {
+    protocols_.operations.fail(send, refusal(label.context), to);
+  } else if (Peer* peer = peers_.reach(to); peer == nullptr) {
+    protocols_.operations.fail(send, Errc::bad_rank, to);
   } else if (peer->failed()) {
     protocols_.operations.fail(send, peer->failure, to);
   } else if (data.size > protocol::max_length) {
     protocols_.operations.fail(send, Errc::bad_argument, to);
   } else {
-    if (detours_ && protocols_.gpu_sender.adopt(send)) poll_copies_from_now_on();
+    if (gpu::driver != nullptr && protocols_.gpu_sender.adopt(send)) poll_copies_from_now_on();
     protocols_.sender.start(*peer, send);
   }
   return send;
@@ -89,7 +98,8 @@ std::optional<Status> Engine::obstacle(const match::Selector& selector) {
 void Engine::match_or_post(Receive& receive) {
   const match::Selector& selector = receive.selector;
   if (detours_) [[unlikely]] {
-    if (closing_) return protocols_.operations.fail(receive, Errc::closed, selector.source);
+    const Errc error = refusal(selector.context);
+    if (error != Errc::ok) return protocols_.operations.fail(receive, error, selector.source);
     locate(receive.room);
   }
   UnexpectedMessage* message = nullptr;
@@ -104,7 +114,12 @@ void Engine::match_or_post(Receive& receive) {
 
 std::optional<Status> Engine::probe(const match::Selector& selector, UnexpectedMessage** claimed) {
   if (selector.source == any_source && strangers().version() != 0) probed_.insert(selector.context);
-  return closing_ ? Status{Errc::closed, selector.source} : find_message(selector, claimed);
+  if (!detours_) return find_message(selector, claimed);
+  const Errc error = refusal(selector.context);
+  if (error != Errc::ok) return Status{error, selector.source};
+  if (const std::optional<Status> found = find_message(selector, claimed)) return found;
+  const std::optional<Rank> failed = matching_.interruptions.holder_of(selector);
+  return failed ? std::optional{Status{Errc::peer_failed, *failed}} : std::nullopt;
 }
 
 std::optional<Status> Engine::find_message(const match::Selector& selector,
@@ -132,8 +147,8 @@ Receive& Engine::receive_claimed(UnexpectedMessage* message, const RecvBuffer& r
 
 Receive& Engine::watch(Rank writer, Label label, const WordCondition& condition) {
   Receive& receive = protocols_.operations.make_receive({writer, {label.tag, label.context}}, {});
-  if (closing_) {
-    protocols_.operations.fail(receive, Errc::closed, writer);
+  if (detours_ && refusal(label.context) != Errc::ok) {
+    protocols_.operations.fail(receive, refusal(label.context), writer);
   } else {
     watches_.add(receive, peers_.reach(writer), condition);
   }
@@ -170,9 +185,54 @@ void Engine::cancel_send(Send& send) {
 void Engine::cancel(Operation& operation) {
   if (operation.is_send) return cancel_send(static_cast<Send&>(operation));
   auto& receive = static_cast<Receive&>(operation);
-  if (!receive.linked()) return;
+  if (receive.linked()) fail_posted(receive, Errc::cancelled, receive.selector.source);
+}
+
+void Engine::fail_posted(Receive& receive, Errc error, Rank culprit) {
   matching_.posted.remove(receive);
-  protocols_.operations.fail(receive, Errc::cancelled, receive.selector.source);
+  protocols_.operations.fail(receive, error, culprit);
+}
+
+void Engine::send_active(Rank to, Context context, Bytes body) {
+  if (Peer* peer = peers_.reach(to)) protocols_.active.send(*peer, context, body);
+}
+
+bool Engine::is_gone(Rank rank) {
+  const Peer* peer = peers_.reach(rank);
+  return peer == nullptr || peer->failed() || peer->leaving;
+}
+
+void Engine::revoke(Context context) {
+  matching_.interruptions.revoke(context);
+  update_detours();
+  dispatcher_.on_revoked(context);
+  watches_.revoke(context);
+  matching_.posted.for_each([&](match::Posted& posted) {
+    if (posted.selector.context != context) return;
+    fail_posted(static_cast<Receive&>(posted), Errc::revoked, posted.selector.source);
+  });
+  protocols_.outbox.backlogged().for_each(
+      [&](Peer& peer) { protocols_.sender.revoke(peer, context); });
+}
+
+void Engine::retire(Context context) {
+  matching_.interruptions.retire(context);
+  update_detours();
+}
+
+void Engine::hold_wildcards(Context context, std::optional<Rank> failed) {
+  matching_.interruptions.hold(context, failed);
+  update_detours();
+}
+
+std::optional<Rank> Engine::holder_of(const Operation& operation) const {
+  if (operation.is_send) return std::nullopt;
+  const auto& receive = static_cast<const Receive&>(operation);
+  return receive.linked() ? matching_.interruptions.holder_of(receive.selector) : std::nullopt;
+}
+
+void Engine::fail_if_held(Receive& receive) {
+  if (const auto failed = holder_of(receive)) fail_posted(receive, Errc::peer_failed, *failed);
 }
 
 void Engine::hurry(Operation& operation) {

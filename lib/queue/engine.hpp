@@ -46,12 +46,12 @@ class Engine {
   /// See Queue::connect().
   Rank connect(Bytes address);
 
-  /// Whether the queue is closing, or a buffer may be in a GPU's memory. The shortest paths test
-  /// this one flag for both.
+  /// Whether the queue is closing, a buffer may be in a GPU's memory, or a context is interrupted.
+  /// The shortest paths test this one flag for all.
   [[nodiscard]] bool detours() const { return detours_; }
 
   [[nodiscard]] bool inject(Rank to, Label label, Bytes data) {
-    return (!detours_ || may_inject(to, data)) && inject_directly(to, label, data);
+    return (!detours_ || may_inject(to, label.context, data)) && inject_directly(to, label, data);
   }
   /// Stands in for inject() unless the queue detours().
   [[nodiscard]] bool inject_directly(Rank to, Label label, Bytes data) {
@@ -112,6 +112,27 @@ class Engine {
   void set_senders(Context context, std::function<bool(Rank)> sends) {
     matching_.wildcard_failures.set_senders(context, std::move(sends));
   }
+
+  // See FaultAccess.
+  protocol::ActiveMessages& active_messages() { return protocols_.active; }
+  void send_active(Rank to, Context context, Bytes body);
+  bool is_gone(Rank rank);
+  [[nodiscard]] std::vector<Rank> failed_peers() const {
+    std::uint64_t from_the_first = 0;
+    return matching_.wildcard_failures.since(from_the_first);
+  }
+  void revoke(Context context);
+  [[nodiscard]] bool is_revoked(Context context) const {
+    return matching_.interruptions.is_revoked(context);
+  }
+  void retire(Context context);
+  void spare_wildcards(Context context, bool (*spared)()) {
+    matching_.wildcard_failures.spare(context, spared);
+  }
+  void hold_wildcards(Context context, std::optional<Rank> failed);
+  /// The failed peer that holds up `operation`, if one does.
+  [[nodiscard]] std::optional<Rank> holder_of(const protocol::Operation& operation) const;
+  void fail_if_held(protocol::Receive& receive);
 
   /// `operation` must be unfinished.
   void cancel(protocol::Operation& operation);
@@ -186,11 +207,15 @@ class Engine {
   std::optional<Status> find_message(const match::Selector& selector,
                                      protocol::UnexpectedMessage** claimed);
   void match_or_post(protocol::Receive& receive);
-  [[nodiscard]] bool may_inject(Rank to, Bytes data) const;
-  /// Marks a room in a GPU's memory. Needs a driver.
+  [[nodiscard]] bool may_inject(Rank to, Context context, Bytes data) const;
+  /// Why no operation may start in `context`, if so.
+  [[nodiscard]] Errc refusal(Context context) const;
+  void update_detours();
+  /// Marks a room in a GPU's memory.
   void locate(RecvBuffer& room);
   void poll_copies_from_now_on();
   void cancel_send(protocol::Send& send);
+  void fail_posted(protocol::Receive& receive, Errc error, Rank culprit);
   bool flush_backlog();
   bool flush_remote_backlog();
 

@@ -3,6 +3,7 @@
 
 #include "lib/match/queues.hpp"
 #include "lib/protocol/withdrawals.hpp"
+#include "lib/queue/interruptions.hpp"
 #include "lib/queue/wildcard_failures.hpp"
 
 namespace tagwire {
@@ -23,6 +24,7 @@ struct Matching {
   match::UnexpectedQueue unexpected;
   protocol::Withdrawals withdrawals{unexpected};
   WildcardFailures wildcard_failures;
+  Interruptions interruptions;
 };
 
 }  // namespace tagwire

@@ -167,6 +167,7 @@ void PeerTable::on_goodbye(Peer& peer) {
   peer.leaving = true;
   protocols_.credits.close(peer);
   protocols_.sender.on_goodbye(peer);
+  protocols_.active.report({Errc::peer_closed, peer.rank});
   fail_receives(Errc::peer_closed, peer.rank,
                 [&](const match::Selector& it) { return it.source == peer.rank; });
 }

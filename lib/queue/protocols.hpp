@@ -1,6 +1,7 @@
 // One of each protocol, joined up for a queue.
 #pragma once
 
+#include "lib/protocol/active_messages.hpp"
 #include "lib/protocol/receiver.hpp"
 #include "lib/protocol/remote/requester.hpp"
 #include "lib/protocol/remote/responder.hpp"
@@ -31,6 +32,7 @@ struct Protocols {
     responder.abandon(peer);
     credits.close(peer);
     outbox.abandon(peer);
+    active.abandon(peer);
   }
 
   /// See Pool::trim().
@@ -54,6 +56,7 @@ struct Protocols {
   protocol::RegionTable regions;
   protocol::Requester requester;
   protocol::Responder responder;
+  protocol::ActiveMessages active{operations, outbox};
 };
 
 }  // namespace tagwire

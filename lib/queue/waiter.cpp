@@ -64,6 +64,10 @@ Waiter::Advice Waiter::look_up(WaitState& state) {
   state.progressed |= progress_siblings(now);
   if (state.deadline == Instant{}) state.deadline = deadline_after(now, state.timeout);
   if (now >= state.deadline) return Advice::give_up;
+  if (engine_.detours() && state.goal.operation != nullptr &&
+      engine_.holder_of(*state.goal.operation)) {
+    return Advice::give_up;
+  }
   if (std::exchange(state.progressed, false)) {
     state.idle_since = now;
     reports_.note_activity();

@@ -64,4 +64,13 @@ void Watches::cancel_all() {
   chains_.clear();
 }
 
+// The watches of one word are all in one context.
+void Watches::revoke(Context context) {
+  for (Chain& chain : chains_) {
+    if (chain.first->receive->selector.context != context) continue;
+    while (chain.first != nullptr) end_first(chain, Errc::revoked);
+  }
+  std::erase_if(chains_, [](const Chain& chain) { return chain.first == nullptr; });
+}
+
 }  // namespace tagwire

@@ -38,6 +38,7 @@ class Watches {
   /// As Transport::arm().
   Duration arm(Rank own_rank);
   void cancel_all();
+  void revoke(Context context);
 
   /// Visits the receives of those that could end next.
   template <class Visit>

@@ -36,7 +36,7 @@ std::vector<Rank> WildcardFailures::since(std::uint64_t& cursor) const {
 bool WildcardFailures::ends_posted(Context context) {
   Audience& audience = audience_of(context);
   if (std::exchange(audience.seen, last_serial_) < last_serial_) {
-    audience.concerned = audience.depends_on(failed_.back().rank);
+    audience.concerned = audience.is_told_of(failed_.back().rank);
   }
   return audience.concerned;
 }
@@ -46,7 +46,7 @@ std::optional<Rank> WildcardFailures::take(Context context) {
   Audience& audience = audience_of(context);
   for (const Failure& it : after(audience.seen)) {
     audience.seen = it.serial;
-    if (audience.depends_on(it.rank)) return it.rank;
+    if (audience.is_told_of(it.rank)) return it.rank;
   }
   return std::nullopt;
 }

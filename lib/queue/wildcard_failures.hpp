@@ -19,6 +19,9 @@ class WildcardFailures {
   /// See Queue::set_sender_test().
   void set_senders(Context context, std::function<bool(Rank)> sends);
 
+  /// See FaultAccess::spare_wildcards().
+  void spare(Context context, bool (*spared)()) { by_context_[context].spared = spared; }
+
   [[nodiscard]] bool empty() const { return failed_.empty(); }
   void add(Rank failed) { failed_.push_back({++last_serial_, failed}); }
   /// Its number may pass to another peer.
@@ -43,10 +46,14 @@ class WildcardFailures {
 
   struct Audience {
     [[nodiscard]] bool depends_on(Rank rank) const { return !sends || sends(rank); }
+    [[nodiscard]] bool is_told_of(Rank rank) const {
+      return depends_on(rank) && (spared == nullptr || !spared());
+    }
 
     std::function<bool(Rank)> sends;  ///< Empty for anyone.
-    std::uint64_t seen = 0;           ///< A serial.
-    bool concerned = false;           ///< By the last that ends_posted() has looked at.
+    bool (*spared)() = nullptr;
+    std::uint64_t seen = 0;  ///< A serial.
+    bool concerned = false;  ///< By the last that ends_posted() has looked at.
   };
 
   Audience& audience_of(Context context);

@@ -22,8 +22,9 @@ std::string call_on_the_stack() {
     Dl_info place{};
     if (dladdr(static_cast<char*>(frame) - 1, &place) == 0 || place.dli_sname == nullptr) continue;
     std::string_view name = place.dli_sname;
-    if (name.starts_with("PMPI_")) name.remove_prefix(1);
-    if (name.starts_with("MPI_") || name.starts_with("tw_")) found = name;
+    if (name.starts_with("PMPI")) name.remove_prefix(1);
+    if (name.starts_with("MPI_") || name.starts_with("MPIX_") || name.starts_with("tw_"))
+      found = name;
   }
   return std::string{found};
 }

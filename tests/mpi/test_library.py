@@ -213,7 +213,8 @@ def test_the_exports_are_the_declared_functions_and_their_twins(run, build_dir, 
     address_of = {name: address for address, _, name in map(str.split, listing.splitlines())}
     public = {name for name in address_of if not name.startswith("tagwire_mpi_")}
     queries = {f"MPIX_Query_{kind}_support" for kind in ("cuda", "rocm", "hip")}
-    assert public == declared | {f"P{name}" for name in declared} | queries
+    extensions = functions_in(build_dir / "lib/mpi/bindings/mpi-ext.h")
+    assert public == {p + name for name in declared | extensions for p in ("", "P")} | queries
     assert all(address_of[name] == address_of[f"P{name}"] for name in declared)
 
 

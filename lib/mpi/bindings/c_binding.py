@@ -34,7 +34,7 @@ def main(marks: list[str]) -> None:
     print("/* Generated from tagwire's table of MPI's functions. Include mpi.h instead. */")
     print("/* NOLINTBEGIN */")
     for function in read_functions():
-        if function.marks.issuperset(marks):
+        if function.marks.issuperset(marks) and not function.name.startswith("MPIX_"):
             print(prototype(function))
     print("/* NOLINTEND */")
 

@@ -118,6 +118,8 @@ def declaration(argument: Argument, specific: Specific) -> Iterator[str]:
     if argument.kind == "buffer" and "async" in specific.function.marks:
         # Without "target", gfortran assumes that no later call can reach the buffer.
         words += ", target, asynchronous" if specific.has_descriptors else ", target"
+    if argument.kind == "later":
+        words += ", target, asynchronous"
     if argument.kind == "buffer" and not specific.has_descriptors:
         yield f"!GCC$ ATTRIBUTES NO_ARG_CHECK :: {argument.name}"
     yield f"{words} :: {argument.name}{shape}"
@@ -179,7 +181,7 @@ def callback_interfaces() -> Iterator[str]:
 def constants(mpi_h: str) -> dict[str, tuple[str, int]]:
     """Each one's C type, or "" for an integer, and value. Pointers are left out."""
     found: dict[str, tuple[str, int]] = {}
-    pattern = r"^#define (MPI_(?!T_|\w+_IGNORE)\w+) \(?(?:\((MPI_\w+)\))?(-?\w+)\)?$"
+    pattern = r"^#define (MPIX?_(?!T_|\w+_AWARE_|\w+_IGNORE)\w+) \(?(?:\((MPI_\w+)\))?(-?\w+)\)?$"
     for name, cast, value in re.findall(pattern, mpi_h, re.MULTILINE):
         found[name] = found[value] if value in found else (cast, int(value, 0))
         if name.startswith("MPI_MAX_"):  # C's counts the null character.
@@ -272,10 +274,15 @@ def modules(values: dict[str, tuple[str, int]]) -> Iterator[str]:
     for name, interface in (PREDEFINED | twin).items():
         yield f"procedure({interface}) :: {name}"
     yield from (*interfaces(is_f08=True), "end module")
+    # Programs written for Open MPI take the MPIX_ names from modules of their own.
+    names = [*values, *(function.name for function in read_functions())]
+    listed = ", ".join(name for name in names if name.startswith("MPIX_"))
+    for module in "mpi", "mpi_f08":
+        yield from (f"module {module}_ext", f"use {module}, only: {listed}", "end module")
 
 
 def main(product: str, mpi_h: str) -> None:
-    values = constants(Path(mpi_h).read_text())
+    values = constants(Path(mpi_h).read_text() + Path(mpi_h).with_name("mpi-ext.h").read_text())
     print("! Generated from tagwire's mpi.h and its table of MPI's functions.")
     if product == "header":  # It must read the same in fixed and in free form.
         print("\n".join(" " * 6 + line for line in header(values)))

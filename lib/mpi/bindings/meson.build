@@ -27,9 +27,11 @@ if not has_fortran
   subdir_done()
 endif
 
-generators = table + mpi_h + files('fortran_entries.py', 'fortran_modules.py')
+generators = table + mpi_h + mpi_ext_h + files('fortran_entries.py', 'fortran_modules.py')
 configure_file(input: generators, output: 'mpif.h', capture: true,
   command: [python, files('fortran_modules.py'), 'header', mpi_h], install_dir: mpi_header_dir)
+configure_file(output: 'mpif-ext.h', capture: true, install_dir: mpi_header_dir,
+  command: ['echo', '! For programs written for Open MPI. The MPIX_ names are in mpif.h.'])
 module_source = configure_file(input: generators, output: 'modules.f90', capture: true,
   command: [python, files('fortran_modules.py'), 'modules', mpi_h])
 fortran_sources = files('fortran/arguments.cpp', 'fortran/callbacks.cpp', 'fortran/sections.cpp')
@@ -38,11 +40,11 @@ fortran_sources += configure_file(input: generators, output: 'fortran_entries.cp
 
 # Meson's own rule would leave the module files in a private directory.
 fortran_modules = custom_target('fortran-modules', input: module_source,
-  output: ['modules.o', 'mpi.mod', 'mpi_f08.mod'],
+  output: ['modules.o', 'mpi.mod', 'mpi_f08.mod', 'mpi_ext.mod', 'mpi_f08_ext.mod'],
   command: [fortran.cmd_array(), '-O2', '-fPIC', '-ffree-line-length-none', '-J', '@OUTDIR@',
     '-c', '@INPUT@', '-o', '@OUTPUT0@'],
   install: true,
-  install_dir: [false, mpi_header_dir, mpi_header_dir],
+  install_dir: [false, mpi_header_dir, mpi_header_dir, mpi_header_dir, mpi_header_dir],
 )
 # Where ISO_Fortran_binding.h is.
 descriptor_dir = run_command(fortran.cmd_array(), '-print-file-name=include', check: true).stdout()

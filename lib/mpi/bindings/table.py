@@ -14,6 +14,7 @@ KINDS = HANDLES | {
     "int": "int",
     "logical": "int",
     "index": "int",  # Of a request. Fortran counts these from 1.
+    "later": "int",  # It is written when the request completes.
     "count": "int",
     "displ": "int",
     "bytes": "MPI_Aint",

@@ -15,9 +15,11 @@ class ScheduleTask final : public Task {
     schedule_->hold_all();
   }
 
-  bool start(Call& /*call*/) override {
+  bool start(Call& call) override {
     done_.store(false, std::memory_order_relaxed);
     schedule_->rewind();
+    if (call.communicator().faults.is_revoked()) [[unlikely]]
+      schedule_->revoke();
     run();
     return true;
   }

@@ -4,6 +4,7 @@
 
 #include "lib/mpi/collectives/shared/node_team.hpp"
 #include "lib/mpi/datatypes/any_memory.hpp"
+#include "lib/mpi/faults/recovery.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -36,12 +37,16 @@ Schedule::Owner Schedule::open(Communicator& comm, Tag tag) {
   } else {
     schedule.reset(new Schedule);
     schedule->vci_ = &comm.vci();
+    schedule->own_rank_ = comm.queue_rank(comm.rank());
   }
   schedule->comm_ = &comm;
   schedule->set_team(nullptr, comm.rank(), comm.size());
   schedule->context_ = comm.collective_context();
-  schedule->own_rank_ = comm.queue_rank(comm.rank());
   schedule->tag_ = Tag{static_cast<std::uint64_t>(tag) & ~failure_bits};
+  if (comm.faults.is_revoked()) [[unlikely]] {
+    schedule->revoke();
+    schedule->fence();  // Or it might run as it is planned.
+  }
   return schedule;
 }
 
@@ -248,6 +253,15 @@ void Schedule::spoil(const Status& failure) {
 
 void Schedule::spoil(std::uint32_t failure_code) {
   spoil(failure_from(Tag{std::uint64_t{failure_code} << failure_shift}));
+}
+
+void Schedule::revoke() {
+  vci_->recovery->revoke(context_);
+  spoil(Status{Errc::revoked});
+}
+
+bool Schedule::context_is_revoked() const {
+  return detail::FaultAccess{queue()}.is_revoked(context_);
 }
 
 void Schedule::run_copy(const Step& step) {

@@ -227,6 +227,11 @@ class Schedule {
   /// Zero, or else what another rank gives to spoil() to learn why data is missing.
   [[nodiscard]] std::uint32_t failure_code() const { return failure_ >> failure_shift; }
   void spoil(std::uint32_t failure_code);
+  /// Fails a run whose communicator another rank has found revoked, or this one.
+  [[gnu::cold]] void revoke();
+  /// Whether it has failed, and its communicator is revoked. The other ranks then need no more of
+  /// it.
+  [[nodiscard]] bool is_revoked() const { return failure_ != 0 && context_is_revoked(); }
 
   bool may_share = false;  ///< Whether what is planned next may use a shared segment.
 
@@ -249,6 +254,7 @@ class Schedule {
   }
   std::byte* allocate(std::size_t bytes);
   [[nodiscard]] std::size_t footprint() const;
+  [[gnu::cold, nodiscard]] bool context_is_revoked() const;
   bool run_steps();
   void track(Request request, bool receives);
   void note(const Status& status, bool received) {

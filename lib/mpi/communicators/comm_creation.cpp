@@ -7,13 +7,19 @@
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/collectives/forms.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
+#include "lib/mpi/faults/recovery.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
 void plan_context_id(Schedule& schedule, Communicator& child) {
   plan_least(schedule, words_of(child.context_id()));
-  schedule.on_success([&child] { child.take_vci(); });
+  // A revocation cannot be meant for it before it has its id.
+  recovery_of(child).unlist(child);
+  schedule.on_success([&child] {
+    child.take_vci();
+    recovery_of(child).list(child);
+  });
 }
 
 /// `info` is null to keep the parent's hints.
@@ -100,6 +106,7 @@ Communicator& derive(const Communicator& parent, const ContextId& context_id, Ra
   assign(guard, child->error_handler, parent.error_handler);
   child->session = parent.session;
   child->handle = communicators.add(guard, child).handle;
+  recovery_of(*child).list(*child);
   return *child;
 }
 

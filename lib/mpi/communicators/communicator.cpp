@@ -8,6 +8,8 @@
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
 #include "lib/mpi/environment/memory_kinds.hpp"
+#include "lib/mpi/faults/recovery.hpp"
+#include "lib/mpi/faults/ulfm_program.hpp"
 #include "lib/mpi/text.hpp"
 #include "lib/mpi/windows/notice.hpp"
 
@@ -117,12 +119,18 @@ void Communicator::take_vci() {
 }
 
 void Communicator::set_senders() {
+  // Under ULFM a failure does not end them, but holds them up: see Recovery.
+  if (faults.listed) {
+    detail::FaultAccess{*queue_}.spare_wildcards(point_to_point_context(), program_uses_ulfm);
+  }
   queue_->set_sender_test(point_to_point_context(),
                           [this](Rank rank) { return members_.contains(rank); });
-  senders_set_.store(true, std::memory_order_release);
+  senders_set_ = true;
+  if (faults.listed) recovery_of(*this).look_for_failures(*this);
 }
 
 void Communicator::destroy() {
+  if (faults.listed) recovery_of(*this).unlist(*this);
   if (senders_set_) queue_->set_sender_test(point_to_point_context(), {});
   assign(Guard{}, error_handler, MPI_ERRORS_ARE_FATAL);
   if (inter()) joint_->release();
@@ -167,6 +175,8 @@ void create_predefined_communicators(Rank rank, Rank size) {
   self = new Communicator{{self_id, 1}, Ranks::range(rank, 1), 0};
   self->handle = MPI_COMM_SELF;
   self->name = "MPI_COMM_SELF";
+  for (Vci& vci : runtime.vcis) vci.recovery = std::make_shared<Recovery>(*vci.queue);
+  for (Communicator* each : {world, self}) recovery_of(*each).list(*each);
 }
 
 void free_predefined_communicators() {

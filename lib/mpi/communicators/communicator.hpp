@@ -12,6 +12,7 @@
 
 #include "lib/mpi/communicators/attributes.hpp"
 #include "lib/mpi/environment/info.hpp"
+#include "lib/mpi/faults/faults.hpp"
 #include "lib/mpi/handle_table.hpp"
 #include "lib/mpi/runtime.hpp"
 #include "lib/mpi/vci.hpp"
@@ -116,10 +117,13 @@ class alignas(64) Communicator {
     if (!senders_set_.load(std::memory_order_acquire)) [[unlikely]]
       set_senders();
   }
+  [[nodiscard]] bool has_wildcards() const { return senders_set_; }
 
   /// The handle holds one reference, and each request another. The last release deletes.
   /// This needs the VCI's lock.
   void retain() { ++references_; }
+  /// Whether the last has been released. This needs that lock too.
+  [[nodiscard]] bool is_going() const { return references_ == 0; }
   /// `also` runs under the same hold of the VCI's lock.
   template <class Also = void (*)()>
   [[gnu::always_inline]] void release(
@@ -146,6 +150,7 @@ class alignas(64) Communicator {
   int collectives_without_team = 0;
   /// How many partitioned requests there have been, by direction, peer and tag. Under the Guard.
   std::map<std::tuple<bool, Rank, int>, std::uint32_t> partitioned;
+  Faults faults;
 
  private:
   ~Communicator() = default;
@@ -184,7 +189,18 @@ class CommunicatorHold {
     const Vci::Lock lock{communicator->vci()};
     communicator->retain();
   }
+  /// For one that was not found by its handle. Empty if it is being destroyed.
+  static CommunicatorHold unless_going(Communicator* communicator) {
+    CommunicatorHold hold;
+    const Vci::Lock lock{communicator->vci()};
+    if (communicator->is_going()) return hold;
+    communicator->retain();
+    hold.held_.reset(communicator);
+    return hold;
+  }
+
   explicit operator bool() const { return held_ != nullptr; }
+  Communicator& operator*() const { return *held_; }
 
  private:
   CommunicatorReference held_;

@@ -11,6 +11,7 @@
 
 #include "lib/base/number.hpp"
 #include "lib/base/system.hpp"
+#include "lib/mpi/faults/recovery.hpp"
 #include "lib/mpi/text.hpp"
 #include "tagwire/job.hpp"
 #include "tagwire/memory.hpp"
@@ -51,6 +52,7 @@ int initialize(Call& call, int level, int* provided) {
 void leave_job(Call& call) {
   if (users > 0 || !runtime.running) return;
   try {
+    finish_revocations();
     job->leave();
   } catch (const std::exception& error) {
     call.fail(MPI_ERR_OTHER, "{}", error.what());

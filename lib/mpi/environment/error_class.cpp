@@ -82,6 +82,16 @@ constexpr std::array<ErrorClass, MPI_ERR_ABI + 1> error_classes{{
     {"MPI_ERR_ABI", "mismatch of ABIs"},
 }};
 
+/// Its name is empty if there is no such class.
+ErrorClass class_numbered(int value) {
+  if (value == MPIX_ERR_REVOKED) return {"MPIX_ERR_REVOKED", "the communicator has been revoked"};
+  if (value == MPIX_ERR_PROC_FAILED_PENDING) {
+    return {"MPIX_ERR_PROC_FAILED_PENDING", "a peer has failed, and the request is still active"};
+  }
+  return static_cast<std::size_t>(value) < error_classes.size() ? error_classes[value]
+                                                                : ErrorClass{};
+}
+
 thread_local std::map<int, std::string> latest_messages;
 
 struct Added {
@@ -137,10 +147,7 @@ bool check_code(Call& call, int code) {
 
 }  // namespace
 
-std::string_view error_class_name(int error_class) {
-  if (static_cast<std::size_t>(error_class) >= error_classes.size()) return {};
-  return error_classes[error_class].name;
-}
+std::string_view error_class_name(int error_class) { return class_numbered(error_class).name; }
 
 void remember_error(int error_class, const std::string& message) {
   latest_messages[error_class] = message;
@@ -154,6 +161,7 @@ int error_class_of(Errc error) {
     case Errc::bad_rank: return MPI_ERR_RANK;
     case Errc::bad_argument: return MPI_ERR_ARG;
     case Errc::peer_failed: return MPI_ERR_PROC_ABORTED;
+    case Errc::revoked: return MPIX_ERR_REVOKED;
     case Errc::overflow: return MPI_ERR_NO_MEM;
     case Errc::out_of_range: return MPI_ERR_RMA_RANGE;
     default: return MPI_ERR_OTHER;
@@ -203,7 +211,7 @@ TAGWIRE_MPI(MPI_Error_string)(int errorcode, char* string, int* resultlen) {
   if (const Added* code = find_added(errorcode))
     return return_text(call, code->text, string, MPI_MAX_ERROR_STRING, resultlen);
   if (!check_code(call, errorcode)) return call.error();
-  const auto [name, meaning] = error_classes[errorcode];
+  const auto [name, meaning] = class_numbered(errorcode);
   std::string text = fmt::format("{}: {}", name, meaning);
   if (const auto latest = latest_messages.find(errorcode); latest != latest_messages.end()) {
     text += fmt::format(" (latest: {})", latest->second);

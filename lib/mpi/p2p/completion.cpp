@@ -6,6 +6,7 @@
 #include "lib/base/clock.hpp"
 #include "lib/base/system.hpp"
 #include "lib/mpi/envelope.hpp"
+#include "lib/mpi/faults/recovery.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
 
 namespace tagwire::mpi {
@@ -91,20 +92,55 @@ void progress_for(int count, const MPI_Request* handles) {
   vcis.progress();
 }
 
+/// Whether it is a receive from any source that waits for a failure to be acknowledged.
+bool is_held(MPI_Request handle) {
+  const RequestState* state = request_table.find(handle);
+  if (state == nullptr || !state->active || state->send) return false;
+  return state->task ? state->task->is_held()
+                     : detail::FaultAccess{state->queue()}.is_held(state->receive);
+}
+
+[[gnu::cold]] int find_held(int count, const MPI_Request* handles) {
+  const MPI_Request* held = std::find_if(handles, handles + count, is_held);
+  return held != handles + count ? static_cast<int>(held - handles) : MPI_UNDEFINED;
+}
+
+/// How a wait or a test has ended.
+struct Reach {
+  bool ready;
+  int held = MPI_UNDEFINED;  ///< Otherwise, the index of a request that is held, if one is.
+};
+
+/// `queues` is a Queue or a VciSet.
+template <class Queues, class Ready>
+Reach wait_unless_held(Queues& queues, int count, const MPI_Request* handles, const Ready& ready) {
+  for (unsigned holds = 0;;) {
+    bool reached = false;
+    queues.wait_until([&] {
+      reached = ready();
+      return reached || wildcard_holds.load(std::memory_order_relaxed) != holds;
+    });
+    if (reached || (queues.progress() && ready())) return {true};
+    holds = wildcard_holds;
+    if (const int held = find_held(count, handles); held != MPI_UNDEFINED) return {false, held};
+  }
+}
+
 /// `ready` is about these requests.
 template <Patience patience, class Ready>
-bool reach(int count, const MPI_Request* handles, const Ready& ready) {
-  if (ready()) return true;
+Reach reach(int count, const MPI_Request* handles, const Ready& ready) {
+  if (ready()) return {true};
   if constexpr (patience == Patience::wait) {
-    vcis_of(count, handles).wait_until(ready);
-    return true;
+    const VciSet vcis = vcis_of(count, handles);
+    return wait_unless_held(vcis, count, handles, ready);
   }
   progress_for(count, handles);
-  if (ready()) return true;
+  if (ready()) return {true};
   // Only now and then, since it looks at every request.
   thread_local std::uint8_t failures = 0;
   if (++failures == 0) warn_of_stranded(count, handles);
-  return false;
+  if (wildcard_holds.load(std::memory_order_relaxed) == 0) return {false};
+  return {false, find_held(count, handles)};
 }
 
 [[gnu::always_inline]] inline bool check_handle(Call& call, MPI_Request handle) {
@@ -150,6 +186,15 @@ int report_empty(MPI_Status* out) {
   return report(call, status, out);
 }
 
+/// The request stays active.
+[[gnu::cold]] int report_held(Call& call, MPI_Request handle) {
+  if (call.error() != MPI_SUCCESS) return MPIX_ERR_PROC_FAILED_PENDING;
+  call.set_communicator(request_table.find(handle)->communicator);
+  return call.fail(MPIX_ERR_PROC_FAILED_PENDING,
+                   "a receive from any source is held up until MPIX_Comm_ack_failed has "
+                   "acknowledged the communicator's failed ranks");
+}
+
 [[gnu::always_inline]] inline int report_request(Call& call, const RequestState& state,
                                                  const Status& status, MPI_Status* out) {
   if (!status.ok()) return report_failure(call, state, status, out);
@@ -164,7 +209,9 @@ int report_task(Call& call, const RequestState& state, MPI_Status* out) {
 
 int collect_task(Call& call, MPI_Request& handle, RequestState& state, MPI_Status* out) {
   if (!state.active) return report_empty(out);
-  state.queue().wait_until([&] { return state.task->done(); });
+  if (!wait_unless_held(state.queue(), 1, &handle, [&] { return state.task->done(); }).ready) {
+    return report_held(call, handle);
+  }
   state.active = false;
   const int error = report_task(call, state, out);
   if (state.persistent) return error;
@@ -200,6 +247,7 @@ int collect(Call& call, MPI_Request& handle, MPI_Status* out) {
   } else {
     state->receive.await(state->queue());
     if (try_collect(handle, out, runtime.threaded)) return MPI_SUCCESS;
+    if (!state->receive.done()) return report_held(call, handle);
   }
   const int error = report_request(call, *state, state->status(), out);
   remove_request(handle, *state);
@@ -263,8 +311,10 @@ int test_one(Call call, Handle* handle, int* flag, MPI_Status* status) {
       !call.check_pointer(flag, "flag")) {
     return call.error();
   }
-  *flag = reach<Patience::test>(1, handle, [&] { return is_over(*handle); });
-  return *flag ? collect(call, *handle, status) : MPI_SUCCESS;
+  const Reach end = reach<Patience::test>(1, handle, [&] { return is_over(*handle); });
+  *flag = end.ready;
+  if (end.ready) return collect(call, *handle, status);
+  return end.held == MPI_UNDEFINED ? MPI_SUCCESS : report_held(call, *handle);
 }
 
 template <class Handle>
@@ -272,17 +322,24 @@ int test_all(Call call, int count, Handle* handles, int* flag, MPI_Status* statu
   if (!check_handles(call, count, handles) || !call.check_pointer(flag, "flag")) {
     return call.error();
   }
-  *flag = reach<Patience::test>(count, handles,
-                                [&] { return std::all_of(handles, handles + count, is_over); });
-  return *flag ? collect_all(call, count, handles, statuses) : MPI_SUCCESS;
+  const Reach end = reach<Patience::test>(
+      count, handles, [&] { return std::all_of(handles, handles + count, is_over); });
+  *flag = end.ready;
+  if (end.ready) return collect_all(call, count, handles, statuses);
+  for (int i = 0; end.held != MPI_UNDEFINED && i < count; ++i) {
+    const int error = i == end.held ? report_held(call, handles[i]) : MPI_ERR_PENDING;
+    if (statuses != MPI_STATUSES_IGNORE) statuses[i].MPI_ERROR = error;
+  }
+  return result_of_several(call);
 }
 
-/// False if there is nothing to report yet. Otherwise `index` is that of the first request that is
-/// done, or of a stranded one if a wait has no other hope, or MPI_UNDEFINED if none is active.
+/// False if no request has ended; `index` is then that of one that is held, or MPI_UNDEFINED.
+/// Otherwise it is that of the first that is done, or of a stranded one if a wait has no other
+/// hope, or MPI_UNDEFINED if none is active.
 template <Patience patience>
 bool find_done(int count, const MPI_Request* handles, int& index) {
   int found = MPI_UNDEFINED;
-  const bool reached = reach<patience>(count, handles, [&] {
+  const Reach end = reach<patience>(count, handles, [&] {
     bool hopeful = false;
     for (int i = 0; i < count; ++i) {
       const Phase phase = phase_of(handles[i]);
@@ -292,8 +349,8 @@ bool find_done(int count, const MPI_Request* handles, int& index) {
     }
     return !hopeful;
   });
-  index = reached ? found : MPI_UNDEFINED;
-  return reached;
+  index = end.ready ? found : end.held;
+  return end.ready;
 }
 
 template <Patience patience, class Handle>
@@ -303,7 +360,7 @@ int complete_any(Call call, int count, Handle* handles, int* index, int* flag, M
     return call.error();
   }
   *flag = find_done<patience>(count, handles, *index);
-  if (!*flag) return MPI_SUCCESS;
+  if (!*flag) return *index == MPI_UNDEFINED ? MPI_SUCCESS : report_held(call, handles[*index]);
   return *index == MPI_UNDEFINED ? report_empty(status) : collect(call, handles[*index], status);
 }
 
@@ -318,7 +375,13 @@ int complete_some(Call call, int count, Handle* handles, int* outcount, int* ind
   progress_for(count, handles);
   int first = 0;
   *outcount = 0;
-  if (!find_done<patience>(count, handles, first)) return MPI_SUCCESS;
+  if (!find_done<patience>(count, handles, first)) {
+    if (first == MPI_UNDEFINED) return MPI_SUCCESS;
+    indices[(*outcount)++] = first;
+    const int error = report_held(call, handles[first]);
+    if (statuses != MPI_STATUSES_IGNORE) statuses[0].MPI_ERROR = error;
+    return MPI_ERR_IN_STATUS;
+  }
   if (first == MPI_UNDEFINED) {
     *outcount = MPI_UNDEFINED;
     return MPI_SUCCESS;

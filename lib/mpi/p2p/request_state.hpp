@@ -25,6 +25,8 @@ class Task {
   [[nodiscard]] virtual bool done() const = 0;
   /// Valid once done().
   [[nodiscard]] virtual Status status() const = 0;
+  /// Whether it needs a receive that a failure holds up: see FaultAccess::hold_wildcards().
+  [[nodiscard]] virtual bool is_held() const { return false; }
 
   // These give the code that a function of the user's has returned, if one is called.
   [[nodiscard]] virtual int cancel() { return MPI_SUCCESS; }

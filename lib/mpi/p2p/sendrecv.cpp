@@ -45,6 +45,7 @@ class ExchangeTask final : public Task {
     if (!copied_.ok()) return copied_;
     return out_.status().ok() ? in_.status() : out_.status();
   }
+  [[nodiscard]] bool is_held() const override { return in_.is_held(); }
   // No cancel(): it could succeed for one half only, which no status can report.
 
  private:

@@ -1,6 +1,7 @@
 // One checked send or receive, and the task that carries it beyond the call.
 #pragma once
 
+#include "lib/api/fault_access.hpp"
 #include "lib/mpi/envelope.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
 
@@ -69,7 +70,12 @@ struct Transfer {
   [[gnu::always_inline]] Status run(Mode mode) {
     if (envelope.proc_null()) return proc_null_status;
     switch (mode) {
-      case Mode::receive: return queue->recv(envelope.peer, envelope.pattern, data.recv_buffer());
+      case Mode::receive: {
+        const Request request = queue->irecv(envelope.peer, envelope.pattern, data.recv_buffer());
+        if (!queue->await(request)) [[unlikely]]
+          return detail::FaultAccess{*queue}.end_held(request);
+        return request.status();
+      }
       case Mode::synchronous:
         return queue->ssend(envelope.peer, envelope.label(), data.send_buffer());
       default: return queue->send(envelope.peer, envelope.label(), data.send_buffer());
@@ -90,6 +96,9 @@ class TransferTask : public Task {
   [[nodiscard]] bool done() const override { return !request || request.done(); }
   [[nodiscard]] Status status() const override {
     return request ? request.status() : proc_null_status;
+  }
+  [[nodiscard]] bool is_held() const override {
+    return request && detail::FaultAccess{*transfer.queue}.is_held(request);
   }
   int cancel() override {
     if (request) transfer.queue->cancel(request);

@@ -2,6 +2,7 @@
 program main
   use arguments
   use callbacks
+  use faults
   use files
   use profiler
   use sections
@@ -27,6 +28,7 @@ program main
   case ('generalized_requests'); call generalized_requests()
   case ('file_access'); call file_access()
   case ('file_conversion'); call file_conversion()
+  case ('fault_tolerance'); call fault_tolerance()
   case ('interception'); call interception()
   case ('blocking_sections'); call blocking_sections()
 #if BINDING == 2008

@@ -12,7 +12,7 @@ from places import BUILD_DIR, SOURCE_DIR
 
 HERE = Path(__file__).parent
 BINDINGS = {"mpif.h": 77, "mpi": 90, "mpi_f08": 2008}
-UNITS = "checks", "arguments", "callbacks", "files", "profiler", "sections", "main"
+UNITS = "checks", "arguments", "callbacks", "faults", "files", "profiler", "sections", "main"
 FOR_ALL, FOR_F08 = (
     re.findall(r"case \('(\w+)'\)", part) for part in (HERE / "main.F90").read_text().split("#if")
 )

@@ -100,7 +100,8 @@ def test_every_signature_and_layout(run, mpich, generator):
     pattern = r"TAGWIRE_MPICH\(int, (?!MPI_Pcontrol)(\w+),\s+(\(.*\))\) \{"
     signatures = re.findall(pattern, "\n".join(generator.entries()))
     assert len(signatures) > 500
-    for name, parameters in signatures:
+    lacking = {f"MPIX_Comm_{name}" for name in ("ack_failed", "iagree", "is_revoked", "ishrink")}
+    for name, parameters in (each for each in signatures if each[0] not in lacking):
         source += f"static_assert(same(P{name}, (int (*){parameters})nullptr));\n"
     flags = ["-std=c++20", "-fsyntax-only", "-DMPICH_SKIP_MPICXX", "-pedantic-errors"]
     run("c++", *flags, "-isystem", mpich / "include", "-x", "c++", "-", input=source)
@@ -148,6 +149,21 @@ def test_special_cases(on_ours, translated, case):
 @pytest.mark.parametrize("case", [case for case in COMMON_CASES if case != "threads"])
 def test_mpich_itself_passes_them(run, mpich, translated, case):
     assert run(mpich / "bin/mpiexec", "-n", 2, translated, case).stdout.count("passed") == 2
+
+
+@pytest.mark.parametrize(
+    "flags, settings, expected",
+    [
+        (["-DRECOVERS"], {}, "MPIX_ERR_PROC_FAILED"),
+        ([], {"MPIR_CVAR_ENABLE_FT": "1"}, "MPIX_ERR_PROC_FAILED"),
+        ([], {}, "MPI_ERR_PROC_ABORTED"),
+    ],
+)
+def test_a_death_has_the_class_that_is_expected(run, on_ours, mpich, tmp_path, flags, settings, expected):
+    flags = ["-cc=cc", *flags, f"-DEXPECTED={expected}"]
+    run(mpich / "bin/mpicc", *flags, HERE / "death.c", "-o", tmp_path / "death")
+    job = on_ours(3, "--keep-going", tmp_path / "death", env=settings)
+    assert job.stdout == "passed\n" * 2, job.stderr
 
 
 def test_a_lacking_extension_says_so(on_ours, translated):

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "lib/mpi/collectives/schedule.hpp"
+#include "lib/mpi/faults/recovery.hpp"
 
 namespace tagwire::scale {
 namespace {
@@ -78,6 +79,10 @@ struct Cluster::Process {
   /// Of the last message to each rank, while that is on its way.
   std::unordered_map<Rank, Instant> last_arrival;
   std::set<Rank> known_dead;
+  std::set<Rank> known_left;
+  std::set<Context> revoked;
+  std::list<protocol::Event> events;
+  std::function<void()> listener;
 };
 
 void keep_on_messages(MPI_Comm comm) {
@@ -114,6 +119,7 @@ Cluster::~Cluster() {
   the_cluster = nullptr;
 }
 
+bool Cluster::exists() { return the_cluster != nullptr; }
 Cluster& Cluster::current() { return *the_cluster; }
 const Traffic& Cluster::traffic(Rank rank) const { return processes_.at(rank)->traffic; }
 bool Cluster::died(Rank rank) const { return processes_.at(rank)->dead; }
@@ -197,7 +203,9 @@ void Cluster::take_step() {
 
 bool Cluster::run_callbacks() {
   auto& callbacks = running_->callbacks;
-  for (bool any = false;; any = true) {
+  const bool has_events = !running_->events.empty();
+  if (has_events) running_->listener();
+  for (bool any = has_events;; any = true) {
     const auto due = std::ranges::find_if(callbacks, [](auto& each) { return each.first.done(); });
     if (due == callbacks.end()) return any;
     const auto [request, callback] = std::move(*due);
@@ -222,6 +230,14 @@ void Cluster::wait_until(const std::function<bool()>& ready) {
   }
 }
 
+void Cluster::sleep(Duration time) {
+  const Instant end = network_.now() + time;
+  network_.after(time, [this, &own = *running_] {
+    if (!own.dead) wake(own);
+  });
+  wait_until([&] { return network_.now() >= end; });
+}
+
 void Cluster::on_completion(Request request, Callback callback) {
   running_->callbacks.emplace_back(std::move(request), std::move(callback));
 }
@@ -240,8 +256,9 @@ Duration Cluster::carry(Rank from, Rank to, std::size_t bytes) {
 bool Cluster::send(Rank to, Label label, const SendBuffer& data, detail::Outcome& outcome) {
   take_step();
   Process& process = *running_;
-  if (process.known_dead.contains(to)) {
-    finish(process.rank, outcome, {Errc::peer_failed, to});
+  if (is_revoked(label.context) || process.known_dead.contains(to)) {
+    const Errc error = is_revoked(label.context) ? Errc::revoked : Errc::peer_failed;
+    finish(process.rank, outcome, {error, to});
     return true;
   }
   ++process.traffic.messages;
@@ -252,20 +269,27 @@ bool Cluster::send(Rank to, Label label, const SendBuffer& data, detail::Outcome
     parcel->sending = nullptr;
     parcel->bytes = read_all(data);
   }
-  Instant& arrival = process.last_arrival[to];
-  arrival = std::max(arrival, network_.now() + carry(process.rank, to, parcel->bytes.size()));
-  network_.after(arrival - network_.now(), [this, parcel] { arrive(parcel); });
+  post(to, parcel->bytes.size(), [this, parcel] { arrive(parcel); });
   return !eager;
 }
 
+void Cluster::post(Rank to, std::size_t bytes, std::function<void()> arrival) {
+  auto& arrivals = running_->last_arrival;
+  Instant& due = arrivals[to];
+  due = std::max(due, network_.now() + carry(running_->rank, to, bytes));
+  network_.after(due - network_.now(), [this, &arrivals, to, arrival = std::move(arrival)] {
+    const auto last = arrivals.find(to);
+    if (last != arrivals.end() && last->second == network_.now()) arrivals.erase(last);
+    arrival();
+  });
+}
+
 void Cluster::arrive(const std::shared_ptr<Parcel>& parcel) {
-  auto& arrivals = processes_[parcel->from]->last_arrival;
-  const auto last = arrivals.find(parcel->to);
-  if (last != arrivals.end() && last->second == network_.now()) arrivals.erase(last);
   history_ = (history_ ^ (std::uint64_t(parcel->from) << 32 | parcel->to)) * 0x100000001b3;
   Process& process = *processes_[parcel->to];
   if (process.dead) return bounce(*parcel);
   if (process.known_dead.contains(parcel->from)) return;
+  if (process.revoked.contains(parcel->label.context)) return bounce(*parcel, Errc::revoked);
   const auto posted =
       std::ranges::find_if(process.posted, [&](const Posted& it) { return it.takes(*parcel); });
   if (posted == process.posted.end()) return process.unexpected.push_back(parcel);
@@ -280,7 +304,9 @@ void Cluster::receive(Rank from, const Pattern& pattern, const RecvBuffer& room,
   const Posted posted{from, pattern, room, &outcome};
   const auto parcel =
       std::ranges::find_if(process.unexpected, [&](auto& each) { return posted.takes(*each); });
-  if (parcel != process.unexpected.end()) {
+  if (is_revoked(pattern.context)) {
+    finish(process.rank, outcome, {Errc::revoked, from});
+  } else if (parcel != process.unexpected.end()) {
     match(*parcel, posted);
     process.unexpected.erase(parcel);
   } else if (process.known_dead.contains(from)) {
@@ -344,11 +370,11 @@ void Cluster::die(Process& process) {
   throw Death{};
 }
 
-void Cluster::bounce(const Parcel& parcel) {
+void Cluster::bounce(const Parcel& parcel, Errc error) {
   if (parcel.sending == nullptr) return;
   network_.after(network_.up_to(conditions_.detection),
-                 [this, from = parcel.from, to = parcel.to, sending = parcel.sending] {
-                   finish(from, *sending, {Errc::peer_failed, to});
+                 [this, error, from = parcel.from, to = parcel.to, sending = parcel.sending] {
+                   finish(from, *sending, {error, to});
                  });
 }
 
@@ -360,6 +386,70 @@ void Cluster::learn_of_death(Process& process, Rank dead) {
     const bool fails = posted.from == dead || posted.from == any_source;
     if (fails) finish(process.rank, *posted.outcome, {Errc::peer_failed, dead});
     return fails;
+  });
+  report(process, {Errc::peer_failed, dead});
+}
+
+// Recovering from them.
+
+void Cluster::listen(std::function<void()> listener) { running_->listener = std::move(listener); }
+
+void Cluster::report(Process& process, protocol::Event event) {
+  if (process.dead || process.fiber->finished()) return;
+  process.events.push_back(std::move(event));
+  wake(process);
+}
+
+std::optional<protocol::Event> Cluster::take_event() {
+  auto& events = running_->events;
+  if (events.empty()) return std::nullopt;
+  protocol::Event first = std::move(events.front());
+  events.pop_front();
+  return first;
+}
+
+void Cluster::send_active(Rank to, Context context, Bytes body) {
+  take_step();
+  ++running_->traffic.messages;
+  const protocol::Event event{Errc::ok, running_->rank, context, {body.begin(), body.end()}};
+  post(to, body.size(), [this, &target = *processes_[to], event] {
+    if (!target.known_dead.contains(event.source)) report(target, event);
+  });
+}
+
+bool Cluster::is_gone(Rank peer) const {
+  return running_->known_dead.contains(peer) || running_->known_left.contains(peer);
+}
+
+std::vector<Rank> Cluster::failed() const {
+  return {running_->known_dead.begin(), running_->known_dead.end()};
+}
+
+bool Cluster::is_revoked(Context context) const { return running_->revoked.contains(context); }
+
+void Cluster::revoke(Context context) {
+  running_->revoked.insert(context);
+  running_->posted.remove_if([&](const Posted& posted) {
+    const bool fails = posted.pattern.context == context;
+    if (fails) finish(running_->rank, *posted.outcome, {Errc::revoked, posted.from});
+    return fails;
+  });
+  running_->unexpected.remove_if([&](const auto& parcel) {
+    if (parcel->label.context == context) bounce(*parcel, Errc::revoked);
+    return parcel->label.context == context;
+  });
+}
+
+void Cluster::leave() {
+  mpi::finish_revocations();
+  for (const auto& other : processes_) {
+    post(other->rank, 0, [this, &target = *other, own = running_->rank] {
+      target.known_left.insert(own);
+      report(target, {Errc::peer_closed, own});
+    });
+  }
+  wait_until([&] {
+    return std::ranges::all_of(processes_, [&](auto& each) { return is_gone(each->rank); });
   });
 }
 

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "lib/mpi/communicators/communicator.hpp"
+#include "lib/protocol/active_messages.hpp"
 #include "tests/mpi/simulator/fiber.hpp"
 #include "tests/mpi/simulator/model.hpp"
 #include "tests/transports/reliable/simulator/network.hpp"
@@ -57,6 +58,7 @@ class Cluster {
   [[nodiscard]] std::uint64_t history() const { return history_; }
 
   // For the queue of the rank that is running. There is one cluster at a time.
+  static bool exists();
   static Cluster& current();
   /// False if `outcome` is not needed, since the send has ended.
   bool send(Rank to, Label label, const SendBuffer& data, detail::Outcome& outcome);
@@ -67,6 +69,21 @@ class Cluster {
   /// Lets some time pass if there is nothing to do.
   bool progress();
   void wait_until(const std::function<bool()>& ready);
+
+  /// Runs callbacks for so long.
+  void sleep(Duration time);
+
+  // See FaultAccess.
+  void listen(std::function<void()> listener);
+  std::optional<protocol::Event> take_event();
+  void send_active(Rank to, Context context, Bytes body);
+  [[nodiscard]] bool is_gone(Rank peer) const;
+  [[nodiscard]] std::vector<Rank> failed() const;
+  void revoke(Context context);
+  [[nodiscard]] bool is_revoked(Context context) const;
+  /// As MPI_Finalize, but only active messages follow it: the others get a goodbye, and this rank
+  /// goes on answering until they have all left.
+  void leave();
 
  private:
   struct Process;
@@ -83,12 +100,15 @@ class Cluster {
 
   /// How long from now until `bytes` have got there.
   Duration carry(Rank from, Rank to, std::size_t bytes);
+  /// Runs `arrival` after all that the running rank has sent to `to`.
+  void post(Rank to, std::size_t bytes, std::function<void()> arrival);
   void arrive(const std::shared_ptr<Parcel>& parcel);
+  void report(Process& process, protocol::Event event);
   void match(const std::shared_ptr<Parcel>& parcel, const Posted& posted);
   void finish(Rank rank, detail::Outcome& outcome, const Status& status);
 
   void die(Process& process);
-  void bounce(const Parcel& parcel);
+  void bounce(const Parcel& parcel, Errc error = Errc::peer_failed);
   void learn_of_death(Process& process, Rank dead);
   [[nodiscard]] std::string faults() const;
 

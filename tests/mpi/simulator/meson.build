@@ -17,5 +17,6 @@ simulated_mpi = declare_dependency(
 
 executable('simulate', 'simulate.cpp', dependencies: simulated_mpi, override_options: unoptimized)
 executable('simulator-tests', 'cluster_test.cpp', 'collectives_test.cpp', 'timing_test.cpp',
+  'faults_test.cpp',
   'communicators_test.cpp',
   dependencies: [simulated_mpi, gtest_main], override_options: unoptimized)

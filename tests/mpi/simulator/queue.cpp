@@ -1,5 +1,6 @@
 // What the MPI layer calls of the queue, passed on to the Cluster. The linker prefers these
 // definitions to libtagwire's, so the product needs no hook for them. No wait has a timeout.
+#include "lib/api/fault_access.hpp"
 #include "lib/api/receive_slot.hpp"
 #include "tests/mpi/simulator/cluster.hpp"
 
@@ -68,5 +69,39 @@ bool detail::ReceiveSlot::try_post(Queue& /*queue*/, Rank /*from*/, Label /*labe
 
 void detail::ReceiveSlot::cancel(Queue& /*queue*/) { Cluster::current().cancel(receive_); }
 void detail::ReceiveSlot::detach(Queue& /*queue*/) {}
+
+// NOLINTBEGIN(readability-convert-member-functions-to-static)
+namespace detail {
+
+// A Planner has no cluster.
+void FaultAccess::listen(std::function<void()> listener) const {
+  if (Cluster::exists()) Cluster::current().listen(std::move(listener));
+}
+
+std::optional<protocol::Event> FaultAccess::take_event() const {
+  return Cluster::current().take_event();
+}
+
+void FaultAccess::send(Rank to, Context context, Bytes body) const {
+  Cluster::current().send_active(to, context, body);
+}
+
+bool FaultAccess::is_gone(Rank peer) const { return Cluster::current().is_gone(peer); }
+std::vector<Rank> FaultAccess::failed() const { return Cluster::current().failed(); }
+void FaultAccess::revoke(Context context) const { Cluster::current().revoke(context); }
+bool FaultAccess::is_revoked(Context context) const {
+  return Cluster::current().is_revoked(context);
+}
+
+// Nothing is retired or held.
+void FaultAccess::retire(Context /*context*/) const {}
+void FaultAccess::spare_wildcards(Context /*context*/, bool (* /*spared*/)()) const {}
+void FaultAccess::hold_wildcards(Context /*context*/, std::optional<Rank> /*failed*/) const {}
+bool FaultAccess::is_held(const Request& /*request*/) const { return false; }
+bool FaultAccess::is_held(const ReceiveSlot& /*receive*/) const { return false; }
+Status FaultAccess::end_held(const Request& request) const { return request.status(); }
+
+}  // namespace detail
+// NOLINTEND(readability-convert-member-functions-to-static)
 
 }  // namespace tagwire

@@ -3,3 +3,5 @@ executable('failures', 'scenarios.cpp', include_directories: all_headers,
   dependencies: queue_harness, override_options: quick_to_build)
 executable('survivors', 'survivors.cpp', dependencies: [mpi_dep, gtest_main],
   override_options: unoptimized)
+executable('ulfm', 'ulfm.cpp', dependencies: [mpi_dep, gtest_main, threads],
+  override_options: unoptimized)

@@ -36,6 +36,16 @@ struct Spares {
 };
 thread_local Spares spares;
 
+/// MPICH has two classes for a death where we have one: this, and MPI_ERR_PROC_ABORTED. Its other
+/// two classes of fault tolerance have our values.
+constexpr int their_proc_failed = 101;
+static_assert(MPIX_ERR_PROC_FAILED_PENDING == 102 && MPIX_ERR_REVOKED == 103);
+
+bool expects_proc_failed() {
+  const char* enabled = std::getenv("MPIR_CVAR_ENABLE_FT");
+  return (enabled != nullptr && std::strcmp(enabled, "1") == 0) || tagwire_mpi_program_uses_ulfm();
+}
+
 }  // namespace
 
 Spare Spare::take(std::size_t bytes) {
@@ -74,11 +84,13 @@ int look_up_bits(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, in
 }
 
 int Error::in(int code) {
+  if (code == their_proc_failed) return MPIX_ERR_PROC_FAILED;
   if (code < last.ours) return Enumeration::in(code);
   return code >= last.theirs ? code - shift : code - last.theirs + 1 + INT_MAX;
 }
 
 int Error::failure_out(int code) {
+  if (code == MPIX_ERR_PROC_FAILED && expects_proc_failed()) return their_proc_failed;
   if (code < last.ours) return Enumeration::out(code);
   return code - last.ours <= INT_MAX - last.theirs ? code + shift
                                                    : code - INT_MAX + last.theirs - 1;

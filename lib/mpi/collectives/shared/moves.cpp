@@ -98,10 +98,7 @@ Loan MoveStage::choose_loan() const {
 bool MoveStage::await_messages(Schedule& schedule) {
   if (std::exchange(has_messages_, false)) {
     segment().has_read_all();
-    for (Segment::Transfer& transfer : segment().transfers()) {
-      if (transfer.send) schedule.adopt(std::move(transfer.send), false);
-      if (transfer.receive) schedule.adopt(std::move(transfer.receive), true);
-    }
+    segment().hand_over_transfers(schedule);
   }
   return !schedule.has_transfers();
 }

@@ -92,9 +92,10 @@ class SegmentStage : public Schedule::Action {
     const Status waited = schedule.take_wait_status();
     const std::uint64_t ticket = schedule.ticket(number);
     if (segment_ != nullptr) {
-      segment_->resume(waited);
+      if (!segment_->resume(schedule, waited)) return segment_ = nullptr, Next::skip;
     } else {
       if (!waited.ok()) return schedule.spoil(waited), Next::skip;
+      if (schedule.is_revoked()) return Next::skip;
       if (!team->await_turn(schedule, ticket)) return Next::wait;
       if ((segment_ = team->segment(ticket)) == nullptr) return Next::go_on;
       segment_->begin(ticket);
@@ -117,10 +118,16 @@ class SegmentStage : public Schedule::Action {
     kind().start(schedule);
     const auto wait = [&] {
       schedule.await_transfer();
-      segment_->resume(schedule.take_wait_status());
+      if (segment_->resume(schedule, schedule.take_wait_status())) return true;
+      while (schedule.has_transfers()) schedule.await_transfer();
+      return false;
     };
-    while (!kind().advance(schedule)) wait();
-    while (!segment_->end(schedule)) wait();
+    while (!kind().advance(schedule)) {
+      if (!wait()) return;
+    }
+    while (!segment_->end(schedule)) {
+      if (!wait()) return;
+    }
     idle_team.end_turn(ticket);
     idle_team.serve_messages();
   } catch (const std::bad_alloc&) {

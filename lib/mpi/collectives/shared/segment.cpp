@@ -55,6 +55,32 @@ bool Segment::settle() {
   return (joined().fetch_or(closed_to_joining) & ~closed_to_joining) == members_.size();
 }
 
+bool Segment::note_failed_wait(Schedule& schedule, const Status& waited) {
+  if (waited.error != Errc::revoked) {
+    peers_[awaited_].loss = waited;
+    return true;
+  }
+  abandoned().store(1);
+  std::atomic_thread_fence(std::memory_order_seq_cst);
+  schedule.spoil(waited);
+  hand_over_transfers(schedule);
+  return false;
+}
+
+// A lender that has left may have changed its buffer while this rank was reading that.
+void Segment::check_loans(Schedule& schedule) {
+  has_borrowed_ = false;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  if (abandoned().load(std::memory_order_relaxed) != 0) schedule.revoke();
+}
+
+void Segment::hand_over_transfers(Schedule& schedule) {
+  for (Transfer& transfer : transfers_) {
+    if (transfer.send) schedule.adopt(std::move(transfer.send), false);
+    if (transfer.receive) schedule.adopt(std::move(transfer.receive), true);
+  }
+}
+
 bool Segment::await(Schedule& schedule, int writer, const std::atomic<std::uint64_t>& word,
                     std::uint64_t least) {
   const WordCondition condition{&word, least, &peers_[writer].area->sleepers};
@@ -124,6 +150,7 @@ std::optional<Piece> Segment::read_slowly(Schedule& schedule, int writer, std::s
   }
   if (it.loan_key != 0) {
     const std::byte* loan = map_loan(writer, it);
+    has_borrowed_ |= it.place == Place::loan;
     if (it.place == Place::loan) return Piece{loan, it.length, it.place};
   }
   return Piece{reinterpret_cast<const std::byte*>(peer.area) + it.offset, it.length, it.place};

@@ -84,12 +84,15 @@ class Segment {
     // The next collective's first store then need not wait for its readers' caches.
     __builtin_prefetch(&own_->posts[slot_of(slots_per_ticket_)], 1);
   }
-  /// Takes how the wait went that was last asked for.
-  void resume(const Status& waited) {
-    if (!waited.ok()) peers_[awaited_].loss = waited;
+  /// Takes how the wait went that was last asked for. False if a revocation has ended it. The turn
+  /// must then never end, since this rank would write over posts that others may still be reading.
+  [[nodiscard]] bool resume(Schedule& schedule, const Status& waited) {
+    return waited.ok() || note_failed_wait(schedule, waited);
   }
   /// Has read all that it will, and waits until nobody reads its loans.
   [[nodiscard]] bool end(Schedule& schedule) {
+    if (has_borrowed_) [[unlikely]]
+      check_loans(schedule);
     has_read_all();
     return all_have_read(schedule, last_loan_);
   }
@@ -134,6 +137,8 @@ class Segment {
   [[nodiscard]] std::span<const std::byte*> operands() { return operands_; }
   [[nodiscard]] std::span<std::size_t> lengths() { return lengths_; }
   [[nodiscard]] std::span<Transfer> transfers() { return transfers_; }
+  /// Gives the schedule those that have been started.
+  void hand_over_transfers(Schedule& schedule);
   /// Has room for max_part_piece bytes for each level of a binary tree of the ranks, and two more.
   [[nodiscard]] std::byte* workspace() const { return workspace_.get(); }
 
@@ -176,6 +181,10 @@ class Segment {
 
   [[nodiscard]] std::size_t area_offset(int rank) const;
   [[nodiscard]] std::atomic<std::uint64_t>& joined() const;
+  /// Set by a rank that leaves a collective without waiting for its loans to be read.
+  [[nodiscard]] std::atomic<std::uint64_t>& abandoned() const { return (&joined())[1]; }
+  bool note_failed_wait(Schedule& schedule, const Status& waited);
+  void check_loans(Schedule& schedule);
   [[nodiscard]] std::size_t slot_of(std::size_t post) const { return (first_slot_ + post) % slots; }
   [[nodiscard]] Loan lend(Bytes buffer, int reader);
   static bool chooses_stores() { return !runtime.crowded && StoreChooser::helps(); }
@@ -218,6 +227,7 @@ class Segment {
   Area* own_ = nullptr;
   std::vector<Peer> peers_;
   int awaited_ = 0;
+  bool has_borrowed_ = false;  ///< In this collective.
 
   std::uint64_t first_stamp_ = 0;
   std::uint64_t first_slot_ = 0;

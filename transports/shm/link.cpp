@@ -1,6 +1,7 @@
 #include "transports/shm/link.hpp"
 
 #include <fmt/core.h>
+#include <sys/epoll.h>
 
 #include "transports/shm/copier.hpp"
 #include "transports/shm/heap.hpp"

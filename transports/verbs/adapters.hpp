@@ -17,8 +17,7 @@ struct PciId {
 
 struct Adapter {
   std::string_view model;
-  int rank;                  ///< Higher is newer. Zero is software.
-  bool dynamic_connections;  ///< Has the DC transport.
+  int rank;               ///< Higher is newer. Zero is software.
   bool emulated = false;  ///< Its driver does the work of verbs, with a system call for each post.
 };
 

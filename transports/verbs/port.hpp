@@ -31,11 +31,7 @@ struct PortFacts {
   std::vector<GidEntry> gids;
   std::vector<std::uint16_t> partitions;  ///< The table of keys.
   PciId pci_id;
-  std::string pci_address;  ///< Such as "0000:3b:00.0". Empty for software.
-  std::string local_cpus;   ///< Such as "0-15,32-47". Empty if unknown.
-  int numa_node = -1;
-  bool on_demand_paging = false;
-  bool bonded = false;
+  std::string pci_address;                    ///< Such as "0000:3b:00.0". Empty for software.
   std::optional<std::uint8_t> traffic_class;  ///< What the administrator has set for all RoCE.
   std::string interface;                      ///< Its own network interface, if it has one.
 };
@@ -45,7 +41,6 @@ struct Port : PortFacts {
   explicit Port(PortFacts facts, const Settings& settings);
 
   [[nodiscard]] DeviceInfo info() const;
-  [[nodiscard]] bool has_atomics() const { return device_attributes.atomic_cap != IBV_ATOMIC_NONE; }
   /// With the service level, traffic class and GID. Throws Error with the reason if out of reach.
   [[nodiscard]] ibv_ah_attr path_to(const PortAddress& peer, const Settings& settings) const;
   /// Whether the port is active and still has `address`, whose indices this then brings up to date.

@@ -35,8 +35,6 @@ void read_place(const fs::path& parent, PortFacts& facts) {
   if (facts.pci_id.vendor == 0) return;
   std::error_code ignored;
   facts.pci_address = fs::canonical(parent, ignored).filename();
-  facts.local_cpus = first_line(parent / "local_cpulist");
-  facts.numa_node = whole_number<int>(first_line(parent / "numa_node")).value_or(-1);
 }
 
 /// The port's network interface. Those of IPoIB's partitions have longer names.
@@ -122,8 +120,6 @@ void read_port(ibv_context* context, const fs::path& home, PortFacts& facts) {
   for (GidEntry& entry : facts.gids) {
     if (entry.type == IBV_GID_TYPE_IB) entry.interface = facts.interface;
     entry.subnet = subnet_of(entry, addresses.get());
-    std::error_code ignored;
-    facts.bonded |= fs::exists(fs::path{"/sys/class/net"} / entry.interface / "bonding", ignored);
   }
 }
 
@@ -142,7 +138,6 @@ std::vector<PortFacts> ports_of(ibv_device* device) {
     return {common};
   }
   common.device_attributes = attributes.orig_attr;
-  common.on_demand_paging = (attributes.odp_caps.general_caps & IBV_ODP_SUPPORT) != 0;
 
   std::vector<PortFacts> ports(attributes.orig_attr.phys_port_cnt, common);
   std::uint8_t number = 0;

@@ -180,8 +180,6 @@ TEST(Timeouts, RoundUpAndNeverMeanForEver) {
 
 TEST(Adapters, AreKnownByTheirIds) {
   EXPECT_EQ(adapter_of({0x15b3, 0x101a}).model, "ConnectX-5");
-  EXPECT_TRUE(adapter_of({0x15b3, 0x101b}).dynamic_connections);
-  EXPECT_FALSE(adapter_of({0x15b3, 0x1003}).dynamic_connections);
   EXPECT_EQ(adapter_of({0x8086, 0x1017}).model, "unknown");
   EXPECT_GT(adapter_of({0x8086, 0x1017}).rank, adapter_of({}).rank);
 }
@@ -304,7 +302,6 @@ TEST(UdDevices, AreSurveyed) {
   EXPECT_EQ(ports[1].gid_entry.subnet, "192.0.2.0");
   EXPECT_EQ(ports[1].address.mtu, IBV_MTU_4096);
   EXPECT_EQ(ports[1].adapter.model, "software");
-  EXPECT_TRUE(ports[1].has_atomics() && !ports[1].on_demand_paging && !ports[1].bonded);
   EXPECT_EQ(best_of(survey(Settings::from(Variables{"TAGWIRE_DEVICES=veth1"}))).name, "rxe1:1");
 }
 

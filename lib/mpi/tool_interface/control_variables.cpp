@@ -7,7 +7,6 @@
 
 #include "lib/base/settings.hpp"
 #include "lib/base/system.hpp"
-#include "lib/mpi/handle_table.hpp"
 #include "lib/mpi/tool_interface/tool.hpp"
 
 namespace tagwire::mpi {
@@ -83,9 +82,8 @@ TAGWIRE_MPI(MPI_T_cvar_handle_alloc)
 (int cvar_index, void* /*obj_handle*/, MPI_T_cvar_handle* handle, int* count) {
   return with_setting(cvar_index, [&](const Setting& setting) {
     if (handle == nullptr || count == nullptr) return MPI_T_ERR_INVALID;
-    static std::uintptr_t last_number = 4096;
     const std::size_t capacity = std::max<std::size_t>(256, value_of(setting).size() + 1);
-    *handle = handle_from<MPI_T_cvar_handle>(++last_number);
+    *handle = tool::new_handle<MPI_T_cvar_handle>();
     *count = static_cast<int>(capacity);
     control_handles().emplace(*handle, ControlHandle{setting, capacity});
     return MPI_SUCCESS;

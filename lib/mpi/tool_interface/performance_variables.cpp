@@ -48,12 +48,6 @@ std::map<MPI_T_pvar_session, Meters>& performance_sessions() {
   return *sessions;
 }
 
-template <class Handle>
-Handle new_performance_handle() {
-  static std::uintptr_t last_number = 4096;
-  return handle_from<Handle>(++last_number);
-}
-
 bool is_counter(int index) { return static_cast<unsigned>(index) < Counters::names.size(); }
 
 template <class Body>
@@ -134,7 +128,7 @@ TAGWIRE_MPI(MPI_T_pvar_get_info)
 TAGWIRE_MPI(MPI_T_pvar_session_create)(MPI_T_pvar_session* session) {
   return tool::call([&] {
     if (session == nullptr) return MPI_T_ERR_INVALID;
-    performance_sessions().try_emplace(*session = new_performance_handle<MPI_T_pvar_session>());
+    performance_sessions().try_emplace(*session = tool::new_handle<MPI_T_pvar_session>());
     return MPI_SUCCESS;
   });
 }
@@ -153,7 +147,7 @@ TAGWIRE_MPI(MPI_T_pvar_handle_alloc)
   return with_meters(session, [&](Meters& meters) {
     if (!is_counter(pvar_index)) return MPI_T_ERR_INVALID_INDEX;
     if (handle == nullptr || count == nullptr) return MPI_T_ERR_INVALID;
-    meters.try_emplace(*handle = new_performance_handle<MPI_T_pvar_handle>(), pvar_index);
+    meters.try_emplace(*handle = tool::new_handle<MPI_T_pvar_handle>(), pvar_index);
     return tool::give(count, 1);
   });
 }

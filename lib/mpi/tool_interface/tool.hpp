@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "lib/mpi/entry_point.hpp"
+#include "lib/mpi/handle_table.hpp"
 
 namespace tagwire::mpi::tool {
 
@@ -20,6 +21,13 @@ template <class Body>
 int call(const Body& body) {
   const std::lock_guard lock{mutex};
   return users > 0 ? body() : MPI_T_ERR_NOT_INITIALIZED;
+}
+
+/// Only within call(). No handle is given twice, and none is one of the ABI's predefined ones.
+template <class Handle>
+Handle new_handle() {
+  static std::uintptr_t last_number = 4096;
+  return handle_from<Handle>(++last_number);
 }
 
 /// For a result that the caller need not want.

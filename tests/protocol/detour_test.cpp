@@ -54,29 +54,13 @@ class KeepingLink final : public Link {
   std::uint64_t key_;
 };
 
-class KeepingTransport final : public Transport {
- public:
-  explicit KeepingTransport(Link& link) : link_(link) {}
-
-  [[nodiscard]] std::string_view name() const override { return "keeping"; }
-  [[nodiscard]] std::vector<std::byte> address() const override { return {}; }
-  Link& connect(const Identity& /*peer*/, Bytes /*address*/) override { return link_; }
-  bool poll() override { return false; }
-
- private:
-  Link& link_;
-};
-
 constexpr std::array<std::size_t, 4> exchanged_sizes{8, 3000, 6000, 9};
 
 struct DetourEnd {
   DetourEnd(Rank rank, Address& own, Address& peer, std::string_view setting)
       : engine(
             {{99, rank}, 2, Settings::from(std::vector{setting}), [&peer](Rank) { return peer; }}) {
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      engine.router().add(std::make_unique<KeepingTransport>(links[i]),
-                          {.transport = "", .device = std::to_string(i), .merit = {1e9}});
-    }
+    for (std::size_t i = 0; i < links.size(); ++i) add_device(engine, i, links[i], 1e9);
     own = engine.router().address().serialize();
   }
   Sink& sink() { return engine.transport_context().sink; }

@@ -9,27 +9,11 @@ namespace {
 
 constexpr std::size_t mib = 1 << 20;
 
-class OneLink final : public Transport {
- public:
-  explicit OneLink(Link& link) : link_(link) {}
-
-  [[nodiscard]] std::string_view name() const override { return "scripted"; }
-  [[nodiscard]] std::vector<std::byte> address() const override { return {}; }
-  Link& connect(const Identity& /*peer*/, Bytes /*address*/) override { return link_; }
-  bool poll() override { return false; }
-
- private:
-  Link& link_;
-};
-
 struct Side {
   Side(Rank rank, const Side& peer, const std::vector<double>& speeds)
       : links(speeds.size()),
         engine({{99, rank}, 2, Settings::from(), [&peer](Rank) { return peer.address; }}) {
-    for (std::size_t i = 0; i < links.size(); ++i) {
-      engine.router().add(std::make_unique<OneLink>(links[i]),
-                          {.transport = "", .device = std::to_string(i), .merit = {speeds[i]}});
-    }
+    for (std::size_t i = 0; i < links.size(); ++i) add_device(engine, i, links[i], speeds[i]);
     address = engine.router().address().serialize();
   }
   Sink& sink() { return engine.transport_context().sink; }

@@ -52,6 +52,25 @@ class ScriptedLink final : public Link {
   bool connected = true;
 };
 
+class OneLink final : public Transport {
+ public:
+  explicit OneLink(Link& link) : link_(link) {}
+
+  [[nodiscard]] std::string_view name() const override { return "scripted"; }
+  [[nodiscard]] std::vector<std::byte> address() const override { return {}; }
+  Link& connect(const Identity& /*peer*/, Bytes /*address*/) override { return link_; }
+  bool poll() override { return false; }
+
+ private:
+  Link& link_;
+};
+
+/// Gives `engine` a device that is named by `number`, and reaches any peer by `link`.
+inline void add_device(Engine& engine, std::size_t number, Link& link, double bandwidth) {
+  engine.router().add(std::make_unique<OneLink>(link),
+                      {.transport = "", .device = std::to_string(number), .merit = {bandwidth}});
+}
+
 /// Rank 0 of three.
 struct ScriptedJob {
   explicit ScriptedJob(std::vector<std::string_view> settings = {})

@@ -67,6 +67,11 @@ Degrees tagwire_mpi_degrees(MPI_Comm comm) {
   return degrees;
 }
 
+bool tagwire_mpi_is_root(MPI_Comm comm, int root) {
+  const Communicator* found = find_communicator(comm);
+  return found != nullptr && found->rank() == root;
+}
+
 void tagwire_mpi_surround(MPI_Request request, std::function<void()> before,
                           std::function<void()> after) {
   std::unique_ptr<Task>& task = request_table.find(request)->task;

@@ -74,6 +74,10 @@ bool tagwire_mpi_program_uses_ulfm();
 /// These are 0 if the communicator is of the wrong kind.
 int tagwire_mpi_peers(MPI_Comm comm);
 Degrees tagwire_mpi_degrees(MPI_Comm comm);
+/// False if the communicator is invalid.
+bool tagwire_mpi_is_root(MPI_Comm comm, int root);
+/// By this thread's latest spawn.
+int tagwire_mpi_errcodes_written();
 
 /// As the PMPI_ function of this name. An empty function is an error. An operation is given at most
 /// `most` elements at a time.

@@ -85,12 +85,11 @@ const Datatype* Call::check_unusual(const void* buffer, MPI_Count count, MPI_Dat
 
 void Call::fail_status(const Status& status) {
   if (status.error == Errc::truncated && status.sent_length == 0) {
-    fail(MPI_ERR_TRUNCATE, "a message from world rank {} was truncated on its way to this rank",
-         status.source);
+    fail(MPI_ERR_TRUNCATE, "a message from {} was truncated on its way to this rank",
+         name_of_process(status.source));
   } else if (status.error == Errc::truncated) {
-    fail(MPI_ERR_TRUNCATE,
-         "a message of {} bytes from world rank {} was truncated to the buffer's {} bytes",
-         status.sent_length, status.source, status.length);
+    fail(MPI_ERR_TRUNCATE, "a message of {} bytes from {} was truncated to the buffer's {} bytes",
+         status.sent_length, name_of_process(status.source), status.length);
   } else if (status.error == Errc::gpu) {  // Also in the calls that need no queue.
     fail(error_class_of(status.error), "{}", gpu::explain(status));
   } else {

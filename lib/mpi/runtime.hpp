@@ -1,12 +1,17 @@
 // The little that MPI keeps per process, and the lock that only MPI_THREAD_MULTIPLE pays for.
 #pragma once
 
+#include <atomic>
 #include <mutex>
 #include <span>
 #include <string_view>
 
 #include "lib/base/node_layout.hpp"
 #include "tagwire/queue.hpp"
+
+namespace tagwire {
+class Job;
+}
 
 namespace tagwire::mpi {
 
@@ -19,6 +24,9 @@ struct Runtime {
   bool crowded = false;        ///< See Job::crowded().
   std::recursive_mutex mutex;  ///< Freeing one object may free others.
   NodeLayout nodes;            ///< Of the job's ranks.
+  std::uint64_t job_key = 0;
+  std::uint64_t neighbourhood = 0;            ///< See Strangers::neighbourhood().
+  std::atomic<bool> meets_strangers = false;  ///< Or ever has: see other_jobs.hpp.
 };
 
 inline constinit Runtime runtime;
@@ -48,8 +56,8 @@ class Call;
 [[nodiscard]] bool enter_runtime(Call& call, bool threaded);
 void leave_runtime(Call& call);
 
-/// See Job::program_number().
-int program_number();
+/// Once it has been joined.
+Job& own_job();
 
 /// Why MPI cannot be used now.
 std::string_view why_not_running();

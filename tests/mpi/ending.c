@@ -41,7 +41,6 @@ int main(int argc, char** argv) {
     printf("size %d, profiled %d", size, profiled_calls);
     if (strcmp(how, "abort") == 0) MPI_Abort(MPI_COMM_WORLD, atoi(argv[2]));
     if (strcmp(how, "rank") == 0) MPI_Send(NULL, 0, MPI_INT, 41, 0, MPI_COMM_WORLD);
-    if (strcmp(how, "unsupported") == 0) MPI_Close_port("port");
     if (strcmp(how, "unfinalized") == 0) return 0;
   }
   MPI_Barrier(MPI_COMM_WORLD);

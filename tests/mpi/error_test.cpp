@@ -114,13 +114,6 @@ TEST_F(Errors, BufferedSendsNeedRoom) {
   EXPECT_EQ(number, large + MPI_BSEND_OVERHEAD);
 }
 
-TEST_F(Errors, UnsupportedFunctionsGiveTheirName) {
-  MPI_Comm joined = MPI_COMM_NULL;
-  expect_error(MPI_Comm_accept("port", MPI_INFO_NULL, 0, world, &joined),
-               MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Comm_accept: ");
-  expect_error(MPI_Close_port("port"), MPI_ERR_UNSUPPORTED_OPERATION, "MPI_Close_port: ");
-}
-
 std::vector<int> handled;
 
 void record(MPI_Comm* /*comm*/, int* code, ...) { handled.push_back(*code); }

@@ -80,7 +80,6 @@ def test_abort_gives_the_status_and_keeps_the_last_output(run, run_job, ending, 
     "how, message",
     [
         ("rank", r"rank 1 .*MPI_Send: destination rank 41 .*MPI_ERR_RANK"),
-        ("unsupported", r"MPI_Close_port: .*MPI_ERR_UNSUPPORTED_OPERATION"),
         ("early", r"MPI_Comm_size: called before MPI_Init"),
         ("late", r"MPI_Barrier: called after MPI_Finalize"),
         ("unfinalized", r"rank 1 .*without finalizing"),
@@ -124,13 +123,8 @@ def functions_in(header):
 
 
 @pytest.fixture(scope="module")
-def built(build_dir, unsupported):
-    return functions_in(build_dir / "lib/mpi/bindings/mpi_functions.h") - unsupported
-
-
-@pytest.fixture(scope="module")
-def unsupported(build_dir):
-    return functions_in(build_dir / "lib/mpi/bindings/mpi_unsupported.h")
+def declared(build_dir):
+    return functions_in(build_dir / "lib/mpi/bindings/mpi_functions.h")
 
 
 # The manual's families. A function belongs to the first with a pattern that matches it.
@@ -164,51 +158,24 @@ FAMILIES = {
 }
 
 
-def test_the_manual_says_which_functions_are_built(source_dir, built, unsupported):
+def test_the_manual_lists_every_family_of_functions(source_dir, declared):
     manual = (source_dir / "docs/mpi.md").read_text()
     section = manual.split("\n## Functions\n")[1].split("\n## ")[0]
-    table = re.findall(r"^\| ([^|]+) \| (yes|no) \|(.*)", section, re.MULTILINE)
-    rows = {family: (answer, text) for family, answer, text in table}
+    rows = dict(re.findall(r"^\| ([^|]+) \|(.*)", section, re.MULTILINE)[2:])
     assert rows.keys() == FAMILIES.keys()
-    left = built | unsupported
-    found = {"yes": set(), "no": set()}
+    left = set(declared)
     for family, patterns in FAMILIES.items():
         members = set()
         for pattern in patterns.split():
             names = fnmatch.filter(left - members, f"MPI_{pattern}")
             assert names, f"{pattern} names nothing"
             members.update(names)
-        answer, text = rows[family]
-        assert set(re.findall(r"`(MPI_\w+)`", text)) <= members, family
+        assert set(re.findall(r"`(MPI_\w+)`", rows[family])) <= members, family
         left -= members
-        found[answer] |= members
-    assert found == {"yes": built, "no": unsupported}
+    assert left == set()
 
 
-def test_each_unsupported_function_says_so(run, mpicc, unsupported, tmp_path):
-    source = """#include <dlfcn.h>
-        #include <mpi.h>
-        #include <stdio.h>
-        int main(int argc, char** argv) {
-          char text[MPI_MAX_ERROR_STRING];
-          MPI_Init(NULL, NULL);
-          MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
-          for (int i = 1, length; i < argc; ++i) {
-            int (*function)() = (int (*)())dlsym(RTLD_DEFAULT, argv[i]);
-            MPI_Comm w = MPI_COMM_WORLD;
-            MPI_Error_string(function(w, w, w, w, w, w, w, w, w, w, w, w, w), text, &length);
-            puts(text);
-          }
-          return MPI_Finalize();
-        }"""
-    run(mpicc, "-D_GNU_SOURCE", "-x", "c", "-", "-o", tmp_path / "each", input=source)
-    lines = run(tmp_path / "each", *unsupported).stdout.splitlines()
-    for name, line in zip(unsupported, lines, strict=True):
-        assert f"{name}: " in line and "MPI_ERR_UNSUPPORTED_OPERATION" in line
-
-
-def test_the_exports_are_the_declared_functions_and_their_twins(run, build_dir, built, unsupported):
-    declared = built | unsupported
+def test_the_exports_are_the_declared_functions_and_their_twins(run, build_dir, declared):
     listing = run("nm", "-D", "--defined-only", build_dir / "lib/mpi/libmpi_abi.so.1").stdout
     address_of = {name: address for address, _, name in map(str.split, listing.splitlines())}
     public = {name for name in address_of if not name.startswith("tagwire_mpi_")}

@@ -18,7 +18,7 @@ def c_parameter(argument: Argument) -> str:
         return f"{base} {name}[][3]"
     if kind in ("buffer", "string", "status", "MPI_F08_status", "weights"):
         return f"{const}{base}* {name}"
-    if argument.length is not None:
+    if argument.length is not None and kind not in ("strings", "string_lists"):
         return f"{const}{base} {name}[]"
     if base == "void" or argument.is_callback or argument.intent != "in":
         return f"{base}* {name}"

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from c_binding import c_type
 from fortran_modules import Specific, specifics
-from table import HANDLES, LENGTHS, Argument
+from table import HANDLES, IS_ROOT, LENGTHS, Argument
 
 # How an argument is passed on, by its kind, or by its intent and kind. {} is its name.
 CONVERSIONS = {
@@ -56,13 +56,17 @@ def parameters(specific: Specific) -> str:
     return ", ".join(given + ["int* ierror"] * specific.has_ierror + hidden)
 
 
+def in_fortran(expression: str) -> str:
+    return expression.format(comm="to_handle<MPI_Comm>(comm)", at="*")
+
+
 def handles(argument: Argument) -> str:
     name, handle, length = argument.name, HANDLES[argument.kind], argument.length
     types = f"<{handle}, Intent::{argument.intent}>"
     if length is None:
         maker = f"to_handle<{handle}>" if argument.intent == "in" else f"OneHandle{types}"
         return f"{maker}({name})"
-    size = LENGTHS.get(length, f"*{length}").format("to_handle<MPI_Comm>(comm)")
+    size = in_fortran(LENGTHS.get(length, f"*{length}"))
     if name == "sendtypes" and length == "peers":
         size = f"is_in_place(sendbuf) ? 0 : {size}"
     return f"Handles{types}({name}, {size})"
@@ -73,9 +77,9 @@ def converted(argument: Argument, specific: Specific) -> str:
     if kind in HANDLES:
         return handles(argument)
     if kind in ("strings", "string_lists"):
-        if "unsupported" not in specific.function.marks:
-            raise NotImplementedError(f"{specific.name}: arrays of strings are not converted")
-        return "nullptr"
+        maker = "CommandsIn" if kind == "strings" and argument.length else "ArgumentsIn"
+        count = in_fortran(LENGTHS.get(argument.length or "", IS_ROOT))
+        return f"{maker}({name}, {name}_length, {count})"
     if kind == "pointer" and argument not in others:
         return "AddressOut{nullptr}"
     if kind == "index":

@@ -14,8 +14,6 @@ configure_file(input: mpi_ext_h, output: 'mpi-ext.h', capture: true, command: ['
   install_dir: mpi_header_dir)
 configure_file(input: table, output: 'mpi_functions.h', capture: true,
   command: [python, files('c_binding.py')], install_dir: mpi_header_dir)
-configure_file(input: table, output: 'mpi_unsupported.h', capture: true,
-  command: [python, files('c_binding.py'), 'unsupported'])
 
 has_fortran = add_languages('fortran', native: false, required: get_option('fortran'))
 if has_fortran

@@ -70,8 +70,8 @@ def parameter(argument: Argument) -> str:
 
 def converted(argument: Argument, function: Function, groups: dict[str, str]) -> str:
     name, kind, intent, length = argument.name, argument.kind, argument.intent, argument.length
-    if kind == "errcodes" and "unsupported" not in function.marks:
-        raise NotImplementedError(f"{function.name}: arrays of error codes are not converted")
+    if kind == "errcodes":
+        return f"ErrcodesOut({name})"
     if kind == "buffer":
         return name if length == "first" else f"to_buffer({name})"
     if name == "buffer_addr":
@@ -88,7 +88,7 @@ def converted(argument: Argument, function: Function, groups: dict[str, str]) ->
     if length is None:
         return f"{translator(group)}::in({name})" if intent == "in" else f"One{types}({name})"
     is_given = any(each.name == length for each in function.arguments)
-    size = length if is_given else LENGTHS[length].format("Comm::in(comm)")
+    size = length if is_given else LENGTHS[length].format(comm="Comm::in(comm)", at="")
     if name == "sendtypes" and length == "peers":
         size = f"to_buffer(sendbuf) == MPI_IN_PLACE ? 0 : {size}"
     if any(each.name == length and each.intent != "in" for each in function.arguments):

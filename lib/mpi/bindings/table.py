@@ -50,14 +50,16 @@ WIDER = {
     "MPI_Datarep_conversion_function": "MPI_Datarep_conversion_function_c",
 }
 
-# The lengths that a communicator gives, in C++.
+# The lengths that a communicator gives, in C++. {at} comes before an integer argument.
+IS_ROOT = "tagwire_mpi_is_root({comm}, {at}root)"
 LENGTHS = {
-    "peers": "tagwire_mpi_peers({})",
-    "indegree": "tagwire_mpi_degrees({}).in",
-    "outdegree": "tagwire_mpi_degrees({}).out",
+    "peers": "tagwire_mpi_peers({comm})",
+    "indegree": "tagwire_mpi_degrees({comm}).in",
+    "outdegree": "tagwire_mpi_degrees({comm}).out",
+    "root_count": f"({IS_ROOT} ? {{at}}count : 0)",
 }
 
-MARKS = {"large", "async", "c_only", "no_f08", "unsupported"}
+MARKS = {"large", "async", "c_only", "no_f08"}
 INTENTS = {"": "in", ">": "out", "&": "inout"}
 ROW = re.compile(r"(\w+)\((.*)\)(?: -> (\w+))?((?: \w+)*)")
 ARGUMENT = re.compile(r"(\+?)([>&]?)(\w+)(?::(\w+))?(?:\[([\w*]*)\])?")

@@ -68,7 +68,7 @@ inline bool are_few_or_close(const Schedule& schedule) {
 /// Where ranks take turns on the cores, each round of an algorithm costs a turn of every rank. It
 /// is then quickest for all to talk to the first, as long as the `bytes` of each are few.
 inline bool best_through_first(const Schedule& schedule, std::size_t bytes) {
-  return runtime.crowded && schedule.size() > 2 && bytes <= 1024;
+  return schedule.communicator().crowded() && schedule.size() > 2 && bytes <= 1024;
 }
 
 /// The two levels of a collective: within each node, and between a leader from each.

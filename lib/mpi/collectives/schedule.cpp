@@ -12,19 +12,20 @@ namespace {
 /// What the spare schedules of a VCI may hold together.
 constexpr std::size_t max_spare_bytes = std::size_t{33} << 20;
 
-// A failure in a tag is its Errc above the rank that caused it.
+// A failure in a tag is its Errc above the portable rank that caused it.
 constexpr int culprit_width = 24;
 constexpr std::uint64_t culprit_mask = (std::uint64_t{1} << culprit_width) - 1;
 
-std::uint64_t failure_in_tag(const Status& failure) {
+std::uint64_t failure_in_tag(const Communicator& comm, const Status& failure) {
   return (static_cast<std::uint64_t>(failure.error) << culprit_width |
-          (static_cast<std::uint64_t>(failure.source) & culprit_mask))
+          (static_cast<std::uint64_t>(comm.portable_rank(failure.source)) & culprit_mask))
          << failure_shift;
 }
 
-Status failure_from(Tag tag) {
+Status failure_from(const Communicator& comm, Tag tag) {
   const std::uint64_t bits = (static_cast<std::uint64_t>(tag) & failure_bits) >> failure_shift;
-  return {static_cast<Errc>(bits >> culprit_width), static_cast<Rank>(bits & culprit_mask)};
+  return {static_cast<Errc>(bits >> culprit_width),
+          comm.from_portable_rank(static_cast<int>(bits & culprit_mask))};
 }
 
 }  // namespace
@@ -242,17 +243,17 @@ void Schedule::await_transfer() {
 // A failed send takes nothing from the other ranks' results.
 void Schedule::note_failure(const Status& status, bool received) {
   if (action_waits_) return void(wait_status_ = status);
-  if (received) return spoil(status.ok() ? failure_from(status.tag) : status);
+  if (received) return spoil(status.ok() ? failure_from(*comm_, status.tag) : status);
   if (outcome_.ok()) outcome_ = status;
 }
 
 void Schedule::spoil(const Status& failure) {
   if (outcome_.ok()) outcome_ = failure;
-  if (failure_ == 0) failure_ = failure_in_tag(failure);
+  if (failure_ == 0) failure_ = failure_in_tag(*comm_, failure);
 }
 
 void Schedule::spoil(std::uint32_t failure_code) {
-  spoil(failure_from(Tag{std::uint64_t{failure_code} << failure_shift}));
+  spoil(failure_from(*comm_, Tag{std::uint64_t{failure_code} << failure_shift}));
 }
 
 void Schedule::revoke() {

@@ -272,7 +272,7 @@ class Schedule {
     size_ = size;
   }
 
-  Communicator* comm_ = nullptr;  ///< Only for planning: a request may outlive its communicator.
+  Communicator* comm_ = nullptr;  ///< The call or the request holds it.
   Vci* vci_ = nullptr;
   Context context_{};
   Rank own_rank_ = 0;

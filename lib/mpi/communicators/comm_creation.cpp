@@ -152,8 +152,13 @@ int create_from_groups(Call& call, const Group& own, Ranks remote, const char* s
   Info hints;
   if (!call.check_pointer(stringtag, "stringtag") || !check_hints(call, info, hints))
     return call.error();
+  if (own.own_rank() == MPI_UNDEFINED) return call.give(newcomm, MPI_COMM_NULL, "newcomm");
+  // MPI_COMM_WORLD would not do: it lacks the members from other jobs, and may have been revoked.
+  const Ranks all = remote.empty() ? own.members : both_groups(own.members, remote);
+  const CommunicatorReference parent{
+      new Communicator{parentless_id, all, all.place_of(world->rank())}};
   const Tag tag{by_string_tag | stable_hash<std::uint64_t>(std::string_view{stringtag})};
-  if (Communicator* child = create(call, *world, own, std::move(remote), tag, newcomm)) {
+  if (Communicator* child = create(call, *parent, own, std::move(remote), tag, newcomm)) {
     adopt_hints(*child, hints);
     set_handler(call, *child,
                 errhandler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : errhandler);

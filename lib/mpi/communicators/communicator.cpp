@@ -3,6 +3,7 @@
 
 #include <limits>
 
+#include "lib/base/system.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/communicators/group.hpp"
 #include "lib/mpi/environment/error_class.hpp"
@@ -12,6 +13,8 @@
 #include "lib/mpi/faults/ulfm_program.hpp"
 #include "lib/mpi/text.hpp"
 #include "lib/mpi/windows/notice.hpp"
+#include "lib/runtime/launcher_line.hpp"
+#include "lib/runtime/strangers.hpp"
 
 namespace tagwire::mpi {
 namespace {
@@ -20,21 +23,23 @@ constexpr std::uint64_t world_id = 0;
 constexpr std::uint64_t self_id = 1;
 constexpr int count_bits = 40;
 constexpr std::uint64_t count_limit = std::uint64_t{1} << count_bits;
+/// Set in the ids that are counted within a job.
+constexpr std::uint64_t of_one_job = std::uint64_t{1} << 62;
 
-Nodes nodes_of(const Ranks& members, int own_rank) {
-  const NodeLayout layout = runtime.nodes.part(members);
+Nodes nodes_of(const NodeLayout& layout, int own_rank) {
   const int own = layout.node_of(own_rank);
   return {layout, own, layout.ranks_on(own)};
 }
 
 int* predefined_attribute(int key) {
+  const JobInfo& job = strangers().line().info();
   static std::array<std::pair<int, int>, 6> values{{
       {MPI_TAG_UB, std::numeric_limits<int>::max()},
       {MPI_IO, MPI_ANY_SOURCE},
       {MPI_HOST, MPI_PROC_NULL},
       {MPI_WTIME_IS_GLOBAL, 0},
-      {MPI_APPNUM, program_number()},
-      {MPI_UNIVERSE_SIZE, world->size()},
+      {MPI_APPNUM, job.program},
+      {MPI_UNIVERSE_SIZE, job.universe_size},
   }};
   for (auto& [its_key, value] : values) {
     if (its_key == key) return &value;
@@ -59,18 +64,24 @@ int free_communicator(Call call, MPI_Comm* comm, bool together) {
     return call.fail(MPI_ERR_COMM, "MPI_COMM_WORLD and MPI_COMM_SELF cannot be freed");
   }
   Communicator& it = call.communicator();
-  if (!it.attributes.clear(call, *comm) || (together && !call.check(barrier(it))))
-    return call.error();
+  if (!it.attributes.clear(call, *comm)) return call.error();
+  // A dead member will not come back, so the communicator goes all the same.
+  if (together) static_cast<void>(call.check(barrier(it)));
   communicators.remove(Guard{}, std::exchange(*comm, MPI_COMM_NULL));
   it.release();
-  return MPI_SUCCESS;
+  return call.error();
 }
 
 }  // namespace
 
 ContextId ContextId::offer() {
   static std::atomic<std::uint64_t> count = 2;
-  return {static_cast<std::uint64_t>(world->rank()) << count_bits | count++, runtime.vcis.size()};
+  if (runtime.meets_strangers) {
+    static const std::uint64_t start = random_word() % (of_one_job - 2 * count_limit) + count_limit;
+    return {start + count++, runtime.vcis.size()};
+  }
+  return {of_one_job | static_cast<std::uint64_t>(world->rank()) << count_bits | count++,
+          runtime.vcis.size()};
 }
 
 Communicator::Communicator(const ContextId& context_id, Ranks group, int rank, Ranks remote)
@@ -80,7 +91,9 @@ Communicator::Communicator(const ContextId& context_id, Ranks group, int rank, R
       own_group_(std::move(group)) {
   if (members_.empty()) {
     members_ = own_group_;
-    nodes_ = nodes_of(members_, rank);
+    strangers_ = hold_strangers(members_);
+    nodes_ =
+        nodes_of(strangers_ ? layout_across_jobs(members_) : runtime.nodes.part(members_), rank);
     within_one_node_ = nodes_.count() == 1 && size() > 1;
   } else {
     join_groups();
@@ -95,13 +108,14 @@ Communicator::Communicator(const ContextId& context_id, const Communicator& orig
       within_one_node_(original.within_one_node_),
       nodes_(original.nodes_),
       own_group_(original.own_group_),
-      sides_(original.sides_) {
+      sides_(original.sides_),
+      strangers_(original.strangers_) {
   if (original.inter()) joint_ = new Communicator{context_id, *original.joint_};
   take_vci();
 }
 
 void Communicator::join_groups() {
-  const bool low = own_group_.front() < members_.front();
+  const bool low = comes_before(own_group_.front(), members_.front());
   Sides sides{Ranks::range(low ? 0 : members_.size(), own_group_.size()),
               Ranks::range(low ? own_group_.size() : 0, members_.size())};
   joint_ = new Communicator{context_id_, both_groups(own_group_, members_), sides.near[rank_]};
@@ -116,6 +130,17 @@ void Communicator::take_vci() {
   if (!inter()) return;
   joint_->context_id_ = context_id_;
   joint_->take_vci();
+}
+
+int Communicator::portable_rank(Rank process) const {
+  if (!joint_->strangers_) return is_stranger(process) ? any_source : process;
+  const int rank = joint_->members_.place_of(process);
+  return rank != Ranks::absent ? rank : any_source;
+}
+
+Rank Communicator::from_portable_rank(int number) const {
+  if (!joint_->strangers_) return number < runtime.nodes.size() ? number : any_source;
+  return joint_->has_rank(number) ? joint_->members_[number] : any_source;
 }
 
 void Communicator::set_senders() {
@@ -151,7 +176,9 @@ std::string words_for(const Pattern& pattern) {
   const std::string communicator =
       id == world_id  ? "MPI_COMM_WORLD"
       : id == self_id ? "MPI_COMM_SELF"
-                      : fmt::format("communicator {}.{}", id >> count_bits, id % count_limit);
+      : id < of_one_job
+          ? fmt::format("communicator {:x}", id)
+          : fmt::format("communicator {}.{}", (id - of_one_job) >> count_bits, id % count_limit);
   if (context % 2 == 1) {
     const auto bits = static_cast<std::uint64_t>(pattern.tag);
     if (bits >= by_string_tag) return "its part in making a communicator from a group";
@@ -205,10 +232,6 @@ TAGWIRE_MPI(MPI_Comm_group)(MPI_Comm comm, MPI_Group* group) {
 TAGWIRE_MPI(MPI_Comm_test_inter)(MPI_Comm comm, int* flag) {
   Call call{__func__};
   return call.enter(comm) ? call.give(flag, call.communicator().inter(), "flag") : call.error();
-}
-
-TAGWIRE_MPI(MPI_Comm_get_parent)(MPI_Comm* parent) {
-  return Call{__func__}.give(parent, MPI_COMM_NULL, "parent");
 }
 
 TAGWIRE_MPI(MPI_Comm_free)(MPI_Comm* comm) {

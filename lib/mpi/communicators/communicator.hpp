@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lib/mpi/communicators/attributes.hpp"
+#include "lib/mpi/communicators/other_jobs.hpp"
 #include "lib/mpi/environment/info.hpp"
 #include "lib/mpi/faults/faults.hpp"
 #include "lib/mpi/handle_table.hpp"
@@ -27,12 +28,17 @@ struct Topology;
 /// holds.
 struct ContextId {
   /// This process's world rank above a count of its own, so no id is reused. That leaves room for
-  /// 2^23 ranks, with 2^40 communicators each.
+  /// 2^22 ranks, with 2^40 communicators each. Ranks of other jobs would offer the same, so one
+  /// that has met any counts on from a random number, which is less than all of those.
   static ContextId offer();
 
   std::uint64_t id;
   std::uint64_t vcis;  ///< How many every member has.
 };
+
+/// Of the ids that no communicator of the program's has, the one in which those are made that have
+/// no parent.
+inline constexpr ContextId parentless_id{2, 1};
 
 /// How a communicator's ranks are spread over nodes.
 struct Nodes : NodeLayout {
@@ -99,6 +105,14 @@ class alignas(64) Communicator {
 
   /// Whether there are several ranks, all on one node.
   [[nodiscard]] bool within_one_node() const { return within_one_node_; }
+
+  /// As Job::crowded(), on which its ranks agree only if they are of one job.
+  [[nodiscard]] bool crowded() const { return runtime.crowded && !strangers_; }
+
+  /// What a message can say in place of a queue's rank, such as a failure's source, and its
+  /// reverse. Either may give any_source.
+  [[nodiscard]] int portable_rank(Rank process) const;
+  [[nodiscard]] Rank from_portable_rank(int number) const;
 
   /// For a reduction to settle, before the communicator is first used. Then call take_vci().
   [[nodiscard]] ContextId& context_id() { return context_id_; }
@@ -172,6 +186,7 @@ class alignas(64) Communicator {
   Nodes nodes_;
   Ranks own_group_;
   Sides sides_;
+  std::shared_ptr<const StrangerHold> strangers_;  ///< Null if inter().
   std::atomic<bool> senders_set_ = false;
 };
 

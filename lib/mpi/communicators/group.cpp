@@ -95,6 +95,7 @@ const Group* check_group(Call& call, MPI_Group handle) {
 
 int give_group(Call& call, Group group, MPI_Group* handle) {
   if (call.check_pointer(handle, "newgroup")) {
+    group.strangers = hold_strangers(group.members);
     *handle =
         group.members.empty() ? MPI_GROUP_EMPTY : groups.add(Guard{}, std::move(group)).handle;
   }
@@ -102,7 +103,7 @@ int give_group(Call& call, Group group, MPI_Group* handle) {
 }
 
 Ranks both_groups(const Ranks& one, const Ranks& other) {
-  const bool in_order = one.front() < other.front();
+  const bool in_order = comes_before(one.front(), other.front());
   Ranks::Builder both;
   both.add(in_order ? one : other);
   both.add(in_order ? other : one);

@@ -10,7 +10,8 @@ struct Group {
   [[nodiscard]] int own_rank() const;
 
   Ranks members;
-  MPI_Session session = MPI_SESSION_NULL;  ///< That it stems from.
+  MPI_Session session = MPI_SESSION_NULL;           ///< That it stems from.
+  std::shared_ptr<const StrangerHold> strangers{};  ///< Once it has a handle.
 };
 
 inline constinit HandleTable<MPI_Group, Group> groups;

@@ -138,9 +138,12 @@ Communicator* split_by_largest_parts(Call& call, std::size_t& type, int key, MPI
   });
 }
 
-int color_of_process_set(std::string_view name) {
-  if (equal_but_for_case(name, "mpi://WORLD")) return 0;
-  return equal_but_for_case(name, "mpi://SELF") ? 1 + world->rank() : MPI_UNDEFINED;
+int color_of_process_set(const Communicator& all, std::string_view name) {
+  if (equal_but_for_case(name, "mpi://SELF")) return all.size() + all.rank();
+  if (!equal_but_for_case(name, "mpi://WORLD")) return MPI_UNDEFINED;
+  int first_of_this_job = 0;
+  while (is_stranger(all.queue_rank(first_of_this_job))) ++first_of_this_job;
+  return first_of_this_job;
 }
 
 Communicator* split_guided(Call& call, const std::string* resource, const std::string* process_set,
@@ -149,7 +152,7 @@ Communicator* split_guided(Call& call, const std::string* resource, const std::s
   if (resource != nullptr && process_set != nullptr) {
     call.fail(MPI_ERR_INFO, "info has both {} and mpi_pset_name", resource_type_key);
   } else if (process_set != nullptr) {
-    color = color_of_process_set(*process_set);
+    color = color_of_process_set(call.communicator().joint(), *process_set);
   } else if (auto type = resource != nullptr ? resource_type_named(*resource) : std::nullopt) {
     Communicator* child = split_by_resource(call, *type, key, newcomm);
     if (child != nullptr) child->hints.set(resource_type_key, *resource);

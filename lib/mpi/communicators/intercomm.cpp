@@ -1,49 +1,9 @@
 // The calls that only inter-communicators have.
-#include <algorithm>
-
-#include "lib/base/bytes.hpp"
-#include "lib/mpi/collectives/algorithms.hpp"
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/communicators/comm_creation.hpp"
+#include "lib/mpi/communicators/meeting.hpp"
 
 namespace tagwire::mpi {
-namespace {
-
-/// What the leader of a group tells the other, before the ranges of its members.
-struct Introduction {
-  ContextId context_id;
-  std::uint64_t ranges;
-};
-
-/// The way between the two leaders, which only they know.
-struct Bridge {
-  Communicator* comm = nullptr;
-  int leader = 0;
-  Tag tag{};
-};
-
-/// The leaders swap, and each tells its own group what it has heard. See run_blocking() for
-/// `status`.
-Status swap_between_groups(Communicator& local, int leader, const Bridge& bridge, Bytes ours,
-                           MutableBytes theirs, Status status) {
-  const Elements room = Elements::of_bytes(theirs.data(), theirs.size());
-  if (bridge.comm != nullptr) {
-    const Schedule::Owner schedule = Schedule::open(*bridge.comm, bridge.tag);
-    schedule->inherit(status);
-    schedule->send(bridge.leader, Elements::of_bytes(ours.data(), ours.size()));
-    schedule->recv(bridge.leader, room);
-    status = schedule->finish();
-  }
-  return run_blocking(
-      local, [&](Schedule& it) { plan_tree_bcast(it, room, leader); }, status);
-}
-
-bool check_apart(Call& call, const Ranks& one, const Ranks& other) {
-  const std::optional<Rank> twice = both_groups(one, other).repeated();
-  return !twice || call.reject(MPI_ERR_GROUP, "world rank {} is in both groups", *twice);
-}
-
-}  // namespace
 
 TAGWIRE_MPI(MPI_Intercomm_create)
 (MPI_Comm local_comm, int local_leader, MPI_Comm peer_comm, int remote_leader, int tag,
@@ -54,36 +14,21 @@ TAGWIRE_MPI(MPI_Intercomm_create)
     return call.error();
   }
   Communicator& local = call.communicator();
-  Bridge bridge;
+  SwapNotes swap;
   if (local.rank() == local_leader) {
     if (!call.enter(peer_comm) || !call.check_rank(remote_leader, "the remote leader's") ||
         !call.check_tag(tag)) {
       return call.error();
     }
     const Communicator& peer = call.communicator();
-    bridge = {&peer.joint(), peer.inter() ? peer.joint().sides().far[remote_leader] : remote_leader,
-              Tag{by_leaders_tag | static_cast<std::uint32_t>(tag)}};
+    const int other = peer.inter() ? peer.joint().sides().far[remote_leader] : remote_leader;
+    const Tag leaders_tag{by_leaders_tag | static_cast<std::uint32_t>(tag)};
+    swap = [&peer, other, leaders_tag](const Note& ours) {
+      return pass_note(peer.joint(), leaders_tag, other, &ours, true);
+    };
     call.set_communicator(&local);
   }
-
-  const Ranks& own = local.own_group();
-  std::vector<Ranks::Range> our_ranges;
-  own.for_each_range([&](const Ranks::Range& range) { our_ranges.push_back(range); });
-  Introduction ours{ContextId::offer(), our_ranges.size()};
-  Introduction theirs{};
-  Status status = find_least(local, words_of(ours.context_id));
-  status =
-      swap_between_groups(local, local_leader, bridge, bytes_of(ours), words_of(theirs), status);
-  std::vector<Ranks::Range> their_ranges(status.ok() ? theirs.ranges : 0);
-  status = swap_between_groups(local, local_leader, bridge, std::as_bytes(std::span{our_ranges}),
-                               std::as_writable_bytes(std::span{their_ranges}), status);
-  if (!call.check(status)) return call.error();
-  Ranks::Builder members;
-  for (const Ranks::Range& range : their_ranges) members.add(range);
-  if (Ranks remote = members.finish(); check_apart(call, own, remote)) {
-    const ContextId context_id = settled(ours.context_id, theirs.context_id);
-    *newintercomm = derive(local, context_id, own, local.rank(), std::move(remote)).handle;
-  }
+  meet_group(call, {local, local_leader}, swap, newintercomm);
   return call.error();
 }
 

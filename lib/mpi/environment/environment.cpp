@@ -12,7 +12,9 @@
 #include "lib/base/number.hpp"
 #include "lib/base/system.hpp"
 #include "lib/mpi/faults/recovery.hpp"
+#include "lib/mpi/processes/processes.hpp"
 #include "lib/mpi/text.hpp"
+#include "lib/runtime/strangers.hpp"
 #include "tagwire/job.hpp"
 #include "tagwire/memory.hpp"
 
@@ -89,13 +91,18 @@ bool enter_runtime(Call& call, bool threaded) {
   runtime.threaded = threaded;
   runtime.crowded = job->crowded();
   runtime.nodes = {job->size(), [](Rank rank) { return job->node_of(rank); }};
+  runtime.job_key = strangers().identity_of(job->rank()).key;
+  runtime.neighbourhood = strangers().neighbourhood();
   create_predefined_communicators(job->rank(), job->size());
-  return true;
+  return membership->former != nullptr || meet_parents(call);
 }
 
 // Joining waits for all ranks, so unless MPI_Finalize says otherwise we stay for further sessions.
 void leave_runtime(Call& call) {
-  --users;
+  if (--users == 0) {
+    close_all_ports();
+    unpublish_all_names();
+  }
   if (stage == Stage::after && membership->former == nullptr) return leave_job(call);
   [[maybe_unused]] static const int once = std::atexit([] {
     Call last{"PMPI_Session_finalize"};
@@ -103,7 +110,7 @@ void leave_runtime(Call& call) {
   });
 }
 
-int program_number() { return job->program_number(); }
+Job& own_job() { return *job; }
 
 std::string_view why_not_running() {
   return stage == Stage::before ? "called before MPI_Init" : "called after MPI_Finalize";

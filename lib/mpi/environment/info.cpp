@@ -15,9 +15,13 @@ Info& environment_info() {
   return info;
 }
 
+Info* find_info(MPI_Info handle) {
+  return handle == MPI_INFO_ENV ? &environment_info() : infos.find(handle);
+}
+
 /// Null after raising an error. Use the result under the Guard.
 Info* check_info(Call& call, MPI_Info handle) {
-  Info* info = handle == MPI_INFO_ENV ? &environment_info() : infos.find(handle);
+  Info* info = find_info(handle);
   if (info == nullptr) call.reject_handle(MPI_ERR_INFO, "info", bits_of(handle));
   return info;
 }
@@ -66,6 +70,13 @@ bool check_hints(Call& call, MPI_Info handle, Info& hints) {
   const Guard guard;
   if (info != nullptr) hints = *info;
   return info != nullptr;
+}
+
+std::optional<Info> find_hints(MPI_Info handle) {
+  if (handle == MPI_INFO_NULL) return Info{};
+  const Info* info = find_info(handle);
+  const Guard guard;
+  return info != nullptr ? std::optional{*info} : std::nullopt;
 }
 
 int give_info(Call& call, Info info, MPI_Info* handle) {

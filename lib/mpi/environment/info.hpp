@@ -3,6 +3,7 @@
 
 #include <mpi.h>
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -25,6 +26,8 @@ inline constinit HandleTable<MPI_Info, Info> infos;
 
 /// Copies the hints that a call was given, which may be MPI_INFO_NULL. False as for Call's checks.
 [[nodiscard]] bool check_hints(Call& call, MPI_Info handle, Info& hints);
+/// The same without a call to fail. Nothing if the handle is invalid.
+std::optional<Info> find_hints(MPI_Info handle);
 /// Ends a call that makes an info object.
 int give_info(Call& call, Info info, MPI_Info* handle);
 

@@ -37,7 +37,7 @@ struct Intent {
 
 struct Loss {
   Errc error = Errc::ok;
-  Rank rank = 0;
+  int rank = 0;  ///< A portable one.
 };
 
 struct Claim {
@@ -142,7 +142,7 @@ class TwoPhase {
     while (std::ranges::count(orders_, true, &Order::in_service) > 0) run_round();
     return moved_;
   }
-  [[nodiscard]] Status loss() const { return {loss_.error, loss_.rank}; }
+  [[nodiscard]] Status loss() const { return {loss_.error, comm_.from_portable_rank(loss_.rank)}; }
 
  private:
   enum class Kind : std::uint8_t { claim, runs, data, receipt };
@@ -177,10 +177,12 @@ class TwoPhase {
     return queue_.irecv(comm_.queue_rank(rank), {label(kind).tag, label(kind).context}, room);
   }
   bool note(const Status& status) {
-    if (loss_.error == Errc::ok) loss_ = {status.error, status.source};
+    if (!status.ok()) note(Loss{status.error, comm_.portable_rank(status.source)});
     return status.ok();
   }
-  void note(const Loss& loss) { note(Status{loss.error, loss.rank}); }
+  void note(const Loss& loss) {
+    if (!has_lost()) loss_ = loss;
+  }
   void wait(std::vector<Request>& requests) {
     for (Request& request : requests) note(queue_.wait(request));
     requests.clear();

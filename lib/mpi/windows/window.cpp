@@ -156,9 +156,10 @@ bool check_target_rank(Call& call, int rank) {
 bool check_flush(Call& call, const Status& status) {
   if (status.error != Errc::out_of_range) return call.check(status);
   return call.reject(MPI_ERR_RMA_RANGE,
-                     "an access of {} bytes at offset {} lay outside the memory that world rank {} "
+                     "an access of {} bytes at offset {} lay outside the memory that {} "
                      "has attached to the window",
-                     status.length, static_cast<std::uint64_t>(status.tag), status.source);
+                     status.length, static_cast<std::uint64_t>(status.tag),
+                     name_of_process(status.source));
 }
 
 void adopt_window_hints(Window& window, const Info& hints) {

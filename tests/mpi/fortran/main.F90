@@ -4,6 +4,7 @@ program main
   use callbacks
   use faults
   use files
+  use processes
   use profiler
   use sections
   implicit none
@@ -29,6 +30,8 @@ program main
   case ('file_access'); call file_access()
   case ('file_conversion'); call file_conversion()
   case ('fault_tolerance'); call fault_tolerance()
+  case ('spawning'); call spawning()
+  case ('ports'); call ports()
   case ('interception'); call interception()
   case ('blocking_sections'); call blocking_sections()
 #if BINDING == 2008

@@ -12,7 +12,7 @@ from places import BUILD_DIR, SOURCE_DIR
 
 HERE = Path(__file__).parent
 BINDINGS = {"mpif.h": 77, "mpi": 90, "mpi_f08": 2008}
-UNITS = "checks", "arguments", "callbacks", "faults", "files", "profiler", "sections", "main"
+UNITS = "checks arguments callbacks faults files processes profiler sections main".split()
 FOR_ALL, FOR_F08 = (
     re.findall(r"case \('(\w+)'\)", part) for part in (HERE / "main.F90").read_text().split("#if")
 )
@@ -39,7 +39,9 @@ def program(run, mpifort, tmp_path_factory):
     + [("mpi_f08", case) for case in FOR_F08],
 )
 def test_case(run_job, program, binding, case, tmp_path):
-    assert run_job(2, program(binding), case, cwd=tmp_path).stdout == "passed\npassed\n"
+    settings = {"TAGWIRE_DEVICES": "lo", "TAGWIRE_NAME_DIRECTORY": str(tmp_path / "names")}
+    job = run_job(2, program(binding), case, cwd=tmp_path, env=settings)
+    assert job.stdout == "passed\npassed\n"
 
 
 @pytest.mark.parametrize(

@@ -140,9 +140,11 @@ def translated(run, mpich, tmp_path_factory):
     return program
 
 
-@pytest.mark.parametrize("case", [*COMMON_CASES, "own_bad_arguments", "own_allocations"])
+@pytest.mark.parametrize(
+    "case", [*COMMON_CASES, "own_bad_arguments", "own_allocations", "own_spawning"]
+)
 def test_special_cases(on_ours, translated, case):
-    assert on_ours(2, translated, case).stdout == "passed\n" * 2
+    assert on_ours(2, translated, case, env={"TAGWIRE_DEVICES": "lo"}).stdout == "passed\n" * 2
 
 
 @pytest.mark.system

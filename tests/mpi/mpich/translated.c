@@ -14,6 +14,7 @@
 
 static int rank;
 static int other;
+static char* program;
 
 static int class_of(int code) {
   int error_class = -1;
@@ -291,6 +292,34 @@ static void own_allocations(void) {
   MPI_Barrier(MPI_COMM_WORLD);
 }
 
+/* Its child runs it too. */
+static void own_spawning(void) {
+  MPI_Comm others;
+  MPI_Comm_get_parent(&others);
+  if (others != MPI_COMM_NULL) {
+    MPI_Comm_disconnect(&others);
+    exit(MPI_Finalize());
+  }
+  char* argv[] = {"own_spawning", NULL};
+  char** argvs[] = {argv};
+  const int maxprocs = 2;
+  MPI_Info info;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "soft", "1");
+  int codes[3] = {-1, -1, 53};
+  MPI_Comm_spawn_multiple(rank == 0 ? 1 : 1 << 30, &program, argvs, &maxprocs, &info, 0,
+                          MPI_COMM_WORLD, &others, codes);
+  CHECK(codes[0] == MPI_SUCCESS && codes[1] == MPI_ERR_SPAWN && codes[2] == 53);
+  MPI_Comm_disconnect(&others);
+  char port[MPI_MAX_PORT_NAME];
+  MPI_Open_port(MPI_INFO_NULL, port);
+  CHECK(strnlen(port, sizeof port) < sizeof port);
+  MPI_Close_port(port);
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  CHECK(class_of(MPI_Comm_connect(port, MPI_INFO_NULL, 0, MPI_COMM_WORLD, &others)) ==
+        MPI_ERR_PORT);
+}
+
 static void own_lacking_extension(void) {
   MPIX_Stream stream;
   MPIX_Stream_create(MPI_INFO_NULL, &stream);
@@ -302,23 +331,19 @@ int main(int argc, char** argv) {
     void (*run)(void);
   } cases[] = {
 #define CASE(name) {#name, name}
-      CASE(statuses),
-      CASE(threads),
-      CASE(unusual_values),
-      CASE(removed_functions),
-      CASE(distributed_arrays),
-      CASE(predefined_attributes),
-      CASE(callbacks),
-      CASE(generalized_requests),
-      CASE(own_bad_arguments),
-      CASE(own_allocations),
-      CASE(own_lacking_extension),
+      CASE(statuses),           CASE(threads),
+      CASE(unusual_values),     CASE(removed_functions),
+      CASE(distributed_arrays), CASE(predefined_attributes),
+      CASE(callbacks),          CASE(generalized_requests),
+      CASE(own_bad_arguments),  CASE(own_allocations),
+      CASE(own_spawning),       CASE(own_lacking_extension),
   };
   int provided = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);
   CHECK(argc == 2 && provided == MPI_THREAD_MULTIPLE);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   other = 1 - rank;
+  program = argv[0];
   for (size_t i = 0; i < sizeof cases / sizeof *cases; ++i) {
     if (strcmp(cases[i].name, argv[1]) != 0) continue;
     cases[i].run();

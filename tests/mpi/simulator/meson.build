@@ -7,7 +7,7 @@ calls_apart = files('../../../lib/mpi/p2p/completion.cpp', '../../../lib/mpi/p2p
 simulated_mpi = declare_dependency(
   link_whole: static_library('simulated-mpi', calls_apart,
     'cluster.cpp', 'fiber.cpp', 'heap.cpp', 'planner.cpp', 'queue.cpp',
-    '../../transports/reliable/simulator/network.cpp',
+    '../../transports/reliable/simulator/network.cpp', '../../../lib/runtime/launcher_line.cpp',
     objects: mpi_library.extract_all_objects(recursive: false),
     include_directories: mpi_headers, dependencies: base, override_options: unoptimized),
   link_with: network_model,

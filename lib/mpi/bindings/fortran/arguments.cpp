@@ -12,6 +12,27 @@ StringIn::StringIn(const char* text, std::size_t length, bool stripped) {
   text_ = rest;
 }
 
+ArgumentsIn::ArgumentsIn(const char* strings, std::size_t length, int programs) {
+  if (strings == tagwire_mpi_sentinels_.argv_null || strings == tagwire_mpi_sentinels_.argvs_null)
+    return;
+  for (int program = 0; program < programs; ++program) {
+    std::vector<StringIn>& row = rows_.emplace_back();
+    for (const char* next = strings + program * length;; next += programs * length) {
+      if (std::string_view{next, length}.find_first_not_of(' ') == std::string_view::npos) break;
+      row.emplace_back(next, length, true);
+    }
+    std::vector<char*>& pointers = pointers_.emplace_back(row.begin(), row.end());
+    pointers.push_back(nullptr);
+    lists_.push_back(pointers.data());
+  }
+}
+
+CommandsIn::CommandsIn(const char* strings, std::size_t length, int programs) {
+  for (int program = 0; program < programs; ++program)
+    commands_.emplace_back(strings + program * length, length, true);
+  pointers_.assign(commands_.begin(), commands_.end());
+}
+
 // What has no null character has not been written.
 StringOut::StringOut(char* text, std::size_t length) : text_(text), length_(length) {
   given_.fill(' ');

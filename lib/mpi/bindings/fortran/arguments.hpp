@@ -9,6 +9,7 @@
 #include <climits>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "lib/mpi/binding_support.hpp"
 
@@ -180,10 +181,34 @@ class AddressOut {
 class StringIn {
  public:
   StringIn(const char* text, std::size_t length, bool stripped = false);
-  operator const char*() const { return text_.c_str(); }
+  operator char*() { return text_.data(); }
 
  private:
   std::string text_;
+};
+
+/// The arguments of `programs` spawned programs, from an array with a row for each. A blank string
+/// ends a row.
+class ArgumentsIn {
+ public:
+  ArgumentsIn(const char* strings, std::size_t length, int programs);
+  operator char**() { return lists_.empty() ? MPI_ARGV_NULL : lists_.front(); }
+  operator char***() { return lists_.empty() ? MPI_ARGVS_NULL : lists_.data(); }
+
+ private:
+  std::vector<std::vector<StringIn>> rows_;
+  std::vector<std::vector<char*>> pointers_;
+  std::vector<char**> lists_;
+};
+
+class CommandsIn {
+ public:
+  CommandsIn(const char* strings, std::size_t length, int programs);
+  operator char**() { return pointers_.data(); }
+
+ private:
+  std::vector<StringIn> commands_;
+  std::vector<char*> pointers_;
 };
 
 /// Cut to `length`, or padded to it with blanks.

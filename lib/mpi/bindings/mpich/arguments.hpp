@@ -164,6 +164,19 @@ class Array {
   Scratch<Ours, 128> ours_;
 };
 
+/// Of a spawn. Only its root is told how many there are, so they are converted where they lie.
+class ErrcodesOut {
+ public:
+  explicit ErrcodesOut(int* codes) : codes_(codes) {}
+  ~ErrcodesOut() {
+    for (int i = tagwire_mpi_errcodes_written(); i-- > 0;) codes_[i] = Error::out(codes_[i]);
+  }
+  operator int*() { return codes_; }
+
+ private:
+  int* codes_;
+};
+
 inline bool is_ignored(const Status* status) {
   return reinterpret_cast<std::uintptr_t>(status) <= constants::status_ignore;
 }

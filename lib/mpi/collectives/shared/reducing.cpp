@@ -41,9 +41,9 @@ std::size_t result_post(std::size_t piece) { return 2 * piece + 1; }
 
 }  // namespace
 
-void TreeStage::start(Schedule& /*schedule*/) {
+void TreeStage::start(Schedule& schedule) {
   // Where ranks take turns on the cores, each level costs a turn of every rank.
-  radix_ = runtime.crowded ? Segment::max_ranks : Segment::radix;
+  radix_ = schedule.communicator().crowded() ? Segment::max_ranks : Segment::radix;
   level_ = 0;
   width_ = 1;
   total_ = mine_.base();

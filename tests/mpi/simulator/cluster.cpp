@@ -107,6 +107,7 @@ Cluster::Cluster(NodeLayout layout, Conditions conditions)
 Cluster::~Cluster() {
   for (const auto& process : processes_) {
     process->callbacks.clear();
+    running_ = process.get();
     mpi::runtime.vcis = {&process->vci, 1};
     mpi::create_predefined_communicators(process->rank, layout_.size());
     // Opening a schedule is the only way to take a spare one.

@@ -12,7 +12,7 @@ from places import BUILD_DIR, LOCAL_SSH, RUNNER
 RANK = BUILD_DIR / "tests/tools/run/scripted-rank"
 
 # What the library of release 0.1 says and understands. It reads no descriptor.
-RELEASED_RANK = """if True:
+RELEASED_JOIN = """if True:
     import os, socket, struct
     _, secret, agent = map(int, os.environ["TAGWIRE_LAUNCHER"].split(":"))
     rank = int(os.environ["TAGWIRE_RANK"])
@@ -29,7 +29,9 @@ RELEASED_RANK = """if True:
         return kind, stream.read(length)
 
     kind, welcome = receive()
-    assert kind == 6 and struct.unpack("QiiiiHHI", welcome)[1] == 2
+    assert kind == 6 and struct.unpack_from("QiiiiHHI", welcome)[1] == 2
+"""
+RELEASED_RANK = RELEASED_JOIN + """
     send(0, b"address\\0of %d" % rank)
     send(2, struct.pack("Q", rank))
     assert receive() == (10, struct.pack("ii", 0, 1))
@@ -69,6 +71,26 @@ def test_an_agent_that_cannot_share_the_table_answers_itself(run):
 
 def test_ranks_of_the_released_library(run_job):
     assert run_job(2, sys.executable, "-Sc", RELEASED_RANK).stdout == "done\n" * 2
+
+
+def test_the_released_library_hears_nothing_of_other_jobs(run_job):
+    """It would take that news for an answer."""
+    barriers = """
+    for _ in range(2):
+        send(2, struct.pack("Q", 0))
+        assert receive() == (10, b"")
+    send(3)
+    assert receive() == (9, b"")
+    """
+    steps = ["join", "part=1", f"arg={RANK}", "arg=join", "arg=raise=9", "spawn", "death"]
+    released = [sys.executable, "-Sc", RELEASED_JOIN + barriers]
+    result = run_job(1, "--keep-going", *released, ":", RANK, *steps, "enter", "await", "finalize")
+    assert "rank 0 of job 2 was killed" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_the_released_library_cannot_be_spawned(run_job):
+    child = ["part=2", f"arg={sys.executable}", "arg=-Sc", f"arg={RELEASED_RANK}"]
+    assert "too old to be spawned" in run_job(1, RANK, "join", *child, "spawn", "finalize").stdout
 
 
 @pytest.mark.parametrize("queues", [1, 4])

@@ -289,6 +289,11 @@ def test_the_shared_heap_is_installed(user, prefix):
     assert " 0 wrong points" in output and "note" not in output
 
 
+def test_a_program_started_alone_finds_the_installed_runner(user, source_dir):
+    user(f"mpicc {source_dir}/tests/system/cluster/elastic.c -o elastic")
+    assert user("PATH=/nowhere ./elastic spawn").count("child of 1") == 2
+
+
 def test_mpichs_interface_is_installed(user, prefix, mpich_solver):
     (directory,) = prefix.glob("**/tagwire/mpich")
     preloads = user("mpirun -n 1 --abi mpich printenv LD_PRELOAD")

@@ -51,7 +51,7 @@ class FrontEnd {
                  }),
         time_limit_(options.timeout ? Clock::now() + *options.timeout : never) {
     const JobPlan& first = options.first_job;
-    jobs_.start(first);
+    jobs_.start(JobPlan{first});
     if (first.input_rank != no_rank) input_.emplace(loop_, jobs_, first.input_rank, first.ranks);
     const auto open = [&](std::optional<JobOutput>& output, int fd, Stream stream) {
       output.emplace(loop_, fd, jobs_, options.tag_output,

@@ -9,7 +9,7 @@
 
 namespace tagwire::run {
 
-void Jobs::start(JobPlan plan, std::optional<Job::Caller> caller) {
+void Jobs::start(JobPlan&& plan, std::optional<Job::Caller> caller) {
   const Rank first = next_.first;
   const Rank ranks = plan.ranks;
   if (ranks > std::numeric_limits<Rank>::max() - first) {

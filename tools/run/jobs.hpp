@@ -19,7 +19,7 @@ class Jobs {
       : options_(options), nodes_(nodes), verdict_(verdict), handlers_(std::move(handlers)) {}
 
   /// Throws Error.
-  void start(JobPlan plan, std::optional<Job::Caller> caller = {});
+  void start(JobPlan&& plan, std::optional<Job::Caller> caller = {});
   /// Takes a rank's `spawn` frame. Whatever goes wrong is that rank's answer.
   void spawn(Job& parent, Frame frame);
   /// Further spawns fail.

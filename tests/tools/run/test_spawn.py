@@ -138,7 +138,8 @@ def test_ranks_go_to_free_slots_and_to_the_hosts_that_are_named(run, tmp_path):
     where = "echo $TAGWIRE_RANK$TW_HOST"
     steps = [*shell(4, where), *shell(2, where, hosts="localhost,c")]
     steps += [*shell(1, where, hostfile="hosts"), "spawn"]
-    result = run(*REMOTE, "-H", "a:2,b:2,c,d", "--fan-out=2", "-n", 1, *parent(*steps), cwd=tmp_path)
+    options = ["-H", "a:2,b:2,c,d", "--fan-out=2", "-n", 1]
+    result = run(*REMOTE, *options, *parent(*steps), cwd=tmp_path)
     assert sorted(result.stdout.split()) == "0a 1b 2b 3c 4a 5c 6d".split()
 
 

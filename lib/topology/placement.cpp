@@ -49,7 +49,7 @@ hwloc_obj_type_t type_at(Placement::Level level) {
 
 }  // namespace
 
-HwlocTopology Placement::discover_cores(const Rules& rules) {
+Placement::Cores Placement::discover_cores(const Rules& rules) {
   const WithoutPlugins without_plugins;
   HwlocTopology topology = new_topology();
   hwloc_topology_t raw = topology.get();
@@ -65,8 +65,8 @@ HwlocTopology Placement::discover_cores(const Rules& rules) {
   return topology;
 }
 
-Placement::Placement(std::size_t ranks, const Rules& rules, const Lists& lists)
-    : rules_(rules), topology_(discover_cores(rules)) {
+Placement::Placement(std::size_t ranks, const Rules& rules, const Lists& lists, Cores cores)
+    : rules_(rules), topology_(cores ? std::move(cores) : discover_cores(rules)) {
   checked(hwloc_get_cpubind(topology_.get(), given_.get(), HWLOC_CPUBIND_THREAD),
           "read the cpuset");
   if (!lists.job.empty()) {

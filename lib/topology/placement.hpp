@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -34,8 +35,14 @@ class Placement {
     std::vector<std::string> ranks;  ///< By local rank, or none. They hold even if claimed.
   };
 
-  /// Changes the environment for a moment, so no other thread may exist. Throws Error.
-  Placement(std::size_t ranks, const Rules& rules, const Lists& lists = {});
+  using Cores = std::shared_ptr<hwloc_topology>;
+
+  /// Slow on a large node. Changes the environment for a moment, so no other thread may exist.
+  /// Throws Error.
+  static Cores discover_cores(const Rules& rules);
+
+  /// Discovers the cores, unless it is given those for the same rules. Throws Error.
+  Placement(std::size_t ranks, const Rules& rules, const Lists& lists = {}, Cores cores = {});
 
   /// Whether the ranks outnumber the CPUs that they have to themselves.
   [[nodiscard]] bool crowded() const { return crowded_; }
@@ -57,7 +64,6 @@ class Placement {
     bool used_up = false;
   };
 
-  static HwlocTopology discover_cores(const Rules& rules);
   /// They do not overlap, and hold only processors of our cpuset.
   [[nodiscard]] std::vector<Part> parts_at(Level level) const;
   [[nodiscard]] int cpu_depth() const;
@@ -73,7 +79,7 @@ class Placement {
   bool claim_core_of(const hwloc_obj& cpu);
 
   Rules rules_;
-  HwlocTopology topology_;
+  Cores topology_;
   CpuSet given_ = new_cpuset();
   std::map<int, Fd> claims_;  ///< By a core's first processor; closed if another job has it.
   std::size_t claimed_cpus_ = 0;

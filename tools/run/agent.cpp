@@ -24,7 +24,7 @@ class Agent {
         front_(front),
         client_(std::move(client)),
         signals_(loop_, [this](int signal) { on_signal(signal); }) {
-    checked(getrlimit(RLIMIT_NOFILE, &descriptor_limit_), "read the limit on open files");
+    checked(getrlimit(RLIMIT_NOFILE, &node_.descriptor_limit), "read the limit on open files");
   }
 
   void run() {
@@ -71,8 +71,9 @@ class Agent {
         const std::int32_t ranks = capacity_of_this_host(launch.placement, plan.cpu_lists.job);
         return front_.send(Kind::capacity, serial, bytes_of(ranks));
       }
+      if (!node_.cores) node_.cores = Placement::discover_cores(launch.placement);
       const bool crowded = is_crowded();
-      jobs_.try_emplace(launch.first, loop_, front_, std::move(plan), descriptor_limit_)
+      jobs_.try_emplace(launch.first, loop_, front_, std::move(plan), node_)
           .first->second.start(crowded, std::move(client_));
     } catch (const Error& error) {
       front_.send(Kind::not_started, serial, bytes_of(std::int32_t{EXIT_FAILURE}),
@@ -117,7 +118,7 @@ class Agent {
   Channel& front_;
   Fd client_;  ///< Until the first job has it.
   SignalWatch signals_;
-  rlimit descriptor_limit_{};      ///< As it was before any job raised it.
+  NodeSetting node_;
   std::map<Rank, LocalJob> jobs_;  ///< By their first serials.
   Time next_beat_ = never;
   std::uint32_t most_silent_beats_ = 0;

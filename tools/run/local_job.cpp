@@ -22,14 +22,14 @@ void LocalJob::LocalRank::signal(int which) const {
   if (pid != 0 && ::kill(-pid, which) < 0) ::kill(pid, which);
 }
 
-LocalJob::LocalJob(EventLoop& loop, Channel& front, NodePlan plan, const rlimit& descriptor_limit)
+LocalJob::LocalJob(EventLoop& loop, Channel& front, NodePlan plan, const NodeSetting& node)
     : loop_(loop),
       front_(front),
       plan_(std::move(plan)),
       agent_socket_watch_(
           loop, Fd(checked(fcntl(agent_socket_.descriptor(), F_DUPFD_CLOEXEC, 0), "copy a socket")),
           EPOLLIN, [this] { accept_rank(); }),
-      spawner_(plan_, agent_socket_.address(), descriptor_limit) {
+      spawner_(plan_, agent_socket_.address(), node) {
   if (launch_.universe_has_cores == 0) return;
   Rank& size = plan_.launch.lineage.universe_size;
   size = std::max(size, static_cast<Rank>(spawner_.capacity()));

@@ -14,8 +14,8 @@ namespace tagwire::run {
 
 class LocalJob {
  public:
-  /// Claims the job's cores. Ranks get `descriptor_limit`. Throws Error.
-  LocalJob(EventLoop& loop, Channel& front, NodePlan plan, const rlimit& descriptor_limit);
+  /// Claims the job's cores. Throws Error.
+  LocalJob(EventLoop& loop, Channel& front, NodePlan plan, const NodeSetting& node);
   LocalJob(const LocalJob&) = delete;
   LocalJob& operator=(const LocalJob&) = delete;
 

@@ -93,9 +93,9 @@ int execute(const Program& program) {
 }
 
 /// Each claim takes a descriptor.
-Placement place(const NodePlan& plan) {
+Placement place(const NodePlan& plan, const NodeSetting& node) {
   raise_descriptor_limit(plan);
-  return {plan.members.size(), plan.launch.placement, plan.cpu_lists};
+  return {plan.members.size(), plan.launch.placement, plan.cpu_lists, node.cores};
 }
 
 std::span<int> map_shared_integers(std::size_t count) {
@@ -108,11 +108,11 @@ std::span<int> map_shared_integers(std::size_t count) {
 }  // namespace
 
 Spawner::Spawner(const NodePlan& plan, const control::AgentAddress& agent_address,
-                 const rlimit& descriptor_limit)
+                 const NodeSetting& node)
     : plan_(plan),
       preloads_(find_preloads(plan.preloads)),
-      original_limit_(descriptor_limit),
-      placement_(place(plan)),
+      original_limit_(node.descriptor_limit),
+      placement_(place(plan, node)),
       exec_errors_(map_shared_integers(plan.members.size())),
       agent_address_(agent_address) {
   const std::size_t each = launch_.placement.cpus;

@@ -27,12 +27,18 @@ struct StartFailure {
   std::string reason;
 };
 
+/// What the jobs of one agent have in common.
+struct NodeSetting {
+  rlimit descriptor_limit{};  ///< For the ranks: as it was before any job raised ours.
+  Placement::Cores cores;
+};
+
 class Spawner {
  public:
   /// Raises our own limit on descriptors. Throws Error if the job cannot fit in it, or a
-  /// library to preload is missing. `plan` must outlive this. Ranks get `descriptor_limit`.
+  /// library to preload is missing. `plan` must outlive this.
   Spawner(const NodePlan& plan, const control::AgentAddress& agent_address,
-          const rlimit& descriptor_limit);
+          const NodeSetting& node);
   Spawner(const Spawner&) = delete;
   Spawner& operator=(const Spawner&) = delete;
   ~Spawner();

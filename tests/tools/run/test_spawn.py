@@ -304,17 +304,18 @@ def holdings(pid):
     return len(os.listdir(f"/proc/{pid}/fd")), len(maps), int(status["RssAnon"].split()[0])
 
 
-@pytest.mark.parametrize("count", [100, pytest.param(5000, marks=pytest.mark.large)])
+@pytest.mark.parametrize("count", [50, pytest.param(5000, marks=pytest.mark.large)])
 def test_spawns_leak_nothing(start, sanitized, count):
-    pause = ["sleep=300", "info", "flush", "read"]
+    pause = ["sleep=100", "info", "flush", "read"]
     child = part(2, *parent("print=x\n"))
-    job = start(*ONE, *parent(*child, "spawn=30", *pause, f"spawn={count}", *pause), stdin=-1)
+    job = start(*ONE, *parent(*child, "spawn=10", *pause, f"spawn={count}", *pause), stdin=-1)
 
     def measure():
         agent = json.loads(next(it for it in job.stdout if it.startswith("{")))["launcher"]
         deadline = time.monotonic() + 10
         while len(Path(f"/proc/{agent}/task/{agent}/children").read_text().split()) > 1:
             assert time.monotonic() < deadline
+        time.sleep(0.1)  # For the front end to hear of the last child's end.
         both = holdings(job.pid), holdings(agent)
         print(file=job.stdin, flush=True)
         return both

@@ -11,6 +11,8 @@
 #include <string>
 #include <vector>
 
+#include "refused_copies.hpp"
+
 enum class Flavor : std::uint8_t { create, allocate, shared, dynamic };
 
 inline constexpr Flavor flavors[] = {Flavor::create, Flavor::allocate, Flavor::shared,
@@ -67,7 +69,6 @@ class Flavors : public testing::TestWithParam<Flavor> {
   INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(flavors), testing::PrintToStringParamName())
 
 bool is_small();
-void refuse_cross_memory_calls();
 /// The caller frees it.
 MPI_Group group_of(MPI_Comm comm, const std::vector<int>& ranks);
 std::string error_text(int code);

@@ -46,6 +46,12 @@ def test_after_a_death(run_job, transport, case):
     assert passed(run_job, 6, f"Dying.{case}", "--keep-going", env=SETTINGS[transport])[0] == 5
 
 
+@on_each_transport
+def test_across_jobs(run_job, transport):
+    settings = SETTINGS[transport] | {"TAGWIRE_DEVICES": "lo"}
+    assert passed(run_job, 3, "TwoJobs.*", "--with-ft", "ulfm", env=settings)[0] == 4
+
+
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TW_KILLS", 6))))
 def test_the_sum_is_right_after_random_kills(run_job, seed):
     settings = SETTINGS[["shm", "udp"][seed % 2]] | {"TW_SEED": str(seed)}

@@ -10,6 +10,7 @@
 #include <csignal>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <functional>
 #include <random>
 #include <thread>
@@ -210,6 +211,13 @@ TEST_F(Revoking, FailsLaterCallsButNoLocalOneAndNoOtherCommunicator) {
   MPI_Error_string(MPIX_ERR_REVOKED, text.data(), &length);
   EXPECT_TRUE(std::string_view{text.data()}.starts_with("MPIX_ERR_REVOKED: ")) << text.data();
   EXPECT_EQ(MPI_Barrier(other), MPI_SUCCESS);
+  MPI_Group everyone = MPI_GROUP_NULL;
+  MPI_Comm_group(world, &everyone);
+  MPI_Comm made = MPI_COMM_NULL;
+  EXPECT_EQ(MPI_Comm_create_from_group(everyone, "t", MPI_INFO_NULL, MPI_ERRORS_RETURN, &made),
+            MPI_SUCCESS);
+  MPI_Group_free(&everyone);
+  MPI_Comm_free(&made);
   MPI_Comm_free(&other);
 }
 
@@ -360,6 +368,42 @@ TEST_F(Dying, WildcardsAreHeldUntilAcknowledged) {
   EXPECT_EQ(MPI_Waitall(3, requests.data(), statuses.data()), MPI_SUCCESS);
   EXPECT_EQ(got, sent);
   MPI_Request_free(&requests[1]);
+}
+
+using TwoJobs = Ulfm;
+
+// It runs in three children too. One parent dies, and one child.
+TEST_F(TwoJobs, AgreeAndShrink) {
+  MPI_Comm inter = MPI_COMM_NULL;
+  MPI_Comm_get_parent(&inter);
+  const int is_child = inter != MPI_COMM_NULL ? 1 : 0;
+  if (is_child == 0) {
+    std::string filter = "--gtest_filter=TwoJobs.*";
+    std::array<char*, 2> arguments{filter.data(), nullptr};
+    MPI_Comm_spawn(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data(), 3,
+                   MPI_INFO_NULL, 0, world, &inter, MPI_ERRCODES_IGNORE);
+  }
+  MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+  MPI_Comm all = MPI_COMM_NULL;
+  MPI_Intercomm_merge(inter, is_child, &all);
+  MPI_Barrier(all);
+  if (rank == is_child) std::raise(SIGKILL);
+  const int code = receive_nothing(MPI_ANY_SOURCE, inter);
+  EXPECT_TRUE(code == MPIX_ERR_PROC_FAILED || code == MPIX_ERR_REVOKED) << code;
+  MPIX_Comm_revoke(inter);
+  int flag = ~(1 << rank_in(all));
+  EXPECT_EQ(MPIX_Comm_agree(all, &flag), MPIX_ERR_PROC_FAILED);
+  EXPECT_EQ(~flag, 0b101110);
+  for (MPI_Comm comm : {inter, all}) {
+    MPI_Comm rest = MPI_COMM_NULL;
+    EXPECT_EQ(MPIX_Comm_shrink(comm, &rest), MPI_SUCCESS);
+    const int one = 1;
+    int count = 0;
+    EXPECT_EQ(MPI_Allreduce(&one, &count, 1, MPI_INT, MPI_SUM, rest), MPI_SUCCESS);
+    EXPECT_EQ(count, comm == inter ? 2 : 4);
+    MPI_Comm_free(&rest);
+    MPI_Comm_free(&comm);
+  }
 }
 
 using Killed = Ulfm;

@@ -1,6 +1,4 @@
-"""Prints the C prototypes of all functions, or of those with the mark that is given."""
-
-import sys
+"""Prints the C prototypes of all functions but the extensions, which mpi-ext.h has."""
 
 from table import KINDS, Argument, Function, read_functions
 
@@ -30,14 +28,14 @@ def prototype(function: Function) -> str:
     return f"TW_MPI({c_type(function.result or 'int')}, {function.name}, ({parameters}));"
 
 
-def main(marks: list[str]) -> None:
+def main() -> None:
     print("/* Generated from tagwire's table of MPI's functions. Include mpi.h instead. */")
     print("/* NOLINTBEGIN */")
     for function in read_functions():
-        if function.marks.issuperset(marks) and not function.name.startswith("MPIX_"):
+        if not function.name.startswith("MPIX_"):
             print(prototype(function))
     print("/* NOLINTEND */")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()

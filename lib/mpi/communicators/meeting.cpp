@@ -152,7 +152,8 @@ Communicator* meet_group(Call& call, const Delegation& ours, const SwapNotes& sw
 
 bool check_apart(Call& call, const Ranks& one, const Ranks& other) {
   const std::optional<Rank> twice = both_groups(one, other).repeated();
-  return !twice || call.reject(MPI_ERR_GROUP, "{} is in both groups", name_of_process(*twice));
+  if (twice) call.fail(MPI_ERR_GROUP, "{} is in both groups", name_of_process(*twice));
+  return !twice;
 }
 
 }  // namespace tagwire::mpi

@@ -29,6 +29,13 @@ Fd local_stream_socket() {
 
 Fd new_event() { return Fd{checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "create an eventfd")}; }
 
+/// How long the other end may take to answer. A short `timeout` is for its call to come, and must
+/// not cut off one that is answering.
+Duration patience_within(Duration timeout) {
+  return std::min(std::max<Duration>(timeout, std::chrono::seconds{5}),
+                  Settings::from_environment().connect_timeout);
+}
+
 /// A new connection has room for this.
 void say_word(const Socket& socket, std::uint64_t word) {
   send(socket->get(), &word, sizeof word, MSG_DONTWAIT | MSG_NOSIGNAL);
@@ -195,7 +202,7 @@ Socket Port::next_admitted() {
 }
 
 Socket Port::accept(Duration timeout) {
-  const Duration patience = std::min(timeout, Settings::from_environment().connect_timeout);
+  const Duration patience = patience_within(timeout);
   SocketWait wait{timeout};
   do {
     if (closed_) throw Error(Errc::closed, "the port has been closed");
@@ -214,7 +221,7 @@ Socket Port::accept(Duration timeout) {
 Socket dial_port(const PortName& name, Duration timeout) {
   reserve_standard_descriptors();
   const Instant start = precise_now();
-  const Duration patience = std::min(timeout, Settings::from_environment().connect_timeout);
+  const Duration patience = patience_within(timeout);
   Socket socket = enter_port(name, patience);
   try {
     std::array<std::byte, 1> turn{};

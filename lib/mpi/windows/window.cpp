@@ -159,7 +159,7 @@ bool check_flush(Call& call, const Status& status) {
                      "an access of {} bytes at offset {} lay outside the memory that {} "
                      "has attached to the window",
                      status.length, static_cast<std::uint64_t>(status.tag),
-                     name_of_process(status.source));
+                     std::string_view{name_of_process(status.source)});
 }
 
 void adopt_window_hints(Window& window, const Info& hints) {

@@ -144,7 +144,8 @@ def translated(run, mpich, tmp_path_factory):
     "case", [*COMMON_CASES, "own_bad_arguments", "own_allocations", "own_spawning"]
 )
 def test_special_cases(on_ours, translated, case):
-    assert on_ours(2, translated, case, env={"TAGWIRE_DEVICES": "lo"}).stdout == "passed\n" * 2
+    job = on_ours(2, translated, case, env={"TAGWIRE_DEVICES": "lo"})
+    assert job.stdout == "passed\n" * 2
 
 
 @pytest.mark.system
@@ -161,7 +162,9 @@ def test_mpich_itself_passes_them(run, mpich, translated, case):
         ([], {}, "MPI_ERR_PROC_ABORTED"),
     ],
 )
-def test_a_death_has_the_class_that_is_expected(run, on_ours, mpich, tmp_path, flags, settings, expected):
+def test_a_death_has_the_class_that_is_expected(
+    run, on_ours, mpich, tmp_path, flags, settings, expected
+):
     flags = ["-cc=cc", *flags, f"-DEXPECTED={expected}"]
     run(mpich / "bin/mpicc", *flags, HERE / "death.c", "-o", tmp_path / "death")
     job = on_ours(3, "--keep-going", tmp_path / "death", env=settings)

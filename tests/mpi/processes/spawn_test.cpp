@@ -272,16 +272,16 @@ TEST_F(SpawnThreads, EachThreadGetsItsOwnChild) {
 
 struct Survival : AcrossJobs {};
 
-// Under --keep-going. Most ranks hear of the death from another, who has its own number for the
+// Under --keep-going. Some ranks hear of the death from another, who has its own number for the
 // dead.
 TEST_F(Survival, AllNameTheSameDeadProcess) {
   MPI_Comm_set_errhandler(all, MPI_ERRORS_RETURN);
   MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
   MPI_Barrier(all);
-  if (own == 3) raise(SIGKILL);
-  const int code = MPI_Allreduce(&own, &number, 1, MPI_INT, MPI_SUM, all);
-  expect_error(code, MPI_ERR_PROC_ABORTED, "rank 1");
-  EXPECT_EQ(text_of(code).find("rank 1 of job") == std::string::npos, is_child) << text_of(code);
+  if (own == 0) raise(SIGKILL);
+  const int code = MPI_Scan(&own, &number, 1, MPI_INT, MPI_SUM, all);
+  expect_error(code, MPI_ERR_PROC_ABORTED, "rank 0");
+  EXPECT_EQ(text_of(code).find("rank 0 of job") != std::string::npos, is_child) << text_of(code);
   MPI_Comm_disconnect(&inter);
   EXPECT_EQ(inter, MPI_COMM_NULL);
 }

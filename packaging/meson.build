@@ -69,6 +69,6 @@ configure_file(input: 'modulefile.in', output: meson.project_version(), install_
 
 install_man('man/tagwire-bench.1', 'man/tagwire-info.1', 'man/tagwire-mpicc.1',
   'man/tagwire-mpicxx.1', 'man/tagwire-mpifort.1', 'man/tagwire-run.1')
-install_data('../examples/heat.f90', '../examples/poisson.h', '../examples/ring.c',
-  '../examples/ring.cpp', '../examples/solver.c',
+install_data('../examples/heat.f90', '../examples/poisson.h', '../examples/resilient.c',
+  '../examples/ring.c', '../examples/ring.cpp', '../examples/solver.c',
   install_dir: get_option('datadir') / 'doc/tagwire/examples')

@@ -132,6 +132,15 @@ def mpich(sanitized):
 
 
 @pytest.fixture(scope="session")
+def mpich_python(sanitized):
+    """conda-forge's Python, with packages that were built with MPICH."""
+    if sanitized:
+        pytest.skip("these packages have no sanitizers")
+    packages = ["mpich=5", "mpi4py", "petsc4py", "petsc=*=real*", "h5py=*=mpi_mpich*"]
+    return conda.environment(run_command, "mpich-packages", *packages) / "bin/python"
+
+
+@pytest.fixture(scope="session")
 def mpich_solver(mpich, tmp_path_factory):
     """examples/solver.c, built with MPICH. Its RPATH names that library, as conda's programs do."""
     program, source = tmp_path_factory.mktemp("mpich") / "solver", SOURCE_DIR / "examples/solver.c"

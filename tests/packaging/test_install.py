@@ -303,6 +303,17 @@ def test_mpichs_interface_is_installed(user, prefix, mpich_solver):
     assert output.count(" 0 wrong points") == 1 and "warning" not in output
 
 
+@pytest.mark.system
+def test_a_prebuilt_python_program_runs(user, mpich_python, source_dir):
+    script = source_dir / "tests/system/packages/with_mpi4py.py"
+    assert user(f"mpirun -n 3 --abi mpich {mpich_python} {script}").count('"tagwire"') == 3
+
+
+def test_a_lost_rank_is_replaced(user):
+    user("mpicc resilient.c -o resilient")
+    assert "3 ranks, 0 wrong points" in user("mpirun --with-ft ulfm -n 3 ./resilient 1")
+
+
 def test_only_the_api_is_exported(run, prefix):
     (library,) = prefix.glob("**/libtagwire.so.0")
     names = run("nm", "-DCj", "--defined-only", library).stdout.splitlines()

@@ -6,11 +6,9 @@ import shutil
 import sysconfig
 from pathlib import Path
 
-import conda
 import pytest
 
 HERE = Path(__file__).parent
-PACKAGES = ["mpich=5", "mpi4py", "petsc4py", "petsc=*=real*", "h5py=*=mpi_mpich*"]
 SCALAPACK = Path("/usr/lib", sysconfig.get_config_var("MULTIARCH"), "scalapack/mpich-tests")
 MUMPS = "-ksp_type preonly -pc_type lu -pc_factor_mat_solver_type mumps"
 
@@ -33,33 +31,29 @@ def output_of(run_job, sanitized, tmp_path):
     return run
 
 
-@pytest.fixture
-def python(output_of, run):
-    return conda.environment(run, "mpich-packages", *PACKAGES) / "bin/python"
-
-
-def test_mpi4py(output_of, python):
+def test_mpi4py(output_of, mpich_python):
     triangle = sum(range(100_000))
     alike = {"library": "tagwire", "sum": 6 * triangle, "digits": 123, "window": 6, "error": True}
-    assert json.loads(output_of(3, python, HERE / "with_mpi4py.py")) == [
+    assert json.loads(output_of(3, mpich_python, HERE / "with_mpi4py.py")) == [
         alike | {"object": {"from": left}, "status": [left, 7], "array": (left + 1) * triangle}
         for left in (2, 0, 1)
     ]
 
 
 @pytest.mark.parametrize("method, options", [("cg", "-ksp_type cg"), ("mumps", MUMPS)])
-def test_petsc4py(output_of, python, method, options):
-    ranks, peak, total, used = output_of(3, python, HERE / "with_petsc4py.py", options).split()
+def test_petsc4py(output_of, mpich_python, method, options):
+    output = output_of(3, mpich_python, HERE / "with_petsc4py.py", options)
+    ranks, peak, total, used = output.split()
     assert (ranks, used) == ("3", method)
     exact = [x * (200 - x) for x in range(200)]
     assert [float(peak), float(total)] == pytest.approx([max(exact), sum(exact)], rel=1e-9)
 
 
-def test_h5py(output_of, python):
-    assert output_of(3, python, HERE / "with_h5py.py", "table.h5") == "3000 3000\n"
+def test_h5py(output_of, mpich_python):
+    assert output_of(3, mpich_python, HERE / "with_h5py.py", "table.h5") == "3000 3000\n"
 
 
-def test_an_environment_keeps_its_newer_cxx_library(output_of, python):
+def test_an_environment_keeps_its_newer_cxx_library(output_of, mpich_python):
     script = """
 import ctypes, mpi4py.MPI
 ctypes.CDLL("libhdf5_cpp.so")

@@ -31,6 +31,8 @@ tools_rpath = '$ORIGIN' / bin_to_prefix / get_option('libdir')
 joined = ['unity=on', 'unity_size=15']
 quick_to_build = joined + 'optimization=1'
 unoptimized = joined + 'optimization=0'
+# For programs that mostly wait. Optimizing code with sanitizers takes longer than it would save.
+mostly_waiting = get_option('b_sanitize') == 'none' ? quick_to_build : unoptimized
 
 subdir('transports')
 subdir('lib')

@@ -6,7 +6,7 @@ bench_deps += declare_dependency(
   link_with: static_library('check', 'check/check.cpp', 'check/child.cpp', 'check/trial.cpp',
     include_directories: include_directories('..'),
     dependencies: [bench_deps, tagwire_dep],
-    override_options: quick_to_build,
+    override_options: mostly_waiting,
   ),
 )
 

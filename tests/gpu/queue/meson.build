@@ -1,1 +1,2 @@
-executable('gpu-messages', 'messages.cpp', dependencies: queue_harness)
+executable('gpu-messages', 'messages.cpp', dependencies: queue_harness,
+  override_options: quick_to_build)

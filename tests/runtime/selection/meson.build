@@ -1,2 +1,2 @@
 executable('selection-tests', 'selection_test.cpp', locator_sources,
-  dependencies: [core, hwloc, gtest_main], override_options: quick_to_build)
+  dependencies: [core, hwloc, gtest_main], override_options: mostly_waiting)

@@ -1,6 +1,6 @@
-executable('hangs', 'hangs.cpp', dependencies: [mpi_dep, threads], override_options: quick_to_build)
+executable('hangs', 'hangs.cpp', dependencies: [mpi_dep, threads], override_options: mostly_waiting)
 executable('failures', 'scenarios.cpp', include_directories: all_headers,
-  dependencies: queue_harness, override_options: quick_to_build)
+  dependencies: queue_harness, override_options: mostly_waiting)
 executable('survivors', 'survivors.cpp', dependencies: [mpi_dep, gtest_main],
   override_options: unoptimized)
 executable('ulfm', 'ulfm.cpp', dependencies: [mpi_dep, gtest_main, threads],

@@ -57,6 +57,7 @@ ON_RC = {
 
 
 @in_guest({"rc": Command([BUILD_DIR / PROGRAM, COME_AND_GO], env=ON_RC)})
+@pytest.mark.large
 def test_on_verbs(outcome):
     assert "[  PASSED  ] 1" in outcome.stdout
 

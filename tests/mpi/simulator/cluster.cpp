@@ -18,6 +18,9 @@ constexpr Duration idle_poll = 10us;
 
 Cluster* the_cluster = nullptr;
 
+/// The slots of handles are never freed, so each cluster takes over those of the last.
+std::vector<mpi::Stock<mpi::RequestState>> spare_requests;
+
 /// No Queue is ever made here, so a method that has not been replaced faults on a null pointer.
 alignas(Queue) std::array<std::byte, sizeof(Queue)> no_queue{};
 
@@ -101,6 +104,9 @@ Cluster::Cluster(NodeLayout layout, Conditions conditions)
     Process& process = *processes_.emplace_back(std::make_unique<Process>());
     process.rank = rank;
     process.vci.queue = reinterpret_cast<Queue*>(no_queue.data());
+    if (spare_requests.empty()) continue;
+    process.vci.requests = spare_requests.back();
+    spare_requests.pop_back();
   }
 }
 
@@ -114,6 +120,7 @@ Cluster::~Cluster() {
     while (process->vci.spare_schedules != nullptr)
       delete mpi::Schedule::open(*mpi::self).release();
     mpi::free_predefined_communicators();
+    if (process->vci.requests.first != nullptr) spare_requests.push_back(process->vci.requests);
   }
   processes_.clear();
   mpi::runtime.vcis = {};

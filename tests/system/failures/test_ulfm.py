@@ -10,6 +10,7 @@ ULFM = "tests/system/failures/ulfm"
 SETTINGS = {"shm": {}, "udp": {"TAGWIRE_TRANSPORTS": "udp", "TAGWIRE_DEVICES": "lo"}}
 HOSTS = ["--ssh", LOCAL_SSH, "--host", "a:2,b:3,c"]
 
+LARGE = pytest.mark.large
 on_each_transport = pytest.mark.parametrize("transport", SETTINGS)
 
 
@@ -30,7 +31,7 @@ def test_revoking_needs_no_keep_going(run_job, transport, case):
     assert passed(run_job, 4, f"Revoking.{case}", env=SETTINGS[transport])[0] == 4
 
 
-@pytest.mark.parametrize("case", ["InterruptsCollectives*", "PassesRanks*"])
+@pytest.mark.parametrize("case", ["PassesRanks*", pytest.param("InterruptsColl*", marks=LARGE)])
 def test_revoking_on_several_hosts(run_job, case):
     assert passed(run_job, 6, f"Revoking.{case}", *HOSTS, env={})[0] == 6
 

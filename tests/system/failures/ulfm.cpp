@@ -166,7 +166,7 @@ TEST_F(Revoking, InterruptsCollectivesOnMessagesAndInASegment) {
 
 // The root lends its buffer, gives up on a late reader, and changes the buffer.
 TEST_F(Revoking, GivesNoReaderALoanThatHasChanged) {
-  constexpr int count = 16000;
+  constexpr int count = 20000;
   int* data = nullptr;
   MPI_Alloc_mem(count * sizeof *data, MPI_INFO_NULL, static_cast<void*>(&data));
   std::fill_n(data, count, 1);

@@ -79,13 +79,12 @@ class OwnRunner {
   /// The result lasts as long as the process. Throws Error.
   static OwnRunner& start(const JobInfo& job) {
     const std::lock_guard lock{all().mutex};
-    [[maybe_unused]] static const int registered = std::atexit([] { end_all(false); });
     return all().runners.emplace_back(job);
   }
 
   /// Waits for those of this process. Unless `at_once`, it lets the finalized ones finish.
   static void end_all(bool at_once) {
-    if (all().owner != getpid()) return;
+    if (owner != getpid()) return;
     const std::lock_guard lock{all().mutex};
     std::fflush(stdout);  // A failure of theirs still ends us.
     for (OwnRunner& runner : all().runners) {
@@ -99,7 +98,7 @@ class OwnRunner {
     const control::Client client{job.key, job.universe, job.universe_size, getpid()};
     checked(write(ours.get(), &client, sizeof client), "write to a socket");
     pid_ = start_own_runner(theirs.get());
-    all().owner = getpid();
+    owner = getpid();
     theirs.reset();
     socket_ = ours.get();
     try {
@@ -121,7 +120,6 @@ class OwnRunner {
   struct All {
     std::mutex mutex;
     std::list<OwnRunner> runners;
-    std::atomic<pid_t> owner = 0;
   };
 
   /// Never destroyed, since other threads may use a runner while the process exits.
@@ -136,11 +134,16 @@ class OwnRunner {
     }
   }
 
+  static inline std::atomic<pid_t> owner = 0;  ///< The process that has started them all.
+
   pid_t pid_ = 0;
   int socket_ = -1;  ///< Belongs to the line.
   std::unique_ptr<Bootstrap> line_;
   std::atomic<bool> finalized_ = false;
 };
+
+/// This comes after all of atexit()'s handlers, any of which may be the one that finalizes.
+[[gnu::destructor]] void await_own_runners() { OwnRunner::end_all(false); }
 
 Rank usable_processors() {
   cpu_set_t allowed;

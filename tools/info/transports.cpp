@@ -34,7 +34,7 @@ Json describe_cache(std::string_view obstacle, const Settings& settings) {
 Json try_out(const TransportPlan& plan, Settings settings) {
   settings.transports = {std::string{plan.transport}};
   settings.explain = false;
-  const JobInfo job{.size = 2, .key = random_word()};
+  const JobInfo job{.size = 2, .key = random_word(), .parent_value = {}};
   const std::string& device = plan.chosen.front().device.name;
   if (!device.empty()) settings.devices = {device};
   Engine ours{{{job.key, 0}, job.size, settings, nullptr}};

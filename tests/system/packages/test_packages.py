@@ -60,7 +60,8 @@ ctypes.CDLL("libhdf5_cpp.so")
 mpi4py.MPI.COMM_WORLD.allreduce(1)
 print(*(line for line in open("/proc/self/maps") if "stdc++" in line))
 """
-    assert f"{python.parents[1]}/lib/libstdc++" in output_of(2, python, "-c", script)
+    output = output_of(2, mpich_python, "-c", script)
+    assert f"{mpich_python.parents[1]}/lib/libstdc++" in output
 
 
 @pytest.mark.skipif(not SCALAPACK.exists(), reason="needs Debian's scalapack-mpi-test")

@@ -119,8 +119,7 @@ def test_a_rank_that_is_never_talked_to_costs_under_64_bytes(start, sanitized, q
             barriers = published = 0
             while barriers < 2:
                 kind, _, length = struct.unpack("IiI", stream.read(12))
-                stream.read(length)
-                published += kind == 0
+                published += stream.read(length).startswith(b"address") and kind == 0
                 if kind == 2:
                     barriers += 1
                     send(10, struct.pack(f"{size}i", *range(size)))

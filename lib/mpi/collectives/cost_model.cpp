@@ -105,8 +105,11 @@ class Contest {
       enter({algorithm, radix}, time_at(radix));
     }
   }
-  /// It is favoured, since a node's shared segment is quicker than the model's messages.
-  void enter_by_nodes(Time time) { enter({Algorithm::by_nodes}, time - time / 16); }
+  /// It is favoured, since a node's shared segment is quicker than the model's messages. Few ranks
+  /// always take it: a flat round would save them little, and cost much on a slower network.
+  void enter_by_nodes(Time time) {
+    enter({Algorithm::by_nodes}, ranks_ < 16 ? 0 : time - time / 16);
+  }
 
   [[nodiscard]] Time phase(Collective collective, const Shape& shape, Count bytes) const {
     if (shape.ranks == 1) return 0;  // No method would enter.

@@ -71,6 +71,7 @@ class Flow : public testing::Test {
 };
 
 TEST_F(Flow, ASenderWaitsForAComputingPeerAndServesAnother) {
+  flood(far, near, 12, 100);  // The queue's own first credit must not run out before rc's.
   flood(far, near, 64, 2000);
   run_until_blocked(far, near);
   flood(far, add_queue("rxe0"), 8, 100);
@@ -78,7 +79,7 @@ TEST_F(Flow, ASenderWaitsForAComputingPeerAndServesAnother) {
   EXPECT_EQ(count_of(far, "rc_credit_messages"), 0U);
   expect_intact();
   EXPECT_GT(count_of(near, "rc_credit_messages"), 0U);
-  EXPECT_LT(count_of(near, "rc_credit_messages"), 2128U / 16);
+  EXPECT_LT(count_of(near, "rc_credit_messages"), 2264U / 16);
 }
 
 TEST_F(Flow, ManySendersWaitForOneReceiver) {

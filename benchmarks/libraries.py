@@ -35,7 +35,7 @@ class Unavailable(Exception):
 def compile_bench(wrapper: str, compiler: str, bench: Path) -> None:
     def run(*words: str | Path) -> None:
         # The compiler and flags of our own release build, whatever the wrapper would choose.
-        flags = ["-std=c++20", "-fno-plt", "-DNDEBUG", "-DOMPI_SKIP_MPICXX"]
+        flags = ["-std=c++20", "-fno-plt", "-falign-loops=64", "-DNDEBUG", "-DOMPI_SKIP_MPICXX"]
         environment = os.environ | {"OMPI_CXX": compiler}
         subprocess.run([wrapper, *flags, *map(str, words)], env=environment, cwd=work, check=True)
 
@@ -54,7 +54,8 @@ def build_with_open_mpi(wrapper: str, launcher: str) -> Library:
     compiler = os.environ.get("CXX", "c++")
     digest = hashlib.sha256(f"{wrapper} {os.stat(wrapper).st_mtime} {compiler}".encode())
     borrowed = [SOURCES.parent / "examples/poisson.h", SOURCES.parent / "lib/cuda/api.hpp"]
-    for path in sorted([*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), *borrowed]):
+    own = [*SOURCES.glob("*.[ch]pp"), *SOURCES.glob("*.h"), Path(__file__)]
+    for path in sorted(own + borrowed):
         digest.update(path.read_bytes())
     bench = CACHE / "peers" / f"bench-{digest.hexdigest()[:16]}"
     if not bench.exists():

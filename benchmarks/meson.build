@@ -13,6 +13,8 @@ bench_deps += declare_dependency(
 tagwire_bench = executable('tagwire-bench',
   'collectives.cpp', 'device.cpp', 'files.cpp', 'grids.cpp', 'kernels.cpp', 'main.cpp',
   'one_sided.cpp', 'options.cpp', 'placement.cpp', 'report.cpp', 'threads.cpp',
+  # A loop that straddles a cache line of code writes its data up to a third slower.
+  cpp_args: '-falign-loops=64',
   dependencies: bench_deps,
   install: true,
   install_rpath: tools_rpath / 'tagwire' + ':' + tools_rpath,

@@ -6,6 +6,7 @@
 
 #include "lib/mpi/collectives/schedule.hpp"
 #include "lib/mpi/faults/recovery.hpp"
+#include "tests/mpi/simulator/stand_in_queue.hpp"
 
 namespace tagwire::scale {
 namespace {
@@ -20,9 +21,6 @@ Cluster* the_cluster = nullptr;
 
 /// The slots of handles are never freed, so each cluster takes over those of the last.
 std::vector<mpi::Stock<mpi::RequestState>> spare_requests;
-
-/// No Queue is ever made here, so a method that has not been replaced faults on a null pointer.
-alignas(Queue) std::array<std::byte, sizeof(Queue)> no_queue{};
 
 std::vector<std::byte> read_all(const SendBuffer& data) {
   std::vector<std::byte> bytes(data.size);
@@ -103,7 +101,7 @@ Cluster::Cluster(NodeLayout layout, Conditions conditions)
   for (Rank rank = 0; rank < layout_.size(); ++rank) {
     Process& process = *processes_.emplace_back(std::make_unique<Process>());
     process.rank = rank;
-    process.vci.queue = reinterpret_cast<Queue*>(no_queue.data());
+    process.vci.queue = stand_in_queue();
     if (spare_requests.empty()) continue;
     process.vci.requests = spare_requests.back();
     spare_requests.pop_back();

@@ -2,6 +2,7 @@
 
 #include "lib/mpi/collectives/algorithms.hpp"
 #include "tests/mpi/simulator/heap.hpp"
+#include "tests/mpi/simulator/stand_in_queue.hpp"
 
 namespace tagwire::scale {
 namespace {
@@ -54,6 +55,7 @@ void transcribe(const mpi::Schedule& schedule, Trace& trace) {
 
 Footprint plan_library(const Case& given, int rank, Trace& trace) {
   mpi::Vci vci;
+  vci.queue = stand_in_queue();
   mpi::runtime.vcis = {&vci, 1};
   mpi::runtime.nodes = NodeLayout::blocks(given.machine.ranks, given.machine.per_node);
   const std::int64_t at_first = heap::bytes();

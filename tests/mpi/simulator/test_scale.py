@@ -32,8 +32,8 @@ def test_simulated_at_length(gtest_case):
 
 
 @pytest.mark.parametrize("collective", COLLECTIVES.split())
-def test_near_the_best_textbook_algorithm(simulate, collective):
-    assert "\n0 of " in simulate("check", collective, "16,24,100").stdout
+def test_near_the_best_textbook_algorithm(simulate, sanitized, collective):
+    assert "\n0 of " in simulate("check", collective, "24" if sanitized else "16,24,100").stdout
 
 
 @pytest.mark.large

@@ -296,7 +296,7 @@ TEST(Schedules, AnAlltoallvBoundsWhatIsInFlight) {
   const auto most_in_flight = [](std::size_t bytes, bool in_place) {
     const std::vector parts(1000, Elements::of_bytes(nullptr, bytes));
     const Parts outgoing = Parts::listed(parts);
-    const Parts incoming = outgoing;
+    const Parts incoming = Parts::listed(parts);
     int open = 0;
     int most = 0;
     for (const Schedule::Step& step : steps_among(1000, 8, [&](Schedule& it) {
@@ -317,7 +317,7 @@ TEST(Schedules, AnAlltoallvBoundsWhatIsInFlight) {
 TEST(Schedules, ShortPartsTakeFewStepsInALargeJob) {
   const Elements part = Elements::of_bytes(nullptr, 1);
   const Parts all = Parts::repeating(part);
-  const Parts others = all;
+  const Parts others = Parts::repeating(part);
   for (const int per_node : {1, 50, 64}) {
     const auto steps = [&](const auto& plan) {
       return steps_among(100'000, per_node, plan).size();

@@ -147,6 +147,7 @@ void threads() {
     std::array<MPI_Comm, 3> copies{};
     for (MPI_Comm& copy : copies) MPI_Comm_dup(all, &copy);
     std::vector<std::thread> talkers;
+    talkers.reserve(copies.size());
     for (MPI_Comm& copy : copies) {
       talkers.emplace_back([&copy] {
         pass_round_and_sum(copy);

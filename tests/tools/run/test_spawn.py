@@ -111,7 +111,7 @@ def test_names_count_from_the_callers_directory(run, tmp_path, name, keys, found
         (part(1, RANK, env="nameless"), "'nameless' is not a variable"),
         (part(70000, RANK), "at most 65536 ranks"),
         (part(1, "true"), "'true' did not start: rank 0 of job 2 exited without joining"),
-        (part(2, RANK, "0:raise=11", "join"), "rank 0 of job 2 was killed by signal 11"),
+        (part(2, RANK, "0:raise=9", "join"), "rank 0 of job 2 was killed by signal 9"),
     ],
 )
 def test_a_failure_to_start_is_the_callers_to_hear(run, steps, complaint):

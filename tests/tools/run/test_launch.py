@@ -98,7 +98,8 @@ def open_files(soft, hard):
 def test_256_ranks_see_the_original_descriptor_limit(run_job, build_dir, soft, hard):
     rank = build_dir / "tests/tools/run/scripted-rank"
     script = 'ulimit -n; exec "$0" join next enter await finalize'
-    result = run_job(256, "sh", "-c", script, rank, preexec_fn=open_files(soft, hard))
+    limit = open_files(soft, hard)
+    result = run_job(256, "sh", "-c", script, rank, preexec_fn=limit, timeout=240)
     assert result.stdout.split() == [str(soft)] * 256
 
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "tests/mpi/fixture.hpp"
+#include "tests/mpi/rank_and_size.hpp"
 
 #define EXPECT_OK(call) EXPECT_EQ(call, MPI_SUCCESS) << latest_error()
 
@@ -35,16 +36,6 @@ class Processes : public Mpi {
     return text;
   }
 
-  static int rank_in(MPI_Comm comm) {
-    int own = -1;
-    MPI_Comm_rank(comm, &own);
-    return own;
-  }
-  static int size_of(MPI_Comm comm) {
-    int size = -1;
-    MPI_Comm_size(comm, &size);
-    return size;
-  }
   static int sum_over(MPI_Comm comm, int value) {
     int sum = -1;
     EXPECT_OK(MPI_Allreduce(&value, &sum, 1, MPI_INT, MPI_SUM, comm));

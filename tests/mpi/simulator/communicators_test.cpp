@@ -6,6 +6,7 @@
 
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/collectives/schedule.hpp"
+#include "tests/mpi/rank_and_size.hpp"
 #include "tests/mpi/simulator/cluster.hpp"
 #include "tests/mpi/simulator/heap.hpp"
 
@@ -13,18 +14,6 @@ namespace tagwire::scale {
 namespace {
 
 using Ints = std::vector<int>;
-
-int size_of(MPI_Comm comm) {
-  int size = 0;
-  MPI_Comm_size(comm, &size);
-  return size;
-}
-
-int rank_in(MPI_Comm comm) {
-  int rank = 0;
-  MPI_Comm_rank(comm, &rank);
-  return rank;
-}
 
 MPI_Group range_of_world(int first, int last, int stride) {
   MPI_Group all = MPI_GROUP_NULL;

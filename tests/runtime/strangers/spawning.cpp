@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "holdings.hpp"
+#include "tests/mpi/rank_and_size.hpp"
 #include "tests/mpi/windows/refused_copies.hpp"
 
 namespace {
@@ -23,18 +24,6 @@ constexpr int large = 100'000;
 
 std::string scenario;
 MPI_Comm parent = MPI_COMM_NULL;
-
-int rank_in(MPI_Comm comm) {
-  int rank = -1;
-  MPI_Comm_rank(comm, &rank);
-  return rank;
-}
-
-int size_of(MPI_Comm comm) {
-  int size = 0;
-  MPI_Comm_size(comm, &size);
-  return size;
-}
 
 /// The other side: the parents, or so many new children.
 MPI_Comm meet(int children, MPI_Comm parents = MPI_COMM_WORLD) {

@@ -16,21 +16,11 @@
 #include <thread>
 #include <vector>
 
+#include "tests/mpi/rank_and_size.hpp"
+
 namespace {
 
 using namespace std::chrono_literals;
-
-int rank_in(MPI_Comm comm) {
-  int rank = 0;
-  MPI_Comm_rank(comm, &rank);
-  return rank;
-}
-
-int size_of(MPI_Comm comm) {
-  int size = 0;
-  MPI_Comm_size(comm, &size);
-  return size;
-}
 
 bool is_revoked(MPI_Comm comm) {
   int flag = 0;

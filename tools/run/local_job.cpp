@@ -184,6 +184,7 @@ void LocalJob::kill() {
 
 void LocalJob::finish() {
   for (LocalRank& rank : ranks_) {
+    if (rank.input) rank.input->close();
     for (auto& output : rank.output) {
       if (output) output->drain();
     }

@@ -48,12 +48,15 @@ void RankInput::add(std::string_view bytes) {
   flush();
 }
 
+void RankInput::close() {
+  if (!watch_.is_open()) return;
+  watch_.close();
+  front_.send(Kind::input_credit, rank_, bytes_of(std::uint32_t{0}));
+}
+
 void RankInput::flush() {
   const std::size_t before = backlog_.size();
-  if (!backlog_.flush(watch_.fd()) || (ended_ && backlog_.empty())) {
-    watch_.close();
-    return front_.send(Kind::input_credit, rank_, bytes_of(std::uint32_t{0}));
-  }
+  if (!backlog_.flush(watch_.fd()) || (ended_ && backlog_.empty())) return close();
   const auto taken = static_cast<std::uint32_t>(before - backlog_.size());
   if (taken > 0) front_.send(Kind::input_credit, rank_, bytes_of(taken));
   watch_.wait_for(backlog_.empty() ? 0U : EPOLLOUT);

@@ -34,6 +34,8 @@ class RankInput {
 
   /// No bytes mark the end.
   void add(std::string_view bytes);
+  /// Tells the front end that the rank takes no more, so that other readers do not wait for it.
+  void close();
 
  private:
   void flush();

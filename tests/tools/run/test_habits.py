@@ -135,6 +135,13 @@ def test_a_reader_that_has_left_does_not_hold_up_the_others(launch):
     assert launch(*words, input="x" * 1_000_000, timeout=20).stdout == "1000000\n"
 
 
+def test_nor_does_a_host_whose_readers_have_all_left(launch):
+    """A child keeps the pipe open, so that no write to it fails before the host's part is over."""
+    leaves = ["-H", "a", "sh", "-c", "exec 3<&0; sleep 100 &"]
+    words = ["--stdin", "all", *leaves, ":", "-H", "b", "wc", "-c"]
+    assert launch(*words, input="x" * 1_000_000, timeout=20).stdout == "1000000\n"
+
+
 def test_no_input_is_consumed_when_nobody_reads(run):
     script = '"$0" -n 1 --stdin none sleep 0.1; cat'
     assert run("sh", "-c", script, RUNNER, input="kept").stdout == "kept"

@@ -114,15 +114,7 @@ Spawner::Spawner(const NodePlan& plan, const control::AgentAddress& agent_addres
       original_limit_(node.descriptor_limit),
       placement_(place(plan, node)),
       exec_errors_(map_shared_integers(plan.members.size())),
-      agent_address_(agent_address) {
-  const std::size_t each = launch_.placement.cpus;
-  if (each > 1 && placement_.claimed_cpus() < each * plan.members.size()) {
-    warn(fmt::format(
-        "warning: PE={} needs {} free cores on the host of rank {}, which has {}, so "
-        "no rank is bound there",
-        each, each * plan.members.size(), plan.members.front().rank, placement_.claimed_cpus()));
-  }
-}
+      agent_address_(agent_address) {}
 
 Spawner::~Spawner() { munmap(exec_errors_.data(), exec_errors_.size_bytes()); }
 
@@ -198,6 +190,7 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   if (getppid() != agent_) _exit(EXIT_FAILURE);
   for (int fd = 0; fd < 3; ++fd) dup2(streams[fd], fd);
   fcntl(agent_address_.inherited, F_SETFD, 0);
+  if (local_rank == 0) warn_of_too_few_cores();
   if (!placement_.bind(local_rank)) {
     warn(fmt::format("rank {} is not bound to its core: {}", rank, error_text(errno)));
   } else if (launch_.explain != 0) {
@@ -211,6 +204,16 @@ void Spawner::become_rank(Rank local_rank, const std::array<int, 3>& streams) {
   }
   exec_errors_[local_rank] = execute(program_of(local_rank));
   _exit(EXIT_FAILURE);
+}
+
+void Spawner::warn_of_too_few_cores() const {
+  const std::size_t each = launch_.placement.cpus;
+  const std::size_t needed = each * plan_.members.size();
+  if (each == 1 || placement_.claimed_cpus() >= needed) return;
+  warn(fmt::format(
+      "warning: PE={} needs {} free cores on the host of rank {}, which has {}, so no rank is "
+      "bound there",
+      each, needed, plan_.members.front().rank, placement_.claimed_cpus()));
 }
 
 std::string Spawner::binding_of(Rank local_rank) const {

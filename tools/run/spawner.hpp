@@ -60,6 +60,8 @@ class Spawner {
   [[nodiscard]] const Program& program_of(Rank local_rank) const {
     return plan_.programs.at(plan_.members.at(local_rank).program);
   }
+  /// For a rank to call: on another host, the user does not see the agent's standard error.
+  void warn_of_too_few_cores() const;
   [[nodiscard]] std::string binding_of(Rank local_rank) const;
   /// Gives a child the variables and the directory of the rank. On failure errno has the cause.
   [[nodiscard]] bool adopt_surroundings(Rank local_rank) const;

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from places import LOCAL_SSH
 
 CPUS = "grep Cpus_allowed_list /proc/self/status | cut -f2"
 # Processors 0-15. Each socket has two NUMA nodes, of two cores with two threads each.
@@ -122,6 +123,11 @@ def test_too_few_cores_for_each_rank_bring_a_warning(run_job, free_cores):
     said = run_job(3, *options, "true", env={"HWLOC_SYNTHETIC": TWO_SOCKETS}).stderr
     assert "PE=3 needs 9 free cores on the host of rank 0, which has 8" in said
     assert said.count("is not bound") == 3
+
+
+def test_that_warning_also_comes_from_another_host(run_job):
+    said = run_job(2, "--ssh", LOCAL_SSH, "-H", "a:2", "--map-by", "slot:PE=4096", "true").stderr
+    assert said.count("PE=4096 needs 8192 free cores on the host of rank 0") == 1
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <mutex>
 #include <stdexcept>
 
@@ -22,9 +23,9 @@ using Text = std::string_view;
 constexpr std::size_t mebi = std::size_t{1} << 20;
 constexpr Text prefix = "TAGWIRE_";
 constexpr std::array tool_variables{
-    "TAGWIRE_RANK"sv,       "TAGWIRE_SIZE"sv,         "TAGWIRE_LAUNCHER"sv, "TAGWIRE_PROGRAM"sv,
-    "TAGWIRE_CC"sv,         "TAGWIRE_CXX"sv,          "TAGWIRE_FC"sv,       "TAGWIRE_LOCAL_RANK"sv,
-    "TAGWIRE_LOCAL_SIZE"sv, "TAGWIRE_UNIVERSE_SIZE"sv};
+    "TAGWIRE_RANK"sv,    "TAGWIRE_SIZE"sv,       "TAGWIRE_LAUNCHER"sv,
+    "TAGWIRE_PROGRAM"sv, "TAGWIRE_CC"sv,         "TAGWIRE_CXX"sv,
+    "TAGWIRE_FC"sv,      "TAGWIRE_LOCAL_RANK"sv, "TAGWIRE_LOCAL_SIZE"sv};
 
 void parse_transports(Settings& settings, Text value) {
   static constexpr std::array names{"self"sv, "shm"sv, "rc"sv, "ud"sv, "mlx5"sv, "ofi"sv, "udp"sv};
@@ -139,6 +140,8 @@ constexpr std::array table{
             [](Settings& settings, Text value) {
               settings.name_directory = value != "auto" ? value : "";
             }},
+    Setting{"TAGWIRE_UNIVERSE_SIZE", "auto", "The value of MPI_UNIVERSE_SIZE.",
+            size_or_auto<&Settings::universe_size, 1, std::numeric_limits<Rank>::max()>},
     Setting{"TAGWIRE_DEVICES", "auto", "The network interfaces and RDMA devices that may be used.",
             [](Settings& settings, Text value) {
               settings.devices.clear();

@@ -43,8 +43,9 @@ struct Settings {
   Duration connect_timeout{};
   Duration peer_timeout{};
   Duration port_timeout{};
-  std::string name_directory;        ///< Empty leaves the choice to the library.
-  std::vector<std::string> devices;  ///< Empty leaves the choice to each transport.
+  std::string name_directory;                ///< Empty leaves the choice to the library.
+  std::optional<std::size_t> universe_size;  ///< Unset leaves it to the launcher.
+  std::vector<std::string> devices;          ///< Empty leaves the choice to each transport.
   std::optional<std::size_t> rails;
   PortRange udp_ports{};
   bool udp_offload{};

@@ -21,7 +21,6 @@ inline constexpr const char* size_variable = "TAGWIRE_SIZE";
 inline constexpr const char* launcher_variable = "TAGWIRE_LAUNCHER";
 /// Set only for the second and later programs of `first : second`.
 inline constexpr const char* program_variable = "TAGWIRE_PROGRAM";
-inline constexpr const char* universe_size_variable = "TAGWIRE_UNIVERSE_SIZE";
 
 /// The value of TAGWIRE_LAUNCHER.
 struct AgentAddress {

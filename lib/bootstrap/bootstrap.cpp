@@ -112,13 +112,10 @@ std::unique_ptr<Bootstrap> detail::open_bootstrap() {
   constexpr Rank most = std::numeric_limits<Rank>::max();
   const auto size = read_number(size_variable, 1, most);
   const auto rank = read_number(rank_variable, 0, size.value_or(most) - 1);
-  const auto universe_size = read_number(control::universe_size_variable, 1, most);
 
   const char* launcher = std::getenv(launcher_variable);
   if (launcher == nullptr) {
-    if (size.value_or(1) == 1 && rank.value_or(0) == 0) {
-      return with_own_runner(without_runner(), universe_size);
-    }
+    if (size.value_or(1) == 1 && rank.value_or(0) == 0) return with_own_runner(without_runner());
     reject(launcher_variable,
            fmt::format("is not set, but {} or {} says that this is one of several ranks; start it "
                        "with tagwire-run, and let wrappers pass on all three variables",
@@ -128,8 +125,8 @@ std::unique_ptr<Bootstrap> detail::open_bootstrap() {
   if (!address) reject(launcher_variable, "is malformed; only tagwire-run should set it");
   if (!rank) reject(rank_variable, fmt::format("is not set, although {} is", launcher_variable));
 
-  auto client = join_runner(*address, *rank, universe_size);
-  if (!client) return with_own_runner(std::make_unique<JobOfOne>(), universe_size);
+  auto client = join_runner(*address, *rank);
+  if (!client) return with_own_runner(std::make_unique<JobOfOne>());
   if (size && *size != client->info().size) {
     reject(size_variable,
            fmt::format("is {}, but the job has {} ranks", *size, client->info().size));

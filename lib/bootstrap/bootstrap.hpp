@@ -32,7 +32,7 @@ struct JobInfo {
   Duration patience = Duration::max();
   std::uint64_t universe = 0;  ///< The same in a job and in all that descend from it by spawn().
   int job_number = 1;          ///< Among those, in the order of their starts.
-  Rank universe_size = 1;      ///< How many ranks they have room for; at least `size`.
+  Rank universe_size = 1;      ///< How many ranks the launcher has room for.
   std::vector<std::byte> parent_value;  ///< From the SpawnRequest; empty if there was none.
 };
 

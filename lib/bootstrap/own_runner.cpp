@@ -153,10 +153,10 @@ Rank usable_processors() {
 
 class WithOwnRunner final : public Bootstrap {
  public:
-  WithOwnRunner(std::unique_ptr<Bootstrap> launcher, std::optional<Rank> universe_size)
+  explicit WithOwnRunner(std::unique_ptr<Bootstrap> launcher)
       : launcher_(std::move(launcher)), plain_(launcher_->info()) {
     plain_.universe = plain_.key;
-    plain_.universe_size = std::max(plain_.size, universe_size.value_or(usable_processors()));
+    plain_.universe_size = std::max(plain_.size, usable_processors());
   }
 
   [[nodiscard]] const JobInfo& info() const override { return runner_ ? served_ : plain_; }
@@ -261,9 +261,8 @@ class WithOwnRunner final : public Bootstrap {
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> with_own_runner(std::unique_ptr<Bootstrap> launcher,
-                                           std::optional<Rank> universe_size) {
-  return std::make_unique<WithOwnRunner>(std::move(launcher), universe_size);
+std::unique_ptr<Bootstrap> with_own_runner(std::unique_ptr<Bootstrap> launcher) {
+  return std::make_unique<WithOwnRunner>(std::move(launcher));
 }
 
 }  // namespace tagwire

@@ -8,7 +8,6 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
-#include <algorithm>
 #include <array>
 #include <cstdio>
 #include <cstdlib>
@@ -51,7 +50,7 @@ class RunnerClient final : public Bootstrap {
   }
 
   /// Waits for the answer to the join request. False if this process is no rank of the job.
-  bool await_welcome(std::optional<Rank> universe_size) {
+  bool await_welcome() {
     while (!answer_) {
       if (receive(0)) continue;
       throw Error(Errc::bad_setting,
@@ -81,7 +80,6 @@ class RunnerClient final : public Bootstrap {
       append(info_.parent_value, frame.payload);
       send(Kind::subscribe);
     }
-    info_.universe_size = std::max(info_.size, universe_size.value_or(info_.universe_size));
     print_line_by_line();
     return true;
   }
@@ -242,16 +240,15 @@ class RunnerClient final : public Bootstrap {
 
 }  // namespace
 
-std::unique_ptr<Bootstrap> join_runner(const control::AgentAddress& address, Rank rank,
-                                       std::optional<Rank> universe_size) {
+std::unique_ptr<Bootstrap> join_runner(const control::AgentAddress& address, Rank rank) {
   auto client = std::make_unique<RunnerClient>(control::connect_to_agent(address, rank), rank);
-  if (!client->await_welcome(universe_size)) return nullptr;
+  if (!client->await_welcome()) return nullptr;
   return client;
 }
 
 std::unique_ptr<Bootstrap> join_own_runner(Fd connection) {
   auto client = std::make_unique<RunnerClient>(std::move(connection), 0);
-  client->await_welcome({});
+  client->await_welcome();
   return client;
 }
 

@@ -53,6 +53,9 @@ class Job::Impl {
     } catch (const Error& error) {
       warn_of_fewer_queues(error.what());
     }
+    const auto universe_size = Settings::from_environment().universe_size;
+    line.universe_size =
+        std::max(job.size, static_cast<Rank>(universe_size.value_or(job.universe_size)));
     // A job within one node opens no socket, loads no module and starts no thread.
     line.neighbourhood = neighbourhood(first().engine);
     if (exchange_addresses(line.neighbourhood + (job.crowded ? 1 : 0))) {

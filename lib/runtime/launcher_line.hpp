@@ -59,7 +59,8 @@ class LauncherLine {
 
   const std::shared_ptr<StrangerTable> strangers;
   const std::uint64_t node = node_id();
-  std::uint64_t neighbourhood = 0;  ///< Set as the job is joined.
+  std::uint64_t neighbourhood = 0;  ///< Set as the job is joined, as is the next.
+  Rank universe_size = 0;  ///< The setting, or else the launcher's; at least the job's size.
 
  private:
   [[nodiscard]] bool has_heard_of_death(Rank rank);

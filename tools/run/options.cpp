@@ -9,7 +9,6 @@
 
 #include "lib/base/number.hpp"
 #include "lib/base/parse.hpp"
-#include "lib/bootstrap/agent_socket.hpp"
 #include "lib/topology/cpu_list.hpp"
 #include "tools/run/arguments.hpp"
 #include "tools/run/preload.hpp"
@@ -260,7 +259,7 @@ void add_job_options(CLI::App& app, Options& options, Choices& choices) {
   add_number(
       app, "--universe-size,--usize", 1, most_ranks,
       [&](int ranks) {
-        choices.variables.push_back(fmt::format("{}={}", control::universe_size_variable, ranks));
+        choices.variables.push_back(fmt::format("TAGWIRE_UNIVERSE_SIZE={}", ranks));
       },
       "MPI_UNIVERSE_SIZE. The default is the hosts' slots, or the cores here")
       ->type_name("N");

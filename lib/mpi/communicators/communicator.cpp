@@ -32,14 +32,14 @@ Nodes nodes_of(const NodeLayout& layout, int own_rank) {
 }
 
 int* predefined_attribute(int key) {
-  const JobInfo& job = strangers().line().info();
+  const LauncherLine& line = strangers().line();
   static std::array<std::pair<int, int>, 6> values{{
       {MPI_TAG_UB, std::numeric_limits<int>::max()},
       {MPI_IO, MPI_ANY_SOURCE},
       {MPI_HOST, MPI_PROC_NULL},
       {MPI_WTIME_IS_GLOBAL, 0},
-      {MPI_APPNUM, job.program},
-      {MPI_UNIVERSE_SIZE, job.universe_size},
+      {MPI_APPNUM, line.info().program},
+      {MPI_UNIVERSE_SIZE, line.universe_size},
   }};
   for (auto& [its_key, value] : values) {
     if (its_key == key) return &value;

@@ -1,10 +1,12 @@
 /* An MPI program whose ranks change:
- *   spawn [HOST]   it spawns two copies of itself, which say where they run
- *   tangle         it spawns one, and each waits for the other
- *   survive        it sums the numbers below 1000 until it has lost ranks, and once more after that
+ *   spawn [KEY VALUE]  it spawns two copies of itself with that info, which say where they run
+ *   universe           it spawns one, and all print MPI_UNIVERSE_SIZE
+ *   tangle             it spawns one, and each waits for the other
+ *   survive            it sums the numbers below 1000 until it has lost ranks, and then once more
  */
 #include <mpi.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -20,7 +22,7 @@ static MPI_Comm other_job(char** argv, int children) {
   if (other != MPI_COMM_NULL) return other;
   MPI_Info info = MPI_INFO_NULL;
   MPI_Info_create(&info);
-  if (argv[2] != NULL) MPI_Info_set(info, "host", argv[2]);
+  if (argv[2] != NULL) MPI_Info_set(info, argv[2], argv[3]);
   MPI_Comm_spawn(argv[0], argv + 1, children, info, 0, MPI_COMM_WORLD, &other, MPI_ERRCODES_IGNORE);
   MPI_Info_free(&info);
   return other;
@@ -36,7 +38,18 @@ static void spawn(char** argv) {
   char host[MPI_MAX_PROCESSOR_NAME];
   int length = 0;
   MPI_Get_processor_name(host, &length);
-  if (parent != MPI_COMM_NULL) printf("child of %d on %s\n", others, host);
+  const char* stand_in = getenv("TW_HOST");
+  if (parent != MPI_COMM_NULL)
+    printf("child of %d on %s\n", others, stand_in != NULL ? stand_in : host);
+  MPI_Comm_disconnect(&other);
+}
+
+static void print_universe_size(char** argv) {
+  MPI_Comm other = other_job(argv, 1);
+  int* size = NULL;
+  int found = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_UNIVERSE_SIZE, (void*)&size, &found);
+  printf("%d\n", found != 0 ? *size : -1);
   MPI_Comm_disconnect(&other);
 }
 
@@ -69,6 +82,8 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   if (strcmp(argv[1], "spawn") == 0) {
     spawn(argv);
+  } else if (strcmp(argv[1], "universe") == 0) {
+    print_universe_size(argv);
   } else if (strcmp(argv[1], "tangle") == 0) {
     MPI_Recv(NULL, 0, MPI_INT, 0, 7, other_job(argv, 1), MPI_STATUS_IGNORE);
   } else {

@@ -103,11 +103,10 @@ void print_info() {
   fmt::print(
       R"({{"rank": {}, "size": {}, "local_rank": {}, "local_size": {}, "key": {}, "crowded": {}, )"
       R"("launcher": {}, "parent": {}, "universe": {}, "job": {}, "program": {}, )"
-      R"("universe_size": {}, "value": "{}"}})"
+      R"("value": "{}"}})"
       "\n",
       info.rank, info.size, info.local_rank, info.local_size, info.key, info.crowded, info.launcher,
-      getppid(), info.universe, info.job_number, info.program, info.universe_size,
-      control::as_text(info.parent_value));
+      getppid(), info.universe, info.job_number, info.program, control::as_text(info.parent_value));
 }
 
 void hang() {

@@ -51,20 +51,11 @@ def await_end(pids):
 def test_children_are_a_job_of_their_own(run, launcher):
     child = [RANK, "join", "all", "info", "finalize"]
     steps = ["info", *part(1, *child), *part(0, "absent"), *part(2, *child), "value=port", "spawn"]
-    output = run(*launcher, *parent(*steps), env={"TAGWIRE_UNIVERSE_SIZE": "9"}).stdout
+    output = run(*launcher, *parent(*steps)).stdout
     infos = sorted(map(json.loads, output.splitlines()), key=lambda it: (it["job"], it["rank"]))
     seen = [[it[key] for key in ("job", "rank", "size", "program", "value")] for it in infos]
     assert seen == [[1, 0, 1, 0, ""], *([2, r, 3, p, "port"] for r, p in enumerate([0, 2, 2]))]
     assert len({it["key"] for it in infos}) == 2 and len({it["universe"] for it in infos}) == 1
-    assert {it["universe_size"] for it in infos} == {9}
-
-
-@pytest.mark.parametrize(
-    "options, size", [(["-H", "a:2,b:3"], 5), (["--universe-size", 7], 7), (["-H", "a"], 2)]
-)
-def test_the_universe_size(run, options, size):
-    output = run(*REMOTE, *options, "-n", 2, *parent("info")).stdout
-    assert [json.loads(line)["universe_size"] for line in output.splitlines()] == [size] * 2
 
 
 @pytest.mark.parametrize("host", ["localhost", "a"])

@@ -42,13 +42,20 @@ std::string lowered(std::string_view text) {
   return lower;
 }
 
+std::vector<std::string> split_at(char separator, std::string_view text) {
+  std::vector<std::string> pieces;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    pieces.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return pieces;
+}
+
 std::vector<std::string> parse_list(std::string_view text) {
   std::vector<std::string> items;
-  for (std::size_t start = 0; start <= text.size();) {
-    const std::size_t end = std::min(text.find(',', start), text.size());
-    const std::string_view item = trimmed(text.substr(start, end - start));
-    if (!item.empty()) items.emplace_back(item);
-    start = end + 1;
+  for (const std::string& piece : split_at(',', text)) {
+    if (const std::string_view item = trimmed(piece); !item.empty()) items.emplace_back(item);
   }
   if (items.empty()) throw std::invalid_argument("a comma list with at least one item");
   return items;

@@ -15,6 +15,9 @@ namespace tagwire {
 std::string_view trimmed(std::string_view text);
 std::string lowered(std::string_view text);
 
+/// The pieces between the separators, untrimmed and perhaps empty. There is at least one.
+std::vector<std::string> split_at(char separator, std::string_view text);
+
 /// The trimmed items of a comma list, none of them empty.
 std::vector<std::string> parse_list(std::string_view text);
 

@@ -12,16 +12,6 @@
 namespace tagwire {
 namespace {
 
-std::vector<std::string_view> split_at(char separator, std::string_view text) {
-  std::vector<std::string_view> pieces;
-  for (std::size_t start = 0; start <= text.size();) {
-    const std::size_t end = std::min(text.find(separator, start), text.size());
-    pieces.push_back(trimmed(text.substr(start, end - start)));
-    start = end + 1;
-  }
-  return pieces;
-}
-
 const char* noun_for(hwloc_obj_type_t type) {
   return type == HWLOC_OBJ_PU ? "hardware thread" : type == HWLOC_OBJ_CORE ? "core" : "socket";
 }
@@ -29,7 +19,7 @@ const char* noun_for(hwloc_obj_type_t type) {
 }  // namespace
 
 CpuList::CpuList(std::string_view text) : text_(text) {
-  for (const std::string_view term : split_at(';', text)) {
+  for (const std::string& term : split_at(';', text)) {
     const std::size_t colon = term.find(':');
     if (colon == std::string_view::npos) {
       terms_.push_back({false, {}, parse_ranges(term)});
@@ -43,10 +33,10 @@ CpuList::CpuList(std::string_view text) : text_(text) {
 CpuList::Ranges CpuList::parse_ranges(std::string_view text) const {
   Ranges ranges;
   if (trimmed(text) == "*") return ranges;
-  for (const std::string_view item : split_at(',', text)) {
-    const std::vector<std::string_view> ends = split_at('-', item);
-    const auto first = whole_number<unsigned>(ends.front());
-    const auto last = whole_number<unsigned>(ends.back());
+  for (const std::string& item : split_at(',', text)) {
+    const std::vector<std::string> ends = split_at('-', item);
+    const auto first = whole_number<unsigned>(trimmed(ends.front()));
+    const auto last = whole_number<unsigned>(trimmed(ends.back()));
     if (ends.size() > 2 || !first || !last || *first > *last) {
       throw std::invalid_argument(
           fmt::format("'{}' is not a list of cores such as 0,2-3 or, for socket 1, 1:0-2", text_));

@@ -4,6 +4,7 @@
 #include <hwloc.h>
 
 #include <memory>
+#include <string>
 
 #include "lib/base/system.hpp"
 
@@ -13,6 +14,13 @@ using HwlocTopology = std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_d
 using CpuSet = std::unique_ptr<hwloc_bitmap_s, decltype(&hwloc_bitmap_free)>;
 
 inline CpuSet new_cpuset() { return {hwloc_bitmap_alloc(), hwloc_bitmap_free}; }
+
+/// Such as "0-3,8".
+inline std::string as_list(hwloc_const_bitmap_t set) {
+  std::string text(hwloc_bitmap_list_snprintf(nullptr, 0, set), '\0');
+  hwloc_bitmap_list_snprintf(text.data(), text.size() + 1, set);
+  return text;
+}
 
 /// Not yet loaded. Throws Error.
 inline HwlocTopology new_topology() {

@@ -198,11 +198,7 @@ bool Placement::claim_core_of(const hwloc_obj& cpu) {
 }
 
 std::string Placement::cpuset_of(std::size_t local_rank) const {
-  if (seats_.empty()) return {};
-  const hwloc_bitmap_s* seat = seats_[local_rank].get();
-  std::string text(hwloc_bitmap_list_snprintf(nullptr, 0, seat), '\0');
-  hwloc_bitmap_list_snprintf(text.data(), text.size() + 1, seat);
-  return text;
+  return seats_.empty() ? "" : as_list(seats_[local_rank].get());
 }
 
 bool Placement::bind(std::size_t local_rank) const {

@@ -1,20 +1,12 @@
 #include <fmt/core.h>
-#include <hwloc.h>
 
-#include <cstdlib>
-#include <memory>
+#include <array>
 
-#include "lib/base/system.hpp"
+#include "lib/topology/handles.hpp"
 #include "tools/info/report.hpp"
 
 namespace tagwire::info {
 namespace {
-
-std::string list_of(hwloc_const_bitmap_t set) {
-  char* text = nullptr;
-  checked(hwloc_bitmap_list_asprintf(&text, set), "print a cpuset");
-  return std::unique_ptr<char, decltype(&std::free)>{text, std::free}.get();
-}
 
 bool is_network_device(const hwloc_obj& object) {
   if (object.type == HWLOC_OBJ_PCI_DEVICE) {
@@ -52,7 +44,7 @@ Json describe(hwloc_topology_t topology, hwloc_obj& object) {
   }
   if (!io) {
     node["cores"] = hwloc_get_nbobjs_inside_cpuset_by_type(topology, object.cpuset, HWLOC_OBJ_CORE);
-    node["cpuset"] = list_of(object.cpuset);
+    node["cpuset"] = as_list(object.cpuset);
   }
   node["children"] = std::move(children);
   return node;
@@ -61,10 +53,8 @@ Json describe(hwloc_topology_t topology, hwloc_obj& object) {
 }  // namespace
 
 Json describe_topology() {
-  hwloc_topology_t raw = nullptr;
-  checked(hwloc_topology_init(&raw), "start hwloc");
-  const std::unique_ptr<hwloc_topology, decltype(&hwloc_topology_destroy)> owner{
-      raw, hwloc_topology_destroy};
+  const HwlocTopology topology = new_topology();
+  hwloc_topology_t raw = topology.get();
   hwloc_topology_set_flags(raw, HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   hwloc_topology_set_cache_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_NONE);
   hwloc_topology_set_io_types_filter(raw, HWLOC_TYPE_FILTER_KEEP_ALL);

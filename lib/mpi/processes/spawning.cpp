@@ -40,16 +40,6 @@ struct ProcessCount {
   int granted;
 };
 
-std::vector<std::string> split_at(char separator, std::string_view text) {
-  std::vector<std::string> parts;
-  for (std::size_t start = 0; start <= text.size();) {
-    const std::size_t end = std::min(text.find(separator, start), text.size());
-    parts.emplace_back(text.substr(start, end - start));
-    start = end + 1;
-  }
-  return parts;
-}
-
 /// The largest number up to `most` that the key "soft" allows, or a negative one. Throws
 /// std::invalid_argument.
 int largest_soft_count(std::string_view list, int most) {

@@ -110,21 +110,21 @@ class FrontEnd {
       kill_time_ = never;
       killed_ = true;
       forward(SIGKILL);
-      give_up_on_strangers();
+      give_up_on_unheard();
     }
     // After an interrupt, one rank's end does not cut short the others' handlers.
     if (interrupt_ == 0 && now >= verdict_.due()) {
       verdict_.close();
       jobs_.close();
       const Failure& failure = *verdict_.failure();
-      give_up_on_strangers();
+      give_up_on_unheard();
       nodes_.broadcast(Kind::terminate,
                        failure.grade == Failure::Grade::abort ? failure.rank : all_ranks);
     }
   }
 
-  void give_up_on_strangers() {
-    for (const Rank host : nodes_.give_up_on_strangers()) {
+  void give_up_on_unheard() {
+    for (const Rank host : nodes_.give_up_on_unheard()) {
       for (auto& entry : jobs_) entry.second.stop_waiting_for(host);
     }
   }

@@ -100,7 +100,7 @@ void Job::send_to_all(Kind kind, Bytes payload) {
   for (const Rank host : unfinished_) nodes_.send(host, kind, id_.first, payload);
 }
 
-void Job::mourn(const Job& other, Rank rank) {
+void Job::tell_of_death(const Job& other, Rank rank) {
   std::uint64_t key = other.id_.key;
   for (int joins = other.table_.rejoins_of(rank); joins > 0; --joins) key = next_key(key);
   std::vector<std::byte> death;

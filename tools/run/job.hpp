@@ -38,7 +38,7 @@ class Job {
   void send(Kind kind, Rank rank, Bytes payload = {});
   void send_to_all(Kind kind, Bytes payload = {});
   /// Tells our ranks that this one of `other` has died.
-  void mourn(const Job& other, Rank rank);
+  void tell_of_death(const Job& other, Rank rank);
 
   /// Call these two after each wait, in this order. The first gives the deaths that the job goes
   /// on after. The second gives, once, the answer that the caller is due: empty, or what has

@@ -22,7 +22,7 @@ void Jobs::start(JobPlan&& plan, std::optional<Job::Caller> caller) {
   next_ = {next_.number + 1, first + ranks, random_word(), next_.universe};
   job.launch();
   for (const auto& entry : jobs_) {
-    for (const Rank rank : entry.second.dead()) job.mourn(entry.second, rank);
+    for (const Rank rank : entry.second.dead()) job.tell_of_death(entry.second, rank);
   }
   handlers_.on_launch(job);
 }
@@ -71,7 +71,7 @@ void Jobs::pass_on_deaths(Job& job) {
       handlers_.say(death.text + "; the job goes on");
     }
     for (auto& entry : jobs_) {
-      if (&entry.second != &job) entry.second.mourn(job, death.rank);
+      if (&entry.second != &job) entry.second.tell_of_death(job, death.rank);
     }
   }
 }

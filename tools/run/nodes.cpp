@@ -89,13 +89,13 @@ void Nodes::acknowledge(Node& node, bool at_beat) {
   route(node, Kind::acknowledged, bytes_of(node.ledger.last_received()));
 }
 
-std::vector<Rank> Nodes::give_up_on_strangers() {
+std::vector<Rank> Nodes::give_up_on_unheard() {
   for (Intake& intake : intakes_) intake.unattached.clear();
-  std::vector<Rank> strangers;
+  std::vector<Rank> unheard;
   for (Node& node : nodes_) {
-    if (!node.heard && !std::exchange(node.gone, true)) strangers.push_back(node.number);
+    if (!node.heard && !std::exchange(node.gone, true)) unheard.push_back(node.number);
   }
-  return strangers;
+  return unheard;
 }
 
 void Nodes::close() {

@@ -31,7 +31,7 @@ class Nodes {
   /// To every agent.
   void broadcast(Kind kind, Rank rank, Bytes payload = {});
   /// Stops waiting for the agents that have yet to answer, and returns their hosts.
-  std::vector<Rank> give_up_on_strangers();
+  std::vector<Rank> give_up_on_unheard();
   /// Ends all agents.
   void close();
 

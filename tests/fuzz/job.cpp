@@ -1,5 +1,6 @@
 // Rank 0 of four. Ranks 1 and 2 are behind the reliable transport, and rank 3 is right at the Sink.
 #include "tests/fuzz/application.hpp"
+#include "tests/fuzz/listener.hpp"
 #include "tests/fuzz/peers.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "transports/reliable/reliable.hpp"
@@ -34,7 +35,8 @@ Settings settings_from(Script& script) {
 class Job {
  public:
   explicit Job(Script& script)
-      : script_(script), engine_({{job_key, 0}, 4, settings_from(script), address_of}) {
+      : script_(script),
+        engine_({{job_key, 0}, Listener::job_size, settings_from(script), address_of}) {
     auto wire = std::make_unique<ScriptedWire>(
         Wire::Limits{Wire::least_mtu * (1 + script.below(2)), 8, !script.flag()});
     wire_ = wire.get();
@@ -53,6 +55,7 @@ class Job {
   void play() {
     while (!script_.ended()) {
       step();
+      listener_.catch_up();
       application_.reap();
     }
     if (outlast_peers_) fall_silent();
@@ -108,12 +111,28 @@ class Job {
     if (!direct_.connected) return;
     if (direct_.reads.empty() || script_.flag()) {
       const Message message = direct_.peer.speak(script_);
-      return void(sink().deliver(direct_, message.header, message.payload));
+      sink().deliver(direct_, message.header, message.payload);
+      if (protocol::kind_of(message.header) == protocol::Kind::active) check_active(message);
+      return;
     }
     Transfer& transfer = *direct_.reads.back();
     direct_.reads.pop_back();
     std::fill(transfer.local.begin(), transfer.local.end(), std::byte{1});
     sink().transferred(transfer, script_.flag());
+  }
+
+  void check_active(const Message& part) {
+    // A bent greeting may have let another peer speak for this rank.
+    if (engine_.peers().known(direct_rank)->other_link != nullptr) return;
+    listener_.catch_up();
+    const std::optional<protocol::Event> heard = listener_.take_message(direct_rank);
+    const bool whole = direct_.connected && protocol::value_of(part.header) == 0;
+    require(heard.has_value() == whole, "an active message is heard once it is whole");
+    append(active_body_, part.payload);
+    if (!heard) return;
+    require(heard->body == active_body_ && heard->context == Context{part.header.first},
+            "an active message is its parts, joined");
+    active_body_.clear();
   }
 
   void upset() {
@@ -140,6 +159,8 @@ class Job {
         closing_ |= script_.flag();
         if (closing_) engine_.begin_closing();
         break;
+      case 9:
+      case 10: return listener_.call(script_);
       default: recover();
     }
   }
@@ -165,6 +186,7 @@ class Job {
       engine_.service();
       engine_.progress();
     }
+    listener_.catch_up();
     application_.reap();
     require(!application_.awaits(1) && !application_.awaits(2), "nothing awaits a silent peer");
   }
@@ -174,7 +196,9 @@ class Job {
   std::array<PacketPeer, 2> peers_{PacketPeer{1}, PacketPeer{2}};
   std::vector<Buffer> datagrams_;  ///< Those of the wire's inbox.
   DirectLink direct_;
+  Buffer active_body_;  ///< What has come by it of an active message.
   Engine engine_;
+  Listener listener_{engine_};
   Application application_{engine_};
   ScriptedWire* wire_ = nullptr;
   ReliableTransport* transport_ = nullptr;

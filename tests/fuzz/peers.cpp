@@ -1,5 +1,6 @@
 #include "tests/fuzz/peers.hpp"
 
+#include "lib/protocol/outbox.hpp"
 #include "lib/transport/gpu/driver.hpp"
 
 namespace tagwire::fuzz {
@@ -16,6 +17,15 @@ Buffer buffer_of(Bytes bytes) { return {bytes.begin(), bytes.end()}; }
 Buffer filler(Script& script, std::uint64_t wanted) {
   const auto size = static_cast<std::uint16_t>(std::min(wanted, usual_payload));
   return Buffer(script.near(size) % 2048);
+}
+
+/// Of all but those of remote memory, which regions.cpp has.
+Kind any_kind(Script& script) {
+  constexpr std::array rare{Kind::rails_failed, Kind::resume, Kind::recall, Kind::repay,
+                            Kind::sends_no_more};
+  const auto kind = static_cast<Kind>(1 + script.below(14));
+  if (kind <= Kind::goodbye) return kind;
+  return kind == Kind::rails_failed ? rare[script.below(rare.size())] : Kind::active;
 }
 
 Sequence near(Script& script, Sequence usual) { return {script.near(usual.value)}; }
@@ -43,7 +53,7 @@ Message MessagePeer::speak(Script& script) {
 }
 
 Message MessagePeer::compose(Script& script) {
-  auto kind = static_cast<Kind>(1 + script.below(11));
+  Kind kind = any_kind(script);
   // Most kinds would be out of turn here, and end the conversation early.
   if (fragments_owed_ > 0 && kind <= Kind::rts && !script.seldom()) kind = Kind::fragment;
   if (fragments_owed_ == 0 && kind == Kind::fragment && !script.seldom()) kind = Kind::eager;
@@ -98,13 +108,25 @@ Message MessagePeer::compose(Script& script) {
       return {header, std::move(part)};
     }
     case Kind::fin:
-    case Kind::withdrawn:
-      return {header_of(kind, 0, script.near(pick(open_rts_, script).name)), {}};
+    case Kind::withdrawn: {
+      const std::uint64_t refused = script.below(2);
+      return {header_of(kind, refused, script.near(pick(open_rts_, script).name)), {}};
+    }
     case Kind::withdraw: {
       const Token token = script.below(4);
       return {header_of(kind, 0, label()), buffer_of(bytes_of(token))};
     }
-    case Kind::credit: return {header_of(kind, script.near<std::uint64_t>(script.size())), {}};
+    case Kind::active: {
+      if (active_owed_ == 0) active_owed_ = script.size() % 128;
+      Buffer part = filler(script, std::min(active_owed_, sizeof Notice::payload));
+      std::ranges::fill(part, script.any<std::byte>());
+      active_owed_ -= std::min(active_owed_, part.size());
+      const std::uint64_t to_come = script.near(active_owed_);
+      return {header_of(kind, to_come, script.near<std::uint64_t>(0)), std::move(part)};
+    }
+    case Kind::credit:
+    case Kind::recall:
+    case Kind::repay: return {header_of(kind, script.near<std::uint64_t>(script.size())), {}};
     default: return {header_of(kind), {}};
   }
 }

@@ -39,6 +39,7 @@ class MessagePeer {
   std::vector<Named> open_rts_;
   std::vector<Named> open_cts_;
   std::uint64_t fragments_owed_ = 0;
+  std::uint64_t active_owed_ = 0;  ///< Bytes of an active message.
 };
 
 /// Wraps them in the packets of transports/reliable.

@@ -69,11 +69,12 @@ class Wire {
   /// `address` may come from anyone. Throws Error with the reason if it is out of reach.
   virtual std::unique_ptr<Route> resolve(Bytes address) = 0;
 
-  /// Makes memory fit to send from. It lasts until delist(), or outlives the wire. Throws Error.
+  /// Makes memory fit to send from. It lasts until it is deregistered, or outlives the wire.
+  /// Throws Error.
   virtual std::uint32_t register_memory(MutableBytes /*memory*/) { return 0; }
   /// Takes what register_memory() returned, once reap() has seen all datagrams in that memory
   /// through.
-  virtual void delist(std::uint32_t /*key*/) {}
+  virtual void deregister_memory(std::uint32_t /*key*/) {}
 
   /// Takes datagrams from the front of `burst`, and returns how many; the others are offered again
   /// later. One that can never be sent counts as taken. Their bytes stay as they are until reap().

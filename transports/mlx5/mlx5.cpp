@@ -60,7 +60,7 @@ class RawWire final : public Wire {
   std::uint32_t register_memory(MutableBytes memory) override {
     return regions_.emplace_back(device_.pin(memory))->lkey;
   }
-  void delist(std::uint32_t key) override {
+  void deregister_memory(std::uint32_t key) override {
     std::erase_if(regions_, [&](const auto& region) { return region->lkey == key; });
   }
   std::size_t send(Route& any_route, std::span<const Datagram> burst) override;

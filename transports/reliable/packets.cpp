@@ -82,7 +82,7 @@ void Packets::trim() {
     total += size;
     if (total <= kept_bytes || !std::ranges::all_of(slab.packets, unused)) continue;
     for (Packet& packet : slab.packets) free_.remove(packet);
-    if (!limits_.copies) wire_->delist(slab.packets.front().datagram.key);
+    if (!limits_.copies) wire_->deregister_memory(slab.packets.front().datagram.key);
     discard_pages(slab.memory.get(), size);
     slab = {};
   }

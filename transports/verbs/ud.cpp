@@ -97,7 +97,7 @@ class UdWire final : public Wire {
     return key;
   }
 
-  void delist(std::uint32_t key) override {
+  void deregister_memory(std::uint32_t key) override {
     slabs_[key] = {};
     station_->sends.set_slab(key, {});
   }
@@ -260,7 +260,7 @@ class UdWire final : public Wire {
   std::unique_ptr<Station> station_;
   std::unique_ptr<Station> former_;
   ibv_mtu mtu_;                      ///< The first port's.
-  std::vector<MutableBytes> slabs_;  ///< By key. Empty once delisted.
+  std::vector<MutableBytes> slabs_;  ///< By key. Empty once deregistered.
   std::uint32_t start_ = 1;          ///< Counts the times that all handles became void.
   std::uint32_t moves_ = 0;
   Instant next_search_{};

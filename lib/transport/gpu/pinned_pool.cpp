@@ -2,6 +2,8 @@
 
 #include <sys/mman.h>
 
+#include "lib/base/pages.hpp"
+
 namespace tagwire::gpu {
 
 PinnedPool::~PinnedPool() { clear(); }
@@ -32,8 +34,7 @@ PinnedBuffer* PinnedPool::take(const Allocation& user, Fault& fault) {
 }
 
 bool PinnedPool::grow() {
-  const auto page = static_cast<std::size_t>(getpagesize());
-  const std::size_t size = (size_ + page - 1) / page * page;
+  const std::size_t size = whole_pages(size_);
   void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return false;
   free_.push_back(&all_.emplace_back(PinnedBuffer{{static_cast<std::byte*>(memory), size}}));

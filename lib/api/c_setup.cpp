@@ -27,7 +27,8 @@ static_assert(to_c(Errc::ok) == TW_OK && to_c(Errc::truncated) == TW_ERR_TRUNCAT
               to_c(Errc::peer_failed) == TW_ERR_PEER_FAILED &&
               to_c(Errc::peer_closed) == TW_ERR_PEER_CLOSED &&
               to_c(Errc::overflow) == TW_ERR_OVERFLOW && to_c(Errc::closed) == TW_ERR_CLOSED &&
-              to_c(Errc::system) == TW_ERR_SYSTEM);
+              to_c(Errc::system) == TW_ERR_SYSTEM &&
+              to_c(Errc::out_of_range) == TW_ERR_OUT_OF_RANGE && to_c(Errc::gpu) == TW_ERR_GPU);
 static_assert(TW_ANY_SOURCE == any_source && TW_FOREVER == forever.count());
 
 Options options_of(unsigned bits) {

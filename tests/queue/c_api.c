@@ -52,7 +52,8 @@ static void unpack_into(void* user, size_t offset, const void* in, size_t bytes)
 
 static void pieces_and_packers(void) {
   static unsigned char first[big];
-  static unsigned char second[big];
+  unsigned char* second = tw_alloc(big);
+  CHECK(second != NULL);
   size_t period = 251;
   tw_packer* counting;
   tw_packer* storing;
@@ -76,6 +77,7 @@ static void pieces_and_packers(void) {
   REFUSED(tw_recv(queue, next, pattern, tw_packed(counting, 1), NULL), "unpack function");
   tw_packer_destroy(counting);
   tw_packer_destroy(storing);
+  tw_free(second);
 }
 
 static void matched_probes(void) {

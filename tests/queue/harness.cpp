@@ -1,8 +1,12 @@
 #include "harness.hpp"
 
+#include <sys/uio.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <fstream>
 #include <optional>
 #include <set>
 #include <string_view>
@@ -60,6 +64,14 @@ Rank ranks() {
 bool thread_safe() { return options.thread_safe; }
 bool payloads_on_gpu() { return gpu_ranks == "all" || (gpu_ranks == "odd" && me() % 2 == 1); }
 std::size_t scaled(std::size_t amount) { return std::max<std::size_t>(amount / divisor, 1); }
+
+bool cross_memory_calls_work() {
+  int ptrace_scope = 0;
+  std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> ptrace_scope;
+  char byte = 0;
+  const iovec one{&byte, 1};
+  return ptrace_scope < 2 && process_vm_readv(getpid(), &one, 1, &one, 1, 0) == 1;
+}
 
 std::vector<std::size_t> sizes_up_to(std::size_t limit) {
   std::set<std::size_t> sizes;

@@ -39,6 +39,7 @@ inline Rank previous() { return (me() + ranks() - 1) % ranks(); }
 bool crowded();
 bool thread_safe();
 bool payloads_on_gpu();
+bool cross_memory_calls_work();
 std::size_t scaled(std::size_t amount);
 /// From 0 to `limit`, with both sides of every power of two.
 std::vector<std::size_t> sizes_up_to(std::size_t limit);

@@ -1,11 +1,10 @@
 // The methods by which two ranks on a node move large messages. Which is faster depends on the
 // machine, so these cases only rely on the first guesses and on the trials.
-#include <sys/uio.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <csignal>
-#include <fstream>
 #include <memory>
 #include <thread>
 
@@ -22,12 +21,7 @@ class JobOfLargeMessages : public JobTest {
 
   void SetUp() override {
     if (crowded()) GTEST_SKIP() << "ranks that share a core always read directly";
-    int ptrace_scope = 0;
-    std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> ptrace_scope;
-    const iovec own{&ptrace_scope, 1};
-    if (ptrace_scope >= 2 || process_vm_readv(getpid(), &own, 1, &own, 1, 0) != 1) {
-      GTEST_SKIP() << "cross-memory calls are refused here";
-    }
+    if (!cross_memory_calls_work()) GTEST_SKIP() << "cross-memory calls are refused here";
     JobTest::SetUp();
   }
   void TearDown() override {

@@ -94,14 +94,6 @@ TEST_P(Backlog, TheLastOf200000SendsCanBeReceivedFirst) {
 // The second size overruns the default budget for unexpected payload.
 INSTANTIATE_TEST_SUITE_P(Job, Backlog, testing::Values(8, 512), testing::PrintToStringParamName());
 
-bool cross_memory_calls_work() {
-  int ptrace_scope = 0;
-  std::ifstream{"/proc/sys/kernel/yama/ptrace_scope"} >> ptrace_scope;
-  char byte = 0;
-  const iovec one{&byte, 1};
-  return ptrace_scope < 2 && process_vm_readv(getpid(), &one, 1, &one, 1, 0) == 1;
-}
-
 /// The sender stays out of the library until a signal says that the receive has finished.
 void receive_while_the_sender_computes() {
   Payload payload{scaled(16 * mib) + 1, static_cast<std::uint64_t>(me())};

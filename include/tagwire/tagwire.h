@@ -1,4 +1,4 @@
-/* The C API. It mirrors the C++ API call for call; docs/api.md is the manual of both.
+/* The C API. It follows the C++ API closely; docs/api.md is the manual of both.
  *
  * A function that returns tw_error gives TW_ERR_BAD_ARGUMENT for a null pointer, except that a
  * tw_status pointer may be null when the caller does not want it. */

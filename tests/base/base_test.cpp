@@ -1,4 +1,4 @@
-// Settings, and the payload cursor.
+// Pools, settings, and the payload cursor.
 #include <gtest/gtest.h>
 #include <rapidcheck.h>
 

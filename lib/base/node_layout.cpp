@@ -124,11 +124,4 @@ int NodeLayout::rank_at(int node, int place) const {
   return tables_ ? listed_on(node)[place] : node + place * count();
 }
 
-int NodeLayout::place_of(int rank) const {
-  if (consecutive()) return rank - firsts_[node_of(rank)];
-  if (!tables_) return rank / count();
-  const std::span<const int> ranks = listed_on(node_of(rank));
-  return static_cast<int>(std::ranges::lower_bound(ranks, rank) - ranks.begin());
-}
-
 }  // namespace tagwire

@@ -33,16 +33,14 @@ class NodeLayout {
   [[nodiscard]] const Ranks& firsts() const { return firsts_; }
   /// Whether each node has one run of ranks.
   [[nodiscard]] bool consecutive() const { return form_ <= Form::runs; }
-  /// The most ranks that a node has, and whether all have so many.
+  /// The most ranks that a node has.
   [[nodiscard]] int largest() const { return largest_; }
-  [[nodiscard]] bool even() const { return std::int64_t{largest_} * count() == size_; }
 
   [[nodiscard]] int node_of(int rank) const;
   [[nodiscard]] int size_of(int node) const;
   // A node's ranks are in ascending order.
   [[nodiscard]] Ranks ranks_on(int node) const;
   [[nodiscard]] int rank_at(int node, int place) const;
-  [[nodiscard]] int place_of(int rank) const;
 
  private:
   enum class Form : std::uint8_t { blocks, runs, round_robin, scattered };

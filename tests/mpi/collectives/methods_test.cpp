@@ -152,7 +152,9 @@ void for_each_case(std::vector<Method> methods, bool (*allows)(const Nodes&), co
 
 bool any_nodes(const Nodes& /*nodes*/) { return true; }
 bool runs_of_ranks(const Nodes& nodes) { return nodes.consecutive(); }
-bool equal_runs(const Nodes& nodes) { return nodes.consecutive() && nodes.even(); }
+bool equal_runs(const Nodes& nodes) {
+  return nodes.consecutive() && nodes.largest() * nodes.count() == nodes.size();
+}
 
 // A piece is no whole number of items, and there are more pieces than rooms.
 Method with_pieces(const Case& it) {

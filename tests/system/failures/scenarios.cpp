@@ -76,7 +76,7 @@ TEST(Death, BeforeFirstContactIsADeathAllTheSame) {
   EXPECT_EQ(queue().ssend(1, Tag{}, {}).error, Errc::peer_failed);
 }
 
-/// Says which phase it is in, so that test_kills.py can strike there.
+/// Says which phase it is in, so that test_deaths.py can strike there.
 TEST(Victim, GoesThroughEveryPhase) {
   const auto enter = [](const char* phase) {
     if (me() == 0) std::cout << "phase " << phase << '\n' << std::flush;

@@ -33,6 +33,12 @@ void FaultAccess::send(Rank to, Context context, Bytes body) const {
 
 bool FaultAccess::is_gone(Rank peer) const { return LockedEngine(*queue_.impl_)->is_gone(peer); }
 
+bool FaultAccess::has_failed(Rank peer) const {
+  const LockedEngine engine{*queue_.impl_};
+  const protocol::Peer* known = engine->peers().known(peer);
+  return known != nullptr && known->failed() && !known->leaving;
+}
+
 std::vector<Rank> FaultAccess::failed() const {
   return LockedEngine(*queue_.impl_)->failed_peers();
 }

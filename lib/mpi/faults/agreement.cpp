@@ -55,6 +55,8 @@ bool Agreement::advance() {
     Place place{find_parent(), {}, {}};
     const bool is_root = place.parent == none;
     find_children(is_root ? 0 : rank_, place);
+    if (!is_root) members_.share_failures(place.parent);
+    for (const int child : place.children) members_.share_failures(child);
     if (round_ == none && !gather_votes(place)) return false;
     // An earlier root's proposal may have been overtaken by another that is still on its way.
     if (is_root) round_ = std::max(round_, rank_);

@@ -44,9 +44,12 @@ class Agreement {
 
   class Members {
    public:
-    /// Once true, it stays so. It must in time be true of a dead rank, and never of one that
-    /// still takes part.
+    /// Once true, it stays so. It must in time be true of a dead rank, and of any that a
+    /// neighbour passes over.
     [[nodiscard]] virtual bool is_gone(int rank) = 0;
+    /// Comes for the parent and each child whenever the place has been worked out, and before
+    /// anything is sent to them.
+    virtual void share_failures(int neighbour) = 0;
     /// In order, and without loss while both live.
     virtual void send(int to, const Message& message) = 0;
 

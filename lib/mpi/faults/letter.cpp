@@ -38,7 +38,7 @@ std::vector<std::byte> Letter::serialize() const {
 
 std::optional<Letter> Letter::parse(Bytes bytes) {
   const std::optional<LetterHead> head = take<LetterHead>(bytes);
-  if (!head || head->topic > Topic::hint || head->kind > Agreement::Kind::absent) {
+  if (!head || head->topic > Topic::failures || head->kind > Agreement::Kind::absent) {
     return std::nullopt;
   }
   Vote value{head->flags, head->context_id};

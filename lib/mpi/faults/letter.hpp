@@ -10,7 +10,8 @@ namespace tagwire::mpi {
 enum class Topic : std::uint8_t {
   agreement,
   revocation,
-  hint,  ///< That the revocation of this number has begun. It gets no answer.
+  hint,      ///< That the revocation of this number has begun. It gets no answer.
+  failures,  ///< That the ranks in the vote's `failed` have. It has no number, and gets no answer.
 };
 
 struct Letter {

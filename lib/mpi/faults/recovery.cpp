@@ -1,7 +1,10 @@
 #include "lib/mpi/faults/recovery.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "lib/base/system.hpp"
 #include "lib/mpi/faults/ulfm_program.hpp"
 
 namespace tagwire::mpi {
@@ -20,44 +23,94 @@ std::vector<int> sorted(const Ranks& ranks) {
   return list;
 }
 
+std::vector<std::byte> letter_of_failures(std::vector<int> ranks) {
+  Letter letter{Topic::failures, 0};
+  letter.message.value.failed = std::move(ranks);
+  return letter.serialize();
+}
+
 }  // namespace
 
 /// An agreement on a communicator, which it keeps from going.
 class Recovery::Run final : Agreement::Members {
  public:
-  Run(const detail::FaultAccess& access, Key key, Communicator& its_comm, std::optional<Vote> vote,
+  Run(Recovery& recovery, Key key, Communicator& its_comm, std::optional<Vote> vote,
       Decided its_decided)
       : comm(its_comm),
-        agreement(*this, comm.joint().rank(), comm.joint().size(), std::move(vote)),
         decided(std::move(its_decided)),
-        access_(access),
+        recovery_(recovery),
+        all_(comm.joint()),
+        agreement_(*this, all_.rank(), all_.size(), std::move(vote)),
         key_(std::move(key)),
         hold_(&comm) {}
 
   void take(Rank source, Agreement::Message message) {
-    const Communicator& all = comm.joint();
-    const int from = all.own_group().place_of(source);
-    const auto is_member = [&](int rank) { return all.has_rank(rank); };
-    if (is_member(from) && std::ranges::all_of(message.value.failed, is_member)) {
-      agreement.take(from, std::move(message));
+    const int from = all_.own_group().place_of(source);
+    const auto is_member = [&](int rank) { return all_.has_rank(rank); };
+    if (is_member(from) && !comm.faults.failed.contains(from) &&
+        std::ranges::all_of(message.value.failed, is_member)) {
+      agreement_.take(from, std::move(message));
     }
   }
 
+  /// Gives the decision once there is one.
+  std::optional<Vote> advance() {
+    if (comm.faults.failed.contains(all_.rank())) return withdraw();
+    while (told_ < comm.faults.failed.size()) tell_if_alive(comm.faults.failed[told_++]);
+    if (!agreement_.advance()) return std::nullopt;
+    return agreement_.decision();
+  }
+
   Communicator& comm;
-  Agreement agreement;
   Decided decided;
 
  private:
   bool is_gone(int rank) override {
-    return comm.faults.failed.contains(rank) || access_.is_gone(comm.joint().queue_rank(rank));
+    if (comm.faults.failed.contains(rank)) return true;
+    if (!recovery_.access_.is_gone(all_.queue_rank(rank))) return false;
+    if (recovery_.access_.has_failed(all_.queue_rank(rank))) {
+      recovery_.look_for_failures(comm);  // This keeps their order, but lacks those out of reach.
+      recovery_.add_failed(comm, {&rank, 1});
+    }
+    return true;
+  }
+
+  void share_failures(int neighbour) override {
+    const Ranks& failed = comm.faults.failed;
+    if (failed.empty() || std::exchange(shared_[neighbour], failed.size()) == failed.size()) return;
+    post(neighbour, letter_of_failures(sorted(failed)));
   }
 
   void send(int to, const Agreement::Message& message) override {
-    const auto [context, topic, number] = key_;
-    access_.send(comm.joint().queue_rank(to), context, Letter{topic, number, message}.serialize());
+    post(to, Letter{std::get<Topic>(key_), std::get<std::uint32_t>(key_), message}.serialize());
   }
 
-  const detail::FaultAccess& access_;
+  void post(int to, Bytes letter) const {
+    recovery_.access_.send(all_.queue_rank(to), std::get<Context>(key_), letter);
+  }
+
+  /// A rank that was given up by mistake would otherwise wait for those who pass it over.
+  void tell_if_alive(int rank) const {
+    if (recovery_.access_.is_gone(all_.queue_rank(rank))) return;
+    post(rank, letter_of_failures({rank}));
+    if (std::get<Topic>(key_) != Topic::revocation) return;
+    post(rank, Letter{Topic::hint, std::get<std::uint32_t>(key_)}.serialize());
+  }
+
+  /// This rank has been given up. It cannot know who still waits for it, so it tells all.
+  [[nodiscard]] Vote withdraw() const {
+    const std::vector<std::byte> letter = letter_of_failures({all_.rank()});
+    for (int rank = 0; rank < all_.size(); ++rank) {
+      if (rank != all_.rank()) post(rank, letter);
+    }
+    return {.flags = {0, 0}, .failed = {all_.rank()}};
+  }
+
+  Recovery& recovery_;
+  const Communicator& all_;
+  Agreement agreement_;
+  int told_ = 0;               ///< How many of the failed ranks.
+  std::map<int, int> shared_;  ///< How many of them each neighbour has been sent.
   Key key_;
   CommunicatorHold hold_;
 };
@@ -75,6 +128,9 @@ void Recovery::list(Communicator& comm) {
   const Context context = comm.point_to_point_context();
   listed_[context] = &comm;
   comm.faults.listed = true;
+  while (const auto early = early_.extract({context, Topic::failures, 0})) {
+    add_failed(comm, early.mapped().second.value.failed);
+  }
   // The others pass over this rank in the revocation that it has missed, so it begins another.
   const auto missed = std::ranges::find(missed_, context, &decltype(missed_)::value_type::first);
   if (missed != missed_.end()) join_revocation(comm, missed->second + 1);
@@ -119,10 +175,14 @@ void Recovery::on_letter(Rank source, Context context, Letter letter) {
     hear_of_revocation(context, letter.number);
   }
   const Key key{context, letter.topic, letter.number};
+  const bool of_failures = letter.topic == Topic::failures;
   if (const auto run = runs_.find(key); run != runs_.end()) {
     run->second->take(source, std::move(letter.message));
     advance(key);
-  } else if (letter.topic == Topic::agreement && kind == Kind::vote) {
+  } else if (const CommunicatorHold comm = of_failures ? hold(context) : CommunicatorHold{}) {
+    add_failed(*comm, letter.message.value.failed);
+    advance_all();
+  } else if (of_failures || (letter.topic == Topic::agreement && kind == Kind::vote)) {
     early_.emplace(key, std::pair{source, std::move(letter.message)});
   } else if (asks) {
     // There is no proposal until all have voted, so this rank has finished such an agreement.
@@ -133,10 +193,7 @@ void Recovery::on_letter(Rank source, Context context, Letter letter) {
 
 void Recovery::on_gone(Rank rank, Errc why) {
   std::erase_if(early_, [&](const auto& early) { return early.second.first == rank; });
-  std::vector<Key> keys;
-  keys.reserve(runs_.size());
-  for (const auto& [key, run] : runs_) keys.push_back(key);
-  for (const Key& key : keys) advance(key);
+  advance_all();
   if (why == Errc::peer_closed) return;
   for (const auto& [context, comm] : listed_) {
     if (comm->has_wildcards()) look_for_failures(*comm);
@@ -147,7 +204,7 @@ void Recovery::on_gone(Rank rank, Errc why) {
 
 void Recovery::start(const Key& key, Communicator& comm, std::optional<Vote> vote,
                      Decided decided) {
-  auto run = std::make_unique<Run>(access_, key, comm, std::move(vote), std::move(decided));
+  auto run = std::make_unique<Run>(*this, key, comm, std::move(vote), std::move(decided));
   while (auto early = early_.extract(key)) {
     run->take(early.mapped().first, std::move(early.mapped().second));
   }
@@ -157,11 +214,20 @@ void Recovery::start(const Key& key, Communicator& comm, std::optional<Vote> vot
 
 void Recovery::advance(const Key& key) {
   const auto found = runs_.find(key);
-  if (found == runs_.end() || !found->second->agreement.advance()) return;
+  if (found == runs_.end()) return;
+  const std::optional<Vote> decision = found->second->advance();
+  if (!decision) return;
   const std::unique_ptr<Run> run = std::move(runs_.extract(found).mapped());
   if (!run->decided) return;
-  add_failed(run->comm, run->agreement.decision().failed);
-  run->decided(run->agreement.decision());
+  add_failed(run->comm, decision->failed);
+  run->decided(*decision);
+}
+
+void Recovery::advance_all() {
+  std::vector<Key> keys;
+  keys.reserve(runs_.size());
+  for (const auto& [key, run] : runs_) keys.push_back(key);
+  for (const Key& key : keys) advance(key);
 }
 
 void Recovery::agree(Communicator& comm, Vote vote, Decided decided) {
@@ -255,19 +321,22 @@ int Recovery::acknowledge(Communicator& comm, int most) {
 // It also makes the hold on the receives from any source follow what is not acknowledged.
 void Recovery::add_failed(Communicator& comm, std::span<const int> ranks) {
   Faults& faults = comm.faults;
+  const Communicator& all = comm.joint();
   Ranks::Builder failed;
   failed.add(faults.failed);
   for (const int rank : ranks) {
-    if (!faults.failed.contains(rank)) failed.add(rank);
+    if (!all.has_rank(rank) || faults.failed.contains(rank)) continue;
+    failed.add(rank);
+    if (rank != all.rank() || finishing_) continue;
+    warn(fmt::format("another rank has lost its connection to {}, which now counts as failed",
+                     name_of_process(all.queue_rank(rank))));
   }
   faults.failed = failed.finish();
   if (faults.failed.empty() || !comm.has_wildcards() || !program_uses_ulfm()) return;
   std::optional<Rank> holder;
   for (int place = faults.acknowledged; place < faults.failed.size() && !holder; ++place) {
     const int rank = faults.failed[place];
-    if (!comm.inter() || comm.joint().sides().far.contains(rank)) {
-      holder = comm.joint().queue_rank(rank);
-    }
+    if (!comm.inter() || all.sides().far.contains(rank)) holder = all.queue_rank(rank);
   }
   access_.hold_wildcards(comm.point_to_point_context(), holder);
   if (holder) ++wildcard_holds;

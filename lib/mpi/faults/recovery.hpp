@@ -59,13 +59,15 @@ class Recovery {
   void join_revocation(Communicator& comm, std::uint32_t number);
   void start(const Key& key, Communicator& comm, std::optional<Vote> vote, Decided decided);
   void advance(const Key& key);
+  void advance_all();
   void add_failed(Communicator& comm, std::span<const int> ranks);
 
   Queue& queue_;
   detail::FaultAccess access_;
   std::unordered_map<Context, Communicator*> listed_;
   Runs runs_;
-  /// Votes for agreements that this rank has yet to begin.
+  /// Votes for agreements that this rank has yet to begin, and failures in communicators that it
+  /// has yet to make.
   std::multimap<Key, std::pair<Rank, Agreement::Message>> early_;
   /// The latest revocations of communicators that it has freed, or is still making.
   std::deque<std::pair<Context, std::uint32_t>> missed_;

@@ -376,6 +376,13 @@ void Cluster::die(Process& process) {
   throw Death{};
 }
 
+void Cluster::cut(Rank one, Rank other, Duration when) {
+  for (const auto& ends : {std::pair{one, other}, std::pair{other, one}}) {
+    network_.after(when + network_.up_to(conditions_.detection),
+                   [this, ends] { learn_of_death(*processes_[ends.first], ends.second); });
+  }
+}
+
 void Cluster::bounce(const Parcel& parcel, Errc error) {
   if (parcel.sending == nullptr) return;
   network_.after(network_.up_to(conditions_.detection),
@@ -416,6 +423,7 @@ std::optional<protocol::Event> Cluster::take_event() {
 
 void Cluster::send_active(Rank to, Context context, Bytes body) {
   take_step();
+  if (running_->known_dead.contains(to)) return;
   ++running_->traffic.messages;
   const protocol::Event event{Errc::ok, running_->rank, context, {body.begin(), body.end()}};
   post(to, body.size(), [this, &target = *processes_[to], event] {
@@ -425,6 +433,10 @@ void Cluster::send_active(Rank to, Context context, Bytes body) {
 
 bool Cluster::is_gone(Rank peer) const {
   return running_->known_dead.contains(peer) || running_->known_left.contains(peer);
+}
+
+bool Cluster::has_failed(Rank peer) const {
+  return running_->known_dead.contains(peer) && !running_->known_left.contains(peer);
 }
 
 std::vector<Rank> Cluster::failed() const {

@@ -51,6 +51,10 @@ class Cluster {
   /// wrong, or nothing: a rank waits for ever, or nobody died and a message is never received.
   [[nodiscard]] std::string run(const std::function<void(Rank)>& program);
 
+  /// Before that. From `when` on each of the two takes the other for dead, within the time of
+  /// detection, and nobody else does.
+  void cut(Rank one, Rank other, Duration when);
+
   [[nodiscard]] const Traffic& traffic(Rank rank) const;
   [[nodiscard]] bool died(Rank rank) const;
   [[nodiscard]] Duration elapsed() const { return network_.now() - start_; }
@@ -78,6 +82,7 @@ class Cluster {
   std::optional<protocol::Event> take_event();
   void send_active(Rank to, Context context, Bytes body);
   [[nodiscard]] bool is_gone(Rank peer) const;
+  [[nodiscard]] bool has_failed(Rank peer) const;
   [[nodiscard]] std::vector<Rank> failed() const;
   void revoke(Context context);
   [[nodiscard]] bool is_revoked(Context context) const;

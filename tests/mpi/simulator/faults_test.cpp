@@ -3,9 +3,11 @@
 #include <gtest/gtest.h>
 
 #include <cstdlib>
+#include <numeric>
 #include <random>
 
 #include "lib/mpi/communicators/comm_creation.hpp"
+#include "lib/mpi/faults/recovery.hpp"
 #include "tests/mpi/simulator/cluster.hpp"
 #include "tests/mpi/simulator/heap.hpp"
 
@@ -250,6 +252,70 @@ TEST(Faults, ARevocationThatOneSurvivorHasSeenReachesAll) {
   EXPECT_GT(outlived_revoker, fault_seeds() / 50);
 }
 
+/// Agrees and shrinks until the rank finds itself among the failed. Returns whether it has.
+bool recover_until_given_up(Misfortune& job, Rank rank, std::vector<Decision>& log) {
+  MPI_Comm comm = MPI_COMM_WORLD;
+  const auto is_given_up = [&] { return (failed_in(comm) >> rank & 1) != 0; };
+  for (int round = 0; round < 3; ++round) {
+    job.dawdle();
+    if (job.below(2 * job.size) == 0) MPIX_Comm_revoke(comm);
+    int flag = ~(1 << rank);
+    const int error = MPIX_Comm_agree(comm, &flag);
+    if (!is_given_up()) log.push_back({error, static_cast<RankBits>(~flag)});
+    job.dawdle();
+    MPI_Comm rest = MPI_COMM_NULL;
+    if (MPIX_Comm_shrink(comm, &rest) != MPI_SUCCESS) {
+      EXPECT_TRUE(is_given_up());
+      EXPECT_EQ(MPIX_Comm_agree(comm, &flag), MPIX_ERR_PROC_FAILED);
+      EXPECT_EQ(flag, 0);
+    } else {
+      log.push_back({MPI_SUCCESS, members_of(rest), mpi::find_communicator(rest)->context_id().id});
+    }
+    if (comm != MPI_COMM_WORLD) MPI_Comm_free(&comm);
+    comm = rest;
+    if (comm == MPI_COMM_NULL) return true;
+  }
+  MPI_Comm_free(&comm);
+  return false;
+}
+
+TEST(Faults, ARankThatAnotherHasGivenUpHasFailedForAll) {
+  std::uint64_t with_outcasts = 0;
+  for (std::uint64_t seed = 1; seed <= fault_seeds() && !HasFailure(); ++seed) {
+    SCOPED_TRACE(fmt::format("seed {}", seed));
+    Misfortune job{seed, 70};
+    if (job.size < 3) continue;
+    // The first two lose each other, and the third lives.
+    std::vector<Rank> ranks(job.below(2) == 0 ? job.size : std::min(job.size, 6));
+    std::iota(ranks.begin(), ranks.end(), 0);
+    for (int place = 0; place < 3; ++place) {
+      std::swap(ranks[place], ranks[place + job.below(static_cast<int>(ranks.size()) - place)]);
+      job.conditions.deaths.erase(ranks[place]);
+    }
+    Cluster cluster{NodeLayout::blocks(job.size, 1 + job.below(8)), job.conditions};
+    cluster.cut(ranks[0], ranks[1], job.below(4) * job.below(100) * 1us);
+    std::vector<std::vector<Decision>> logs(job.size);
+    RankBits outcasts = 0;
+    const auto program = [&](Rank rank) {
+      if (recover_until_given_up(job, rank, logs[rank])) outcasts |= 1U << rank;
+      cluster.leave();
+    };
+    testing::internal::CaptureStderr();
+    const std::string faults = cluster.run(program);
+    const std::string warnings = testing::internal::GetCapturedStderr();
+    ASSERT_EQ(faults, "");
+    EXPECT_EQ(outcasts & ~(1U << ranks[0] | 1U << ranks[1]), 0U);
+    EXPECT_TRUE(outcasts == 0 || warnings.find("another rank has lost") != std::string::npos);
+    const std::vector<Decision>& whole = logs[ranks[2]];
+    ASSERT_EQ(whole.size(), 6U);
+    for (Rank rank = 0; rank < job.size; ++rank) {
+      EXPECT_TRUE(std::equal(logs[rank].begin(), logs[rank].end(), whole.begin())) << rank;
+    }
+    with_outcasts += outcasts != 0 ? 1 : 0;
+  }
+  EXPECT_GT(with_outcasts, fault_seeds() / 4);
+}
+
 TEST(Faults, ARankThatFinalizesInsteadCountsAsFailed) {
   for (const Rank absentee : {0, 1, 6}) {
     Cluster cluster{NodeLayout::blocks(7, 2), {.jitter = 20us}};
@@ -295,7 +361,7 @@ TEST(Faults, NoRankOfALargeJobSendsMuch) {
     cluster.sleep(1ms);
   };
   EXPECT_EQ(cluster.run(program), "");
-  for (Rank rank = 0; rank < size; ++rank) EXPECT_LT(cluster.traffic(rank).messages, 64) << rank;
+  for (Rank rank = 0; rank < size; ++rank) EXPECT_LT(cluster.traffic(rank).messages, 128) << rank;
 }
 
 }  // namespace

@@ -87,6 +87,7 @@ void FaultAccess::send(Rank to, Context context, Bytes body) const {
 }
 
 bool FaultAccess::is_gone(Rank peer) const { return Cluster::current().is_gone(peer); }
+bool FaultAccess::has_failed(Rank peer) const { return Cluster::current().has_failed(peer); }
 std::vector<Rank> FaultAccess::failed() const { return Cluster::current().failed(); }
 void FaultAccess::revoke(Context context) const { Cluster::current().revoke(context); }
 bool FaultAccess::is_revoked(Context context) const {

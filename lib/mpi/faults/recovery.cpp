@@ -241,6 +241,7 @@ void Recovery::agree(Communicator& comm, Vote vote, Decided decided) {
 }
 
 void Recovery::finish() {
+  if (getpid() != owner_) return;
   finishing_ = true;
   queue_.wait_until([&] { return runs_.empty(); });
 }

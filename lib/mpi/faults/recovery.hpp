@@ -1,6 +1,8 @@
 // Runs the agreements and revocations of one VCI's communicators, from the queue's callbacks.
 #pragma once
 
+#include <unistd.h>
+
 #include <deque>
 #include <functional>
 #include <map>
@@ -41,7 +43,8 @@ class Recovery {
   /// Returns how many are acknowledged.
   int acknowledge(Communicator& comm, int most);
 
-  /// Waits for all that this rank has begun. It joins no revocation from now on.
+  /// Waits for all that this rank has begun. It joins no revocation from now on. A forked child
+  /// waits for nothing.
   void finish();
 
  private:
@@ -72,6 +75,7 @@ class Recovery {
   /// The latest revocations of communicators that it has freed, or is still making.
   std::deque<std::pair<Context, std::uint32_t>> missed_;
   bool finishing_ = false;
+  pid_t owner_ = getpid();
 };
 
 inline Recovery& recovery_of(const Communicator& comm) { return *comm.vci().recovery; }

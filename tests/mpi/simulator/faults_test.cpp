@@ -1,6 +1,8 @@
 // Agreeing, shrinking and revoking while ranks die at any step. TW_SEEDS says how often.
 #include <fmt/core.h>
 #include <gtest/gtest.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <cstdlib>
 #include <numeric>
@@ -328,6 +330,26 @@ TEST(Faults, ARankThatFinalizesInsteadCountsAsFailed) {
     };
     EXPECT_EQ(cluster.run(program), "");
   }
+}
+
+TEST(Faults, AForkedChildLeavesARevocationToItsParent) {
+  Cluster cluster{NodeLayout::blocks(2, 1)};
+  int status = -1;
+  const auto program = [&](Rank rank) {
+    if (rank == 0) {
+      MPIX_Comm_revoke(MPI_COMM_WORLD);
+      const Duration before = cluster.elapsed();
+      const pid_t child = fork();
+      if (child == 0) {
+        mpi::finish_revocations();
+        _exit(cluster.elapsed() == before ? 0 : 1);
+      }
+      waitpid(child, &status, 0);
+    }
+    cluster.leave();
+  };
+  EXPECT_EQ(cluster.run(program), "");
+  EXPECT_EQ(status, 0);
 }
 
 TEST(Faults, AgreementsLeaveNothingBehind) {

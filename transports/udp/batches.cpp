@@ -121,7 +121,7 @@ ReceiveBatch::ReceiveBatch(const Socket& socket, std::size_t mtu)
     : socket_(socket), slots_(socket.joins() ? 8 : 32), messages_(slots_.size()) {
   const std::size_t size = socket.joins() ? 64 << 10 : mtu;
   const std::size_t stride = (size / 64 + 1) * 64;
-  memory_ = std::make_unique_for_overwrite<std::byte[]>(slots_.size() * stride);
+  memory_ = allocate_pages(slots_.size() * stride);
   for (std::size_t i = 0; i < slots_.size(); ++i) {
     slots_[i].buffer = {&memory_[i * stride], size};
     msghdr& message = messages_[i].msg_hdr;

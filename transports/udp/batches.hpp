@@ -1,11 +1,13 @@
-// Many datagrams to a system call, in both directions.
+// Many datagrams to a system call, in both directions. The buffers start on a page, as the kernel's
+// do: its copy is several times slower between addresses that are skewed (see lib/base/copy.hpp).
 #pragma once
 
 #include <sys/socket.h>
 
 #include <array>
-#include <memory>
+#include <vector>
 
+#include "lib/base/pages.hpp"
 #include "lib/transport/wire.hpp"
 #include "transports/udp/socket.hpp"
 
@@ -44,7 +46,7 @@ class SendBatch {
   static iovec* add_in_place(iovec* part, std::span<const Datagram> run, std::size_t segment);
   iovec* add_joined(iovec* part, std::span<const Datagram> run, std::size_t segment);
 
-  std::unique_ptr<std::byte[]> joined_ = std::make_unique_for_overwrite<std::byte[]>(largest_run);
+  Pages joined_ = allocate_pages(largest_run);
   std::size_t joined_size_ = 0;
   std::array<mmsghdr, longest_run> messages_{};
   std::array<Control, longest_run> controls_{};
@@ -68,7 +70,7 @@ class ReceiveBatch {
   void unpack(msghdr& message, std::size_t size);
 
   const Socket& socket_;
-  std::unique_ptr<std::byte[]> memory_;
+  Pages memory_;
   std::vector<Slot> slots_;
   std::vector<mmsghdr> messages_;
   std::vector<Arrival> arrivals_;

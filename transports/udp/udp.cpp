@@ -13,7 +13,7 @@ namespace tagwire::udp {
 namespace {
 
 constexpr std::uint64_t sends_of_a_busy_route = 256;
-constexpr int most_shortcuts = 8;
+constexpr std::size_t most_shortcuts = 8;
 
 struct UdpRoute final : Route {
   UdpRoute(const Destination& its_destination, const Socket& socket)
@@ -40,7 +40,7 @@ struct UdpRoute final : Route {
 
   Destination destination;
   SocketAddress address;
-  std::unique_ptr<Socket> shortcut;
+  std::shared_ptr<Socket> shortcut;
   std::uint32_t sends = 0;
   bool in_runs;
   bool too_narrow = false;
@@ -101,14 +101,17 @@ class UdpWire : public Wire {
   /// A connected socket spares each send the kernel's search for a route. It takes a port, so there
   /// is none where ports are rationed.
   void open_shortcut(UdpRoute& route) {
-    if (route.shortcut || shortcuts_ == most_shortcuts || settings_.udp_ports.first != 0) return;
-    ++shortcuts_;
+    std::erase_if(shortcuts_, [](const auto& it) { return it.expired(); });
+    if (route.shortcut || shortcuts_.size() == most_shortcuts || settings_.udp_ports.first != 0) {
+      return;
+    }
     reserve_standard_descriptors();
     try {
       // A dual-stack socket would search for IPv4 routes all the same.
       const int family = route.destination.ip.family();
       const Ip local = host_.local().family() == family ? host_.local() : Ip::any(family);
-      route.shortcut = std::make_unique<Socket>(local, settings_);
+      route.shortcut = std::make_shared<Socket>(local, settings_);
+      shortcuts_.push_back(route.shortcut);
       const int socket = route.shortcut->descriptor();
       checked(connect(socket, route.address.get(), route.address.size()), "connect a UDP socket");
     } catch (const Error&) {
@@ -117,7 +120,7 @@ class UdpWire : public Wire {
   }
 
   const Settings& settings_;
-  int shortcuts_ = 0;
+  std::vector<std::weak_ptr<Socket>> shortcuts_;  ///< Each ends with its route.
   Host host_;
   Socket socket_;
   SendBatch outgoing_;

@@ -1,6 +1,10 @@
 // The UDP wire on loopback.
 #include "transports/udp/udp.hpp"
 
+#include <poll.h>
+
+#include <filesystem>
+
 #include "tests/transport/wire/conformance.hpp"
 #include "transports/udp/batches.hpp"
 
@@ -68,6 +72,31 @@ TEST(UdpWire, SmallSegmentsArriveWholeWhetherJoinedOrNot) {
   for (const bool gathered : {false, true}) {
     left.send(*left->resolve(right->address()), sizes, gathered);
     right.expect(sizes);
+  }
+}
+
+TEST(UdpWire, TheKernelCopiesIntoTheStartOfAPage) {
+  WireEnd end{udp({v4})};
+  end.send(*end->resolve(end->address()), {1000});
+  pollfd arrival{end->descriptor(), POLLIN, 0};
+  ASSERT_EQ(poll(&arrival, 1, 10'000), 1);
+  const std::span<const Arrival> arrivals = end->receive();
+  ASSERT_EQ(arrivals.size(), 1U);
+  EXPECT_EQ(reinterpret_cast<std::uintptr_t>(arrivals[0].bytes.data()) % 4096, 0U);
+}
+
+TEST(UdpWire, EightBusyRoutesAtATimeHaveSocketsOfTheirOwn) {
+  using Entries = std::filesystem::directory_iterator;
+  const auto descriptors = [] { return std::distance(Entries{"/proc/self/fd"}, Entries{}); };
+  WireEnd end{udp({v4})};
+  const auto before = descriptors();
+  for (int round = 0; round < 2; ++round) {
+    std::array<std::unique_ptr<Route>, 9> routes;
+    for (auto& route : routes) {
+      route = end->resolve(end->address());
+      for (int i = 0; i < 256; ++i) end.send(*route, {WireEnd::smallest});
+    }
+    EXPECT_EQ(descriptors(), before + 8) << round;
   }
 }
 

@@ -75,7 +75,6 @@
   X(cuCtxSetCurrent, Handle)                                                             \
   X(cuCtxGetCurrent, Handle*)                                                            \
   X(cuCtxSynchronize, void)                                                              \
-  X(cuDevicePrimaryCtxRelease_v2, int)                                                   \
   X(cuDevicePrimaryCtxReset_v2, int)                                                     \
   X(cuMemAlloc_v2, Pointer*, std::size_t)                                                \
   X(cuMemAllocManaged, Pointer*, std::size_t, unsigned)                                  \

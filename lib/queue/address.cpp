@@ -93,6 +93,12 @@ std::string QueueAddress::Route::text() const {
   return device.empty() ? transport : fmt::format("{} on {}", transport, device);
 }
 
+std::string QueueAddress::text() const {
+  std::string all = "self";
+  for (const Route& route : routes) all += ", " + route.text();
+  return all;
+}
+
 Address QueueAddress::serialize() const {
   Address bytes;
   const auto count = static_cast<std::uint8_t>(routes.size());

@@ -25,6 +25,8 @@ struct QueueAddress {
   /// Throws Error with Errc::bad_argument.
   static QueueAddress parse(Bytes bytes);
   [[nodiscard]] Address serialize() const;
+  /// Such as "self, shm, rc on mlx5_0:1".
+  [[nodiscard]] std::string text() const;
 
   Identity identity;
   std::vector<Route> routes;  ///< Best first.

@@ -117,10 +117,7 @@ class Engine {
   protocol::ActiveMessages& active_messages() { return protocols_.active; }
   void send_active(Rank to, Context context, Bytes body);
   bool is_gone(Rank rank);
-  [[nodiscard]] std::vector<Rank> failed_peers() const {
-    std::uint64_t from_the_first = 0;
-    return matching_.wildcard_failures.since(from_the_first);
-  }
+  [[nodiscard]] std::vector<Rank> failed_peers() const { return matching_.wildcard_failures.all(); }
   void revoke(Context context);
   [[nodiscard]] bool is_revoked(Context context) const {
     return matching_.interruptions.is_revoked(context);

@@ -8,8 +8,7 @@
 namespace tagwire {
 
 void log_transports(Rank own_rank, const Router& router) {
-  std::string line = fmt::format("rank {} offers self", own_rank);
-  for (const auto& route : router.address().routes) line += ", " + route.text();
+  std::string line = fmt::format("rank {} offers {}", own_rank, router.address().text());
   if (!router.rejections().empty()) line += "; rejected:" + router.rejections().substr(1);
   warn(line);
 }

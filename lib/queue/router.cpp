@@ -12,12 +12,6 @@
 namespace tagwire {
 namespace {
 
-std::string offers_of(const QueueAddress& queue) {
-  std::string offers = "self";
-  for (const auto& route : queue.routes) offers += ", " + route.text();
-  return offers;
-}
-
 bool offers(const QueueAddress& queue, const std::string& transport) {
   return std::ranges::count(queue.routes, transport, &QueueAddress::Route::transport) > 0;
 }
@@ -113,7 +107,7 @@ void Router::throw_unreachable(const QueueAddress& peer, std::string failures) c
   throw Error(Errc::unreachable,
               fmt::format("no transport reaches it{}{}; we offer {}; the peer offers {} (see "
                           "TAGWIRE_TRANSPORTS, and tagwire-info on both nodes)",
-                          failures, rejections_, offers_of(address_), offers_of(peer)));
+                          failures, rejections_, address_.text(), peer.text()));
 }
 
 }  // namespace tagwire

@@ -18,17 +18,14 @@ WildcardFailures::Audience& WildcardFailures::audience_of(Context context) {
   return found != by_context_.end() ? found->second : others_;
 }
 
-std::span<const WildcardFailures::Failure> WildcardFailures::after(std::uint64_t serial) const {
-  return {std::ranges::upper_bound(failed_, serial, {}, &Failure::serial), failed_.end()};
-}
-
 void WildcardFailures::forget(Rank failed) {
   std::erase_if(failed_, [&](const Failure& it) { return it.rank == failed; });
 }
 
-std::vector<Rank> WildcardFailures::since(std::uint64_t& cursor) const {
+std::vector<Rank> WildcardFailures::all() const {
   std::vector<Rank> ranks;
-  for (const Failure& it : after(std::exchange(cursor, last_serial_))) ranks.push_back(it.rank);
+  ranks.reserve(failed_.size());
+  for (const Failure& it : failed_) ranks.push_back(it.rank);
   return ranks;
 }
 
@@ -44,9 +41,10 @@ bool WildcardFailures::ends_posted(Context context) {
 std::optional<Rank> WildcardFailures::take(Context context) {
   if (failed_.empty()) return std::nullopt;
   Audience& audience = audience_of(context);
-  for (const Failure& it : after(audience.seen)) {
-    audience.seen = it.serial;
-    if (audience.is_told_of(it.rank)) return it.rank;
+  for (auto it = std::ranges::upper_bound(failed_, audience.seen, {}, &Failure::serial);
+       it != failed_.end(); ++it) {
+    audience.seen = it->serial;
+    if (audience.is_told_of(it->rank)) return it->rank;
   }
   return std::nullopt;
 }

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
-#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -26,8 +25,8 @@ class WildcardFailures {
   void add(Rank failed) { failed_.push_back({++last_serial_, failed}); }
   /// Its number may pass to another peer.
   void forget(Rank failed);
-  /// Those after the last call with this `cursor`, which starts at zero.
-  std::vector<Rank> since(std::uint64_t& cursor) const;
+  /// The earliest first.
+  [[nodiscard]] std::vector<Rank> all() const;
   /// Whether the failure of `rank` would concern `context`.
   [[nodiscard]] bool concerns(Context context, Rank rank) {
     return audience_of(context).depends_on(rank);
@@ -57,7 +56,6 @@ class WildcardFailures {
   };
 
   Audience& audience_of(Context context);
-  [[nodiscard]] std::span<const Failure> after(std::uint64_t serial) const;
 
   std::vector<Failure> failed_;
   std::uint64_t last_serial_ = 0;

@@ -56,7 +56,7 @@ class Job::Impl {
     const auto universe_size = Settings::from_environment().universe_size;
     line.universe_size =
         std::max(job.size, static_cast<Rank>(universe_size.value_or(job.universe_size)));
-    // A job within one node opens no socket, loads no module and starts no thread.
+    // A job within one node opens no network socket, loads no module and starts no thread.
     line.neighbourhood = neighbourhood(first().engine);
     if (exchange_addresses(line.neighbourhood + (job.crowded ? 1 : 0))) {
       crowded = job.crowded;
@@ -68,10 +68,7 @@ class Job::Impl {
     first().engine.explain_transports();
     std::vector<Waiter*> waiters;
     waiters.reserve(queues.size());
-    for (const auto& queue : queues) {
-      insides.push_back(queue->impl_.get());
-      waiters.push_back(&queue->impl_->waiter);
-    }
+    for (const auto& queue : queues) waiters.push_back(&queue->impl_->waiter);
     for (int index = 0; const auto& queue : queues) {
       queue->impl_->waiter.join(waiters, index++, *queue->impl_->hang_reporter);
     }
@@ -134,7 +131,8 @@ class Job::Impl {
     bootstrap->finalize();
   }
 
-  [[nodiscard]] Queue::Impl& first() const { return *queues.front()->impl_; }
+  [[nodiscard]] Queue::Impl& at(int index) const { return *queues[index]->impl_; }
+  [[nodiscard]] Queue::Impl& first() const { return at(0); }
 
   std::unique_ptr<Impl> rejoin(const Options& options) {
     if (!left_ || std::exchange(rejoined_, true)) {
@@ -149,8 +147,7 @@ class Job::Impl {
   Bootstrap* bootstrap = launcher->bootstrap.get();
   LauncherLine& line = launcher->line;
   std::vector<std::unique_ptr<Queue>> queues;
-  std::vector<Queue::Impl*> insides;  ///< Of those.
-  std::vector<std::int32_t> nodes;    ///< By rank; empty if there is only one.
+  std::vector<std::int32_t> nodes;  ///< By rank; empty if there is only one.
   bool crowded = false;
 
  private:
@@ -253,8 +250,8 @@ class Job::Impl {
   bool rejoined_ = false;
 };
 
-detail::Strangers::Strangers(Job& job)
-    : job_(job), line_(job.impl_->line), queues_(job.impl_->insides) {}
+detail::Strangers::Strangers(Job& job) : job_(job), line_(job.impl_->line) {}
+Queue::Impl& detail::Strangers::queue(int index) const { return job_.impl_->at(index); }
 
 Job Job::join(const Options& options) {
   reserve_standard_descriptors();

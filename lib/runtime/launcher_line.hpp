@@ -31,7 +31,7 @@ class LauncherLine {
   /// Throws Error.
   std::uint64_t node_of(Rank rank);
 
-  /// Takes the launcher's news, and keeps it for the three calls after this one.
+  /// Takes the launcher's news, and keeps it for the three methods below.
   void listen();
   /// The ranks that have died, but for the first `known`.
   std::vector<Rank> deaths(std::size_t known);

@@ -35,8 +35,7 @@ Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int 
               line != nullptr ? line->strangers : std::make_shared<StrangerTable>(job.size),
               index}),
       waiter(engine, thread_safe, job.crowded),
-      creator_(getpid()),
-      index_(index) {
+      creator_(getpid()) {
   open_first_transports(engine, job, index);
   if (line != nullptr) hang_reporter.emplace(*line, engine, waiter);
 }
@@ -51,8 +50,9 @@ void Queue::Impl::shut_down() {
   waiter.progress_thread.stop();
   engine.shut_down();
   if (!engine.transport_context().settings.stats || std::exchange(stats_printed_, true)) return;
-  std::string line = index_ == 0 ? fmt::format("rank {}:", engine.rank())
-                                 : fmt::format("rank {}, queue {}:", engine.rank(), index_);
+  const int index = engine.index();
+  std::string line = index == 0 ? fmt::format("rank {}:", engine.rank())
+                                : fmt::format("rank {}, queue {}:", engine.rank(), index);
   for (const auto& [name, value] : engine.counters().list()) {
     line += fmt::format(" {}={}", name, value);
   }

@@ -45,7 +45,6 @@ class Queue::Impl {
 
  private:
   pid_t creator_;
-  int index_;
   bool has_network_ = false;
   bool stats_printed_ = false;
 };

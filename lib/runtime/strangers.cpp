@@ -37,11 +37,10 @@ Strangers::Expectation::~Expectation() { line_.strangers->expect_callers(-1); }
 std::uint64_t Strangers::neighbourhood() const { return line_.neighbourhood; }
 
 void Strangers::open_network() const {
-  for (Queue::Impl* queue : queues_) {
-    const QueueLock::Scope lock{queue->waiter.lock};
-    if (queue->open_network(line_.info()) && queue == queues_.front()) {
-      queue->engine.explain_transports();
-    }
+  for (int index = 0; index < job_.queue_count(); ++index) {
+    Queue::Impl& each = queue(index);
+    const QueueLock::Scope lock{each.waiter.lock};
+    if (each.open_network(line_.info()) && index == 0) each.engine.explain_transports();
   }
 }
 
@@ -56,9 +55,9 @@ std::vector<std::byte> Strangers::card() const {
              line_.launcher_finds_crowd() ? 1U : 0U},
             name_of_host(),
             {}};
-  for (Queue::Impl* queue : queues_) {
-    const QueueLock::Scope lock{queue->waiter.lock};
-    card.queues.push_back(queue->engine.router().address().serialize());
+  for (int index = 0; index < job_.queue_count(); ++index) {
+    const QueueLock::Scope lock{queue(index).waiter.lock};
+    card.queues.push_back(queue(index).engine.router().address().serialize());
   }
   line_.strangers->note_card_given();
   return card.serialize();

@@ -1,7 +1,6 @@
 // Meeting the processes of other jobs, for a layer that carries their cards between them.
 #pragma once
 
-#include <span>
 #include <string>
 #include <vector>
 
@@ -67,9 +66,10 @@ class TAGWIRE_API Strangers {
   [[nodiscard]] LauncherLine& line() const { return line_; }
 
  private:
+  [[nodiscard]] Queue::Impl& queue(int index) const;
+
   Job& job_;
   LauncherLine& line_;
-  std::span<Queue::Impl* const> queues_;
 };
 
 }  // namespace detail

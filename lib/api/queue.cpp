@@ -124,7 +124,7 @@ bool Queue::inject(Rank to, Label label, const void* data, std::size_t size) {
   Impl& impl = *impl_;
   bool injected = false;
   const auto attempt = [&]() __attribute__((always_inline)) {
-    if (impl.engine.detours()) return false;
+    if (impl.engine.takes_slow_path()) return false;
     injected = impl.engine.inject_directly(to, label, {static_cast<const std::byte*>(data), size});
     return true;
   };

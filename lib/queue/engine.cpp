@@ -44,8 +44,8 @@ Errc Engine::refusal(Context context) const {
   return closing_ ? Errc::closed : is_revoked(context) ? Errc::revoked : Errc::ok;
 }
 
-void Engine::update_detours() {
-  detours_ = closing_ || gpu::driver != nullptr || matching_.interruptions.any();
+void Engine::update_slow_path() {
+  slow_path_ = closing_ || gpu::driver != nullptr || matching_.interruptions.any();
 }
 
 bool Engine::may_inject(Rank to, Context context, Bytes data) const {
@@ -67,7 +67,7 @@ void Engine::poll_copies_from_now_on() {
 
 Send& Engine::send(Rank to, Label label, const SendBuffer& data, bool synchronous) {
   Send& send = protocols_.operations.make_send(label, data, synchronous);
-  if (detours_ && refusal(label.context) != Errc::ok) [[unlikely]] {
+  if (slow_path_ && refusal(label.context) != Errc::ok) [[unlikely]] {
     protocols_.operations.fail(send, refusal(label.context), to);
   } else if (Peer* peer = peers_.reach(to); peer == nullptr) {
     protocols_.operations.fail(send, Errc::bad_rank, to);
@@ -97,7 +97,7 @@ std::optional<Status> Engine::obstacle(const match::Selector& selector) {
 
 void Engine::match_or_post(Receive& receive) {
   const match::Selector& selector = receive.selector;
-  if (detours_) [[unlikely]] {
+  if (slow_path_) [[unlikely]] {
     const Errc error = refusal(selector.context);
     if (error != Errc::ok) return protocols_.operations.fail(receive, error, selector.source);
     locate(receive.room);
@@ -114,7 +114,7 @@ void Engine::match_or_post(Receive& receive) {
 
 std::optional<Status> Engine::probe(const match::Selector& selector, UnexpectedMessage** claimed) {
   if (selector.source == any_source && strangers().version() != 0) probed_.insert(selector.context);
-  if (!detours_) return find_message(selector, claimed);
+  if (!slow_path_) return find_message(selector, claimed);
   const Errc error = refusal(selector.context);
   if (error != Errc::ok) return Status{error, selector.source};
   if (const std::optional<Status> found = find_message(selector, claimed)) return found;
@@ -139,7 +139,7 @@ Receive& Engine::receive_claimed(UnexpectedMessage* message, const RecvBuffer& r
   if (message == nullptr || closing_) {
     protocols_.operations.fail(receive, closing_ ? Errc::closed : Errc::bad_argument, any_source);
   } else {
-    if (detours_) locate(receive.room);
+    if (slow_path_) locate(receive.room);
     protocols_.receiver.take_unexpected(*message, receive);
   }
   return receive;
@@ -147,7 +147,7 @@ Receive& Engine::receive_claimed(UnexpectedMessage* message, const RecvBuffer& r
 
 Receive& Engine::watch(Rank writer, Label label, const WordCondition& condition) {
   Receive& receive = protocols_.operations.make_receive({writer, {label.tag, label.context}}, {});
-  if (detours_ && refusal(label.context) != Errc::ok) {
+  if (slow_path_ && refusal(label.context) != Errc::ok) {
     protocols_.operations.fail(receive, refusal(label.context), writer);
   } else {
     watches_.add(receive, peers_.reach(writer), condition);
@@ -204,7 +204,7 @@ bool Engine::is_gone(Rank rank) {
 
 void Engine::revoke(Context context) {
   matching_.interruptions.revoke(context);
-  update_detours();
+  update_slow_path();
   dispatcher_.on_revoked(context);
   watches_.revoke(context);
   matching_.posted.for_each([&](match::Posted& posted) {
@@ -217,12 +217,12 @@ void Engine::revoke(Context context) {
 
 void Engine::retire(Context context) {
   matching_.interruptions.retire(context);
-  update_detours();
+  update_slow_path();
 }
 
 void Engine::hold_wildcards(Context context, std::optional<Rank> failed) {
   matching_.interruptions.hold(context, failed);
-  update_detours();
+  update_slow_path();
 }
 
 std::optional<Rank> Engine::holder_of(const Operation& operation) const {
@@ -326,7 +326,7 @@ bool Engine::catch_up() {
 
 void Engine::begin_closing() {
   peers_.log_new_routes();
-  closing_ = detours_ = true;
+  closing_ = slow_path_ = true;
   watches_.cancel_all();
   matching_.posted.for_each(
       [&](match::Posted& receive) { cancel(static_cast<Receive&>(receive)); });

@@ -48,12 +48,12 @@ class Engine {
 
   /// Whether the queue is closing, a buffer may be in a GPU's memory, or a context is interrupted.
   /// The shortest paths test this one flag for all.
-  [[nodiscard]] bool detours() const { return detours_; }
+  [[nodiscard]] bool takes_slow_path() const { return slow_path_; }
 
   [[nodiscard]] bool inject(Rank to, Label label, Bytes data) {
-    return (!detours_ || may_inject(to, label.context, data)) && inject_directly(to, label, data);
+    return (!slow_path_ || may_inject(to, label.context, data)) && inject_directly(to, label, data);
   }
-  /// Stands in for inject() unless the queue detours().
+  /// Stands in for inject() unless the queue takes_slow_path().
   [[nodiscard]] bool inject_directly(Rank to, Label label, Bytes data) {
     protocol::Peer* peer = peers_.known(to);
     return peer != nullptr && protocols_.sender.inject(*peer, label, data);
@@ -74,7 +74,7 @@ class Engine {
   /// Whether post() may stand in for start(): nothing that is here can match or fail such a
   /// receive.
   [[nodiscard, gnu::always_inline]] bool can_post(const match::Selector& selector) const {
-    if (detours_ || matching_.unexpected.may_hold(selector)) return false;
+    if (slow_path_ || matching_.unexpected.may_hold(selector)) return false;
     const protocol::Peer* peer = peers_.known(selector.source);
     if (peer != nullptr) [[likely]]
       return !peer->failed() && !peer->leaving;
@@ -207,7 +207,7 @@ class Engine {
   [[nodiscard]] bool may_inject(Rank to, Context context, Bytes data) const;
   /// Why no operation may start in `context`, if so.
   [[nodiscard]] Errc refusal(Context context) const;
-  void update_detours();
+  void update_slow_path();
   /// Marks a room in a GPU's memory.
   void locate(RecvBuffer& room);
   void poll_copies_from_now_on();
@@ -225,7 +225,7 @@ class Engine {
   std::uint64_t services_ = 0;
   std::set<Context> probed_;  ///< From any source, since the last awaited_among().
   bool closing_ = false;
-  bool detours_ = gpu::driver != nullptr;
+  bool slow_path_ = gpu::driver != nullptr;
   std::optional<CopyPoller> copy_poller_;  ///< From the first GPU buffer on.
   Router router_;                          ///< Last, so that the transports go first.
 };

@@ -64,7 +64,7 @@ Waiter::Advice Waiter::look_up(WaitState& state) {
   state.progressed |= progress_siblings(now);
   if (state.deadline == Instant{}) state.deadline = deadline_after(now, state.timeout);
   if (now >= state.deadline) return Advice::give_up;
-  if (engine_.detours() && state.goal.operation != nullptr &&
+  if (engine_.takes_slow_path() && state.goal.operation != nullptr &&
       engine_.holder_of(*state.goal.operation)) {
     return Advice::give_up;
   }

@@ -53,7 +53,7 @@ TEST(Revocation, DropsMessagesThatAreHereHalfHereOrLate) {
   job.arrive(1, header_of(Kind::eager, 2 * part.size(), doomed), part);
   job.engine.revoke(doomed.context);
   job.engine.retire(doomed.context);
-  EXPECT_FALSE(job.engine.detours());
+  EXPECT_FALSE(job.engine.takes_slow_path());
   job.arrive(1, header_of(Kind::fragment), part);
   job.arrive(1, header_of(Kind::eager, 2 * part.size(), doomed), part);
   job.arrive(1, header_of(Kind::fragment), part);

@@ -172,6 +172,7 @@ void Dispatcher::refuse(Peer& peer, const protocol::Rts& rts, Context context) {
 
 void Dispatcher::on_revoked(Context context) {
   admitted_freely_ = 0;
+  unrevoked_.reset();
   for (match::Unexpected* next = matching_.unexpected.first(); next != nullptr;) {
     auto& message = static_cast<UnexpectedMessage&>(*next);
     next = matching_.unexpected.after(message);
@@ -186,7 +187,8 @@ bool Dispatcher::admit_unexpected(Peer& peer, Context context) {
   protocols_.counters.add(Count::unexpected);
   if (matching_.unexpected.size() < admitted_freely_) [[likely]]
     return true;
-  if (matching_.interruptions.is_revoked(context)) return false;
+  if (unrevoked_ != context && matching_.interruptions.is_revoked(context)) return false;
+  unrevoked_ = context;
   if (matching_.unexpected.size() < settings_.max_unexpected) return true;
   cut_off(peer,
           fmt::format("it was cut off for sending while {} messages awaited a receive; receive "

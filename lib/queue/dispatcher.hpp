@@ -62,8 +62,11 @@ class Dispatcher final : public Sink {
   PeerTable& peers_;
   RailManager rails_;
   Failover failover_;
-  /// So many unexpected messages are admitted without a closer look.
+  /// So many unexpected messages are admitted without a closer look. None after a revocation,
+  /// since messages of that context may come at any later time.
   std::size_t admitted_freely_ = settings_.max_unexpected;
+  /// The last that a closer look has found not to be revoked, which spares the next ones a search.
+  std::optional<Context> unrevoked_;
   bool warned_of_fallback_ = false;
 };
 

@@ -69,6 +69,16 @@ TEST(Revocation, DropsMessagesThatAreHereHalfHereOrLate) {
   EXPECT_EQ(refused, (std::vector<Token>{41, 42}));
 }
 
+TEST(Revocation, ReachesAContextThatAnEarlierOneHasSpared) {
+  ScriptedJob job;
+  job.engine.revoke(doomed.context);
+  job.arrive(1, header_of(Kind::eager, 0, spared));
+  EXPECT_EQ(job.engine.unexpected().size(), 1U);
+  job.engine.revoke(spared.context);
+  job.arrive(1, header_of(Kind::eager, 0, spared));
+  EXPECT_EQ(job.engine.unexpected().size(), 0U);
+}
+
 TEST(Revocation, FailsOnlyItsOwnOperationsAndAnAnnouncedSendOnceThatIsRefused) {
   ScriptedJob job;
   const Send& announced = job.engine.send(1, doomed, {}, true);

@@ -80,6 +80,20 @@ void StrangerTable::note_death(const Identity& identity) {
   drop_if_idle(entry);
 }
 
+// Closing has ended every peer, which says nothing of the process.
+void StrangerTable::forget_queues() {
+  const std::lock_guard lock{mutex_};
+  card_given_ = address_given_ = false;
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto entry = next++;
+    Entry& it = entry->second;
+    it.users = it.told_of_death = 0;
+    it.kept = false;
+    it.ended = it.dead || it.holds == 0;
+    drop_if_idle(entry);
+  }
+}
+
 Rank StrangerTable::find(const Identity& identity) const {
   const std::lock_guard lock{mutex_};
   const auto found = numbers_.find(identity);

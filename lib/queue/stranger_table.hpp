@@ -44,6 +44,8 @@ class StrangerTable {
   void release(Rank number);
   /// Also for one that we have yet to meet.
   void note_death(const Identity& identity);
+  /// All queues have closed, and new ones follow. Only the holds and the deaths carry over.
+  void forget_queues();
 
   /// any_source if it is unknown.
   [[nodiscard]] Rank find(const Identity& identity) const;

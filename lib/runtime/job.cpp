@@ -140,6 +140,7 @@ class Job::Impl {
     }
     bootstrap->rejoin();
     line.leaving = false;
+    line.strangers->forget_queues();
     return std::make_unique<Impl>(options, launcher);
   }
 

@@ -54,6 +54,7 @@ Data pattern(std::size_t size) {
 
 struct Process {
   explicit Process(int queues) : job(Job::join({.queues = queues})) {}
+  explicit Process(Job joined) : job(std::move(joined)) {}
 
   /// Returns the other side's card.
   [[nodiscard]] Data swap_cards(int socket) const {
@@ -114,6 +115,9 @@ void play(const std::string& role, Process& self, Rank host) {
     self.strangers.release(host);
     self.poll_for(20ms);
     self.exchange(self.strangers.meet(self.swap_cards(0)), false);
+  } else if (role == "meets-twice") {
+    (void)self.strangers.meet(self.swap_cards(0));
+    await_word(0);
   } else if (role == "offers-memory") {
     Data memory = pattern(large);
     const Region region{queue, memory.data(), memory.size()};
@@ -303,6 +307,19 @@ TEST_F(Strangers, AReceiveFromAnySourceMissesTheDeadButNotThoseThatLeft) {
   EXPECT_EQ(queue.wait(receive, 300ms).error, Errc::timed_out);
   queue.cancel(receive);
   queue.set_senders(among_guests, {});
+}
+
+TEST_F(Strangers, AreWatchedAnewByAJobThatIsRejoined) {
+  Guest guest{"meets-twice"};
+  strangers.release(meet(guest));
+  job.leave();
+  Process later{job.rejoin({.queues = 2})};
+  const Rank number = later.strangers.meet(later.swap_cards(guest.socket));
+  guest.kill();
+  Request receive = later.job.queue(1).irecv(any_source, Tag{}, {});
+  const Status status = later.job.queue(1).wait(receive, patience);
+  EXPECT_EQ(status.error, Errc::peer_failed);
+  EXPECT_EQ(status.source, number);
 }
 
 TEST_F(Strangers, TheNetworkOpensUnderBusyThreads) {

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/base/standard_descriptors.hpp"
 #include "lib/cuda/copy.hpp"
 #include "lib/cuda/mappings.hpp"
 #include "tagwire/types.hpp"
@@ -162,6 +163,7 @@ class CudaDriver final : public gpu::Driver {
     const Pointer offset = pointer_to(part.data()) % page;
     const std::size_t size = (offset + part.size() + page - 1) / page * page;
     const Current current{owner};
+    reserve_standard_descriptors();
     int fd = -1;
     if (current.error() != success ||
         api.cuMemGetHandleForAddressRange(&fd, pointer_to(part.data()) - offset, size,

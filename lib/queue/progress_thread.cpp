@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <sys/eventfd.h>
 
+#include "lib/base/standard_descriptors.hpp"
 #include "lib/base/thread.hpp"
 #include "lib/queue/waiter.hpp"
 
@@ -21,6 +22,7 @@ void ProgressThread::start() {
   if (wanted_.load(std::memory_order_relaxed) || stopped_) return;
   waiter_.lock.set_locking(true);
   if (!thread_.joinable()) {
+    reserve_standard_descriptors();
     wake_.reset(checked(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "make an eventfd"));
     // A lack of memory is an error here, and the end of the program on that thread.
     watched_.reserve(usual_descriptors);

@@ -138,6 +138,7 @@ class Job::Impl {
     if (!left_ || std::exchange(rejoined_, true)) {
       throw Error(Errc::bad_argument, "a Job can be joined again only after leave(), and once");
     }
+    reserve_standard_descriptors();
     bootstrap->rejoin();
     line.leaving = false;
     line.strangers->forget_queues();

@@ -6,6 +6,7 @@
 
 #include <mutex>
 
+#include "lib/base/standard_descriptors.hpp"
 #include "lib/runtime/gpu.hpp"
 #include "lib/runtime/transports.hpp"
 #include "transports/shm/heap.hpp"
@@ -42,6 +43,7 @@ Queue::Impl::Impl(bool thread_safe, const JobInfo& job, LauncherLine* line, int 
 
 bool Queue::Impl::open_network(const JobInfo& job) {
   if (has_network_) return false;
+  reserve_standard_descriptors();
   open_network_transports(engine, job);
   return has_network_ = true;
 }

@@ -2,6 +2,7 @@
 // program, behind the words of TW_GUEST.
 #include "lib/runtime/strangers.hpp"
 
+#include <fcntl.h>
 #include <gtest/gtest.h>
 #include <spawn.h>
 #include <sys/socket.h>
@@ -365,6 +366,22 @@ TEST_F(Strangers, ThoseThatComeAndGoLeaveNothingBehind) {
   };
   test::expect_no_growth(come_and_go);
   EXPECT_EQ(job.queue().size(), 2);
+}
+
+using LateDescriptors = Strangers;
+
+TEST_F(LateDescriptors, LeaveTheStandardNumbersAlone) {
+  const auto leaves_them_alone = [](const auto& open) {
+    close(STDIN_FILENO);
+    open();
+    const int flags = fcntl(STDIN_FILENO, F_GETFL);
+    return flags < 0 || (flags & O_PATH) != 0;
+  };
+  Data memory(8);
+  EXPECT_TRUE(leaves_them_alone([&] { const Region region{job.queue(), memory.data(), 8}; }));
+  EXPECT_TRUE(leaves_them_alone([&] { strangers.open_network(); }));
+  job.leave();
+  EXPECT_TRUE(leaves_them_alone([&] { job = job.rejoin({.queues = 2}); }));
 }
 
 using Neighbours = Strangers;

@@ -325,8 +325,7 @@ TEST_F(PidNamespaces, AllocatedMemoryIsStillMapped) {
     Payload in{large};
     EXPECT_OK(server.recv(accept(server), Tag{1}, in.room()));
     EXPECT_TRUE(in.holds(5));
-    const std::vector<Counter> counters = server.counters();
-    EXPECT_EQ(std::ranges::find(counters, "reads", &Counter::name)->value, 1);
+    EXPECT_EQ(counter("reads", server), 1);
   };
   const auto send = [&] {
     Queue client;

@@ -95,8 +95,8 @@ void barrier() {
   EXPECT_OK(status) << queue().explain(status);
 }
 
-std::uint64_t counter(std::string_view name) {
-  for (const Counter& each : queue().counters()) {
+std::uint64_t counter(std::string_view name, const Queue& of) {
+  for (const Counter& each : of.counters()) {
     if (each.name == name) return each.value;
   }
   ADD_FAILURE() << "no counter is named " << name;

@@ -50,7 +50,7 @@ void await(Rank from);
 /// Returns once all that any rank sent to this one before its own call has arrived.
 void barrier();
 
-std::uint64_t counter(std::string_view name);
+std::uint64_t counter(std::string_view name, const Queue& of = queue());
 
 /// Keeps cases apart, and checks that none leaves a message behind.
 class JobTest : public testing::Test {

@@ -342,8 +342,7 @@ TEST(Outsider, ReachesRanksThatShareAFile) {
     EXPECT_EQ(requests[1].status().source, ranks());
     EXPECT_TRUE(in.holds(round));
   }
-  const std::vector<Counter> counters = outsider.counters();
-  EXPECT_EQ(std::ranges::find(counters, "shm_rings", &Counter::name)->value, 1);
+  EXPECT_EQ(counter("shm_rings", outsider), 1);
   barrier();
 }
 

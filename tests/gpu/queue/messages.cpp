@@ -152,19 +152,11 @@ TEST_F(AnyGpu, ABufferThatAClosedSenderHasReusedIsNotDelivered) {
   }
 }
 
-std::uint64_t counter_of(const Queue& own, std::string_view name) {
-  for (const Counter& each : own.counters()) {
-    if (each.name == name) return each.value;
-  }
-  ADD_FAILURE() << "no counter is named " << name;
-  return 0;
-}
-
 /// The receiver has begun a copy from the sender's GPU, or one from the first of many windows.
 Request begin_receiving(Queue& receiver, Block& in) {
   EXPECT_OK(receiver.probe(any_source, tag));
   Request receive = receiver.irecv(any_source, tag, in.bytes());
-  while (counter_of(receiver, "gpu_ipc_opens") + counter_of(receiver, "gpu_windows_in") == 0)
+  while (counter("gpu_ipc_opens", receiver) + counter("gpu_windows_in", receiver) == 0)
     receiver.progress();
   return receive;
 }
@@ -190,7 +182,7 @@ void outlive_peer(bool sender_dies) {
   if (sender_dies) victim.kill();
   const Status status = survivor.wait(request);
   // A mapping keeps the block of a dead process, so a copy from it may well end.
-  const bool may_succeed = counter_of(survivor, "gpu_ipc_opens") > 0;
+  const bool may_succeed = counter("gpu_ipc_opens", survivor) > 0;
   EXPECT_TRUE(status.error == Errc::peer_failed || (may_succeed && status.ok() && block.holds(1)))
       << survivor.explain(status);
 

@@ -34,7 +34,7 @@ modules = {
       'verbs/rc_cm_queue_pair.cpp', 'verbs/rc_connection_manager.cpp', 'verbs/rc_queue_pair.cpp',
       'verbs/rc_life_cycle.cpp', 'verbs/rc_receives.cpp',
       'verbs/rc_resources.cpp', 'verbs/rc_transport.cpp', 'verbs/timeouts.cpp', 'verbs/ud.cpp',
-      'verbs/ud_queues.cpp', 'verbs/ud_station.cpp',
+      'verbs/ud_queue_pair.cpp', 'verbs/ud_queues.cpp',
     ),
   },
   'mlx5': {

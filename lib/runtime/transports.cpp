@@ -101,7 +101,7 @@ constexpr std::array makers{
           }},
     Maker{"udp", Use::off_node, survey_udp,
           [](const TransportContext& context, const Opener& /*opener*/) {
-            return ReliableTransport::attended(context, make_udp_wire(context));
+            return ReliableTransport::with_thread(context, make_udp_wire(context));
           }},
 };
 

@@ -239,5 +239,6 @@ std::unique_ptr<tagwire::Wire> tagwire::make_mlx5_wire(const TransportContext& c
 
 extern "C" [[gnu::visibility("default")]] tagwire::Transport* tagwire_open_mlx5(
     const tagwire::TransportContext& context) {
-  return tagwire::ReliableTransport::attended(context, tagwire::make_mlx5_wire(context)).release();
+  return tagwire::ReliableTransport::with_thread(context, tagwire::make_mlx5_wire(context))
+      .release();
 }

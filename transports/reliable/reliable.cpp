@@ -21,11 +21,11 @@ constexpr Duration longest_linger = 200ms;
 
 }  // namespace
 
-std::unique_ptr<Transport> ReliableTransport::attended(const TransportContext& context,
-                                                       std::unique_ptr<Wire> wire) {
+std::unique_ptr<Transport> ReliableTransport::with_thread(const TransportContext& context,
+                                                          std::unique_ptr<Wire> wire) {
   auto transport = std::make_unique<ReliableTransport>(context, std::move(wire), precise_now,
                                                        static_cast<std::uint32_t>(random_word()));
-  transport->attended_ = true;
+  transport->has_thread_ = true;
   transport->start_async_progress();
   return transport;
 }
@@ -41,7 +41,7 @@ ReliableTransport::ReliableTransport(const TransportContext& context, std::uniqu
 // A close carries the last acknowledgement, so it is worth a short wait to get it across.
 ReliableTransport::~ReliableTransport() {
   stop_async_progress();
-  if (!attended_) return;
+  if (!has_thread_) return;
   for (const auto& connection : connections_) connection->disconnect();
   const Instant end = precise_now() + longest_linger;
   linger_until([&] { return drained() || precise_now() >= end; });

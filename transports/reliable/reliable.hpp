@@ -13,9 +13,9 @@ namespace tagwire {
 
 class ReliableTransport final : public NetworkTransport<ReliableTransport> {
  public:
-  /// Has a thread of its own, the real clock and a random epoch.
-  static std::unique_ptr<Transport> attended(const TransportContext& context,
-                                             std::unique_ptr<Wire> wire);
+  /// Has a progress thread, the real clock and a random epoch.
+  static std::unique_ptr<Transport> with_thread(const TransportContext& context,
+                                                std::unique_ptr<Wire> wire);
 
   /// Has no thread: whoever makes it calls async_poll() while the owner is away.
   ReliableTransport(const TransportContext& context, std::unique_ptr<Wire> wire,
@@ -69,7 +69,7 @@ class ReliableTransport final : public NetworkTransport<ReliableTransport> {
   Instant next_period_;
   Instant next_trim_{};
   std::uint32_t moves_ = 0;  ///< Of the wire, that the connections know of.
-  bool attended_ = false;
+  bool has_thread_ = false;
   bool polled_async_ = false;  ///< async_poll() has changed what the owner last saw.
 };
 

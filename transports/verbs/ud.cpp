@@ -9,7 +9,7 @@
 #include "lib/base/system.hpp"
 #include "transports/reliable/reliable.hpp"
 #include "transports/verbs/survey.hpp"
-#include "transports/verbs/ud_station.hpp"
+#include "transports/verbs/ud_queue_pair.hpp"
 
 namespace tagwire::verbs::ud {
 namespace {
@@ -25,7 +25,7 @@ struct Preamble {
 
 struct UdRoute final : Route {
   [[nodiscard]] std::string describe() const override {
-    const Station& at = **station;
+    const QueuePair& at = **pair;
     const bool troubled = !at.heard && !at.trouble().empty() && !at.broken();
     return fmt::format("queue pair {} at {} (through RDMA port {}{}{})", destination.number,
                        peer.text(), at.device.name(), troubled ? "; " : "",
@@ -35,7 +35,7 @@ struct UdRoute final : Route {
   Destination destination{};
   PortAddress peer;
   std::uint32_t start = 0;  ///< The wire's, in which the destination got its handle.
-  const std::unique_ptr<Station>* station = nullptr;
+  const std::unique_ptr<QueuePair>* pair = nullptr;
 };
 
 class UdWire final : public Wire {
@@ -43,9 +43,9 @@ class UdWire final : public Wire {
   explicit UdWire(const TransportContext& context)
       : context_(context),
         arrivals_(checked(epoll_create1(EPOLL_CLOEXEC), "make an epoll instance")),
-        station_(
-            std::make_unique<Station>(context, best_of(survey(context.settings, context.device)))),
-        mtu_(station_->device.address().mtu) {
+        pair_(std::make_unique<QueuePair>(context,
+                                          best_of(survey(context.settings, context.device)))),
+        mtu_(pair_->device.address().mtu) {
     checked(watch(EPOLL_CTL_ADD), "watch a completion channel");
   }
 
@@ -59,8 +59,8 @@ class UdWire final : public Wire {
 
   [[nodiscard]] std::vector<std::byte> address() const override {
     std::vector<std::byte> bytes;
-    append(bytes, bytes_of(Preamble{station_->number(), station_->key()}));
-    PortAddress port = station_->device.address();
+    append(bytes, bytes_of(Preamble{pair_->number(), pair_->key()}));
+    PortAddress port = pair_->device.address();
     port.mtu = mtu_;
     port.pack(bytes);
     return bytes;
@@ -78,13 +78,13 @@ class UdWire final : public Wire {
     auto route = std::make_unique<UdRoute>();
     route->destination = {nullptr, preamble->number, preamble->key};
     route->peer = peer;
-    route->station = &station_;
+    route->pair = &pair_;
     route->mtu = mtu_bytes(std::min(peer.mtu, mtu_));
-    route->backlog = station_->receives.backlog();
+    route->backlog = pair_->receives.backlog();
     // A port that is down makes no handle, which says nothing of the peer.
-    (void)station_->device.path_to(peer);
-    station_->take_events();
-    if (station_->running()) fetch_handle(*route);
+    (void)pair_->device.path_to(peer);
+    pair_->take_events();
+    if (pair_->running()) fetch_handle(*route);
     return route;
   }
 
@@ -93,26 +93,26 @@ class UdWire final : public Wire {
                                                 slabs_.begin());
     if (key == slabs_.size()) slabs_.emplace_back();
     slabs_[key] = memory;
-    station_->sends.set_slab(key, memory);
+    pair_->sends.set_slab(key, memory);
     return key;
   }
 
   void deregister_memory(std::uint32_t key) override {
     slabs_[key] = {};
-    station_->sends.set_slab(key, {});
+    pair_->sends.set_slab(key, {});
   }
 
   std::size_t send(Route& any_route, std::span<const Datagram> burst) override {
     auto& route = static_cast<UdRoute&>(any_route);
     std::size_t taken = burst.size();
-    station_->attempt([&] {
-      if (!station_->running()) {
+    pair_->attempt([&] {
+      if (!pair_->running()) {
         // Dropped behind a send that is not signalled, they would seem to stay in the device.
-        if (station_->sends.reap() > 0) taken = 0;
+        if (pair_->sends.reap() > 0) taken = 0;
       } else if (route.start == start_ || try_handle(route)) {
-        taken = station_->sends.send(route.destination, burst);
+        taken = pair_->sends.send(route.destination, burst);
       } else {
-        station_->sends.drop(taken);
+        pair_->sends.drop(taken);
       }
     });
     return taken;
@@ -120,46 +120,46 @@ class UdWire final : public Wire {
 
   std::size_t reap() override {
     std::size_t busy = 0;
-    station_->attempt([&] { busy = station_->sends.reap(); });
+    pair_->attempt([&] { busy = pair_->sends.reap(); });
     return busy;
   }
 
   void forget(Bytes lender) override {
-    station_->sends.forget(lender);
-    station_->attempt([&] { station_->sends.collect(); });
+    pair_->sends.forget(lender);
+    pair_->attempt([&] { pair_->sends.collect(); });
   }
 
   std::span<const Arrival> receive() override {
     std::span<const Arrival> arrivals;
-    station_->attempt([&] { arrivals = station_->receives.receive(); });
+    pair_->attempt([&] { arrivals = pair_->receives.receive(); });
     return arrivals;
   }
 
   void release() override {
-    station_->heard = station_->running();
-    station_->attempt([&] { station_->receives.release(); });
+    pair_->heard = pair_->running();
+    pair_->attempt([&] { pair_->receives.release(); });
   }
 
-  bool arm() override { return station_->broken() || station_->receives.arm(); }
+  bool arm() override { return pair_->broken() || pair_->receives.arm(); }
 
   std::string service() override {
-    station_->attempt([&] { station_->sends.collect(); });
-    station_->take_events();
+    pair_->attempt([&] { pair_->sends.collect(); });
+    pair_->take_events();
     if (former_) review_move();
-    if (!station_->running()) recover();
-    if (!station_->broken()) return {};
+    if (!pair_->running()) recover();
+    if (!pair_->broken()) return {};
     watch(EPOLL_CTL_DEL);  // That of a removed device is always readable.
-    return station_->trouble();
+    return pair_->trouble();
   }
 
  private:
   int watch(int operation) {
     epoll_event readable{.events = EPOLLIN, .data = {}};
-    return epoll_ctl(arrivals_.get(), operation, station_->receives.descriptor(), &readable);
+    return epoll_ctl(arrivals_.get(), operation, pair_->receives.descriptor(), &readable);
   }
 
   void fetch_handle(UdRoute& route) {
-    route.destination.handle = station_->device.handle_for(route.peer);
+    route.destination.handle = pair_->device.handle_for(route.peer);
     route.start = start_;
   }
 
@@ -177,28 +177,28 @@ class UdWire final : public Wire {
 
   // The other half of the timeout is for telling the peers.
   void recover() {
-    if (station_->restart()) {
+    if (pair_->restart()) {
       context_.counters.add(Count::link_recoveries);
       return start_afresh();
     }
     const Duration timeout = context_.settings.peer_timeout;
     const Instant now = precise_now();
-    if (!station_->broken() && now < station_->stopped_at() + timeout / 2) return;
-    station_->halt(station_->trouble());  // A dead port may never finish its sends.
+    if (!pair_->broken() && now < pair_->stopped_at() + timeout / 2) return;
+    pair_->halt(pair_->trouble());  // A dead port may never finish its sends.
     if (now >= next_search_ && !move()) next_search_ = now + timeout / 16;
-    if (station_->broken() && former_) change_to(std::move(former_));
+    if (pair_->broken() && former_) change_to(std::move(former_));
   }
 
   /// The other ports that peers may take us for, first those on the same network.
   [[nodiscard]] std::vector<Port> other_ports() const {
-    const Port& own = station_->device.surveyed();
+    const Port& own = pair_->device.surveyed();
     std::vector<Port> ports = survey(context_.settings);
     std::erase_if(ports, [&](const Port& it) {
       return !it.rejection.empty() || it.name == own.name || it.address.mtu < mtu_ ||
              it.address.gid_type != own.address.gid_type ||
              is_ipv4(it.address.gid) != is_ipv4(own.address.gid) ||
              partition_of(it.address.partition) != partition_of(own.address.partition) ||
-             (station_->broken() && it.device == own.device);
+             (pair_->broken() && it.device == own.device);
     });
     std::stable_partition(ports.begin(), ports.end(), [&](const Port& it) {
       return it.info().merit.networks == own.info().merit.networks;
@@ -208,16 +208,16 @@ class UdWire final : public Wire {
 
   bool move() {
     for (const Port& port : other_ports()) {
-      std::unique_ptr<Station> next;
+      std::unique_ptr<QueuePair> next;
       try {
-        next = std::make_unique<Station>(context_, port);
+        next = std::make_unique<QueuePair>(context_, port);
       } catch (const Error&) {
         continue;
       }
       warn(fmt::format("warning: rank {} moves ud to RDMA port {}: {}", context_.identity.rank,
-                       port.name, station_->trouble()));
+                       port.name, pair_->trouble()));
       context_.counters.add(Count::failovers);
-      std::unique_ptr<Station> left = change_to(std::move(next));
+      std::unique_ptr<QueuePair> left = change_to(std::move(next));
       if (!former_ && !left->broken()) former_ = std::move(left);
       return true;
     }
@@ -228,20 +228,20 @@ class UdWire final : public Wire {
   // open.
   void review_move() {
     former_->take_events();
-    if (station_->heard || former_->broken()) return former_.reset();
+    if (pair_->heard || former_->broken()) return former_.reset();
     if (former_->device.is_up()) change_to(std::move(former_));
   }
 
-  /// Returns the station that it leaves.
-  std::unique_ptr<Station> change_to(std::unique_ptr<Station> next) {
-    station_->halt(station_->trouble());
-    station_->sends.forget({});
+  /// Returns the queue pair that it leaves.
+  std::unique_ptr<QueuePair> change_to(std::unique_ptr<QueuePair> next) {
+    pair_->halt(pair_->trouble());
+    pair_->sends.forget({});
     watch(EPOLL_CTL_DEL);
     for (std::uint32_t key = 0; key < slabs_.size(); ++key) {
-      station_->sends.set_slab(key, {});
+      pair_->sends.set_slab(key, {});
       next->sends.set_slab(key, slabs_[key]);
     }
-    std::swap(station_, next);
+    std::swap(pair_, next);
     watch(EPOLL_CTL_ADD);
     ++moves_;
     start_afresh();
@@ -252,13 +252,13 @@ class UdWire final : public Wire {
   void start_afresh() {
     ++start_;
     handle_retries_.clear();
-    station_->receives.arm();
+    pair_->receives.arm();
   }
 
   TransportContext context_;
   Fd arrivals_;  ///< An epoll instance, so that it stays the same across a move.
-  std::unique_ptr<Station> station_;
-  std::unique_ptr<Station> former_;
+  std::unique_ptr<QueuePair> pair_;
+  std::unique_ptr<QueuePair> former_;
   ibv_mtu mtu_;                      ///< The first port's.
   std::vector<MutableBytes> slabs_;  ///< By key. Empty once deregistered.
   std::uint32_t start_ = 1;          ///< Counts the times that all handles became void.
@@ -276,5 +276,5 @@ std::unique_ptr<tagwire::Wire> tagwire::make_ud_wire(const TransportContext& con
 
 extern "C" [[gnu::visibility("default")]] tagwire::Transport* tagwire_open_ud(
     const tagwire::TransportContext& context) {
-  return tagwire::ReliableTransport::attended(context, tagwire::make_ud_wire(context)).release();
+  return tagwire::ReliableTransport::with_thread(context, tagwire::make_ud_wire(context)).release();
 }

@@ -1,4 +1,4 @@
-#include "transports/verbs/ud_station.hpp"
+#include "transports/verbs/ud_queue_pair.hpp"
 
 #include <fmt/core.h>
 
@@ -6,7 +6,7 @@
 
 namespace tagwire::verbs::ud {
 
-Station::Station(const TransportContext& context, const Port& port)
+QueuePair::QueuePair(const TransportContext& context, const Port& port)
     : device(context, port),
       sends(device, context.counters),
       receives(device),
@@ -22,7 +22,7 @@ Station::Station(const TransportContext& context, const Port& port)
   receives.start(qp_.get());
 }
 
-void Station::take_events() {
+void QueuePair::take_events() {
   if (broken()) return;
   for (AsyncError& error : device.take_async_errors()) {
     if (error.kind == AsyncError::Kind::device) return break_down(std::move(error.reason));
@@ -39,7 +39,7 @@ void Station::take_events() {
 }
 
 // The last reason stays, since an event explains more than the failed completions before it.
-void Station::pause(std::string reason) {
+void QueuePair::pause(std::string reason) {
   trouble_ = std::move(reason);
   if (!running()) return;
   state_ = State::paused;
@@ -47,7 +47,7 @@ void Station::pause(std::string reason) {
   stopped_at_ = precise_now();
 }
 
-void Station::halt(std::string reason) {
+void QueuePair::halt(std::string reason) {
   pause(std::move(reason));
   if (std::exchange(state_, State::halted) == State::halted) return;
   try {
@@ -59,13 +59,13 @@ void Station::halt(std::string reason) {
   sends.stop();
 }
 
-void Station::break_down(std::string reason) {
+void QueuePair::break_down(std::string reason) {
   halt(std::move(reason));
   qp_.reset();
 }
 
 // A software device may flush late, and keeps its completions across a reset.
-bool Station::restart() {
+bool QueuePair::restart() {
   if (running() || broken() || !device.is_up()) return false;
   try {
     if (state_ == State::halted) {

@@ -5,10 +5,10 @@
 
 namespace tagwire::verbs::ud {
 
-class Station {
+class QueuePair {
  public:
   /// Throws Error.
-  Station(const TransportContext& context, const Port& port);
+  QueuePair(const TransportContext& context, const Port& port);
 
   [[nodiscard]] std::uint32_t number() const { return number_; }
   /// The Q_Key. Random, so the device drops what is for an earlier owner of the number.

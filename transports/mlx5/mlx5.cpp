@@ -1,6 +1,5 @@
 #include "transports/mlx5/mlx5.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 
 #include "lib/base/pages.hpp"
@@ -91,7 +90,7 @@ class RawWire final : public Wire {
   std::size_t buffers_size_;
   Pages buffers_;
   std::vector<Owned<ibv_mr, ibv_dereg_mr>> regions_;  ///< The first is of `buffers_`.
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  verbs::Channel channel_;
   std::optional<Queues> queues_;  ///< Empty once there is `trouble_`.
   std::array<Arrival, longest_burst> arrivals_{};
   std::size_t turn_ = 0;  ///< Whose arrivals those are.
@@ -113,9 +112,7 @@ RawWire::RawWire(const TransportContext& context, const RawPort& raw)
           static_cast<std::uint32_t>(raw.interface.mtu + sizeof(EthernetHeader) + vlan_tag)),
       buffers_size_(shape_.receivers * Queues::receive_depth * stride_ + line_size),
       buffers_(allocate_pages(buffers_size_)),
-      channel_(ibv_create_comp_channel(device_.context())) {
-  if (!channel_) throw_system_error("create a completion channel on " + device_.name());
-  checked(fcntl(channel_->fd, F_SETFL, O_NONBLOCK), "set up a completion channel");
+      channel_(device_.create_channel()) {
   regions_.push_back(device_.pin({buffers_.get(), buffers_size_}));
   start_queues();
 }

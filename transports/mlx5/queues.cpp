@@ -71,9 +71,11 @@ Queues::Queues(verbs::Device& device, const Shape& shape, ibv_comp_channel* chan
   }
   if (!pair_) device.throw_pinning_error("create a raw queue pair");
   if (before_start) before_start(*pair_);
-  move_to(IBV_QPS_INIT, IBV_QP_PORT);
-  move_to(IBV_QPS_RTR, 0);
-  move_to(IBV_QPS_RTS, 0);
+  ibv_qp_attr attributes{};
+  attributes.port_num = device.port();
+  verbs::move_to(pair_.get(), IBV_QPS_INIT, attributes, IBV_QP_PORT);
+  verbs::move_to(pair_.get(), IBV_QPS_RTR, attributes, 0);
+  verbs::move_to(pair_.get(), IBV_QPS_RTS, attributes, 0);
 
   mlx5dv_qp inside{};
   mlx5dv_obj object{};
@@ -96,17 +98,7 @@ Queues::Queues(verbs::Device& device, const Shape& shape, ibv_comp_channel* chan
 }
 
 ibv_cq* Queues::add_completions(std::uint32_t entries, ibv_comp_channel* channel) {
-  ibv_cq* queue = ibv_create_cq(device_.context(), static_cast<int>(entries), nullptr, channel, 0);
-  if (queue == nullptr) device_.throw_pinning_error("create a completion queue");
-  return completions_.emplace_back(queue).get();
-}
-
-void Queues::move_to(ibv_qp_state state, int mask) {
-  ibv_qp_attr attributes{};
-  attributes.qp_state = state;
-  attributes.port_num = device_.port();
-  errno = ibv_modify_qp(pair_.get(), &attributes, IBV_QP_STATE | mask);
-  if (errno != 0) throw_system_error("start a raw queue pair on " + device_.name());
+  return completions_.emplace_back(device_.create_cq(entries, channel)).get();
 }
 
 void Queues::add_work_queue(ibv_comp_channel* channel) {

@@ -49,7 +49,6 @@ class Queues {
   void add_work_queue(ibv_comp_channel* channel);
   ibv_qp* add_hasher(bool inner);
   void add_rule(ibv_qp* target, bool tunnelled);
-  void move_to(ibv_qp_state state, int mask);
 
   verbs::Device& device_;
   Shape shape_;

@@ -65,7 +65,6 @@ struct Template {
   /// Some adapters need this much of each frame in the WQE, and mlx5dv does not say which.
   static constexpr std::size_t inlined = 18;
 
-  Template() = default;
   explicit Template(const Headers& headers);
 
   std::array<std::byte, 32> segment{};

@@ -19,21 +19,21 @@ constexpr std::uint16_t intel = 0x8086;
 constexpr std::uint16_t mellanox = 0x15b3;
 
 constexpr std::array families{
-    Family{intel, 0x24f0, 0x24f1, {"Omni-Path 100", 10, true}},
-    Family{intel, 0x1591, 0x1593, {"E810", 10}},
-    Family{mellanox, 0x1003, 0x1007, {"ConnectX-3", 10}},
-    Family{mellanox, 0x1011, 0x1012, {"Connect-IB", 20}},
-    Family{mellanox, 0x1013, 0x1014, {"ConnectX-4", 30}},
-    Family{mellanox, 0x1015, 0x1016, {"ConnectX-4 Lx", 25}},
-    Family{mellanox, 0x1017, 0x101a, {"ConnectX-5", 40}},
-    Family{mellanox, 0x101b, 0x101c, {"ConnectX-6", 50}},
-    Family{mellanox, 0x101d, 0x101d, {"ConnectX-6 Dx", 50}},
-    Family{mellanox, 0x101e, 0x101e, {"ConnectX virtual function", 45}},
-    Family{mellanox, 0x101f, 0x101f, {"ConnectX-6 Lx", 45}},
-    Family{mellanox, 0x1021, 0x1021, {"ConnectX-7", 60}},
-    Family{mellanox, 0x1023, 0x1023, {"ConnectX-8", 70}},
-    Family{mellanox, 0xa2d6, 0xa2d6, {"BlueField-2", 50}},
-    Family{mellanox, 0xa2dc, 0xa2dc, {"BlueField-3", 60}},
+    Family{intel, 0x24f0, 0x24f1, {10, true}},  // Omni-Path 100
+    Family{intel, 0x1591, 0x1593, {10}},        // E810
+    Family{mellanox, 0x1003, 0x1007, {10}},     // ConnectX-3
+    Family{mellanox, 0x1011, 0x1012, {20}},     // Connect-IB
+    Family{mellanox, 0x1013, 0x1014, {30}},     // ConnectX-4
+    Family{mellanox, 0x1015, 0x1016, {25}},     // ConnectX-4 Lx
+    Family{mellanox, 0x1017, 0x101a, {40}},     // ConnectX-5
+    Family{mellanox, 0x101b, 0x101c, {50}},     // ConnectX-6
+    Family{mellanox, 0x101d, 0x101d, {50}},     // ConnectX-6 Dx
+    Family{mellanox, 0x101e, 0x101e, {45}},     // ConnectX virtual function
+    Family{mellanox, 0x101f, 0x101f, {45}},     // ConnectX-6 Lx
+    Family{mellanox, 0x1021, 0x1021, {60}},     // ConnectX-7
+    Family{mellanox, 0x1023, 0x1023, {70}},     // ConnectX-8
+    Family{mellanox, 0xa2d6, 0xa2d6, {50}},     // BlueField-2
+    Family{mellanox, 0xa2dc, 0xa2dc, {60}},     // BlueField-3
 };
 
 /// Gigabits of data a second. Ethernet ports borrow the code whose signalling rate is nearest.
@@ -62,11 +62,11 @@ const auto& by_bit(const auto& table, std::uint8_t code) {
 }  // namespace
 
 Adapter adapter_of(PciId id) {
-  if (id.vendor == 0) return {"software", 0};
+  if (id.vendor == 0) return {0};
   const auto* known = std::find_if(families.begin(), families.end(), [&](const Family& it) {
     return it.vendor == id.vendor && it.first <= id.device && id.device <= it.last;
   });
-  return known != families.end() ? known->adapter : Adapter{"unknown", 5};
+  return known != families.end() ? known->adapter : Adapter{5};
 }
 
 Pace pace_of(const ibv_port_attr& port, const Adapter& adapter) {

@@ -4,7 +4,6 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
-#include <string_view>
 
 #include "lib/base/clock.hpp"
 
@@ -16,7 +15,6 @@ struct PciId {
 };
 
 struct Adapter {
-  std::string_view model;
   int rank;               ///< Higher is newer. Zero is software.
   bool emulated = false;  ///< Its driver does the work of verbs, with a system call for each post.
 };

@@ -35,11 +35,8 @@ void read_completion(ibv_cq_ex* queue, ibv_wc& completion) {
 CompletionQueue::CompletionQueue(const Device& device, std::uint32_t size,
                                  ibv_comp_channel* channel)
     : unlocked_(create_unlocked(device, size, channel)),
-      queue_(unlocked_ != nullptr
-                 ? ibv_cq_ex_to_cq(unlocked_)
-                 : ibv_create_cq(device.context(), static_cast<int>(size), nullptr, channel, 0)) {
-  if (!queue_) device.throw_pinning_error("create a completion queue");
-}
+      queue_(unlocked_ != nullptr ? decltype(queue_){ibv_cq_ex_to_cq(unlocked_)}
+                                  : device.create_cq(size, channel)) {}
 
 int CompletionQueue::finish_poll(std::span<ibv_wc> room) {
   std::size_t count = 0;

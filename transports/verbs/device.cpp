@@ -138,7 +138,6 @@ std::uint16_t Device::partition_index() const { return surveyed().partition_inde
 const ibv_device_attr& Device::attributes() const { return surveyed().device_attributes; }
 const ibv_port_attr& Device::port_attributes() const { return surveyed().attributes; }
 const PortAddress& Device::address() const { return surveyed().address; }
-int Device::event_descriptor() const { return context()->async_fd; }
 
 ibv_ah_attr Device::path_to(const PortAddress& peer) const {
   return surveyed().path_to(peer, impl_->settings);
@@ -156,6 +155,20 @@ ibv_ah* Device::handle_for(const PortAddress& peer) {
                 fmt::format("{} does not reach {}: {}", name(), peer.text(), cause));
   }
   return impl_->handles.emplace(peer, std::move(handle)).first->second.get();
+}
+
+Channel Device::create_channel() const {
+  Channel channel{ibv_create_comp_channel(context())};
+  if (!channel) throw_system_error("create a completion channel on " + name());
+  checked(fcntl(channel->fd, F_SETFL, O_NONBLOCK), "read the completions of " + name());
+  return channel;
+}
+
+Owned<ibv_cq, ibv_destroy_cq> Device::create_cq(std::uint32_t size,
+                                                ibv_comp_channel* channel) const {
+  ibv_cq* made = ibv_create_cq(context(), static_cast<int>(size), nullptr, channel, 0);
+  if (made == nullptr) throw_pinning_error("create a completion queue");
+  return Owned<ibv_cq, ibv_destroy_cq>{made};
 }
 
 Owned<ibv_qp, ibv_destroy_qp> Device::create_qp(ibv_qp_init_attr& attributes) const {
@@ -227,6 +240,14 @@ std::vector<AsyncError> Device::take_async_errors() {
   }
   if (changed) up_ = impl_->look_again(async_errors);
   return async_errors;
+}
+
+bool take_cq_events(ibv_comp_channel* channel) {
+  bool any = false;
+  ibv_cq* source = nullptr;
+  void* unused = nullptr;
+  for (; ibv_get_cq_event(channel, &source, &unused) == 0; any = true) ibv_ack_cq_events(source, 1);
+  return any;
 }
 
 void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields) {

@@ -17,6 +17,13 @@
 
 namespace tagwire::verbs {
 
+using Channel = Owned<ibv_comp_channel, ibv_destroy_comp_channel>;
+
+/// Q_Keys with the top bit set are privileged.
+inline constexpr std::uint32_t ordinary_keys = 0x7fffffff;
+/// What the device puts before each datagram.
+inline constexpr std::size_t routing_header_size = sizeof(ibv_grh);
+
 /// Each transport opens its own, and one thread at a time calls it.
 class Device {
  public:
@@ -48,6 +55,11 @@ class Device {
   /// Cached, and valid as long as the device. Ask again after an AsyncError. Throws Error.
   ibv_ah* handle_for(const PortAddress& peer);
 
+  /// Reading it never blocks. Throws Error.
+  [[nodiscard]] Channel create_channel() const;
+  /// One that any thread may poll. `channel` may be null. Throws Error.
+  [[nodiscard]] Owned<ibv_cq, ibv_destroy_cq> create_cq(std::uint32_t size,
+                                                        ibv_comp_channel* channel) const;
   /// Creates a queue pair with as much inline room as the device gives, up to what `attributes`
   /// asks for if that is not zero. `attributes` then holds what was given. Throws Error.
   /// Only one thread at a time may send on all such pairs, since they share an unlocked doorbell.
@@ -65,14 +77,15 @@ class Device {
 
   /// Does not wait. Also services the cache.
   std::vector<AsyncError> take_async_errors();
-  /// Readable when take_async_errors() may have something.
-  [[nodiscard]] int event_descriptor() const;
 
  private:
   class Impl;
   std::unique_ptr<Impl> impl_;
   bool up_ = true;
 };
+
+/// Makes the channel unreadable again; returns whether it was readable.
+bool take_cq_events(ibv_comp_channel* channel);
 
 /// Also sets the `fields` of `attributes`. Throws Error.
 void move_to(ibv_qp* qp, ibv_qp_state state, ibv_qp_attr& attributes, int fields);

@@ -7,10 +7,6 @@ namespace {
 
 constexpr int most_depth = 128;
 constexpr std::size_t slot_size = 192;
-/// What the device puts before each datagram.
-constexpr std::size_t routing_header = 40;
-/// Q_Keys with the top bit set are privileged.
-constexpr std::uint32_t ordinary_keys = 0x7fffffff;
 
 }  // namespace
 
@@ -33,7 +29,7 @@ CmQueuePair::CmQueuePair(Resources& resources)
           static_cast<std::uint32_t>(std::min({most_depth, resources.device.attributes().max_qp_wr,
                                                resources.device.attributes().max_cqe / 2}))),
       buffers_(resources.device, std::size_t{2} * depth_, slot_size),
-      cq_(resources.create_cq(2 * depth_)) {
+      cq_(resources.device.create_cq(2 * depth_, resources.channel.get())) {
   const Device& device = resources.device;
   ibv_qp_init_attr wanted{};
   wanted.send_cq = wanted.recv_cq = cq_.get();
@@ -44,15 +40,8 @@ CmQueuePair::CmQueuePair(Resources& resources)
   if (!qp_) device.throw_pinning_error("create a queue pair");
   cm_address_ = {qp_->qp_num, static_cast<std::uint32_t>(random_word()) & ordinary_keys,
                  device.address()};
-
-  ibv_qp_attr attributes{};
-  attributes.pkey_index = device.partition_index();
-  attributes.port_num = device.port();
-  attributes.qkey = cm_address_.epoch;
-  move_to(qp_.get(), IBV_QPS_INIT, attributes, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY);
+  device.restart_datagrams(qp_.get(), cm_address_.epoch);
   for (std::uint32_t index = 0; index < depth_; ++index) post_receive(index);
-  move_to(qp_.get(), IBV_QPS_RTR, attributes, 0);
-  move_to(qp_.get(), IBV_QPS_RTS, attributes, IBV_QP_SQ_PSN);
 }
 
 void CmQueuePair::restart_if_broken() {
@@ -100,8 +89,8 @@ std::optional<CmQueuePair::Arrival> CmQueuePair::receive() {
     if (completion.wr_id >= depth_) {
       ++completed_;
     } else if (completion.status == IBV_WC_SUCCESS) {
-      const auto arrival =
-          parse(Bytes{buffers_.at(completion.wr_id), completion.byte_len}.subspan(routing_header));
+      const auto arrival = parse(
+          Bytes{buffers_.at(completion.wr_id), completion.byte_len}.subspan(routing_header_size));
       post_receive(completion.wr_id);
       if (arrival) return arrival;
     }

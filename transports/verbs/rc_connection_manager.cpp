@@ -194,14 +194,14 @@ bool ConnectionManager::serve() {
 }
 
 void ConnectionManager::arm() {
-  static_cast<void>(resources_.take_events());
+  take_cq_events(resources_.channel.get());
   took_event_ = false;
   cm_queue_pair_.arm();
   serve();
 }
 
 Duration ConnectionManager::async_poll() {
-  took_event_ |= resources_.take_events();
+  took_event_ |= take_cq_events(resources_.channel.get());
   cm_queue_pair_.arm();
   serve();
   return time_to_repeat();

@@ -20,11 +20,6 @@ class Resources : public ProgressState {
   /// Throws Error.
   explicit Resources(const TransportContext& its_context);
 
-  /// One that any thread may poll. Throws Error.
-  [[nodiscard]] Owned<ibv_cq, ibv_destroy_cq> create_cq(std::uint32_t size) const;
-  /// Makes the channel unreadable again; returns whether it was readable.
-  [[nodiscard]] bool take_events() const;
-
   /// Nothing if the memory has to go through our buffers instead.
   const registration::Region* acquire(Bytes memory, registration::Access access);
   void release(const registration::Region& region);
@@ -35,7 +30,7 @@ class Resources : public ProgressState {
   Buffers buffers;
   std::vector<std::byte*> free_buffers;  ///< For sends, and small reads and writes.
   Receives receives;
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel;
+  Channel channel;
   CompletionQueue cq;
   QueuePair* unflushed = nullptr;    ///< The one whose requests may await flush().
   List<QueuePair, Copying> copying;  ///< Those with reads, writes or credit left to post.

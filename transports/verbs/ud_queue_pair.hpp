@@ -57,7 +57,4 @@ class QueuePair {
   std::string trouble_;
 };
 
-/// Q_Keys with the top bit set are privileged.
-inline constexpr std::uint32_t ordinary_keys = 0x7fffffff;
-
 }  // namespace tagwire::verbs::ud

@@ -1,6 +1,5 @@
 #include "transports/verbs/ud_queues.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
 #include <netinet/ip.h>
 
@@ -18,20 +17,10 @@ constexpr int most_receives = 512;
 constexpr std::uint32_t most_inline = 188;
 /// A smaller buffer is copied faster than it is registered.
 constexpr std::size_t least_registered = 64 << 10;
-/// What the device puts before each datagram.
-constexpr std::size_t routing_header_size = sizeof(ibv_grh);
 
 std::uint32_t depth_within(const Device& device, int most) {
   const ibv_device_attr& limits = device.attributes();
   return static_cast<std::uint32_t>(std::min({most, limits.max_qp_wr, limits.max_cqe}));
-}
-
-Owned<ibv_comp_channel, ibv_destroy_comp_channel> create_channel(const Device& device) {
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel{
-      ibv_create_comp_channel(device.context())};
-  if (!channel) throw_system_error("create a completion channel on " + device.name());
-  checked(fcntl(channel->fd, F_SETFL, O_NONBLOCK), "read the completions of " + device.name());
-  return channel;
 }
 
 void discard_all(CompletionQueue& cq) {
@@ -253,7 +242,7 @@ ReceiveQueue::ReceiveQueue(Device& device)
       marks_(device.address().gid_type == IBV_GID_TYPE_ROCE_V2),
       ipv4_(is_ipv4(device.address().gid)),
       slots_(device, depth_),
-      channel_(create_channel(device)),
+      channel_(device.create_channel()),
       cq_(device, depth_, channel_.get()),
       receives_(depth_) {
   const std::size_t size = routing_header_size + mtu_bytes(device.address().mtu);
@@ -307,9 +296,7 @@ void ReceiveQueue::release() {
 }
 
 bool ReceiveQueue::arm() {
-  ibv_cq* cq = nullptr;
-  void* ignored = nullptr;
-  while (ibv_get_cq_event(channel_.get(), &cq, &ignored) == 0) ibv_ack_cq_events(cq, 1);
+  take_cq_events(channel_.get());
   return ibv_req_notify_cq(cq_.get(), 0) == 0;
 }
 

@@ -133,7 +133,7 @@ class ReceiveQueue {
   bool marks_;  ///< Whether a routing header tells of congestion,
   bool ipv4_;   ///< and how.
   Slots slots_;
-  Owned<ibv_comp_channel, ibv_destroy_comp_channel> channel_;
+  Channel channel_;
   CompletionQueue cq_;
   ibv_qp* qp_ = nullptr;
   std::vector<Receive> receives_;  ///< By slot.

@@ -179,8 +179,8 @@ TEST(Timeouts, RoundUpAndNeverMeanForEver) {
 }
 
 TEST(Adapters, AreKnownByTheirIds) {
-  EXPECT_EQ(adapter_of({0x15b3, 0x101a}).model, "ConnectX-5");
-  EXPECT_EQ(adapter_of({0x8086, 0x1017}).model, "unknown");
+  EXPECT_EQ(adapter_of({0x15b3, 0x101a}).rank, adapter_of({0x15b3, 0x1017}).rank);
+  EXPECT_GT(adapter_of({0x15b3, 0x1017}).rank, adapter_of({0x8086, 0x1017}).rank);
   EXPECT_GT(adapter_of({0x8086, 0x1017}).rank, adapter_of({}).rank);
 }
 
@@ -301,7 +301,7 @@ TEST(UdDevices, AreSurveyed) {
   EXPECT_EQ(ports[1].address.text(), "GID 192.0.2.2");
   EXPECT_EQ(ports[1].gid_entry.subnet, "192.0.2.0");
   EXPECT_EQ(ports[1].address.mtu, IBV_MTU_4096);
-  EXPECT_EQ(ports[1].adapter.model, "software");
+  EXPECT_EQ(ports[1].adapter.rank, 0);
   EXPECT_EQ(best_of(survey(Settings::from(Variables{"TAGWIRE_DEVICES=veth1"}))).name, "rxe1:1");
 }
 

@@ -162,10 +162,10 @@ void QueuePair::halt(bool keep_remains) {
     while (transfers->pop_front() != nullptr) continue;
   }
   resources_.copying.remove(*this);
+  if (resources_.unflushed == this) resources_.unflushed = nullptr;
 }
 
 void QueuePair::discard() {
-  if (resources_.unflushed == this) resources_.unflushed = nullptr;
   // Receives that are not posted would leave the next connection's credit without cover.
   if (qp_ && return_spent() == 0) allotment_.taken = false;
   qp_.reset();

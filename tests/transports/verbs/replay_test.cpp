@@ -155,6 +155,13 @@ TEST_F(RcCut, APeerThatLacksWhatWasAcknowledgedIsAnError) {
   EXPECT_THROW(near.pair.replay(forgetful), Error);
 }
 
+// It may be freed without discard(), if its device has gone.
+TEST_F(RcCut, NobodyFlushesAHaltedPair) {
+  ASSERT_EQ(near.resources.unflushed, &near.pair);
+  near.pair.halt();
+  EXPECT_EQ(near.resources.unflushed, nullptr);
+}
+
 TEST_F(RcCut, RemainsHoldAllThatMayNotHaveArrived) {
   near.pair.halt(true);
   far.pair.halt(true);

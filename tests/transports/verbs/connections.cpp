@@ -104,10 +104,7 @@ TEST(Alone, ADeclinedPeerMovesOnInOrder) {
     }
     inward.expect_intact(ends);
     outward.expect_intact(ends);
-    for (const Counter& each : ends.near->counters()) {
-      if (each.name != std::string_view{"tid_bytes_copied"}) continue;
-      EXPECT_EQ(each.value, 100 * kib) << "it did not come by ud";
-    }
+    EXPECT_EQ(count_of(*ends.near, "tid_bytes_copied"), 100 * kib) << "it did not come by ud";
   }
 }
 

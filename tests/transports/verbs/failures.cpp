@@ -13,8 +13,6 @@ namespace {
 constexpr Rank other = BothEnds::other;
 constexpr auto patience = 40s;
 
-void shell(const char* command) { ASSERT_EQ(std::system(command), 0) << command; }
-
 void expect_failure(const Queue& queue, const Status& status, std::string_view port) {
   const std::string reason = queue.explain(status);
   std::cout << reason << '\n';
@@ -72,7 +70,7 @@ class Link : public testing::Test {
 };
 
 TEST_F(Link, GoesDown) {
-  shell("ip link set veth1 down");
+  run_command("ip link set veth1 down");
   const Request receive = ends.near->irecv(other, Tag{}, in.room());
   ends.run_until([&] { return send.done() && receive.done(); });
   expect_failure(*ends.near, receive.status(), "rxe0:1");
@@ -81,7 +79,7 @@ TEST_F(Link, GoesDown) {
 
 // The request for the data gets through, and the data arrives after the receive has failed.
 TEST_F(Link, DeliversTooLate) {
-  shell("tc qdisc add dev veth1 root netem limit 100000 delay 8s");
+  run_command("tc qdisc add dev veth1 root netem limit 100000 delay 8s");
   const auto arrival = Clock::now() + 8s;
   const Request receive = ends.near->irecv(other, Tag{}, in.room());
   ends.run_until([&] { return receive.done(); });

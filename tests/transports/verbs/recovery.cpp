@@ -12,8 +12,6 @@
 namespace tagwire::test {
 namespace {
 
-void run_command(const char* command) { ASSERT_EQ(std::system(command), 0) << command; }
-
 /// Starting `ip` may take a second in the guest.
 void set_interface(std::string_view name, bool up) {
   const int handle = socket(AF_INET, SOCK_DGRAM, 0);

@@ -33,6 +33,8 @@ inline std::uint64_t count_of(const Queue& queue, std::string_view name) {
   return 0;
 }
 
+inline void run_command(const char* command) { ASSERT_EQ(std::system(command), 0) << command; }
+
 /// Calls one of the functions by which libchecker.so injects faults.
 template <class Result = void, class... Arguments>
 Result call_checker(const char* name, Arguments... arguments) {

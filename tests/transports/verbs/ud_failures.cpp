@@ -8,8 +8,6 @@
 namespace tagwire::test::ud_link {
 namespace {
 
-void run_command(const char* command) { ASSERT_EQ(std::system(command), 0) << command; }
-
 /// Messages in both directions, under one tag and each with contents of its own.
 class Streams {
  public:

@@ -2,9 +2,9 @@
 #include "lib/mpi/binding_support.hpp"
 
 #include "lib/mpi/datatypes/derived.hpp"
+#include "lib/mpi/datatypes/pieces.hpp"
 #include "lib/mpi/files/file.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
-#include "lib/mpi/windows/pieces.hpp"
 #include "lib/mpi/windows/window.hpp"
 
 namespace tagwire::mpi {

@@ -6,7 +6,7 @@
 #include "lib/mpi/collectives/operations.hpp"
 #include "lib/mpi/datatypes/any_memory.hpp"
 #include "lib/mpi/datatypes/derived.hpp"
-#include "lib/mpi/windows/pieces.hpp"
+#include "lib/mpi/datatypes/pieces.hpp"
 
 namespace tagwire::mpi {
 namespace {

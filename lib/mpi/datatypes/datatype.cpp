@@ -1,69 +1,43 @@
-// Running a type's copy plan, from any byte of the message on.
+// Packing, unpacking, listing and copying the elements of a buffer.
 #include "lib/mpi/datatypes/datatype.hpp"
 
 #include <algorithm>
 
 #include "lib/base/cursor.hpp"
 #include "lib/mpi/datatypes/derived.hpp"
+#include "lib/mpi/datatypes/walk.hpp"
 
 namespace tagwire::mpi {
 namespace {
 
 /// Moves between scattered memory and a stretch of the message. `Byte` is const for unpacking.
 template <class Byte>
-class Walk {
+class Mover {
  public:
-  explicit Walk(std::span<Byte> message) : next_(message.data()), left_(message.size()) {}
+  explicit Mover(std::span<Byte> message) : next_(message.data()), left_(message.size()) {}
 
-  /// Goes on from byte `skip` of the run until it ends, or the stretch does.
-  void run(const Run& run, std::uintptr_t origin, std::size_t skip) {
-    std::size_t block = 0;
-    if (skip >= run.length) {
-      block = skip / run.length;
-      skip %= run.length;
+  [[nodiscard]] std::size_t left() const { return left_; }
+
+  [[gnu::always_inline]] void piece(std::uintptr_t at, std::size_t length) {
+    move(at, next_, length);
+    advance(length);
+  }
+
+  void blocks(std::uintptr_t at, const Run& run, std::size_t count) {
+    // A few blocks, as in a struct, would not repay the choice of a loop.
+    if (count < 16) {
+      for (std::size_t i = 0; i < count; ++i)
+        move(at + i * run.stride, next_ + i * run.length, run.length);
+    } else if constexpr (const Strided rows{at, {run.length, count, run.stride}};
+                         std::is_const_v<Byte>) {
+      rows.unpack(0, {next_, count * run.length});
+    } else {
+      rows.pack(0, {next_, count * run.length});
     }
-    std::uintptr_t at = origin + run.offset + block * run.stride;
-    while (block < run.count && left_ > 0) {
-      std::size_t blocks = 1;
-      if (run.inner != nullptr) {
-        element(*run.inner, at, skip);
-      } else if (skip > 0 || run.count == 1 || left_ < run.length) {
-        const std::size_t part = std::min(run.length - skip, left_);
-        move(at + skip, next_, part);
-        advance(part);
-      } else {
-        blocks = run.count - block;
-        if (blocks * run.length > left_) blocks = left_ / run.length;
-        whole_blocks(run, at, blocks);
-      }
-      skip = 0;
-      block += blocks;
-      at += blocks * run.stride;
-    }
+    advance(count * run.length);
   }
 
  private:
-  void element(const Datatype& type, std::uintptr_t origin, std::size_t skip) {
-    auto it = type.plan.begin();
-    if (skip > 0) it = std::ranges::upper_bound(type.plan, skip, {}, &Run::before) - 1;
-    for (skip -= it->before; it != type.plan.end() && left_ > 0; ++it)
-      run(*it, origin, std::exchange(skip, 0));
-  }
-
-  void whole_blocks(const Run& run, std::uintptr_t at, std::size_t blocks) {
-    // A few blocks, as in a struct, would not repay the choice of a loop.
-    if (blocks < 16) {
-      for (std::size_t i = 0; i < blocks; ++i)
-        move(at + i * run.stride, next_ + i * run.length, run.length);
-    } else if constexpr (const Strided rows{at, {run.length, blocks, run.stride}};
-                         std::is_const_v<Byte>) {
-      rows.unpack(0, {next_, blocks * run.length});
-    } else {
-      rows.pack(0, {next_, blocks * run.length});
-    }
-    advance(blocks * run.length);
-  }
-
   [[gnu::always_inline]] static void move(std::uintptr_t memory, Byte* message,
                                           std::size_t length) {
     if constexpr (std::is_const_v<Byte>) {
@@ -82,22 +56,21 @@ class Walk {
   std::size_t left_;
 };
 
-void list_run(const Run& run, std::uintptr_t origin, std::size_t skip, std::size_t& left,
-              std::vector<Rows>& out) {
-  const std::uintptr_t start = origin + run.offset;
-  if (run.inner == nullptr) {
-    const std::size_t bytes = std::min(left, run.bytes() - skip);
-    left -= bytes;
-    return Strided{start, {run.length, run.count, run.stride}}.list(skip, bytes, out);
+struct RowLister {
+  [[nodiscard]] std::size_t left() const { return wanted; }
+
+  void piece(std::uintptr_t at, std::size_t length) { add({at, length}); }
+  void blocks(std::uintptr_t at, const Run& run, std::size_t count) {
+    add({at, run.length, count, run.stride});
   }
-  const std::span<const Run> plan = run.inner->plan;
-  std::size_t block = skip / run.length;
-  for (skip %= run.length; block < run.count && left > 0; ++block) {
-    auto it = std::ranges::upper_bound(plan, skip, {}, &Run::before) - 1;
-    for (skip -= it->before; it != plan.end() && left > 0; ++it)
-      list_run(*it, start + block * run.stride, std::exchange(skip, 0), left, out);
+  void add(const Rows& rows) {
+    out.push_back(rows);
+    wanted -= rows.length * rows.count;
   }
-}
+
+  std::vector<Rows>& out;
+  std::size_t wanted;
+};
 
 }  // namespace
 
@@ -113,13 +86,13 @@ std::optional<Strided> Elements::strided() const {
 void Elements::pack(std::size_t offset, MutableBytes out) {
   if (contiguous()) return copy_bytes(out.data(), at(type_->true_lb + offset), out.size());
   if (const auto rows = strided()) return rows->pack(offset, out);
-  if (!out.empty()) Walk{out}.run(as_run(), bits_of(base_), offset);
+  if (Mover mover{out}; !out.empty()) walk_run(as_run(), bits_of(base_), offset, mover);
 }
 
 void Elements::unpack(std::size_t offset, Bytes in) {
   if (contiguous()) return copy_bytes(at(type_->true_lb + offset), in.data(), in.size());
   if (const auto rows = strided()) return rows->unpack(offset, in);
-  if (!in.empty()) Walk{in}.run(as_run(), bits_of(base_), offset);
+  if (Mover mover{in}; !in.empty()) walk_run(as_run(), bits_of(base_), offset, mover);
 }
 
 void copy(Elements from, Elements to) {
@@ -142,7 +115,7 @@ void copy(Elements from, Elements to) {
 void Elements::list(std::size_t offset, std::size_t bytes, std::vector<Rows>& out) const {
   if (contiguous()) return out.push_back({bits_of(data()) + offset, bytes});
   if (const auto rows = strided()) return rows->list(offset, bytes, out);
-  if (bytes > 0) list_run(as_run(), bits_of(base_), offset, bytes, out);
+  if (RowLister lister{out, bytes}; bytes > 0) walk_run(as_run(), bits_of(base_), offset, lister);
 }
 
 }  // namespace tagwire::mpi

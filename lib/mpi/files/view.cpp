@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "lib/mpi/datatypes/walk.hpp"
+
 namespace tagwire::mpi {
 namespace {
 
@@ -10,10 +12,6 @@ namespace {
 std::ptrdiff_t block_start(const Run& run) { return run.inner != nullptr ? run.inner->true_lb : 0; }
 std::ptrdiff_t block_span(const Run& run) {
   return run.inner != nullptr ? run.inner->true_extent : static_cast<std::ptrdiff_t>(run.length);
-}
-
-std::span<const Run> plan_from(const Datatype& type, std::size_t byte) {
-  return {std::ranges::upper_bound(type.plan, byte, {}, &Run::before) - 1, type.plan.end()};
 }
 
 struct Survey {
@@ -65,35 +63,14 @@ class RunLister {
   RunLister(std::vector<Run>& runs, std::size_t bytes, std::size_t most)
       : runs_(runs), bytes_(bytes), most_(most) {}
 
-  /// Goes on from byte `skip` of the run until it ends, or the list does.
-  void walk(const Run& run, std::size_t origin, std::size_t skip) {
-    std::size_t block = skip < run.length ? 0 : skip / run.length;
-    for (skip -= block * run.length; block < run.count && !full(); skip = 0) {
-      const std::size_t at = origin + run.offset + block * run.stride;
-      const std::size_t left = bytes_ - listed_;
-      std::size_t blocks = 1;
-      if (run.inner != nullptr) {
-        element(*run.inner, at, skip);
-      } else if (skip > 0 || run.count == 1 || left < run.length) {
-        add(at + skip, std::min(run.length - skip, left), 1, 0);
-      } else {
-        blocks = std::min(run.count - block, left / run.length);
-        add(at, run.length, blocks, run.stride);
-      }
-      block += blocks;
-    }
+  [[nodiscard]] std::size_t left() const { return runs_.size() < most_ ? bytes_ - listed_ : 0; }
+
+  void piece(std::size_t at, std::size_t length) { add(at, length, 1, 0); }
+  void blocks(std::size_t at, const Run& run, std::size_t count) {
+    add(at, run.length, count, run.stride);
   }
 
  private:
-  [[nodiscard]] bool full() const { return listed_ == bytes_ || runs_.size() >= most_; }
-
-  void element(const Datatype& type, std::size_t origin, std::size_t skip) {
-    for (const Run& run : skip > 0 ? plan_from(type, skip) : type.plan) {
-      if (full()) return;
-      walk(run, origin, skip - std::min(skip, run.before));
-    }
-  }
-
   void add(std::size_t offset, std::size_t length, std::size_t count, std::ptrdiff_t stride) {
     if (count == 1 && !runs_.empty() && runs_.back().count == 1 &&
         runs_.back().offset + runs_.back().length == offset) {
@@ -167,7 +144,8 @@ std::size_t View::position_of(std::size_t offset) const {
 void View::list(std::size_t position, std::size_t bytes, std::vector<Run>& runs,
                 std::size_t most) const {
   runs.clear();
-  RunLister{runs, bytes, most}.walk(tiles_, 0, position);
+  RunLister lister{runs, bytes, most};
+  walk_run(tiles_, 0, position, lister);
 }
 
 }  // namespace tagwire::mpi

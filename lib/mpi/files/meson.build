@@ -1,4 +1,5 @@
 file_sources = files(
-  'control.cpp', 'datarep.cpp', 'descriptor.cpp', 'file.cpp', 'independent.cpp', 'opening.cpp',
-  'positioning.cpp', 'reading_writing.cpp', 'shared_pointer.cpp', 'two_phase.cpp', 'view.cpp',
+  'collective.cpp', 'control.cpp', 'datarep.cpp', 'descriptor.cpp', 'file.cpp', 'independent.cpp',
+  'opening.cpp', 'positioning.cpp', 'reading_writing.cpp', 'shared_pointer.cpp', 'two_phase.cpp',
+  'view.cpp',
 )

@@ -123,7 +123,6 @@ class FileOpener {
     call_.check_system(error.value(), "open");
   }
 
-  /// But for the id, only the first rank's counts.
   [[nodiscard]] Offer offer() const {
     Offer mine{ContextId::offer(), {}, size_, block_size_};
     mine.hints.adopt(info_);

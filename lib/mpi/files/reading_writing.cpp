@@ -68,7 +68,7 @@ class FileAccess {
     if (!locate(offset)) bring_nothing();
     std::optional<Moved> moved;
     if (form_.collective && form_.positioning != Positioning::in_rank_order)
-      moved = transfer_in_two_phases(call_, form_.direction, position_, data_);
+      moved = transfer_collectively(call_, form_.direction, position_, data_);
     if (!moved) moved = transfer_alone();
     if (moved->error != 0) call_.check_system(moved->error, writes() ? "write" : "read");
     return moved->bytes;

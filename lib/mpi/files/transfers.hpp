@@ -22,8 +22,12 @@ namespace tagwire::mpi {
 
 /// For a call of all ranks. Nothing if each should transfer its own data instead. It fails the call
 /// if a rank is lost.
-[[nodiscard]] std::optional<Moved> transfer_in_two_phases(FileCall& call, Direction direction,
-                                                          std::size_t position,
-                                                          const Elements& data);
+[[nodiscard]] std::optional<Moved> transfer_collectively(FileCall& call, Direction direction,
+                                                         std::size_t position,
+                                                         const Elements& data);
+/// The first `bytes` of the data, if all ranks have chosen two phases or one is lost.
+[[nodiscard]] Moved transfer_in_two_phases(FileCall& call, Direction direction,
+                                           std::size_t position, const Elements& data,
+                                           std::size_t bytes);
 
 }  // namespace tagwire::mpi

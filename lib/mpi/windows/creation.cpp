@@ -27,16 +27,32 @@ class WindowMaker {
   WindowMaker(Call& call, const WindowArguments& given)
       : call_(call), parent_(call.communicator()), given_(given) {}
 
+  /// What may throw is done in attempts, since the others would wait for a rank that has left.
   int make(MPI_Win* handle) {
-    check_arguments(handle);
-    if (!exchange_shapes()) return call_.error();
-    attempt([&] { register_control(), register_data(), describe_heap(); });
-    if (!agree() || !exchange_keys()) return call_.error();
-    attempt([&] { open_neighbours(); });
-    if (!settle_progress()) return call_.error();
+    attempt([&] {
+      if (!check_arguments(handle)) return;
+      window_ = std::make_unique<Window>();
+      window_->shapes.resize(parent_.size());
+    });
+    const std::string* apart = hints_.find("alloc_shared_noncontig");
+    Terms terms{ContextId::offer(), apart != nullptr && *apart == "true"};
+    if (!agree(terms)) return call_.error();
+    const Status gathered = gather(own_shape(), window_->shapes);
+    if (gathered.ok())
+      attempt([&] { describe(terms), register_control(), register_data(), prepare_keys(); });
+    if (!agree(gathered) || !exchange_keys()) return call_.error();
+    MPI_Win made = MPI_WIN_NULL;
+    attempt([&] {
+      made = windows.add(Guard{}, window_.get()).handle;
+      open_neighbours();
+    });
+    if (!settle_progress()) {
+      if (made != MPI_WIN_NULL) windows.remove(Guard{}, made);
+      return call_.error();
+    }
     if (allocates()) *static_cast<void**>(given_.base) = window_->base;
-    Communicator& own = *window_->communicator;
-    *handle = windows.add(Guard{}, window_.release()).handle;
+    Communicator& own = *window_.release()->communicator;
+    *handle = made;
     own.handle = handle_from<MPI_Comm>(bits_of(*handle));
     return MPI_SUCCESS;
   }
@@ -100,14 +116,14 @@ class WindowMaker {
            call_.reject(static_cast<int>(terms.failure),
                         "rank {} could not make its part of the window", terms.failure >> 32);
   }
-  bool agree() {
+  bool agree(const Status& earlier = {}) {
     Terms terms;
-    return agree(terms);
+    return agree(terms, earlier);
   }
 
+  /// `all` has an entry for each rank.
   template <class Value>
   Status gather(const Value& mine, std::vector<Value>& all, const Status& earlier = {}) {
-    all.resize(parent_.size());
     return allgather(parent_, bytes_of(mine), std::as_writable_bytes(std::span{all}), earlier);
   }
 
@@ -123,27 +139,16 @@ class WindowMaker {
         Region{window_->queue(), window_->control_block.get(), size, first_progress()};
   }
 
-  bool exchange_shapes() {
-    const std::string* apart = hints_.find("alloc_shared_noncontig");
-    const Window::Shape mine{static_cast<std::uint64_t>(given_.size),
-                             static_cast<std::uint64_t>(given_.disp_unit)};
-    Terms terms{ContextId::offer(), apart != nullptr && *apart == "true"};
-    std::vector<Window::Shape>& shapes = window_->shapes;
-    if (!agree(terms, gather(mine, shapes))) return false;
-    if (std::ranges::count(shapes, mine) == std::ssize(shapes)) shapes = std::vector{mine};
-    in_one_block_ = shared() && terms.may_be_apart == 0;
-    describe(terms.context_id);
-    for (int rank = 0; in_one_block_ && rank < parent_.size(); ++rank) {
-      Window::Target& target = window_->target(rank);
-      target.start = total_size_;
-      total_size_ = std::min<std::uint64_t>(total_size_ + target.size, INT64_MAX);
-    }
-    return true;
+  [[nodiscard]] Window::Shape own_shape() const {
+    return {static_cast<std::uint64_t>(given_.size), static_cast<std::uint64_t>(given_.disp_unit)};
   }
 
-  void describe(const ContextId& context_id) {
+  void describe(const Terms& terms) {
     Window& window = *window_;
-    window.communicator.reset(new Communicator{context_id, parent_});
+    if (std::ranges::count(window.shapes, own_shape()) == parent_.size())
+      window.shapes = std::vector{own_shape()};
+    in_one_block_ = shared() && terms.may_be_apart == 0;
+    window.communicator.reset(new Communicator{terms.context_id, parent_});
     window.communicator->session = parent_.session;
     window.communicator->attributes = Attributes{Attributes::Owner::window};
     adopt_window_hints(window, hints_);
@@ -154,6 +159,11 @@ class WindowMaker {
     window.disp_unit = narrowed<int>(given_.disp_unit);
     window.flavor = given_.flavor;
     window.targets = std::vector<std::atomic<Window::Target*>>(parent_.size());
+    for (int rank = 0; in_one_block_ && rank < parent_.size(); ++rank) {
+      Window::Target& target = window.target(rank);
+      target.start = total_size_;
+      total_size_ = std::min<std::uint64_t>(total_size_ + target.size, INT64_MAX);
+    }
   }
 
   void register_data() {
@@ -175,27 +185,29 @@ class WindowMaker {
     window.data = Region{window.queue(), window.base, size, first_progress()};
   }
 
-  void describe_heap() {
-    if (!shared() || !window_->data_block || parent_.size() == 1) return;
+  void prepare_keys() {
+    Window& window = *window_;
+    own_keys_ = window.control.key();
+    key_length_ = own_keys_.size();
+    own_keys_.resize(2 * key_length_);
+    if (window.data) std::ranges::copy(window.data.key(), own_keys_.data() + key_length_);
+    neighbours_keys_.resize(own_keys_.size() * parent_.layout().local.size());
+    if (!on_one_node()) {
+      own_brief_keys_ = {detail::brief_key(window.control), detail::brief_key(window.data)};
+      window.keys.resize(parent_.size());
+    }
+    if (!shared()) return;
+    places_.resize(parent_.size());
+    if (!window.data_block || parent_.size() == 1) return;
     own_place_ = {detail::PeerHeap::own_handle(),
-                  detail::PeerHeap::own_key({window_->data_block.get(), least_mappable})};
+                  detail::PeerHeap::own_key({window.data_block.get(), least_mappable})};
   }
 
   /// Neighbours get whole keys, with which they can map the regions.
   bool exchange_keys() {
-    Window& window = *window_;
-    RegionKey mine = window.control.key();
-    key_length_ = mine.size();
-    mine.resize(2 * key_length_);
-    if (window.data) std::ranges::copy(window.data.key(), mine.data() + key_length_);
-    neighbours_keys_.resize(mine.size() * parent_.layout().local.size());
-    Status status = allgather_on_node(parent_, mine, neighbours_keys_);
+    Status status = allgather_on_node(parent_, own_keys_, neighbours_keys_);
     if (shared()) status = gather(own_place_, places_, status);
-    if (!on_one_node()) {
-      const Window::BriefKeys brief{detail::brief_key(window.control),
-                                    detail::brief_key(window.data)};
-      status = gather(brief, window.keys, status);
-    }
+    if (!on_one_node()) status = gather(own_brief_keys_, window_->keys, status);
     return call_.check(status);
   }
 
@@ -253,11 +265,13 @@ class WindowMaker {
   Communicator& parent_;
   WindowArguments given_;
   Info hints_;
-  std::unique_ptr<Window> window_ = std::make_unique<Window>();
+  std::unique_ptr<Window> window_;
   bool in_one_block_ = false;  ///< Which is rank 0's, and has `total_size_` bytes.
   std::uint64_t total_size_ = 0;
   std::size_t key_length_ = 0;
-  std::vector<std::byte> neighbours_keys_;  ///< Of the control and the data of each.
+  RegionKey own_keys_;                      ///< Of the control and the data.
+  std::vector<std::byte> neighbours_keys_;  ///< The same of each.
+  Window::BriefKeys own_brief_keys_{};
   HeapPlace own_place_{};
   std::vector<HeapPlace> places_;
   bool maps_all_ = true;

@@ -193,9 +193,14 @@ TAGWIRE_MPI(MPI_Win_start)(MPI_Group group, int assertions, MPI_Win win) {
     return call.error();
   }
   const Grant grant = assertions == MPI_MODE_NOCHECK ? Grant::without_lock : Grant::awaited;
-  for (const Rank member : targets->members) window->accessed.push_back(rank_in(*window, member));
-  for (const int rank : window->accessed)
+  // What may throw comes before any change.
+  window->accessed.reserve(targets->members.size());
+  for (const Rank member : targets->members)
+    static_cast<void>(window->target(rank_in(*window, member)));
+  for (const Rank member : targets->members) {
+    const int rank = window->accessed.emplace_back(rank_in(*window, member));
     window->target(rank).grant.store(grant, std::memory_order_relaxed);
+  }
   window->set_epoch(Epoch::start);
   return MPI_SUCCESS;
 }

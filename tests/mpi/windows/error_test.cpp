@@ -3,11 +3,37 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 #include <limits>
+#include <new>
+#include <numeric>
 #include <optional>
 #include <sstream>
 
 #include "fixture.hpp"
+
+namespace {
+
+/// Makes one of this thread's allocations fail: the `nth` that has `bytes`, or any size if none.
+struct Shortage {
+  int nth = 0;
+  std::size_t bytes = 0;
+};
+thread_local Shortage shortage;
+
+}  // namespace
+
+[[gnu::noinline]] void* operator new(std::size_t bytes) {
+  const bool counts = shortage.nth > 0 && (shortage.bytes == 0 || shortage.bytes == bytes);
+  void* memory = counts && --shortage.nth == 0 ? nullptr : std::malloc(bytes);
+  if (memory == nullptr) throw std::bad_alloc{};
+  return memory;
+}
+void* operator new(std::size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
+  return std::malloc(bytes);
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace {
 
@@ -222,6 +248,48 @@ TEST_P(Errors, AWindowThatCannotBeMade) {
   EXPECT_EQ(make(8, 0), MPI_ERR_DISP);
   // One rank's lack of memory must not leave the others waiting.
   EXPECT_EQ(make(rank == 0 ? MPI_Aint{1} << 60 : bytes, 1), MPI_ERR_NO_MEM);
+}
+
+// The copies of a long hint are told from other allocations by their size.
+TEST_P(Errors, OneRanksLackOfMemoryForItsHintsFailsAll) {
+  const std::string value(777, 'x');
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "accumulate_ordering", value.c_str());
+  MPI_Comm_set_errhandler(comm, MPI_ERRORS_RETURN);
+  MPI_Win made = MPI_WIN_NULL;
+  int nth = 0;
+  while (made == MPI_WIN_NULL) {
+    ++nth;
+    shortage = {rank == 0 ? nth : 0, value.size() + 1};
+    const int code = MPI_Win_create_dynamic(info, comm, &made);
+    shortage = {};
+    EXPECT_EQ(code, made == MPI_WIN_NULL ? MPI_ERR_NO_MEM : MPI_SUCCESS);
+  }
+  EXPECT_GT(nth, 2);
+  MPI_Win_free(&made);
+  MPI_Info_free(&info);
+}
+
+TEST_P(Errors, AStartThatLacksMemoryLeavesNoTargetBehind) {
+  std::vector<int> ranks(size);
+  std::iota(ranks.begin(), ranks.end(), 0);
+  MPI_Group all = group_of(comm, ranks);
+  int nth = 1;
+  for (;; ++nth) {
+    shortage = {nth};
+    const int code = MPI_Win_start(all, 0, win);
+    shortage = {};
+    if (code == MPI_SUCCESS) break;
+    EXPECT_EQ(code, MPI_ERR_NO_MEM);
+    MPI_Win_start(MPI_GROUP_EMPTY, 0, win);
+    EXPECT_EQ(MPI_Win_complete(win), MPI_SUCCESS);
+  }
+  EXPECT_GT(nth, 1);
+  MPI_Win_post(all, 0, win);
+  EXPECT_EQ(MPI_Win_complete(win), MPI_SUCCESS);
+  EXPECT_EQ(MPI_Win_wait(win), MPI_SUCCESS);
+  MPI_Group_free(&all);
 }
 
 // In a job of its own, whose heap has no room to spare for packing the origin.

@@ -293,7 +293,6 @@ TEST_P(Attachments, AHundredThousand) {
   EXPECT_LT(std::clock() - began, 30 * CLOCKS_PER_SEC);
 }
 
-#if MPI_VERSION >= 4
 /// Rank 1's window has 5 GiB, which take memory only where they are written.
 class Sparse : public testing::Test {
  protected:
@@ -350,6 +349,5 @@ TEST_F(Large, CountsBeyondAnInt) {
   MPI_Win_fence(0, win);
   EXPECT_TRUE(holds(6));
 }
-#endif
 
 }  // namespace

@@ -178,7 +178,6 @@ TEST_F(Races, ANonBlockingCollectiveCallWaitsForNobody) {
   if (rank > 0) MPI_Recv(nullptr, 0, MPI_INT, rank - 1, 0, comm, MPI_STATUS_IGNORE);
   ok(MPI_File_iwrite_all(file, data.data(), 4000, MPI_BYTE, &request));
   if (rank < size - 1) MPI_Ssend(nullptr, 0, MPI_INT, rank + 1, 0, comm);
-  // It also advances in the others while they wait for something else.
   if (rank == 0) ok(MPI_Wait(&request, &status));
   MPI_Barrier(comm);
   ok(MPI_Wait(&request, &status));

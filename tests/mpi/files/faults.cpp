@@ -3,14 +3,12 @@
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <vector>
 
 namespace {
 
@@ -32,52 +30,33 @@ int fault_of(int fd, int error) {
   return faults.stutter && ++stutters % 3 == 0 ? EINTR : error;
 }
 
-ssize_t move_bytes(long call, int fd, const iovec* parts, int count, off_t offset) {
-  if (call == SYS_pwritev && faults.die_in_write) std::raise(SIGKILL);
+ssize_t move_bytes(long call, int fd, void* data, std::size_t size, off_t offset) {
+  if (call == SYS_pwrite64 && faults.die_in_write) std::raise(SIGKILL);
   if (faults.yield) sched_yield();
-  const int error = fault_of(fd, call == SYS_pwritev ? faults.write_error : faults.read_error);
-  if (error == 0 && !faults.stutter) return syscall(call, fd, parts, count, offset, 0);
+  const int error = fault_of(fd, call == SYS_pwrite64 ? faults.write_error : faults.read_error);
   if (error == EINTR || (error != 0 && offset >= faults.from && offset < faults.to))
     return fail_with(error);
-  std::size_t allowed = faults.stutter ? 1 + stutters * 37 % 500 : SIZE_MAX;
-  if (error != 0 && offset < faults.from)
-    allowed = std::min<std::size_t>(allowed, faults.from - offset);
-  std::vector<iovec> fewer(parts, parts + count);
-  for (iovec& part : fewer) {
-    part.iov_len = std::min(part.iov_len, allowed);
-    allowed -= part.iov_len;
-  }
-  return syscall(call, fd, fewer.data(), count, offset, 0);
+  if (faults.stutter) size = std::min<std::size_t>(size, 1 + stutters * 37 % 500);
+  if (error != 0 && offset < faults.from) size = std::min<std::size_t>(size, faults.from - offset);
+  return syscall(call, fd, data, size, offset);
 }
 
 }  // namespace
 
 extern "C" {
 
-[[gnu::visibility("default")]] ssize_t pwritev64(int fd, const iovec* parts, int count, off_t at) {
-  return move_bytes(SYS_pwritev, fd, parts, count, at);
-}
-
-[[gnu::visibility("default")]] ssize_t preadv64(int fd, const iovec* parts, int count, off_t at) {
-  return move_bytes(SYS_preadv, fd, parts, count, at);
-}
-
 [[gnu::visibility("default")]] ssize_t pwrite64(int fd, const void* data, size_t size, off_t at) {
-  const iovec part{const_cast<void*>(data), size};
-  return move_bytes(SYS_pwritev, fd, &part, 1, at);
+  return move_bytes(SYS_pwrite64, fd, const_cast<void*>(data), size, at);
 }
 
 [[gnu::visibility("default")]] ssize_t pread64(int fd, void* data, size_t size, off_t at) {
-  const iovec part{data, size};
-  return move_bytes(SYS_preadv, fd, &part, 1, at);
+  return move_bytes(SYS_pread64, fd, data, size, at);
 }
 
 // No test needs to wait for a disk.
 [[gnu::visibility("default")]] int fsync(int fd) {
   return fail_with(fault_of(fd, faults.sync_error));
 }
-
-[[gnu::visibility("default")]] int fdatasync(int fd) { return fsync(fd); }
 
 [[gnu::visibility("default")]] int ftruncate64(int fd, off_t size) noexcept {
   const int error = fault_of(fd, faults.resize_error);

@@ -1,7 +1,6 @@
 """tagwire-bench, and the comparison that ./dev bench makes with it."""
 
 import json
-import sys
 from xml.etree import ElementTree
 
 import pytest
@@ -15,19 +14,6 @@ ONE_SIDED = ["put", "get", "accumulate", "put-rate", "fence", "pscw"]
 ONE_SIDED += ["own-put", "own-get", "own-put-rate"]
 FETCHES = ["fetch-op", "own-fetch-op"]
 BRIEF = ["--iterations=3", "--warmup=1", "--window=4"]
-
-
-@pytest.fixture
-def bench(build_dir):
-    return build_dir / "benchmarks" / "tagwire-bench"
-
-
-@pytest.fixture
-def compare(run, source_dir, build_dir):
-    script = source_dir / "benchmarks" / "compare.py"
-    return lambda *words, **options: run(
-        sys.executable, script, "--build-dir", build_dir, *words, **options
-    )
 
 
 def results(job):
@@ -76,30 +62,27 @@ def test_a_first_call_is_timed_alone(run_job, bench, name):
 
 
 @pytest.mark.parametrize("name", BY_BYTES + BY_DEPTH)
-def test_validation_finds_a_wrong_byte(run_job, build_dir, name):
-    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
-    job = run_job(2, bench, name, "-c", "-m", "1,4099", "-d", "1,9", *BRIEF, check=False)
+def test_validation_finds_a_wrong_byte(run_job, damaging_bench, name):
+    job = run_job(2, damaging_bench, name, "-c", "-m", "1,4099", "-d", "1,9", *BRIEF, check=False)
     assert [line.split()[-1] for line in job.stdout.splitlines()[2:]] == ["Fail", "Fail"]
     assert job.returncode == 1 and "arrived damaged" in job.stderr
 
 
 @pytest.mark.parametrize("name", COLLECTIVES + BY_SIDE)
-def test_validation_finds_a_wrong_result(run_job, build_dir, name):
-    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
-    job = run_job(2, bench, f"{name}=8", "-c", *BRIEF, check=False)
+def test_validation_finds_a_wrong_result(run_job, damaging_bench, name):
+    job = run_job(2, damaging_bench, f"{name}=8", "-c", *BRIEF, check=False)
     assert job.stdout.split()[-1] == "Fail"
 
 
-def test_validation_finds_a_wrong_window(run_job, build_dir):
-    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
-    job = run_job(2, bench, *ONE_SIDED, *FETCHES, "-c", "--json", "-m", "24", *BRIEF, check=False)
-    assert [row["valid"] for row in results(job)] == [False] * len(ONE_SIDED + FETCHES)
+def test_validation_finds_a_wrong_window(run_job, damaging_bench):
+    cases = ONE_SIDED + FETCHES
+    job = run_job(2, damaging_bench, *cases, "-c", "--json", "-m", "24", *BRIEF, check=False)
+    assert [row["valid"] for row in results(job)] == [False] * len(cases)
 
 
-def test_validation_finds_a_wrong_file(run_job, build_dir):
-    bench = build_dir / "tests" / "benchmarks" / "damaging-bench"
+def test_validation_finds_a_wrong_file(run_job, damaging_bench):
     cases = ["file-read=64", "interleaved-write=64", "array-write=4"]
-    job = run_job(2, bench, *cases, "-c", "--json", *BRIEF, check=False)
+    job = run_job(2, damaging_bench, *cases, "-c", "--json", *BRIEF, check=False)
     assert [row["valid"] for row in results(job)] == [False] * len(cases)
 
 

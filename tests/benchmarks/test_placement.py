@@ -1,9 +1,7 @@
 """Samples are filed by a cache line's trip between the two ranks' cores."""
 
-import importlib
 import json
 import os
-import sys
 from types import SimpleNamespace
 from xml.etree import ElementTree
 
@@ -11,18 +9,6 @@ import pytest
 
 NEAR, FAR = 0.06, 0.3
 LIBRARIES = ["ours", "peer"]
-
-
-@pytest.fixture
-def bench(build_dir):
-    return build_dir / "benchmarks" / "tagwire-bench"
-
-
-@pytest.fixture
-def scripts(source_dir, monkeypatch):
-    monkeypatch.syspath_prepend(source_dir / "benchmarks")
-    names = ["compare", "placement", "record", "suites"]
-    return SimpleNamespace(**{name: importlib.import_module(name) for name in names})
 
 
 @pytest.fixture
@@ -160,10 +146,9 @@ def test_ranks_that_share_no_memory_are_refused(run_job, bench):
 
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="it needs two cores")
-def test_the_comparison_files_every_two_rank_sample(run, source_dir, build_dir, tmp_path):
-    command = [sys.executable, source_dir / "benchmarks" / "compare.py", "--build-dir", build_dir]
+def test_the_comparison_files_every_two_rank_sample(compare, tmp_path):
     options = ["--peers=none", "--rounds=4", "--seconds=0.001", "--report", tmp_path / "r"]
-    run(*command, *options, "latency 100", "rate 40", "empty")
+    compare(*options, "latency 100", "rate 40", "empty")
     *filed, job = json.loads((tmp_path / "r.json").read_text())["points"]
     assert {point["size"] for point in filed} == {100, 40}
     assert all(point["placement"] and point["floor_us"] > 0 for point in filed)

@@ -1,32 +1,12 @@
 """The benchmarks that write and read their data, and the cases of record made of them."""
 
-import importlib
 import json
-import sys
 from dataclasses import replace
-from types import SimpleNamespace
 
 import pytest
 
 BRIEF = ["--iterations=2", "--warmup=1", "--window=2"]
 PATTERNS = ["latency", "bandwidth", "ring", "bcast", "allgather", "alltoall", "allreduce", "vector"]
-
-
-@pytest.fixture
-def bench(build_dir):
-    return build_dir / "benchmarks" / "tagwire-bench"
-
-
-@pytest.fixture
-def damaging_bench(build_dir):
-    return build_dir / "tests" / "benchmarks" / "damaging-bench"
-
-
-@pytest.fixture
-def scripts(source_dir, monkeypatch):
-    monkeypatch.syspath_prepend(source_dir / "benchmarks")
-    names = ["compare", "jobs", "placement", "suites"]
-    return SimpleNamespace(**{name: importlib.import_module(name) for name in names})
 
 
 def results(job):
@@ -72,10 +52,9 @@ def test_damage_ends_a_comparison(scripts):
         scripts.jobs.figure({"us": 1, "valid": False}, scripts.suites.RECORD.cases[0])
 
 
-def test_cases_of_record_are_found_by_their_titles(run, source_dir, build_dir, tmp_path):
-    command = [sys.executable, source_dir / "benchmarks" / "compare.py", "--build-dir", build_dir]
+def test_cases_of_record_are_found_by_their_titles(compare, tmp_path):
     options = ["--peers=none", "--rounds=2", "--seconds=0.001", "--report", tmp_path / "r"]
-    heading, _, *rows = run(*command, *options, "exchange 3", "ping-pong").stdout.splitlines()
+    heading, _, *rows = compare(*options, "exchange 3", "ping-pong").stdout.splitlines()
     assert heading.startswith("# record, ")
     assert {" ".join(row.split()[:3]) for row in rows} == {"exchange 3 KiB", "ping-pong 100 KB"}
 

@@ -6,10 +6,6 @@ if has_fortran
 endif
 meson.override_find_program('tagwire-run', tagwire_run)
 
-lib_to_prefix = '.'
-foreach _ : get_option('libdir').split('/')
-  lib_to_prefix = lib_to_prefix / '..'
-endforeach
 places = {
   'VERSION': meson.project_version(),
   'LIB_TO_INCLUDE': lib_to_prefix / get_option('includedir'),

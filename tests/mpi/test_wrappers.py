@@ -66,6 +66,12 @@ def test_another_mpi_is_not_linked(words):
     assert words("-show", "a.o", "-lmpi", "-lmpiP", "-lmpich", "-lmpi_cxx") == expected
 
 
+@pytest.mark.parametrize("passed", ["-Xlinker -E", "-Xlinker -S", "-Xassembler -c"])
+def test_an_option_for_another_tool_is_not_the_compilers(words, passed):
+    arguments = ["a.c", *passed.split()]
+    assert words("-show", *arguments) == ["cc", *COMPILE, *arguments, *LINK]
+
+
 def test_fortran_has_its_own_compiler_and_library(words, mpifort):
     assert words("--showme:libs", wrapper="mpifort") == ["mpifort_abi", "mpi_abi"]
     others = ["-lmpi_usempif08", "-lmpi_mpifh", "-lmpifort", "-lmpi"]

@@ -14,8 +14,8 @@ TEST(RangeLocks, AreTakenOverFromAProcessThatHasDied) {
   const RangeLocks locks{static_cast<std::byte*>(table)};
   std::uint64_t word = 1;
   const LockedMemory memory{locks, reinterpret_cast<std::byte*>(&word), 0};
-  const pid_t holder = fork();
   RangeLocks::prepare();
+  const pid_t holder = fork();
   if (holder == 0) {
     const RangeLocks::Hold hold{locks, memory.there};
     _exit(0);

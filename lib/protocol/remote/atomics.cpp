@@ -1,5 +1,6 @@
 #include "lib/protocol/remote/atomics.hpp"
 
+#include <pthread.h>
 #include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -36,12 +37,13 @@ std::byte* RangeLocks::private_table() {
 }
 
 void RangeLocks::prepare() {
-  static std::once_flag once;
-  std::call_once(once, [] {
+  constexpr auto mark = [] {
     struct stat pid_namespace {};
     stat("/proc/self/ns/pid", &pid_namespace);
     own_mark = std::uint64_t{pid_namespace.st_ino} << 32 | static_cast<std::uint32_t>(getpid());
-  });
+  };
+  static std::once_flag once;
+  std::call_once(once, [&] { mark(), pthread_atfork(nullptr, nullptr, mark); });
 }
 
 void RangeLocks::wait_for(std::atomic<std::uint64_t>& word) {

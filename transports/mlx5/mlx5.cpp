@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <atomic>
+
 #include "lib/base/pages.hpp"
 #include "transports/mlx5/drops.hpp"
 #include "transports/mlx5/neighbours.hpp"
@@ -49,7 +51,8 @@ class RawWire final : public Wire {
   ~RawWire() override { count_drops(); }
 
   [[nodiscard]] std::string_view name() const override { return "mlx5"; }
-  [[nodiscard]] int descriptor() const override { return channel_->fd; }
+  /// The channel of a removed adapter is readable for ever.
+  [[nodiscard]] int descriptor() const override { return given_up_ ? -1 : channel_->fd; }
   [[nodiscard]] Limits limits() const override { return {host_.mtu(), longest_burst, false}; }
   [[nodiscard]] std::vector<std::byte> address() const override {
     return host_.address(reservation_.port());
@@ -97,6 +100,7 @@ class RawWire final : public Wire {
   int fruitless_restarts_ = 0;
   Instant next_count_;
   std::string trouble_;
+  std::atomic<bool> given_up_ = false;  ///< For a sleeper, which does not hold the lock.
 };
 
 RawWire::RawWire(const TransportContext& context, const RawPort& raw)
@@ -207,7 +211,10 @@ std::string RawWire::service() {
     (async_error.qp != nullptr ? cause : trouble_) = std::move(async_error.reason);
   }
   if (trouble_.empty() && !cause.empty()) restart_queues(cause);
-  if (!trouble_.empty()) queues_.reset();
+  if (!trouble_.empty()) {
+    queues_.reset();
+    given_up_ = true;
+  }
   return trouble_;
 }
 

@@ -33,7 +33,7 @@ def entry_of(info):
 
 
 @system
-@pytest.mark.gtest("tests/transports/mlx5/mlx5-tests", filter="-Mlx5/*")
+@pytest.mark.gtest("tests/transports/mlx5/mlx5-tests", filter="-Mlx5/*:FailingAdapter.*")
 def test_rings(gtest_case):
     gtest_case.run(prefix=[MODEL], env={"TW_MODEL_STEPPED": "1"})
 
@@ -42,6 +42,12 @@ def test_rings(gtest_case):
 @pytest.mark.gtest("tests/transports/mlx5/mlx5-tests", filter="Mlx5/*")
 def test_wire(gtest_case):
     gtest_case.run(prefix=[MODEL])
+
+
+@system
+@pytest.mark.gtest("tests/transports/mlx5/mlx5-tests", filter="FailingAdapter.*")
+def test_wire_on_a_failing_adapter(gtest_case):
+    gtest_case.run(prefix=[MODEL], env={"TW_MODEL_ERRORS": "1"})
 
 
 @system

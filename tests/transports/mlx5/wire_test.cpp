@@ -12,5 +12,16 @@ INSTANTIATE_TEST_SUITE_P(Mlx5, WireConformance,
                                                   {"TAGWIRE_MLX5_QUEUES=4", "TAGWIRE_MLX5_GRE=1"}}),
                          testing::PrintToStringParamName());
 
+// The model fails every send. A removed adapter ends the same way, and leaves its channel readable.
+TEST(FailingAdapter, LeavesNothingToSleepOn) {
+  WireEnd end{{"plain", make_mlx5_wire, {}}};
+  const std::unique_ptr<Route> route = end->resolve(end->address());
+  EXPECT_GE(end->descriptor(), 0);
+  while (end->service().empty() && !HasFailure()) {
+    if (end->reap() == 0) end.send(*route, {WireEnd::smallest});
+  }
+  EXPECT_EQ(end->descriptor(), -1);
+}
+
 }  // namespace
 }  // namespace tagwire::test

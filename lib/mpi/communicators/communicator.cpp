@@ -150,6 +150,7 @@ void Communicator::set_senders() {
   }
   queue_->set_sender_test(point_to_point_context(),
                           [this](Rank rank) { return members_.contains(rank); });
+  wildcards_used = true;
   senders_set_ = true;
   if (faults.listed) recovery_of(*this).look_for_failures(*this);
 }

@@ -15,6 +15,8 @@ namespace tagwire::mpi {
 
 /// Rises whenever a failure has begun to hold up the receives from any source of a communicator.
 inline constinit std::atomic<unsigned> wildcard_holds = 0;
+/// Whether any communicator has had such a receive.
+inline constinit std::atomic<bool> wildcards_used = false;
 
 /// Any thread may call the public methods, which take the Guard.
 class Recovery {

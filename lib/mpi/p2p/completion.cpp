@@ -1,12 +1,12 @@
 // The wait, test and get_status families. They differ only in how long they wait (Patience) and in
 // whether they free what has finished, which the constness of the handles decides.
 #include <algorithm>
-#include <span>
 
 #include "lib/base/clock.hpp"
 #include "lib/base/system.hpp"
 #include "lib/mpi/envelope.hpp"
 #include "lib/mpi/faults/recovery.hpp"
+#include "lib/mpi/faults/ulfm_program.hpp"
 #include "lib/mpi/p2p/request_state.hpp"
 
 namespace tagwire::mpi {
@@ -305,6 +305,34 @@ int collect_all(Call& call, int count, const MPI_Request* handles, MPI_Status* s
   return result_of_several(call);
 }
 
+/// Ends a call on all of the requests, of which that at `held` is held. A wait collects those that
+/// are done.
+template <Patience patience, class Handle>
+int report_held_among(Call& call, int held, int count, Handle* handles, MPI_Status* statuses) {
+  for (int i = 0; i < count; ++i) {
+    if (patience == Patience::wait && i != held && is_over(handles[i])) {
+      collect_into(call, handles[i], statuses, i);
+      continue;
+    }
+    const int error =
+        i == held || is_held(handles[i]) ? report_held(call, handles[i]) : MPI_ERR_PENDING;
+    if (statuses != MPI_STATUSES_IGNORE) statuses[i].MPI_ERROR = error;
+  }
+  return MPI_ERR_IN_STATUS;
+}
+
+/// Waiting for one request after another would miss a held receive, on which they may depend.
+[[gnu::noinline]] int wait_all_unless_held(Call& call, int count, MPI_Request* handles,
+                                           MPI_Status* statuses) {
+  MPI_Request* running = handles;
+  const Reach end = reach<Patience::wait>(count, handles, [&] {
+    running = std::ranges::find(running, handles + count, Phase::running, phase_of);
+    return running == handles + count;
+  });
+  return end.ready ? collect_all(call, count, handles, statuses)
+                   : report_held_among<Patience::wait>(call, end.held, count, handles, statuses);
+}
+
 template <class Handle>
 int test_one(Call call, Handle* handle, int* flag, MPI_Status* status) {
   if (!call.enter() || !call.check_pointer(handle, "request") || !check_handle(call, *handle) ||
@@ -326,11 +354,8 @@ int test_all(Call call, int count, Handle* handles, int* flag, MPI_Status* statu
       count, handles, [&] { return std::all_of(handles, handles + count, is_over); });
   *flag = end.ready;
   if (end.ready) return collect_all(call, count, handles, statuses);
-  for (int i = 0; end.held != MPI_UNDEFINED && i < count; ++i) {
-    const int error = i == end.held ? report_held(call, handles[i]) : MPI_ERR_PENDING;
-    if (statuses != MPI_STATUSES_IGNORE) statuses[i].MPI_ERROR = error;
-  }
-  return result_of_several(call);
+  if (end.held == MPI_UNDEFINED) return MPI_SUCCESS;
+  return report_held_among<Patience::test>(call, end.held, count, handles, statuses);
 }
 
 /// False if no request has ended; `index` is then that of one that is held, or MPI_UNDEFINED.
@@ -416,6 +441,8 @@ TAGWIRE_MPI(MPI_Request_get_status)(MPI_Request request, int* flag, MPI_Status* 
 TAGWIRE_MPI(MPI_Waitall)(int count, MPI_Request requests[], MPI_Status statuses[]) {
   Call call{__func__};
   if (!check_handles(call, count, requests)) return call.error();
+  if (wildcards_used.load(std::memory_order_relaxed) && program_uses_ulfm()) [[unlikely]]
+    return wait_all_unless_held(call, count, requests, statuses);
   return collect_all(call, count, requests, statuses);
 }
 

@@ -360,6 +360,28 @@ TEST_F(Dying, WildcardsAreHeldUntilAcknowledged) {
   MPI_Request_free(&requests[1]);
 }
 
+// The death comes during the wait, whose first and last requests cannot end by themselves.
+TEST_F(Dying, WaitallTellsOfAHeldReceiveAtOnce) {
+  std::array<MPI_Request, 4> requests{};
+  std::array<MPI_Status, 4> statuses{};
+  for (int tag = 0; tag < 4; ++tag) {
+    MPI_Irecv(nullptr, 0, MPI_INT, tag == 1 ? MPI_ANY_SOURCE : rank, tag, world, &requests.at(tag));
+  }
+  MPI_Send(nullptr, 0, MPI_INT, rank, 2, world);
+  if (rank == 1) std::this_thread::sleep_for(50ms);
+  lose(1, world);
+  EXPECT_EQ(MPI_Waitall(4, requests.data(), statuses.data()), MPI_ERR_IN_STATUS);
+  const std::array errors{MPI_ERR_PENDING, MPIX_ERR_PROC_FAILED_PENDING, MPI_SUCCESS,
+                          MPI_ERR_PENDING};
+  for (int i = 0; i < 4; ++i) {
+    EXPECT_EQ(statuses.at(i).MPI_ERROR, errors.at(i)) << i;
+    EXPECT_EQ(requests.at(i) == MPI_REQUEST_NULL, i == 2) << i;
+  }
+  MPIX_Comm_failure_ack(world);
+  for (const int tag : {0, 1, 3}) MPI_Send(nullptr, 0, MPI_INT, rank, tag, world);
+  EXPECT_EQ(MPI_Waitall(4, requests.data(), statuses.data()), MPI_SUCCESS);
+}
+
 using TwoJobs = Ulfm;
 
 // It runs in three children too. One parent dies, and one child.

@@ -132,6 +132,9 @@ TEST_F(Resources, AFailedAllocationIsAnErrorOfTheCommunicator) {
                MPI_ERR_NO_MEM, "MPI_Sendrecv_replace");
   expect_error(MPI_Allreduce(MPI_IN_PLACE, ones.data(), count, MPI_INT, MPI_SUM, copy),
                MPI_ERR_NO_MEM, "MPI_Allreduce");
+  MPI_Buffer_attach(MPI_BUFFER_AUTOMATIC, 0);
+  expect_error(MPI_Bsend(ones.data(), count, MPI_INT, peer, 0, copy), MPI_ERR_NO_MEM, "MPI_Bsend");
+  EXPECT_EQ(MPI_Buffer_flush(), MPI_SUCCESS);
   EXPECT_EQ(MPI_Barrier(copy), MPI_SUCCESS);
 }
 

@@ -1,12 +1,12 @@
 #include "lib/mpi/p2p/attached_buffer.hpp"
 
 #include <atomic>
-#include <limits>
 #include <memory>
 #include <optional>
 #include <set>
 
 #include "lib/mpi/environment/session.hpp"
+#include "lib/mpi/numbers.hpp"
 
 namespace tagwire::mpi {
 
@@ -31,7 +31,10 @@ class AttachedBuffer {
 
   void release(Ticket ticket, std::size_t bytes, const Status& status) {
     const Guard guard;
-    if (failure_.ok()) failure_ = status;
+    if (!status.ok() && !failed_) {
+      failure_ = status;
+      failed_ = true;
+    }
     used_ -= bytes;
     unsent_.erase(ticket);
     oldest_.store(unsent_.empty() ? next_ : *unsent_.begin(), std::memory_order_release);
@@ -47,10 +50,7 @@ class AttachedBuffer {
   }
 
   /// The first send that failed after its call had returned, if any.
-  [[nodiscard]] Status failure() const {
-    const Guard guard;
-    return failure_.ok() ? empty_status : failure_;
-  }
+  [[nodiscard]] Status failure() const { return failed_ ? failure_ : empty_status; }
 
   void* const address;
   const MPI_Count size;
@@ -60,7 +60,8 @@ class AttachedBuffer {
   std::set<Ticket> unsent_;
   Ticket next_ = 0;
   std::atomic<Ticket> oldest_{0};
-  Status failure_;
+  std::atomic<bool> failed_ = false;
+  Status failure_;  ///< Written once, before that is set.
 };
 
 namespace {
@@ -116,7 +117,7 @@ int detach(Call& call, Attachment& place, void* address, Count* size) {
   if (!buffer) return call.fail(MPI_ERR_BUFFER, "no buffer is attached");
   const int error = flush(call, buffer);
   *static_cast<void**>(address) = buffer->address;
-  *size = buffer->size <= std::numeric_limits<Count>::max() ? buffer->size : MPI_UNDEFINED;
+  *size = narrowed<Count>(buffer->size);
   const Guard guard;
   place.reset();
   return error;
@@ -134,6 +135,8 @@ bool buffered_send(Call& call, Transfer& transfer) {
 
   Queue& queue = *transfer.queue;
   const std::size_t bytes = transfer.data.bytes();
+  // This may throw, and a flush would wait for ever for a ticket that is not released.
+  const auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes);
   std::optional<AttachedBuffer::Ticket> ticket = buffer->reserve(bytes);
   for (bool moving = true; !ticket && moving; ticket = buffer->reserve(bytes)) {
     moving = VciSet::all().progress();
@@ -143,7 +146,6 @@ bool buffered_send(Call& call, Transfer& transfer) {
                        buffer->size, bytes);
   }
 
-  const auto copy = std::make_shared_for_overwrite<std::byte[]>(bytes);
   if (const Status packed = pack_or_spoil(transfer, {copy.get(), bytes}); !packed.ok()) {
     buffer->release(*ticket, bytes, {});
     return call.check(packed);

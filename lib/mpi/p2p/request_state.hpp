@@ -23,7 +23,7 @@ class Task {
   [[nodiscard]] virtual bool start(Call& call) = 0;
   /// Must neither call the queue nor take a lock.
   [[nodiscard]] virtual bool done() const = 0;
-  /// Valid once done().
+  /// Valid once done(), and bound by the same rule.
   [[nodiscard]] virtual Status status() const = 0;
   /// Whether it needs a receive that a failure holds up: see FaultAccess::hold_wildcards().
   [[nodiscard]] virtual bool is_held() const { return false; }

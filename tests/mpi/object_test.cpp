@@ -25,6 +25,30 @@ TEST(Sessions, WorkWithoutMpiInit) {
   EXPECT_EQ(MPI_Session_finalize(&session), MPI_SUCCESS);
 }
 
+// One that stayed open would keep MPI_Finalize from leaving the job.
+TEST_F(Mpi, ARefusedSessionIsNotLeftOpen) {
+  MPI_Session session = MPI_SESSION_NULL;
+  expect_error(MPI_Session_init(MPI_INFO_NULL, reinterpret_cast<MPI_Errhandler>(7), &session),
+               MPI_ERR_ERRHANDLER, "MPI_Session_init");
+  EXPECT_EQ(session, MPI_SESSION_NULL);
+}
+
+TEST_F(Mpi, TheEndOfASessionTellsOfABufferedMessageThatWasLost) {
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session);
+  MPI_Group_from_session_pset(session, "mpi://WORLD", &group);
+  MPI_Comm_create_from_group(group, "test", MPI_INFO_NULL, MPI_ERRORS_RETURN, &comm);
+  MPI_Session_attach_buffer(session, MPI_BUFFER_AUTOMATIC, 0);
+  const std::vector<char> data(large);
+  if (rank == 0) MPI_Bsend(data.data(), large, MPI_CHAR, peer, 0, comm);
+  MPI_Barrier(comm);
+  MPI_Comm_free(&comm);
+  MPI_Group_free(&group);
+  EXPECT_EQ(MPI_Session_finalize(&session), rank == 0 ? MPI_ERR_OTHER : MPI_SUCCESS);
+}
+
 TEST_F(Mpi, CommunicatorsLeakNothing) {
   MPI_Group group = MPI_GROUP_NULL;
   MPI_Comm_group(world, &group);

@@ -36,7 +36,8 @@ TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Sess
   holder->hints.set("thread_level", runtime.threaded ? multiple : "MPI_THREAD_SERIALIZED");
   set_memory_kinds(holder->hints, hints);
   adopt_asserted_kinds(holder->hints, hints);
-  set_handler(call, *holder, errhandler == MPI_ERRHANDLER_NULL ? MPI_ERRORS_ARE_FATAL : errhandler);
+  if (errhandler == MPI_ERRHANDLER_NULL) errhandler = MPI_ERRORS_ARE_FATAL;
+  if (!set_handler(call, *holder, errhandler)) PMPI_Session_finalize(session);
   return call.error();
 }
 
@@ -44,12 +45,12 @@ TAGWIRE_MPI(MPI_Session_finalize)(MPI_Session* session) {
   Call call{__func__};
   if (!call.check_pointer(session, "session") || !enter_session(call, *session))
     return call.error();
-  PMPI_Session_flush_buffer(*session);
+  const int flushed = PMPI_Session_flush_buffer(*session);
   sessions.remove(Guard{}, std::exchange(*session, MPI_SESSION_NULL));
   call.communicator().release();
   call.set_communicator(nullptr);
   leave_runtime(call);
-  return call.error();
+  return flushed != MPI_SUCCESS ? flushed : call.error();
 }
 
 TAGWIRE_MPI(MPI_Session_get_info)(MPI_Session session, MPI_Info* info_used) {

@@ -27,6 +27,7 @@ struct Runtime {
   std::uint64_t job_key = 0;
   std::uint64_t neighbourhood = 0;            ///< See Strangers::neighbourhood().
   std::atomic<bool> meets_strangers = false;  ///< Or ever has: see other_jobs.hpp.
+  std::span<Vci> former_vcis;  ///< Those that MPI_Finalize has closed, if a session has followed.
 };
 
 inline constinit Runtime runtime;

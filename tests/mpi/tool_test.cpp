@@ -65,6 +65,10 @@ TEST_F(Tools, ASettingThatIsWrittenBeforeTheStartShowsInTheCounters) {
   swap_with_peer(5);
   MPI_Finalize();
   EXPECT_EQ(value_of(sends), 5U);
+  MPI_Session later = MPI_SESSION_NULL;
+  MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_ARE_FATAL, &later);
+  EXPECT_EQ(value_of(sends), 5U) << "the session has new queues";
+  MPI_Session_finalize(&later);
   MPI_T_cvar_read(limit, text.data());
   EXPECT_STREQ(text.data(), "64");
   MPI_T_cvar_handle stale = limit;

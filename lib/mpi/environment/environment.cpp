@@ -34,7 +34,6 @@ struct Membership {
 };
 
 constinit Membership* membership = nullptr;
-constinit Job* job = nullptr;
 constinit int thread_level = MPI_THREAD_SINGLE;
 std::thread::id main_thread;
 constinit std::atomic<int> users = 0;
@@ -55,7 +54,7 @@ void leave_job(Call& call) {
   if (users > 0 || !runtime.running) return;
   try {
     finish_revocations();
-    job->leave();
+    own_job().leave();
   } catch (const std::exception& error) {
     call.fail(MPI_ERR_OTHER, "{}", error.what());
   }
@@ -76,24 +75,25 @@ bool enter_runtime(Call& call, bool threaded) {
   if (runtime.running) return true;
   try {
     const Options options{threaded, threaded ? auto_queues : 1};
-    membership = new Membership{job ? job->rejoin(options) : Job::join(options), membership};
-    job = &membership->job;
+    membership = new Membership{
+        membership != nullptr ? own_job().rejoin(options) : Job::join(options), membership};
   } catch (const std::exception& error) {
     return call.reject(MPI_ERR_OTHER, "{}", error.what());
   }
-  job->set_wording(words_for);
-  runtime.vcis = membership->vcis;
+  Job& job = own_job();
+  job.set_wording(words_for);
+  runtime.former_vcis = std::exchange(runtime.vcis, membership->vcis);
   for (int index = 0; Vci & vci : runtime.vcis) {
-    vci.queue = &job->queue(index);
+    vci.queue = &job.queue(index);
     vci.index = index++;
   }
   runtime.running = true;
   runtime.threaded = threaded;
-  runtime.crowded = job->crowded();
-  runtime.nodes = {job->size(), [](Rank rank) { return job->node_of(rank); }};
-  runtime.job_key = strangers().identity_of(job->rank()).key;
+  runtime.crowded = job.crowded();
+  runtime.nodes = {job.size(), [&](Rank rank) { return job.node_of(rank); }};
+  runtime.job_key = strangers().identity_of(job.rank()).key;
   runtime.neighbourhood = strangers().neighbourhood();
-  create_predefined_communicators(job->rank(), job->size());
+  create_predefined_communicators(job.rank(), job.size());
   return membership->former != nullptr || meet_parents(call);
 }
 
@@ -110,7 +110,7 @@ void leave_runtime(Call& call) {
   });
 }
 
-Job& own_job() { return *job; }
+Job& own_job() { return membership->job; }
 
 std::string_view why_not_running() {
   return stage == Stage::before ? "called before MPI_Init" : "called after MPI_Finalize";
@@ -118,7 +118,7 @@ std::string_view why_not_running() {
 
 void abort_job(int code, std::string_view reason) {
   if (runtime.running) {
-    job->abort(code, reason);
+    own_job().abort(code, reason);
   } else {
     warn(reason);
   }

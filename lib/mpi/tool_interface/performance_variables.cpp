@@ -12,7 +12,9 @@ namespace {
 
 std::uint64_t total_of(int index) {
   std::uint64_t total = 0;
-  for (const Vci& vci : runtime.vcis) total += vci.queue->counters()[index].value;
+  for (const std::span<Vci> vcis : {runtime.former_vcis, runtime.vcis}) {
+    for (const Vci& vci : vcis) total += vci.queue->counters()[index].value;
+  }
   return total;
 }
 

@@ -32,6 +32,14 @@ TEST_F(Errors, NameTheBadRankTagCountOrBuffer) {
   expect_error(MPI_Init(nullptr, nullptr), MPI_ERR_OTHER, "MPI_Init: MPI can be initialized only");
 }
 
+TEST_F(Errors, OfTheToolInterfaceAreClassesToo) {
+  expect_error(MPI_T_cvar_get_num(&number), MPI_T_ERR_NOT_INITIALIZED, "MPI_T_ERR_NOT_INITIALIZED");
+  for (int code = MPI_T_ERR_CANNOT_INIT; code <= MPI_T_ERR_PVAR_NO_ATOMIC; ++code) {
+    EXPECT_EQ(MPI_Error_class(code, &number), MPI_SUCCESS);
+    EXPECT_EQ(number, code);
+  }
+}
+
 TEST_F(Errors, RefuseNullHandles) {
   expect_error(MPI_Comm_rank(MPI_COMM_NULL, &number), MPI_ERR_COMM, "is MPI_COMM_NULL");
   expect_error(MPI_Type_size(MPI_DATATYPE_NULL, &number), MPI_ERR_TYPE, "is MPI_DATATYPE_NULL");

@@ -82,11 +82,37 @@ constexpr std::array<ErrorClass, MPI_ERR_ABI + 1> error_classes{{
     {"MPI_ERR_ABI", "mismatch of ABIs"},
 }};
 
+/// The same from MPI_T_ERR_CANNOT_INIT on.
+constexpr std::array<ErrorClass, MPI_T_ERR_PVAR_NO_ATOMIC - MPI_T_ERR_CANNOT_INIT + 1> tool_classes{
+    {
+        {"MPI_T_ERR_CANNOT_INIT", "the tool interface cannot start"},
+        {"MPI_T_ERR_NOT_ACCESSIBLE", "not accessible"},
+        {"MPI_T_ERR_NOT_INITIALIZED", "the tool interface has not been started"},
+        {"MPI_T_ERR_NOT_SUPPORTED", "not supported"},
+        {"MPI_T_ERR_MEMORY", "out of memory"},
+        {"MPI_T_ERR_INVALID", "invalid argument"},
+        {"MPI_T_ERR_INVALID_INDEX", "invalid index"},
+        {"MPI_T_ERR_INVALID_ITEM", "invalid item"},
+        {"MPI_T_ERR_INVALID_SESSION", "invalid session"},
+        {"MPI_T_ERR_INVALID_HANDLE", "invalid handle"},
+        {"MPI_T_ERR_INVALID_NAME", "no such name"},
+        {"MPI_T_ERR_OUT_OF_HANDLES", "out of handles"},
+        {"MPI_T_ERR_OUT_OF_SESSIONS", "out of sessions"},
+        {"MPI_T_ERR_CVAR_SET_NOT_NOW", "the variable cannot be set now"},
+        {"MPI_T_ERR_CVAR_SET_NEVER", "the variable can no longer be set"},
+        {"MPI_T_ERR_PVAR_NO_WRITE", "the variable cannot be written"},
+        {"MPI_T_ERR_PVAR_NO_STARTSTOP", "the variable cannot be started or stopped"},
+        {"MPI_T_ERR_PVAR_NO_ATOMIC", "the variable cannot be read and reset at once"},
+    }};
+
 /// Its name is empty if there is no such class.
 ErrorClass class_numbered(int value) {
   if (value == MPIX_ERR_REVOKED) return {"MPIX_ERR_REVOKED", "the communicator has been revoked"};
   if (value == MPIX_ERR_PROC_FAILED_PENDING) {
     return {"MPIX_ERR_PROC_FAILED_PENDING", "a peer has failed, and the request is still active"};
+  }
+  if (value >= MPI_T_ERR_CANNOT_INIT && value <= MPI_T_ERR_PVAR_NO_ATOMIC) {
+    return tool_classes[value - MPI_T_ERR_CANNOT_INIT];
   }
   return static_cast<std::size_t>(value) < error_classes.size() ? error_classes[value]
                                                                 : ErrorClass{};

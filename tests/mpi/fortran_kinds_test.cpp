@@ -99,7 +99,7 @@ TEST_F(FortranKinds, TheCompilersPropertiesCanOnlyBeConfirmed) {
   MPI_Info_get(info, "mpi_double_precision_size", 7, value, &number);
   EXPECT_STREQ(value, "8");
   MPI_Info_get(info, "mpi_real2_supported", 7, value, &number);
-  EXPECT_STREQ(value, "false");
+  EXPECT_STREQ(value, "true");
   MPI_Info_set(info, "mpi_integer_size", "8");
   expect_error(MPI_Abi_set_fortran_info(info), MPI_ERR_ABI, "mpi_integer_size is 4");
   MPI_Info_set(info, "mpi_integer_size", "4");

@@ -16,13 +16,12 @@ Info fortran_properties() {
              {"mpi_integer_size", "4"},
              {"mpi_real_size", "4"},
              {"mpi_double_precision_size", "8"}}};
-  for (const char* type : {"logical1", "logical2", "logical4", "logical8", "logical16", "integer1",
-                           "integer2", "integer4", "integer8", "integer16", "real4", "real8",
-                           "real16", "complex8", "complex16", "complex32", "double_complex"}) {
+  for (const char* type :
+       {"logical1", "logical2", "logical4", "logical8", "logical16", "integer1", "integer2",
+        "integer4", "integer8", "integer16", "real2", "real4", "real8", "real16", "complex4",
+        "complex8", "complex16", "complex32", "double_complex"}) {
     info.set(fmt::format("mpi_{}_supported", type), "true");
   }
-  info.set("mpi_real2_supported", "false");
-  info.set("mpi_complex4_supported", "false");
   return info;
 }
 

@@ -32,7 +32,8 @@ configure_file(output: 'mpif-ext.h', capture: true, install_dir: mpi_header_dir,
   command: ['echo', '! For programs written for Open MPI. The MPIX_ names are in mpif.h.'])
 module_source = configure_file(input: generators, output: 'modules.f90', capture: true,
   command: [python, files('fortran_modules.py'), 'modules', mpi_h])
-fortran_sources = files('fortran/arguments.cpp', 'fortran/callbacks.cpp', 'fortran/sections.cpp')
+fortran_sources = files('fortran/arguments.cpp', 'fortran/callbacks.cpp', 'fortran/sections.cpp',
+  'scratch.cpp')
 fortran_sources += configure_file(input: generators, output: 'fortran_entries.cpp', capture: true,
   command: [python, files('fortran_entries.py')])
 

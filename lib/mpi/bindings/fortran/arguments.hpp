@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/mpi/binding_support.hpp"
+#include "lib/mpi/bindings/scratch.hpp"
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are names.
 /// Another name of a function, which a profiler may replace.
@@ -118,25 +119,18 @@ class OneHandle {
 template <class Handle, Intent intent>
 class Handles {
  public:
-  Handles(int* numbers, MPI_Count size) : numbers_(numbers), size_(size) {
-    if (size > std::ssize(few_)) [[unlikely]]
-      handles_ = new Handle[size];
-    for (MPI_Count i = 0; i < size; ++i) handles_[i] = load<Handle, intent>(&numbers[i]);
+  Handles(int* numbers, MPI_Count size) : numbers_(numbers), handles_(size) {
+    for (Handle& each : handles_.elements()) each = load<Handle, intent>(numbers++);
   }
-  Handles(const Handles&) = delete;
-  Handles& operator=(const Handles&) = delete;
   ~Handles() {
-    for (MPI_Count i = 0; i < size_; ++i) store<intent>(&numbers_[i], handles_[i]);
-    if (size_ > std::ssize(few_)) [[unlikely]]
-      delete[] handles_;
+    int* number = numbers_;
+    for (Handle each : handles_.elements()) store<intent>(number++, each);
   }
-  operator Handle*() { return handles_; }
+  operator Handle*() { return handles_.elements().data(); }
 
  private:
   int* numbers_;
-  MPI_Count size_;
-  std::array<Handle, 128> few_;
-  Handle* handles_ = few_.data();
+  Scratch<Handle, 128> handles_;
 };
 
 class IndexOut {

@@ -25,17 +25,6 @@ namespace {
   }
 }
 
-/// A callback may make a call of its own, so there are a few.
-struct Spares {
-  ~Spares() {
-    for (const Spare& each : kept) std::free(each.memory);
-    kept = {};
-  }
-  std::array<Spare, 4> kept{};
-  std::size_t taken = 0;
-};
-thread_local Spares spares;
-
 /// MPICH has two classes for a death where we have one: this, and MPI_ERR_PROC_ABORTED. Its other
 /// two classes of fault tolerance have our values.
 constexpr int their_proc_failed = 101;
@@ -47,23 +36,6 @@ bool expects_proc_failed() {
 }
 
 }  // namespace
-
-Spare Spare::take(std::size_t bytes) {
-  const std::size_t depth = spares.taken++;
-  Spare spare = depth < spares.kept.size() ? std::exchange(spares.kept[depth], {}) : Spare{};
-  if (spare.size >= bytes) return spare;
-  std::free(spare.memory);
-  spare = {std::malloc(bytes), bytes};
-  if (spare.memory != nullptr) return spare;
-  std::fprintf(stderr, "tagwire: there is no memory to translate an array of %zu bytes\n", bytes);
-  std::abort();
-}
-
-void Spare::give_back(Spare spare) {
-  const std::size_t depth = --spares.taken;
-  std::free(depth < spares.kept.size() ? std::exchange(spares.kept[depth], spare).memory
-                                       : spare.memory);
-}
 
 int look_up(std::span<const Pair> pairs, int Pair::*from, int Pair::*to, int value) {
   const auto found = std::ranges::find(pairs, value, from);

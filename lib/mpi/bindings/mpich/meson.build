@@ -11,7 +11,7 @@ mpich_link_args = ['-Wl,--disable-new-dtags', '-Wl,--no-as-needed']
 
 mpich_library = shared_library('mpi',
   'attributes.cpp', 'callbacks.cpp', 'datatypes.cpp', 'extensions.cpp', 'fortran.cpp',
-  'library.cpp', 'mark.c', 'plain.cpp', mpich_entries,
+  'library.cpp', 'mark.c', 'plain.cpp', '../scratch.cpp', mpich_entries,
   cpp_args: ['-fno-exceptions', '-fno-optimize-sibling-calls'],
   include_directories: all_headers,
   dependencies: mpi_dep,

@@ -1,4 +1,4 @@
-/* The MPI-5 standard ABI, as tagwire provides it. docs/mpi.md says which calls are built. */
+/* The MPI-5 standard ABI, as tagwire provides it. docs/mpi.md is its manual. */
 #ifndef TAGWIRE_MPI_H
 #define TAGWIRE_MPI_H
 

@@ -1,4 +1,4 @@
-// Error handlers, and the record of a thread's latest errors that MPI_Error_string reads.
+// Error handlers.
 #pragma once
 
 #include <memory>

@@ -99,6 +99,20 @@ int run_allgather(const Entry& entry, const BufferArgument& one, const Argument&
   });
 }
 
+/// MPI forbids giving the same parts twice, which would overwrite those that have yet to be sent.
+[[gnu::cold]] bool are_same_parts(const Call& call, const Parts& outgoing, const Parts& incoming) {
+  bool any = false;
+  for (int rank = 0; rank < call.communicator().size(); ++rank) {
+    const Elements out = outgoing[rank];
+    const Elements in = incoming[rank];
+    if (out.bytes() == 0 && in.bytes() == 0) continue;
+    if (out.base() != in.base() || out.count() != in.count() || &out.type() != &in.type())
+      return false;
+    any = true;
+  }
+  return any && !call.communicator().inter();
+}
+
 template <auto plan_intra, class Argument>
 int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv) {
   Call call{entry.function};
@@ -109,14 +123,15 @@ int run_alltoall(const Entry& entry, const Argument& send, const Argument& recv)
     return call.error();
   }
   const auto plan = call.communicator().inter() ? intercomm::plan_alltoall : plan_intra;
+  const bool in_place =
+      send.in_place() || (send.buffer == recv.buffer && are_same_parts(call, outgoing, incoming));
   const auto substitute = [&](Mirrors& mirrors) {
     if (is_direct<Argument>) return;
-    if (!send.in_place()) mirrors.packed(outgoing, call.communicator().size(), Use::input);
+    if (!in_place) mirrors.packed(outgoing, call.communicator().size(), Use::input);
     mirrors.packed(incoming, call.communicator().size(), Use::output);
   };
-  return entry.run(call, substitute, [&](Schedule& it) {
-    plan(it, send.in_place() ? incoming : outgoing, incoming);
-  });
+  return entry.run(call, substitute,
+                   [&](Schedule& it) { plan(it, in_place ? incoming : outgoing, incoming); });
 }
 
 /// What an allgather sends to each neighbour.
@@ -219,7 +234,7 @@ int run_reduce_scatter(const Entry& entry, const void* input, void* output, Numb
   };
   return entry.run(call, substitute, [&](Schedule& it) {
     if (inter) return intercomm::plan_reduce_scatter(it, operation, parts, result);
-    plan_reduce_scatter(it, operation, parts, result, in_place);
+    plan_reduce_scatter(it, operation, parts, result, in_place || input == output);
   });
 }
 

@@ -168,6 +168,29 @@ TEST(Algorithms, DataWithGapsMovesRightly) {
   });
 }
 
+TEST(Algorithms, OneBufferGivenTwiceIsInPlace) {
+  for_each_team([](const Team& team) {
+    if (team.size > 5) return;
+    for (const int n : {3, 20001}) {
+      MPI_Datatype type = MPI_SHORT_INT;
+      const auto mine = gapped(team.rank, 1, 0, n * team.size);
+      auto all = mine;
+      MPI_Alltoall(all.data(), n, type, all.data(), n, type, team.comm);
+      EXPECT_TRUE(all == gapped(0, team.size, team.rank * n, n));
+      const std::vector<int> counts(team.size, n);
+      std::vector<int> places(team.size);
+      for (int i = 0; i < team.size; ++i) places[i] = i * n;
+      MPI_Alltoallv(all.data(), counts.data(), places.data(), type, all.data(), counts.data(),
+                    places.data(), type, team.comm);
+      EXPECT_TRUE(all == mine);
+      all = mine;
+      MPI_Reduce_scatter_block(all.data(), all.data(), n, type, MPI_MAXLOC, team.comm);
+      all.resize(n);
+      EXPECT_TRUE(all == gapped(team.size - 1, 1, team.rank * n, n));
+    }
+  });
+}
+
 TEST(Algorithms, AllreduceGivesTheSameBitsEverywhereAndEveryTime) {
   for_each_team([](const Team& team) {
     for (const int count : {67, 9001}) {

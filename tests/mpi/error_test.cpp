@@ -153,6 +153,21 @@ TEST_F(Errors, WithNoCommunicatorGoToSelfOnceItHasAHandler) {
   EXPECT_EQ(handled, std::vector{MPI_ERR_TYPE});
 }
 
+TEST_F(Mpi, AKeyMayBeFreedAgainWhileAnAttributeHasIt) {
+  const auto free_key = [](MPI_Comm, int key, void*, void*) { return MPI_Comm_free_keyval(&key); };
+  int key = MPI_KEYVAL_INVALID;
+  MPI_Comm_create_keyval(MPI_COMM_DUP_FN, free_key, &key, nullptr);
+  std::array<MPI_Comm, 2> comms{};
+  for (MPI_Comm& comm : comms) {
+    MPI_Comm_dup(world, &comm);
+    MPI_Comm_set_attr(comm, key, nullptr);
+  }
+  EXPECT_EQ(MPI_Comm_free(&comms[0]), MPI_SUCCESS);
+  expect_error(MPI_Type_free_keyval(&key), MPI_ERR_KEYVAL, "is no key");
+  EXPECT_EQ(MPI_Comm_free(&comms[1]), MPI_SUCCESS);
+  expect_error(MPI_Comm_free_keyval(&key), MPI_ERR_KEYVAL, "is no key");
+}
+
 TEST_F(Mpi, AnAddedErrorClassGoesOnlyAfterItsCodesAndStrings) {
   int code = 0;
   MPI_Add_error_class(&number);

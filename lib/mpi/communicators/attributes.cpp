@@ -32,6 +32,7 @@ constexpr int first_key = 4096;
 /// Under the Guard. Never destroyed.
 struct Keys {
   std::map<int, std::shared_ptr<const Key>> unfreed;
+  std::map<int, Owner> freed;  ///< Those that attributes still have.
   int next = first_key;
 };
 Keys& keys() {
@@ -66,20 +67,35 @@ bool check_callback(Call& call, int result, const Key& key) {
          call.reject(result, "a callback of key {} has failed", key.number);
 }
 
+void destroy_key(const Key* key) {
+  const Guard guard;
+  keys().freed.erase(key->number);
+  delete key;
+}
+
+/// A delete callback that frees its key does so once for each attribute.
+bool is_freed_but_in_use(Owner owner, int keyval) {
+  const Guard guard;
+  return keys().freed.contains(keyval) && keys().freed[keyval] == owner;
+}
+
 template <class Copy, class Delete>
 int create_key(Call call, Owner owner, Copy* on_copy, Delete* on_delete, int* keyval, void* extra) {
   if (!call.check_pointer(keyval, "keyval")) return call.error();
   const Guard guard;
   *keyval = keys().next++;
-  keys().unfreed[*keyval] =
-      std::make_shared<Key>(Key{owner, *keyval, reinterpret_cast<Key::Copy*>(on_copy),
-                                reinterpret_cast<Key::Delete*>(on_delete), hold_if_box(extra)});
+  keys().unfreed[*keyval] = {new Key{owner, *keyval, reinterpret_cast<Key::Copy*>(on_copy),
+                                     reinterpret_cast<Key::Delete*>(on_delete), hold_if_box(extra)},
+                             destroy_key};
   return MPI_SUCCESS;
 }
 
 int free_key(Call call, Owner owner, int* keyval) {
-  if (!call.check_pointer(keyval, "keyval") || !find_key(call, owner, *keyval)) return call.error();
+  if (!call.check_pointer(keyval, "keyval") ||
+      !(is_freed_but_in_use(owner, *keyval) || find_key(call, owner, *keyval)))
+    return call.error();
   const Guard guard;
+  if (keys().unfreed.contains(*keyval)) keys().freed[*keyval] = owner;
   keys().unfreed.erase(std::exchange(*keyval, MPI_KEYVAL_INVALID));
   return MPI_SUCCESS;
 }

@@ -153,6 +153,30 @@ TEST_F(Errors, WithNoCommunicatorGoToSelfOnceItHasAHandler) {
   EXPECT_EQ(handled, std::vector{MPI_ERR_TYPE});
 }
 
+TEST_F(Errors, OfACallWithoutAParentGoToTheHandlerThatItIsGiven) {
+  MPI_Errhandler recorder = make_recorder();
+  MPI_Group group = MPI_GROUP_NULL;
+  MPI_Comm made = MPI_COMM_NULL;
+  MPI_Comm_group(world, &group);
+  MPI_Comm_create_from_group(group, nullptr, MPI_INFO_NULL, recorder, &made);
+  MPI_Intercomm_create_from_groups(group, 0, MPI_GROUP_NULL, 0, "", MPI_INFO_NULL, recorder, &made);
+  MPI_Comm_create_from_group(group, "right", MPI_INFO_NULL, recorder, &made);
+  MPI_Type_size(MPI_DATATYPE_NULL, &number);
+  EXPECT_EQ(handled, (std::vector{MPI_ERR_ARG, MPI_ERR_GROUP}));
+}
+
+TEST(Sessions, RefuseAnUnknownThreadLevelBeforeMpiStarts) {
+  MPI_Info info = MPI_INFO_NULL;
+  MPI_Session session = MPI_SESSION_NULL;
+  MPI_Info_create(&info);
+  MPI_Info_set(info, "thread_level", "MPI_THREADS_MULTIPLE");
+  EXPECT_EQ(MPI_Session_init(info, MPI_ERRORS_RETURN, &session), MPI_ERR_INFO_VALUE);
+  MPI_Info_set(info, "thread_level", "MPI_THREAD_FUNNELED");
+  EXPECT_EQ(MPI_Session_init(info, MPI_ERRORS_RETURN, &session), MPI_SUCCESS);
+  MPI_Session_finalize(&session);
+  MPI_Info_free(&info);
+}
+
 TEST_F(Mpi, AKeyMayBeFreedAgainWhileAnAttributeHasIt) {
   const auto free_key = [](MPI_Comm, int key, void*, void*) { return MPI_Comm_free_keyval(&key); };
   int key = MPI_KEYVAL_INVALID;

@@ -220,6 +220,7 @@ TAGWIRE_MPI(MPI_Comm_create_from_group)
 (MPI_Group group, const char* stringtag, MPI_Info info, MPI_Errhandler errhandler,
  MPI_Comm* newcomm) {
   Call call{__func__};
+  const GivenHandler given{errhandler};
   const Group* own = check_group(call, group);
   return own != nullptr ? create_from_groups(call, *own, {}, stringtag, info, errhandler, newcomm)
                         : call.error();

@@ -2,6 +2,7 @@
 #include "lib/mpi/collectives/collectives.hpp"
 #include "lib/mpi/communicators/comm_creation.hpp"
 #include "lib/mpi/communicators/meeting.hpp"
+#include "lib/mpi/environment/error_handler.hpp"
 
 namespace tagwire::mpi {
 
@@ -37,6 +38,7 @@ TAGWIRE_MPI(MPI_Intercomm_create_from_groups)
 (MPI_Group local_group, int /*local_leader*/, MPI_Group remote_group, int /*remote_leader*/,
  const char* stringtag, MPI_Info info, MPI_Errhandler errhandler, MPI_Comm* newintercomm) {
   Call call{__func__};
+  const GivenHandler given{errhandler};
   const Group* own = check_group(call, local_group);
   const Group* remote = own != nullptr ? check_group(call, remote_group) : nullptr;
   if (remote == nullptr) return call.error();

@@ -1,5 +1,7 @@
 #include "lib/mpi/environment/error_handler.hpp"
 
+#include <optional>
+
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/session.hpp"
 #include "lib/mpi/files/file.hpp"
@@ -11,6 +13,8 @@ namespace {
 /// MPI-4 moved errors that concern no communicator from MPI_COMM_WORLD to MPI_COMM_SELF. Older
 /// programs set only the former's handler, so it serves until the latter is given one.
 constinit bool self_has_handler = false;
+
+constinit thread_local std::optional<MPI_Errhandler> given_handler;
 
 void retain(const Guard& /*held*/, MPI_Errhandler handle) {
   if (UserHandler* handler = user_handlers.find(handle)) ++handler->references;
@@ -25,9 +29,12 @@ bool returns(MPI_Errhandler handle) {
   return handle == MPI_ERRORS_RETURN || bits_of(handle) == errors_return_twin;
 }
 
+bool is_builtin(MPI_Errhandler handle) {
+  return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT || returns(handle);
+}
+
 bool check_handler(Call& call, MPI_Errhandler handle) {
-  return handle == MPI_ERRORS_ARE_FATAL || handle == MPI_ERRORS_ABORT || returns(handle) ||
-         user_handlers.find(handle) != nullptr ||
+  return is_builtin(handle) || user_handlers.find(handle) != nullptr ||
          call.reject_handle(MPI_ERR_ERRHANDLER, "error handler", bits_of(handle));
 }
 
@@ -68,13 +75,26 @@ void assign(const Guard& held, MPI_Errhandler& place, MPI_Errhandler handler) {
   release(held, std::exchange(place, handler));
 }
 
+GivenHandler::GivenHandler(MPI_Errhandler handle) {
+  const UserHandler* user = user_handlers.find(handle);
+  if (user != nullptr ? user->kind == HandlerKind::communicator : is_builtin(handle))
+    given_handler = handle;
+}
+
+GivenHandler::~GivenHandler() { given_handler.reset(); }
+
 void raise_error(const Communicator* communicator, int error_class, const std::string& message) {
   MPI_Errhandler handler = MPI_ERRORS_ARE_FATAL;
   std::shared_ptr<const HandlerFunction> function;
   MPI_Comm comm = MPI_COMM_NULL;
   {
     const Guard guard;
-    if (communicator == nullptr) communicator = self_has_handler ? self : world;
+    if (communicator == nullptr && given_handler) {
+      handler = *given_handler;
+      given_handler.reset();
+    } else if (communicator == nullptr) {
+      communicator = self_has_handler ? self : world;
+    }
     if (communicator != nullptr) {
       handler = communicator->error_handler;
       comm = communicator->handle;

@@ -27,6 +27,16 @@ bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle,
 /// Keeps count of the references to the user's handlers.
 void assign(const Guard& held, MPI_Errhandler& place, MPI_Errhandler handler);
 
+/// For a call that has no parent and is given the handler of what it makes. While this lives, that
+/// handler gets the thread's next error that concerns no communicator.
+class GivenHandler {
+ public:
+  explicit GivenHandler(MPI_Errhandler handle);
+  GivenHandler(const GivenHandler&) = delete;
+  GivenHandler& operator=(const GivenHandler&) = delete;
+  ~GivenHandler();
+};
+
 /// Runs the handler of `communicator`, which is null if the error concerns none.
 void raise_error(const Communicator* communicator, int error_class, const std::string& message);
 

@@ -12,6 +12,14 @@ namespace {
 constexpr std::array<std::string_view, 2> process_sets{"mpi://WORLD", "mpi://SELF"};
 constexpr const char* multiple = "MPI_THREAD_MULTIPLE";
 
+bool check_thread_level(Call& call, const Info& hints) {
+  const std::string* level = hints.find("thread_level");
+  return level == nullptr || *level == "MPI_THREAD_SINGLE" || *level == "MPI_THREAD_FUNNELED" ||
+         *level == "MPI_THREAD_SERIALIZED" || *level == multiple ||
+         call.reject(MPI_ERR_INFO_VALUE, "thread_level is '{}', and no level such as {}",
+                     level->c_str(), multiple);
+}
+
 /// Null after raising an error.
 const Communicator* process_set(Call& call, MPI_Session session, const char* name) {
   if (!enter_session(call, session) || !call.check_pointer(name, "pset_name")) return nullptr;
@@ -26,8 +34,11 @@ const Communicator* process_set(Call& call, MPI_Session session, const char* nam
 TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Session* session) {
   Call call{__func__};
   Info hints;
-  if (!check_hints(call, info, hints) || !call.check_pointer(session, "session"))
+  if (const GivenHandler given{errhandler}; !check_hints(call, info, hints) ||
+                                            !check_thread_level(call, hints) ||
+                                            !call.check_pointer(session, "session")) {
     return call.error();
+  }
   const std::string* level = hints.find("thread_level");
   if (!enter_runtime(call, level != nullptr && *level == multiple)) return call.error();
   auto* holder = new Communicator{{ContextId::offer().id, 1}, *self};

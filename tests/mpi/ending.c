@@ -29,11 +29,21 @@ static void sum_in_session(const char* set) {
   MPI_Session_finalize(&session);
 }
 
+static int try_a_session(void) {
+  MPI_Session session;
+  char text[MPI_MAX_ERROR_STRING];
+  int length = 0;
+  MPI_Error_string(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, &session), text, &length);
+  puts(text);
+  return 0;
+}
+
 int main(int argc, char** argv) {
   const char* how = argc > 1 ? argv[1] : "";
   int rank = 0;
   int size = 0;
   if (strcmp(how, "early") == 0) MPI_Comm_size(MPI_COMM_WORLD, &size);
+  if (strcmp(how, "try") == 0) return try_a_session();
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);

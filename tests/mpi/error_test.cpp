@@ -165,15 +165,18 @@ TEST_F(Errors, OfACallWithoutAParentGoToTheHandlerThatItIsGiven) {
   EXPECT_EQ(handled, (std::vector{MPI_ERR_ARG, MPI_ERR_GROUP}));
 }
 
-TEST(Sessions, RefuseAnUnknownThreadLevelBeforeMpiStarts) {
+TEST(Sessions, WarnOfAnUnknownThreadLevel) {
   MPI_Info info = MPI_INFO_NULL;
   MPI_Session session = MPI_SESSION_NULL;
   MPI_Info_create(&info);
-  MPI_Info_set(info, "thread_level", "MPI_THREADS_MULTIPLE");
-  EXPECT_EQ(MPI_Session_init(info, MPI_ERRORS_RETURN, &session), MPI_ERR_INFO_VALUE);
-  MPI_Info_set(info, "thread_level", "MPI_THREAD_FUNNELED");
-  EXPECT_EQ(MPI_Session_init(info, MPI_ERRORS_RETURN, &session), MPI_SUCCESS);
-  MPI_Session_finalize(&session);
+  for (const std::string level : {"MPI_THREADS_MULTIPLE", "MPI_THREAD_FUNNELED"}) {
+    MPI_Info_set(info, "thread_level", level.c_str());
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(MPI_Session_init(info, MPI_ERRORS_RETURN, &session), MPI_SUCCESS);
+    const bool warned = testing::internal::GetCapturedStderr().find(level) != std::string::npos;
+    EXPECT_EQ(warned, level == "MPI_THREADS_MULTIPLE");
+    MPI_Session_finalize(&session);
+  }
   MPI_Info_free(&info);
 }
 

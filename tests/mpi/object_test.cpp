@@ -25,6 +25,27 @@ TEST(Sessions, WorkWithoutMpiInit) {
   EXPECT_EQ(MPI_Session_finalize(&session), MPI_SUCCESS);
 }
 
+int code_of_failed_start = MPI_SUCCESS;
+
+void note_failed_start(MPI_Session* session, int* code, ...) {
+  EXPECT_EQ(*session, MPI_SESSION_NULL);
+  code_of_failed_start = *code;
+}
+
+TEST(Sessions, AFailureToStartGoesToTheGivenHandler) {
+  MPI_Session session = MPI_SESSION_NULL;
+  EXPECT_EQ(MPI_Session_init(MPI_INFO_NULL, MPI_ERRORS_RETURN, nullptr), MPI_ERR_ARG);
+
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Session_create_errhandler(note_failed_start, &handler);
+  EXPECT_EQ(MPI_Session_init(reinterpret_cast<MPI_Info>(7), handler, &session), MPI_ERR_INFO);
+  EXPECT_EQ(code_of_failed_start, MPI_ERR_INFO);
+
+  ASSERT_EQ(MPI_Session_init(MPI_INFO_NULL, handler, &session), MPI_SUCCESS);
+  MPI_Errhandler_free(&handler);
+  EXPECT_EQ(MPI_Session_finalize(&session), MPI_SUCCESS);
+}
+
 // One that stayed open would keep MPI_Finalize from leaving the job.
 TEST_F(Mpi, ARefusedSessionIsNotLeftOpen) {
   MPI_Session session = MPI_SESSION_NULL;

@@ -103,6 +103,10 @@ def test_sessions_may_follow_finalize(run, runner, ending, launcher):
     assert result.stderr == ""
 
 
+def test_a_session_that_cannot_start_returns_the_cause(run, ending):
+    assert "TAGWIRE_EAGER_LIMIT" in run(ending, "try", env={"TAGWIRE_EAGER_LIMIT": "much"}).stdout
+
+
 def test_a_late_session_does_without_the_ranks_that_have_exited(run_job, ending):
     result = run_job(4, ending, "session", "mpi://SELF", 2)
     assert re.findall(r"sum (\d+)", result.stdout) == ["1"] * 4

@@ -78,6 +78,7 @@ bool enter_runtime(Call& call, bool threaded) {
     membership = new Membership{
         membership != nullptr ? own_job().rejoin(options) : Job::join(options), membership};
   } catch (const std::exception& error) {
+    --users;
     return call.reject(MPI_ERR_OTHER, "{}", error.what());
   }
   Job& job = own_job();

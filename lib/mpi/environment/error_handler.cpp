@@ -1,6 +1,7 @@
 #include "lib/mpi/environment/error_handler.hpp"
 
 #include <optional>
+#include <tuple>
 
 #include "lib/mpi/environment/error_class.hpp"
 #include "lib/mpi/environment/session.hpp"
@@ -14,7 +15,7 @@ namespace {
 /// programs set only the former's handler, so it serves until the latter is given one.
 constinit bool self_has_handler = false;
 
-constinit thread_local std::optional<MPI_Errhandler> given_handler;
+constinit thread_local std::optional<std::pair<MPI_Errhandler, MPI_Comm>> given_handler;
 
 void retain(const Guard& /*held*/, MPI_Errhandler handle) {
   if (UserHandler* handler = user_handlers.find(handle)) ++handler->references;
@@ -75,10 +76,10 @@ void assign(const Guard& held, MPI_Errhandler& place, MPI_Errhandler handler) {
   release(held, std::exchange(place, handler));
 }
 
-GivenHandler::GivenHandler(MPI_Errhandler handle) {
+GivenHandler::GivenHandler(MPI_Errhandler handle, std::uintptr_t null_handle) {
   const UserHandler* user = user_handlers.find(handle);
   if (user != nullptr ? user->kind == HandlerKind::communicator : is_builtin(handle))
-    given_handler = handle;
+    given_handler.emplace(handle, handle_from<MPI_Comm>(null_handle));
 }
 
 GivenHandler::~GivenHandler() { given_handler.reset(); }
@@ -90,7 +91,7 @@ void raise_error(const Communicator* communicator, int error_class, const std::s
   {
     const Guard guard;
     if (communicator == nullptr && given_handler) {
-      handler = *given_handler;
+      std::tie(handler, comm) = *given_handler;
       given_handler.reset();
     } else if (communicator == nullptr) {
       communicator = self_has_handler ? self : world;

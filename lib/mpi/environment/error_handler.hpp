@@ -28,10 +28,10 @@ bool set_handler(Call& call, Communicator& owner, MPI_Errhandler handle,
 void assign(const Guard& held, MPI_Errhandler& place, MPI_Errhandler handler);
 
 /// For a call that has no parent and is given the handler of what it makes. While this lives, that
-/// handler gets the thread's next error that concerns no communicator.
+/// handler gets the thread's next error that concerns no communicator, and `null_handle` with it.
 class GivenHandler {
  public:
-  explicit GivenHandler(MPI_Errhandler handle);
+  explicit GivenHandler(MPI_Errhandler handle, std::uintptr_t null_handle = bits_of(MPI_COMM_NULL));
   GivenHandler(const GivenHandler&) = delete;
   GivenHandler& operator=(const GivenHandler&) = delete;
   ~GivenHandler();

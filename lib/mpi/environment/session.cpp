@@ -2,6 +2,7 @@
 
 #include <strings.h>
 
+#include "lib/base/system.hpp"
 #include "lib/mpi/communicators/group.hpp"
 #include "lib/mpi/environment/error_handler.hpp"
 #include "lib/mpi/environment/memory_kinds.hpp"
@@ -12,12 +13,17 @@ namespace {
 constexpr std::array<std::string_view, 2> process_sets{"mpi://WORLD", "mpi://SELF"};
 constexpr const char* multiple = "MPI_THREAD_MULTIPLE";
 
-bool check_thread_level(Call& call, const Info& hints) {
+/// A wrong value is no error, since released programs may have one.
+bool wants_threads(const Info& hints) {
   const std::string* level = hints.find("thread_level");
-  return level == nullptr || *level == "MPI_THREAD_SINGLE" || *level == "MPI_THREAD_FUNNELED" ||
-         *level == "MPI_THREAD_SERIALIZED" || *level == multiple ||
-         call.reject(MPI_ERR_INFO_VALUE, "thread_level is '{}', and no level such as {}",
-                     level->c_str(), multiple);
+  if (level == nullptr || *level == "MPI_THREAD_SINGLE" || *level == "MPI_THREAD_FUNNELED" ||
+      *level == "MPI_THREAD_SERIALIZED") {
+    return false;
+  }
+  if (*level == multiple) return true;
+  warn(fmt::format("warning: MPI_Session_init ignores thread_level '{}': it is no level such as {}",
+                   *level, multiple));
+  return false;
 }
 
 /// Null after raising an error.
@@ -33,14 +39,12 @@ const Communicator* process_set(Call& call, MPI_Session session, const char* nam
 
 TAGWIRE_MPI(MPI_Session_init)(MPI_Info info, MPI_Errhandler errhandler, MPI_Session* session) {
   Call call{__func__};
+  const GivenHandler given{errhandler, bits_of(MPI_SESSION_NULL)};
   Info hints;
-  if (const GivenHandler given{errhandler}; !check_hints(call, info, hints) ||
-                                            !check_thread_level(call, hints) ||
-                                            !call.check_pointer(session, "session")) {
+  if (!check_hints(call, info, hints) || !call.check_pointer(session, "session") ||
+      !enter_runtime(call, wants_threads(hints))) {
     return call.error();
   }
-  const std::string* level = hints.find("thread_level");
-  if (!enter_runtime(call, level != nullptr && *level == multiple)) return call.error();
   auto* holder = new Communicator{{ContextId::offer().id, 1}, *self};
   *session = sessions.add(Guard{}, holder).handle;
   holder->handle = handle_from<MPI_Comm>(bits_of(*session));

@@ -2,6 +2,7 @@
 
 #include <linux/membarrier.h>
 #include <sched.h>
+#include <sys/single_threaded.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -14,6 +15,11 @@ namespace {
 constexpr int streak_for_favour = 1024;
 
 long membarrier(int command) { return syscall(SYS_membarrier, command, 0, 0); }
+
+/// A process that has threads waits for milliseconds to register, unless it has done so before.
+[[gnu::constructor]] void register_while_alone() {
+  if (__libc_single_threaded != 0) membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+}
 
 /// Where a sandbox refuses the fence, nobody is ever favoured.
 bool can_fence_all_threads() {

@@ -1,6 +1,7 @@
 // What a job on one node promises beyond correct delivery: bounded memory and CPU, progress, and
 // life in containers. Each case needs a fresh job, of two ranks unless it says otherwise.
 #include <linux/filter.h>
+#include <linux/membarrier.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -187,6 +188,13 @@ TEST(Job, AllocatedBlocksStayApartAndAChildCannotFreeThem) {
     }}.expect_success();
   }
   EXPECT_EQ(allocate(100, 48), nullptr);
+}
+
+// Registering among threads would hold a call up for milliseconds.
+TEST(Job, RegistersForMembarrierBeforeItHasThreads) {
+  if (syscall(SYS_membarrier, MEMBARRIER_CMD_QUERY, 0, 0) < 0) GTEST_SKIP() << "no membarrier";
+  Job job = Job::join();
+  EXPECT_EQ(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0), 0);
 }
 
 // With the fence refused, no lock ever has a favourite.

@@ -9,14 +9,17 @@ namespace {
 
 /// A callback may make a call of its own, so there are a few.
 struct Spares {
-  ~Spares() {
-    for (const Spare& each : kept) std::free(each.memory);
-    kept = {};
-  }
-  std::array<Spare, 4> kept{};
-  std::size_t taken = 0;
+  std::array<Spare, 4> kept;
+  std::size_t taken;
 };
-thread_local Spares spares;
+constinit thread_local Spares spares{};
+
+/// Apart from `spares`, which an exit handler may still use after this has gone.
+struct SparesOwner {
+  ~SparesOwner() {
+    for (Spare& each : spares.kept) std::free(std::exchange(each, {}).memory);
+  }
+};
 
 }  // namespace
 
@@ -24,6 +27,7 @@ Spare Spare::take(std::size_t bytes) {
   const std::size_t depth = spares.taken++;
   Spare spare = depth < spares.kept.size() ? std::exchange(spares.kept[depth], {}) : Spare{};
   if (spare.size >= bytes) return spare;
+  thread_local const SparesOwner owner;
   std::free(spare.memory);
   spare = {std::malloc(bytes), bytes};
   if (spare.memory != nullptr) return spare;

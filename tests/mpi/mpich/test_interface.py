@@ -14,7 +14,7 @@ HERE = Path(__file__).parent
 OURS = BUILD_DIR / "lib/mpi/bindings/mpich/libmpi.so.12"
 COMMON_CASES = """
     statuses threads removed_functions distributed_arrays predefined_attributes callbacks
-    generalized_requests unusual_values
+    generalized_requests unusual_values exit_handler
 """.split()
 
 

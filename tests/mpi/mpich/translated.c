@@ -62,6 +62,19 @@ static void exchange_many(int tag) {
   }
 }
 
+static void exchange_and_finalize(void) {
+  exchange_many(0);
+  puts("passed");
+  MPI_Finalize();
+}
+
+/* Thread-local objects have gone by the time that an exit handler runs. */
+static void exit_handler(void) {
+  exchange_many(0);
+  atexit(exchange_and_finalize);
+  exit(0);
+}
+
 static void* exchange_in_thread(void* tag) {
   for (int round = 0; round < 5; ++round) exchange_many(*(int*)tag);
   return NULL;
@@ -337,6 +350,7 @@ int main(int argc, char** argv) {
       CASE(callbacks),          CASE(generalized_requests),
       CASE(own_bad_arguments),  CASE(own_allocations),
       CASE(own_spawning),       CASE(own_lacking_extension),
+      CASE(exit_handler),
   };
   int provided = 0;
   MPI_Init_thread(&argc, &argv, MPI_THREAD_MULTIPLE, &provided);

@@ -36,7 +36,8 @@ bool FaultAccess::is_gone(Rank peer) const { return LockedEngine(*queue_.impl_)-
 bool FaultAccess::has_failed(Rank peer) const {
   const LockedEngine engine{*queue_.impl_};
   const protocol::Peer* known = engine->peers().known(peer);
-  return known != nullptr && known->failed() && !known->leaving;
+  if (known == nullptr || !known->failed() || known->leaving) return false;
+  return known->failure != Errc::unreachable || !engine->peers().is_stranger(peer);
 }
 
 std::vector<Rank> FaultAccess::failed() const {

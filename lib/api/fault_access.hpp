@@ -22,7 +22,8 @@ class FaultAccess {
 
   /// Whether the peer has failed or said goodbye. If not, there will be an event when it does.
   [[nodiscard]] bool is_gone(Rank peer) const;
-  /// Whether it is gone without a goodbye: dead, given up, or out of reach.
+  /// Whether it is gone without a goodbye: dead, given up, or out of reach. The last does not
+  /// count for a stranger, which may have left without ever connecting.
   [[nodiscard]] bool has_failed(Rank peer) const;
   /// The peers that have failed, in the order in which that became known.
   [[nodiscard]] std::vector<Rank> failed() const;

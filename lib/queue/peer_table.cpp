@@ -141,7 +141,7 @@ void PeerTable::attach(Peer& peer, Link& link) {
   peer.link = &link;
   if (config_.settings.explain && !peer.is_self) unexplained_.push_back(peer.rank);
   protocols_.sender.open(peer);
-  if (sends_no_more_ && peer.rank >= config_.job_size) {
+  if (sends_no_more_ && is_stranger(peer.rank)) {
     protocols_.outbox.notify(peer, protocol::header_of(protocol::Kind::sends_no_more));
   }
   if (said_goodbye_) protocols_.sender.say_goodbye(peer);
@@ -218,7 +218,7 @@ void PeerTable::fail(Peer& peer, Errc error, std::string reason) {
   protocols_.abandon(peer);
   const bool surprise = error == Errc::peer_failed || error == Errc::overflow;
   if (surprise) matching_.wildcard_failures.add(peer.rank);
-  if (peer.rank >= config_.job_size) {
+  if (is_stranger(peer.rank)) {
     ended_.insert(peer.rank);
     forgotten_at_.reset();
     config_.strangers->note_end(peer.rank, config_.index, error == Errc::peer_failed);

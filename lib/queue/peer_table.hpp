@@ -31,6 +31,7 @@ class PeerTable {
 
   [[nodiscard]] Rank own_rank() const { return static_cast<Rank>(config_.identity.rank); }
   [[nodiscard]] Rank size() const { return size_; }
+  [[nodiscard]] bool is_stranger(Rank rank) const { return rank >= config_.job_size; }
 
   /// Null if there is no such rank, or it has not been used yet.
   [[nodiscard]] Peer* known(Rank rank) const {

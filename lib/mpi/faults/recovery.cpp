@@ -129,7 +129,7 @@ void Recovery::list(Communicator& comm) {
   listed_[context] = &comm;
   comm.faults.listed = true;
   while (const auto early = early_.extract({context, Topic::failures, 0})) {
-    add_failed(comm, early.mapped().second.value.failed);
+    hear_of_failures(comm, early.mapped().first, early.mapped().second.value.failed);
   }
   // The others pass over this rank in the revocation that it has missed, so it begins another.
   const auto missed = std::ranges::find(missed_, context, &decltype(missed_)::value_type::first);
@@ -180,7 +180,7 @@ void Recovery::on_letter(Rank source, Context context, Letter letter) {
     run->second->take(source, std::move(letter.message));
     advance(key);
   } else if (const CommunicatorHold comm = of_failures ? hold(context) : CommunicatorHold{}) {
-    add_failed(*comm, letter.message.value.failed);
+    hear_of_failures(*comm, source, letter.message.value.failed);
     advance_all();
   } else if (of_failures || (letter.topic == Topic::agreement && kind == Kind::vote)) {
     early_.emplace(key, std::pair{source, std::move(letter.message)});
@@ -308,6 +308,12 @@ void Recovery::look_for_failures(Communicator& comm) {
     if (rank != Ranks::absent) ranks.push_back(rank);
   }
   add_failed(comm, ranks);
+}
+
+// A rank that has been given up is likely to lose healthy ones.
+void Recovery::hear_of_failures(Communicator& comm, Rank source, std::span<const int> ranks) {
+  if (!comm.faults.failed.contains(comm.joint().own_group().place_of(source)))
+    add_failed(comm, ranks);
 }
 
 int Recovery::acknowledge(Communicator& comm, int most) {

@@ -65,6 +65,7 @@ class Recovery {
   void start(const Key& key, Communicator& comm, std::optional<Vote> vote, Decided decided);
   void advance(const Key& key);
   void advance_all();
+  void hear_of_failures(Communicator& comm, Rank source, std::span<const int> ranks);
   void add_failed(Communicator& comm, std::span<const int> ranks);
 
   Queue& queue_;

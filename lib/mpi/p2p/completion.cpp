@@ -321,16 +321,21 @@ int report_held_among(Call& call, int held, int count, Handle* handles, MPI_Stat
   return MPI_ERR_IN_STATUS;
 }
 
-/// Waiting for one request after another would miss a held receive, on which they may depend.
+/// As collect_all(), but each wait also ends if a later request is held, on which it may depend.
 [[gnu::noinline]] int wait_all_unless_held(Call& call, int count, MPI_Request* handles,
                                            MPI_Status* statuses) {
-  MPI_Request* running = handles;
-  const Reach end = reach<Patience::wait>(count, handles, [&] {
-    running = std::ranges::find(running, handles + count, Phase::running, phase_of);
-    return running == handles + count;
-  });
-  return end.ready ? collect_all(call, count, handles, statuses)
-                   : report_held_among<Patience::wait>(call, end.held, count, handles, statuses);
+  const VciSet vcis = vcis_of(count, handles);
+  for (int i = 0; i < count; ++i) {
+    const auto has_ended = [&] { return phase_of(handles[i]) != Phase::running; };
+    const Reach end =
+        has_ended() ? Reach{true} : wait_unless_held(vcis, count - i, handles + i, has_ended);
+    if (!end.ready) {
+      MPI_Status* rest = statuses != MPI_STATUSES_IGNORE ? statuses + i : statuses;
+      return report_held_among<Patience::wait>(call, end.held, count - i, handles + i, rest);
+    }
+    collect_into(call, handles[i], statuses, i);
+  }
+  return result_of_several(call);
 }
 
 template <class Handle>

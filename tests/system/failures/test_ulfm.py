@@ -50,7 +50,11 @@ def test_after_a_death(run_job, transport, case):
 @on_each_transport
 def test_across_jobs(run_job, transport):
     settings = SETTINGS[transport] | {"TAGWIRE_DEVICES": "lo"}
-    assert passed(run_job, 3, "TwoJobs.*", "--with-ft", "ulfm", env=settings)[0] == 4
+    assert passed(run_job, 3, "TwoJobs.Agree*", "--with-ft", "ulfm", env=settings)[0] == 4
+
+
+def test_children_that_have_finalized(run_job):
+    assert passed(run_job, 3, "TwoJobs.Children*", env={"TAGWIRE_DEVICES": "lo"})[0] == 6
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("TW_KILLS", 6))))

@@ -43,6 +43,8 @@ std::vector<int> listed_by(int (*query)(MPI_Comm, MPI_Group*), MPI_Comm comm) {
   return ranks;
 }
 
+void revoke_on_error(MPI_Comm* comm, int* /*code*/, ...) { MPIX_Comm_revoke(*comm); }
+
 int await(MPI_Request& request) { return MPI_Wait(&request, MPI_STATUS_IGNORE); }
 
 int receive_nothing(int from, MPI_Comm comm) {
@@ -382,20 +384,63 @@ TEST_F(Dying, WaitallTellsOfAHeldReceiveAtOnce) {
   EXPECT_EQ(MPI_Waitall(4, requests.data(), statuses.data()), MPI_SUCCESS);
 }
 
-using TwoJobs = Ulfm;
+// Only the handler's revocation can end the second receive.
+TEST_F(Dying, WaitallRunsTheHandlerAtTheFirstFailure) {
+  MPI_Errhandler handler = MPI_ERRHANDLER_NULL;
+  MPI_Comm_create_errhandler(revoke_on_error, &handler);
+  MPI_Comm comm = MPI_COMM_NULL;
+  MPI_Comm_dup(world, &comm);
+  MPI_Comm_set_errhandler(comm, handler);
+  MPI_Errhandler_free(&handler);
+  MPI_Sendrecv(nullptr, 0, MPI_INT, rank, 0, nullptr, 0, MPI_INT, MPI_ANY_SOURCE, 0, comm,
+               MPI_STATUS_IGNORE);
+  std::array<MPI_Request, 2> requests{};
+  MPI_Irecv(nullptr, 0, MPI_INT, 1, 0, comm, requests.data());
+  MPI_Irecv(nullptr, 0, MPI_INT, rank, 0, comm, &requests[1]);
+  lose(1, world);
+  std::array<MPI_Status, 2> statuses{};
+  EXPECT_EQ(MPI_Waitall(2, requests.data(), statuses.data()), MPI_ERR_IN_STATUS);
+  EXPECT_EQ(statuses[1].MPI_ERROR, MPIX_ERR_REVOKED);
+  MPI_Comm_free(&comm);
+}
 
-// It runs in three children too. One parent dies, and one child.
-TEST_F(TwoJobs, AgreeAndShrink) {
+/// Starts three children that run the current test too, or else finds the parents.
+MPI_Comm meet_other_job(bool is_child) {
   MPI_Comm inter = MPI_COMM_NULL;
   MPI_Comm_get_parent(&inter);
-  const int is_child = inter != MPI_COMM_NULL ? 1 : 0;
-  if (is_child == 0) {
-    std::string filter = "--gtest_filter=TwoJobs.*";
+  if (!is_child) {
+    std::string filter = "--gtest_filter=" + GTEST_FLAG_GET(filter);
     std::array<char*, 2> arguments{filter.data(), nullptr};
     MPI_Comm_spawn(std::filesystem::read_symlink("/proc/self/exe").c_str(), arguments.data(), 3,
-                   MPI_INFO_NULL, 0, world, &inter, MPI_ERRCODES_IGNORE);
+                   MPI_INFO_NULL, 0, MPI_COMM_WORLD, &inter, MPI_ERRCODES_IGNORE);
   }
   MPI_Comm_set_errhandler(inter, MPI_ERRORS_RETURN);
+  return inter;
+}
+
+bool has_parents() {
+  MPI_Comm parents = MPI_COMM_NULL;
+  MPI_Comm_get_parent(&parents);
+  return parents != MPI_COMM_NULL;
+}
+
+using TwoJobs = Ulfm;
+
+// They said no goodbye to parents that they had never talked to.
+TEST_F(TwoJobs, ChildrenThatHaveFinalizedHaveNotFailed) {
+  const bool is_child = has_parents();
+  MPI_Comm inter = meet_other_job(is_child);
+  if (is_child) return;
+  std::this_thread::sleep_for(300ms);
+  MPIX_Comm_revoke(inter);
+  MPI_Barrier(world);
+  EXPECT_EQ(listed_by(MPIX_Comm_get_failed, inter), std::vector<int>{});
+}
+
+// One parent dies, and one child.
+TEST_F(TwoJobs, AgreeAndShrink) {
+  const int is_child = has_parents() ? 1 : 0;
+  MPI_Comm inter = meet_other_job(is_child != 0);
   MPI_Comm all = MPI_COMM_NULL;
   MPI_Intercomm_merge(inter, is_child, &all);
   MPI_Barrier(all);

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/base/pages.hpp"
 #include "lib/base/standard_descriptors.hpp"
 #include "lib/cuda/copy.hpp"
 #include "lib/cuda/mappings.hpp"
@@ -159,9 +160,8 @@ class CudaDriver final : public gpu::Driver {
 
   std::optional<gpu::DmaBuf> dma_buf(const gpu::Allocation& owner, Bytes part) override {
     if (!is_exportable(owner) || why_no_dma_buf(owner.device) != nullptr) return std::nullopt;
-    const Pointer page = getpagesize();
-    const Pointer offset = pointer_to(part.data()) % page;
-    const std::size_t size = (offset + part.size() + page - 1) / page * page;
+    const Pointer offset = pointer_to(part.data()) % getpagesize();
+    const std::size_t size = whole_pages(offset + part.size());
     const Current current{owner};
     reserve_standard_descriptors();
     int fd = -1;

@@ -19,9 +19,9 @@ constexpr const char* has_died = "it has died";
 protocol::Peer* PeerTable::reach(Rank rank) {
   if (Peer* peer = known(rank)) return peer;
   if (rank < 0) return nullptr;
-  const std::optional<Identity> identity = rank < config_.job_size
-                                               ? Identity{config_.identity.key, rank}
-                                               : config_.strangers->use(rank, config_.index);
+  const std::optional<Identity> identity = is_stranger(rank)
+                                               ? config_.strangers->use(rank, config_.index)
+                                               : Identity{config_.identity.key, rank};
   if (!identity) return nullptr;
   Peer& peer = add(rank, *identity);
   if (has_address(rank)) {
@@ -65,13 +65,13 @@ Rank PeerTable::connect(Bytes address) {
 }
 
 bool PeerTable::has_address(Rank rank) const {
-  if (rank < config_.job_size || !strangers_.at(rank).given_address.empty()) return true;
+  if (!is_stranger(rank) || !strangers_.at(rank).given_address.empty()) return true;
   const auto profile = config_.strangers->profile_of(rank);
   return profile && config_.index < std::ssize(profile->card.queues);
 }
 
 QueueAddress PeerTable::address_of(Rank rank) const {
-  if (rank < config_.job_size) return QueueAddress::parse(config_.directory(rank));
+  if (!is_stranger(rank)) return QueueAddress::parse(config_.directory(rank));
   if (!has_address(rank)) throw Error(Errc::unreachable, "it has given us no address");
   const Address& given = strangers_.at(rank).given_address;
   if (!given.empty()) return QueueAddress::parse(given);
@@ -91,7 +91,7 @@ Rank PeerTable::find_rank(const Identity& identity) const {
 }
 
 Rank PeerTable::home_rank(Rank rank) const {
-  const auto profile = rank < config_.job_size ? nullptr : config_.strangers->profile_of(rank);
+  const auto profile = is_stranger(rank) ? config_.strangers->profile_of(rank) : nullptr;
   return profile ? static_cast<Rank>(profile->card.facts.identity.rank) : rank;
 }
 
@@ -111,7 +111,7 @@ protocol::Peer& PeerTable::find_or_add(const Identity& identity, bool kept) {
 }
 
 protocol::Peer& PeerTable::add(Rank rank, const Identity& identity) {
-  const bool in_job = rank < config_.job_size;
+  const bool in_job = !is_stranger(rank);
   if (!in_job) {
     if (std::cmp_greater_equal(rank, capacity_)) index_up_to(2 * static_cast<std::size_t>(rank));
     strangers_.emplace(rank, Stranger{identity});

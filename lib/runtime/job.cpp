@@ -53,7 +53,7 @@ class Job::Impl {
     } catch (const Error& error) {
       warn_of_fewer_queues(error.what());
     }
-    const auto universe_size = Settings::from_environment().universe_size;
+    const auto universe_size = first().engine.transport_context().settings.universe_size;
     line.universe_size =
         std::max(job.size, static_cast<Rank>(universe_size.value_or(job.universe_size)));
     // A job within one node opens no network socket, loads no module and starts no thread.
